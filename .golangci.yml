@@ -1,0 +1,38 @@
+version: "2"
+linters:
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+  settings:
+    depguard:
+      rules:
+        domain:
+          files: ["**/internal/buffer/*.go", "!$test"]
+          deny:
+            - pkg: dataaccelerator/
+              desc: imports point towards the domain, never away from it
+        client:
+          files: ["**/cmd/dacctl/*.go", "**/internal/cli/*.go", "**/internal/slurm/*.go", "**/internal/api/*.go", "!$test"]
+          deny:
+            - pkg: go.etcd.io
+              desc: slurmctld stands still while dacctl starts
+            - pkg: dataaccelerator/internal/backend
+              desc: slurmctld stands still while dacctl starts
+            - pkg: dataaccelerator/internal/store
+              desc: only controllers talk to etcd
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,28 @@
+export CGO_ENABLED = 0
+
+VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+GOLANGCI_LINT_VERSION := v2.13.2
+GOLANGCI_LINT := $(shell go env GOPATH)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
+LUA_FILES = $(shell git ls-files '*.lua')
+
+.PHONY: build test lint clean
+
+build:
+	go build -ldflags '-X dataaccelerator/internal/version.fromGit=$(VERSION)' -o bin/ ./cmd/...
+
+test:
+	go test -timeout 15m -parallel 8 ./...
+
+lint: $(GOLANGCI_LINT)
+	go vet ./...
+	$(GOLANGCI_LINT) run --allow-serial-runners ./...
+	shellcheck $(SHELL_FILES)
+	$(if $(LUA_FILES),luacheck --quiet $(LUA_FILES))
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	install -D .tools/golangci-lint $@
+
+clean:
+	rm -rf bin dist .tools

@@ -1,0 +1,145 @@
+// Package buffer is the domain: what jobs ask for, the record of each buffer,
+// and the pure rules that move a record through its life. It does no I/O and
+// reads no clock.
+package buffer
+
+import (
+	"slices"
+	"time"
+)
+
+// An ID names one buffer for ever. Slurm reuses job ids; IDs are never reused.
+type ID string
+
+// A User is a person as the controller knows them.
+type User struct {
+	UID  uint32 `json:"uid"`
+	GID  uint32 `json:"gid"`
+	Name string `json:"name,omitempty"`
+}
+
+// A Buffer is the stored record of one job's run, or of one persistent buffer.
+// A job that only uses persistent buffers has a record with no capacity.
+type Buffer struct {
+	ID ID `json:"id"`
+	// Serial orders buffers by arrival. Slurm knows it as the session id.
+	Serial int32 `json:"serial"`
+	// Name is the job's token or the persistent buffer's name.
+	Name       string    `json:"name"`
+	Persistent bool      `json:"persistent,omitempty"`
+	Owner      User      `json:"owner"`
+	Pool       string    `json:"pool"`
+	Capacity   Size      `json:"capacity_bytes"` // rounded up to the pool's grain
+	Request    Request   `json:"request"`
+	Created    time.Time `json:"created"`
+
+	Phase Phase `json:"phase"`
+	// Reason says what the buffer waits for, or why it failed or is held.
+	Reason string `json:"reason,omitempty"`
+	Want   Wants  `json:"want"`
+	// Volume is set from placement until the space is free again.
+	Volume *Volume `json:"volume,omitempty"`
+	// Uses lists the persistent buffers that the job attaches.
+	Uses []Use `json:"uses,omitempty"`
+	// Mover is the host that makes the buffer's copies.
+	Mover string `json:"mover,omitempty"`
+	// Steps holds the latest attempt at each action.
+	Steps map[Action]*Step `json:"steps,omitempty"`
+
+	// HeldUntil is when a held buffer's last stage-out is tried.
+	HeldUntil time.Time `json:"held_until,omitzero"`
+	// Notified means that the owner has been told of the hold.
+	Notified bool `json:"notified,omitempty"`
+	// Dropped says what was erased without being saved, and on whose word.
+	Dropped  []string  `json:"dropped,omitempty"`
+	Released time.Time `json:"released,omitzero"`
+}
+
+// Wants is what callers have asked of a buffer. Requests only ever set these;
+// Advance does the rest.
+type Wants struct {
+	StageIn bool `json:"stage_in,omitempty"`
+	// Nodes are the hosts to attach the buffer to.
+	Nodes    []string `json:"nodes,omitempty"`
+	Detach   bool     `json:"detach,omitempty"`
+	StageOut bool     `json:"stage_out,omitempty"`
+	Teardown bool     `json:"teardown,omitempty"`
+	// Drop gives the reason to erase the buffer without saving it.
+	Drop string `json:"drop,omitempty"`
+	// Retry and RescueTo ask for one more attempt at a held buffer.
+	Retry    bool   `json:"retry,omitempty"`
+	RescueTo string `json:"rescue_to,omitempty"`
+	// Superseded means that a later run has taken over the token.
+	Superseded bool `json:"superseded,omitempty"`
+}
+
+// A Volume is the file system behind a buffer, as hosts need to know it.
+type Volume struct {
+	ID       ID      `json:"id"`
+	Pool     string  `json:"pool"`
+	Backend  string  `json:"backend"`
+	Owner    User    `json:"owner"`
+	Capacity Size    `json:"capacity_bytes"`
+	Slices   []Slice `json:"slices"`
+}
+
+// A Slice is the part of a volume that lies on one drive.
+type Slice struct {
+	Host string `json:"host"`
+	Size Size   `json:"size_bytes"`
+}
+
+// Hosts lists the servers that hold v, in slice order. A nil Volume has none.
+func (v *Volume) Hosts() []string {
+	if v == nil {
+		return nil
+	}
+	var hosts []string
+	for _, s := range v.Slices {
+		if !slices.Contains(hosts, s.Host) {
+			hosts = append(hosts, s.Host)
+		}
+	}
+	return hosts
+}
+
+// A Use is a job's claim on a persistent buffer.
+type Use struct {
+	Name string `json:"name"`
+	ID   ID     `json:"id"`
+}
+
+// A Phase is where a buffer stands in its life.
+type Phase string
+
+// The phases, in their usual order.
+const (
+	Queued     Phase = "queued" // waiting for space, or for another buffer
+	Creating   Phase = "creating"
+	Ready      Phase = "ready" // made and empty; a persistent buffer rests here
+	StagingIn  Phase = "staging-in"
+	Staged     Phase = "staged"
+	Attaching  Phase = "attaching"
+	Running    Phase = "running"
+	Detaching  Phase = "detaching"
+	Finished   Phase = "finished" // off its nodes, not yet staged out
+	StagingOut Phase = "staging-out"
+	Saved      Phase = "saved"
+	Failed     Phase = "failed"  // the job never ran; waiting for teardown
+	Unsaved    Phase = "unsaved" // stage-out failed; waiting for teardown
+	Held       Phase = "held"
+	Rescuing   Phase = "rescuing"
+	Erasing    Phase = "erasing"
+	Released   Phase = "released"
+)
+
+// Live reports whether Slurm's calls for b.Name still mean this buffer.
+func (b *Buffer) Live() bool {
+	return b.Phase != Released && b.HeldUntil.IsZero() && !b.Want.Superseded
+}
+
+// UniqueName tells b from other buffers of the same name.
+func (b *Buffer) UniqueName() string { return b.Name + "@" + string(b.ID) }
+
+// Ran reports whether the job may have written in the buffer.
+func (b *Buffer) Ran() bool { return b.Steps[Attach].Succeeded() }

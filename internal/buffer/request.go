@@ -1,0 +1,109 @@
+package buffer
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Request is everything that a job script's directives ask for.
+type Request struct {
+	Job      *Space        `json:"job,omitempty"`
+	Swap     *Swap         `json:"swap,omitempty"`
+	Attach   []Attachment  `json:"attach,omitempty"`
+	Create   []Creation    `json:"create,omitempty"`
+	Destroy  []Destruction `json:"destroy,omitempty"`
+	StageIn  []Stage       `json:"stage_in,omitempty"`
+	StageOut []Stage       `json:"stage_out,omitempty"`
+}
+
+// Space describes one buffer to make. Line is its directive's line in the script.
+type Space struct {
+	Line     int    `json:"line,omitempty"`
+	Pool     string `json:"pool,omitempty"` // empty means the default pool
+	Capacity Size   `json:"capacity_bytes"` // as written, before rounding
+	Modes    []Mode `json:"modes,omitempty"`
+	// Cached is the central directory that a type=cache buffer shows.
+	Cached string `json:"cached,omitempty"`
+	// Hints holds tuning keys, which a pool may leave unused.
+	Hints map[string]string `json:"hints,omitempty"`
+}
+
+// Has reports whether s offers the access mode. A nil Space offers none.
+func (s *Space) Has(m Mode) bool { return s != nil && slices.Contains(s.Modes, m) }
+
+// A Mode is a way to reach a buffer.
+type Mode string
+
+// The access modes.
+const (
+	Striped     Mode = "striped"   // one tree, shared by all nodes
+	Private     Mode = "private"   // one tree for each node
+	LoadBalance Mode = "ldbalance" // a read-only cache
+)
+
+// Swap asks for swap space on each of the job's nodes.
+type Swap struct {
+	Line    int    `json:"line"`
+	PerNode Size   `json:"per_node_bytes"`
+	Pool    string `json:"pool,omitempty"`
+}
+
+// An Attachment asks for a persistent buffer to be mounted.
+type Attachment struct {
+	Line int    `json:"line"`
+	Name string `json:"name"`
+}
+
+// A Creation asks for a persistent buffer to be made.
+type Creation struct {
+	Name string `json:"name"`
+	Space
+}
+
+// A Destruction asks for a persistent buffer to be erased.
+type Destruction struct {
+	Line  int    `json:"line"`
+	Name  string `json:"name"`
+	Hurry bool   `json:"hurry,omitempty"`
+}
+
+// A Stage is one stage_in or stage_out line.
+type Stage struct {
+	Line int       `json:"line"`
+	Type StageType `json:"type"`
+	// Central is the absolute path on central storage; for a List, the list file.
+	Central string `json:"central"`
+	// Buffer is the other end. A List has none.
+	Buffer Location `json:"buffer,omitzero"`
+}
+
+// A StageType says what a Stage copies.
+type StageType string
+
+// The stage types.
+const (
+	File      StageType = "file"
+	Directory StageType = "directory"
+	List      StageType = "list"
+)
+
+// A Location is a place inside a buffer's striped tree.
+type Location struct {
+	// Persistent names the buffer. Empty means the job's own.
+	Persistent string `json:"persistent,omitempty"`
+	// Path is clean, relative and free of "..". The tree's top is ".".
+	Path string `json:"path"`
+}
+
+// Variable names the environment variable that holds the top of l's buffer.
+func (l Location) Variable() string {
+	if l.Persistent != "" {
+		return "DW_PERSISTENT_STRIPED_" + l.Persistent
+	}
+	return "DW_JOB_STRIPED"
+}
+
+// String spells l as a directive does.
+func (l Location) String() string {
+	return strings.TrimSuffix("$"+l.Variable()+"/"+l.Path, "/.")
+}

@@ -1,0 +1,120 @@
+package buffer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// An Action is one kind of work that hosts do for a buffer. Each can be
+// repeated, or killed at any point.
+type Action string
+
+// The actions.
+const (
+	Create   Action = "create"
+	StageIn  Action = "stage_in"
+	Attach   Action = "attach"
+	Detach   Action = "detach"
+	StageOut Action = "stage_out"
+	Rescue   Action = "rescue"
+	Erase    Action = "erase"
+)
+
+// A Step is one attempt at an action, on some hosts at once.
+type Step struct {
+	Attempt int       `json:"attempt"`
+	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Pending lists the hosts that have not answered.
+	Pending []string `json:"pending,omitempty"`
+	// Errors holds what each host that failed said.
+	Errors map[string]string `json:"errors,omitempty"`
+	// Interrupted means that the step was stopped before every host answered.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Lingering lists the nodes that the job's processes did not leave in time.
+	Lingering []string `json:"lingering,omitempty"`
+	// Outage means that central storage was not there.
+	Outage   bool      `json:"outage,omitempty"`
+	Transfer *Transfer `json:"transfer,omitempty"`
+}
+
+// Over reports whether s has ended. A nil Step has not.
+func (s *Step) Over() bool { return s != nil && !s.Ended.IsZero() }
+
+// Succeeded reports whether every host did its part.
+func (s *Step) Succeeded() bool { return s.Over() && !s.Interrupted && len(s.Errors) == 0 }
+
+// Failure explains a step that did not succeed, naming the first few hosts.
+func (s *Step) Failure() string {
+	const shown = 3
+	var parts []string
+	for host, text := range s.Errors {
+		parts = append(parts, fmt.Sprintf("on %s: %s", host, text))
+	}
+	slices.Sort(parts)
+	if more := len(parts) - shown; more > 0 {
+		parts = append(parts[:shown], fmt.Sprintf("and on %d more hosts", more))
+	}
+	if s.Interrupted {
+		parts = append(parts, "stopped by teardown")
+	}
+	return strings.Join(parts, "; ")
+}
+
+// An Outcome is one host's answer to its part of a step.
+type Outcome struct {
+	Error     string    `json:"error,omitempty"`
+	Lingering bool      `json:"lingering,omitempty"`
+	Outage    bool      `json:"outage,omitempty"`
+	Transfer  *Transfer `json:"transfer,omitempty"`
+}
+
+// Record takes a host's answer. It ignores one that is late or repeated, and
+// reports whether anything changed.
+func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now time.Time) bool {
+	s := b.Steps[action]
+	if s == nil || s.Attempt != attempt || !slices.Contains(s.Pending, host) {
+		return false
+	}
+	s.Pending = slices.DeleteFunc(s.Pending, func(h string) bool { return h == host })
+	if o.Error != "" {
+		if s.Errors == nil {
+			s.Errors = map[string]string{}
+		}
+		s.Errors[host] = o.Error
+	}
+	if o.Lingering {
+		s.Lingering = append(s.Lingering, host)
+	}
+	if o.Transfer != nil {
+		s.Transfer = o.Transfer
+	}
+	s.Outage = s.Outage || o.Outage
+	if len(s.Pending) == 0 {
+		s.Ended = now
+	}
+	return true
+}
+
+// begin starts a new attempt. With no hosts it has succeeded already.
+func (b *Buffer) begin(action Action, phase Phase, hosts []string, now time.Time) {
+	s := &Step{Attempt: 1, Started: now, Pending: slices.Clone(hosts)}
+	if last := b.Steps[action]; last != nil {
+		s.Attempt = last.Attempt + 1
+	}
+	if len(hosts) == 0 {
+		s.Ended = now
+	}
+	if b.Steps == nil {
+		b.Steps = map[Action]*Step{}
+	}
+	b.Steps[action], b.Phase = s, phase
+}
+
+func (s *Step) interrupt(now time.Time) {
+	if !s.Over() {
+		s.Pending, s.Interrupted, s.Ended = nil, true, now
+	}
+}

@@ -1,0 +1,36 @@
+package buffer
+
+import "time"
+
+// A Transfer is the state of one stage-in, stage-out or rescue.
+type Transfer struct {
+	// Files and Bytes are what has arrived, including what a retry skipped.
+	Files int64 `json:"files"`
+	Bytes Size  `json:"bytes"`
+	// FoundFiles and FoundBytes grow while the sources are walked.
+	FoundFiles int64 `json:"found_files"`
+	FoundBytes Size  `json:"found_bytes"`
+	// Resumed counts the files that an earlier attempt had finished.
+	Resumed int64   `json:"resumed_files,omitempty"`
+	Seconds float64 `json:"seconds"`
+
+	// Failures and Skipped hold at most MaxListed entries; the counts are whole.
+	Failures     []Problem `json:"failures,omitempty"`
+	FailureCount int64     `json:"failure_count,omitempty"`
+	Skipped      []Problem `json:"skipped,omitempty"` // sockets, pipes and devices
+	SkippedCount int64     `json:"skipped_count,omitempty"`
+
+	// Mark follows a stage-in: whatever changes later has a ctime at or after it.
+	Mark time.Time `json:"mark,omitzero"`
+	// Unchanged follows a failed stage-out: the job wrote nothing in its buffer.
+	Unchanged bool `json:"unchanged,omitempty"`
+}
+
+// MaxListed bounds the lists in a Transfer, which is stored.
+const MaxListed = 100
+
+// A Problem is one path that was not copied, and why.
+type Problem struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}

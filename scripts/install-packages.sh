@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that the linters, tests and benchmarks use.
+set -euo pipefail
+
+packages=(
+	make git shellcheck lua-check
+	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
+	fuse3 iproute2 procps rsync rclone
+)
+
+missing=()
+for package in "${packages[@]}"; do
+	if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+		missing+=("$package")
+	fi
+done
+((${#missing[@]} > 0)) || exit 0
+
+if ((EUID != 0)); then
+	echo "missing packages: ${missing[*]}; run $0 as root" >&2
+	exit 1
+fi
+
+# The tests start their own daemons, so the packages' services stay off.
+if [[ ! -e /usr/sbin/policy-rc.d ]]; then
+	printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
+	chmod +x /usr/sbin/policy-rc.d
+	trap 'rm /usr/sbin/policy-rc.d' EXIT
+fi
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
