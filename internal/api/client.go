@@ -1,0 +1,96 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"connectrpc.com/connect"
+)
+
+// DefaultSocket is where a cluster's daemon listens. It is not under /run,
+// because the saved View beside it must outlive a reboot.
+const DefaultSocket = "/var/lib/dac/" + SocketName
+
+// SocketName is the socket's name in a daemon's state directory.
+const SocketName = "dacd.sock"
+
+// SocketVariable overrides DefaultSocket.
+const SocketVariable = "DAC_SOCKET"
+
+// ErrUnreachable means that no daemon answered within the client's patience.
+var ErrUnreachable = errors.New("dacd does not answer")
+
+// Socket returns the path that clients should use.
+func Socket() string {
+	if path := os.Getenv(SocketVariable); path != "" {
+		return path
+	}
+	return DefaultSocket
+}
+
+// A Client calls the daemon on this host. It is safe for concurrent use.
+type Client struct {
+	Socket string
+	// Patience is how long each absence of the daemon is waited out.
+	Patience time.Duration
+	http     *http.Client
+}
+
+// NewClient returns a client of the daemon at socket. It ignores proxy variables.
+func NewClient(socket string, patience time.Duration) *Client {
+	dial := func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
+		err = withShortPath(socket, func(path string) error {
+			conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
+			return err
+		})
+		return conn, err
+	}
+	transport := &http.Transport{DialContext: dial, DisableCompression: true, IdleConnTimeout: time.Minute}
+	return &Client{Socket: socket, Patience: patience, http: &http.Client{Transport: transport}}
+}
+
+// Call makes the call, and makes it again if the daemon goes away meanwhile.
+func (p Procedure[Request, Response]) Call(ctx context.Context, c *Client, request Request) (Response, error) {
+	const pause, longCall = 100 * time.Millisecond, 2 * time.Second
+	client := connect.NewClient[Request, Response](c.http, "http://dacd"+p.path(),
+		connect.WithCodec(Codec{}), connect.WithAcceptCompression("gzip", nil, nil))
+	var none Response
+	absentSince := time.Now()
+	for {
+		started := time.Now()
+		response, err := client.CallUnary(ctx, connect.NewRequest(&request))
+		switch {
+		case err == nil:
+			return *response.Msg, nil
+		case ctx.Err() != nil:
+			return none, context.Cause(ctx)
+		case answered(err) != nil:
+			return none, answered(err)
+		case errors.Is(err, fs.ErrPermission):
+			return none, fmt.Errorf("%w at %s: permission denied; it serves only the user who started it", ErrUnreachable, c.Socket)
+		case time.Since(started) > longCall && !connect.IsWireError(err):
+			absentSince = time.Now() // it was there until now
+		}
+		if time.Since(absentSince) >= c.Patience {
+			return none, fmt.Errorf("%w at %s (%w); start it, or set %s", ErrUnreachable, c.Socket, rootCause(err), SocketVariable)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return none, context.Cause(ctx)
+		}
+	}
+}
+
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

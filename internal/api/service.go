@@ -1,0 +1,127 @@
+// Package api defines the daemon's service, with a client for it and the means
+// to serve it. The protocol is Connect with JSON bodies, so curl works too.
+package api
+
+import "dataaccelerator/internal/buffer"
+
+// A job's life cycle. Each call records what is wanted and then waits for it,
+// so each can be repeated or abandoned. Callers may act on their own tokens;
+// root and Slurm's user on any.
+var (
+	// Setup returns once the buffer is made, or is queued for space.
+	Setup = Procedure[SetupRequest, Status]{"Setup"}
+	// StageIn waits for space, then for the stage_in lines.
+	StageIn = Procedure[Job, Status]{"StageIn"}
+	// Attach mounts the job's buffers on its nodes.
+	Attach = Procedure[AttachRequest, Status]{"Attach"}
+	// Detach waits for the job's processes, then unmounts. A node's failure is
+	// recorded but is no error, since Slurm would then skip the stage-out.
+	Detach = Procedure[Job, Status]{"Detach"}
+	// StageOut waits for the stage_out lines.
+	StageOut = Procedure[Job, Status]{"StageOut"}
+	// Teardown returns once the buffer is released or held. For an unknown
+	// token it succeeds with a zero Status.
+	Teardown = Procedure[TeardownRequest, Status]{"Teardown"}
+	// Describe answers at once for the token's latest run.
+	Describe = Procedure[Job, Status]{"Describe"}
+	// Keep blocks while the job lives. A job with a RunPrefix token that nobody
+	// keeps is saved and torn down, since no scheduler will do so.
+	Keep = Procedure[Job, Status]{"Keep"}
+)
+
+// Persistent buffers.
+var (
+	// CreatePersistent returns once the buffer is made, or is queued for space.
+	// The owner's repeated call succeeds.
+	CreatePersistent = Procedure[CreateRequest, Status]{"CreatePersistent"}
+	// DestroyPersistent refuses a buffer in use. For an unknown name it
+	// succeeds with a zero Status.
+	DestroyPersistent = Procedure[Named, Status]{"DestroyPersistent"}
+)
+
+// Status, and held buffers. Users see and act on their own buffers; root on all.
+var (
+	// GetView returns what LoadView reads from the saved copy.
+	GetView = Procedure[Empty, View]{"GetView"}
+	// List returns buffers in order of arrival.
+	List = Procedure[ListRequest, ListResponse]{"List"}
+	// Show answers after teardown too.
+	Show = Procedure[Named, Status]{"Show"}
+	// Retry runs a held buffer's stage-out again, and releases it on success.
+	Retry = Procedure[Named, Status]{"Retry"}
+	// Rescue copies all of a held buffer elsewhere, and releases it on success.
+	Rescue = Procedure[RescueRequest, Status]{"Rescue"}
+	// Discard erases a held buffer.
+	Discard = Procedure[Named, Status]{"Discard"}
+)
+
+// RunPrefix starts the tokens of jobs that run without Slurm, as "run-4f2a9c".
+// Every other token is a Slurm job id.
+const RunPrefix = "run-"
+
+// Empty is a message with nothing in it.
+type Empty struct{}
+
+// Job names a job by its token.
+type Job struct {
+	Token string `json:"token"`
+}
+
+// Named names a buffer: by job id, persistent name, or Status.UniqueName.
+// The last stays right when a call is repeated.
+type Named struct {
+	Name string `json:"name"`
+}
+
+// SetupRequest asks for a job's buffer.
+type SetupRequest struct {
+	Token string `json:"token"`
+	UID   uint32 `json:"uid"`
+	GID   uint32 `json:"gid"`
+	// Script is the script's header, with % symbols already replaced.
+	Script []byte `json:"script"`
+	// Lua means that the script is in the Lua plugin's dialect.
+	Lua bool `json:"lua,omitempty"`
+	// Pool and Booked are what Slurm counted, if it did.
+	Pool   string      `json:"pool,omitempty"`
+	Booked buffer.Size `json:"booked_bytes,omitempty"`
+}
+
+// AttachRequest names a job's nodes. None means the caller's host.
+type AttachRequest struct {
+	Token string   `json:"token"`
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// TeardownRequest ends a job. Hurry drops what it has not saved.
+type TeardownRequest struct {
+	Token string `json:"token"`
+	Hurry bool   `json:"hurry,omitempty"`
+}
+
+// CreateRequest asks for a persistent buffer.
+type CreateRequest struct {
+	Name     string      `json:"name"`
+	UID      uint32      `json:"uid"`
+	Pool     string      `json:"pool,omitempty"`
+	Capacity buffer.Size `json:"capacity_bytes"`
+	// Access and Type are as the directive has them; empty means striped scratch.
+	Access string `json:"access,omitempty"`
+	Type   string `json:"type,omitempty"`
+}
+
+// ListRequest asks for the buffers that hold or await space; All adds released ones.
+type ListRequest struct {
+	All bool `json:"all,omitempty"`
+}
+
+// ListResponse holds the buffers, without their Request and Steps.
+type ListResponse struct {
+	Buffers []Status `json:"buffers"`
+}
+
+// RescueRequest names a held buffer and an absolute central directory.
+type RescueRequest struct {
+	Name      string `json:"name"`
+	Directory string `json:"directory"`
+}

@@ -1,0 +1,34 @@
+package api
+
+import (
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// Status is what a buffer's owner may know about it. It holds no secret.
+type Status struct {
+	Name       string       `json:"name"`
+	UniqueName string       `json:"unique_name"`
+	Persistent bool         `json:"persistent"`
+	Owner      buffer.User  `json:"owner"`
+	Pool       string       `json:"pool"`
+	Capacity   buffer.Size  `json:"capacity_bytes"`
+	Phase      buffer.Phase `json:"phase"`
+	// Reason says what the buffer waits for, or why it failed or is held.
+	Reason    string    `json:"reason,omitempty"`
+	Created   time.Time `json:"created"`
+	HeldUntil time.Time `json:"held_until,omitzero"`
+	Released  time.Time `json:"released,omitzero"`
+	// Dropped says what was erased without being saved.
+	Dropped []string `json:"dropped,omitempty"`
+	Servers []string `json:"servers,omitempty"`
+	Nodes   []string `json:"nodes,omitempty"`
+	// Environment holds the job's variables as KEY=VALUE.
+	Environment []string `json:"environment,omitempty"`
+	// UnusedHints lists, as key=value, the tuning hints that the pool ignores.
+	UnusedHints []string       `json:"unused_hints,omitempty"`
+	Request     buffer.Request `json:"request,omitzero"`
+	// Steps has the latest attempt at each action. A running copy's Transfer is live.
+	Steps map[buffer.Action]*buffer.Step `json:"steps,omitempty"`
+}

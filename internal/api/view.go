@@ -1,0 +1,74 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// viewVersion is the format of the saved copy.
+const viewVersion = 1
+
+// A View is what Slurm polls for, and what judging a script needs. The daemon
+// keeps a copy beside its socket, because a slurmctld that starts without an
+// answer never recovers its buffers.
+type View struct {
+	// Pools has the default pool first.
+	Pools        []buffer.Pool `json:"pools"`
+	Sessions     []Session     `json:"sessions"`
+	MountRoot    string        `json:"mount_root"`
+	CentralRoots []string      `json:"central_roots,omitempty"`
+}
+
+// A Session is a buffer that Slurm accounts for: a live Slurm job's, or a
+// persistent one. Slurm shows these to every user.
+type Session struct {
+	ID       int32       `json:"id"`
+	Token    string      `json:"token"`
+	Owner    uint32      `json:"owner"`
+	Created  int64       `json:"created"`
+	Pool     string      `json:"pool"`
+	Capacity buffer.Size `json:"capacity_bytes"`
+}
+
+type savedView struct {
+	Version int `json:"version"`
+	View
+}
+
+func viewPath(socket string) string {
+	return filepath.Join(filepath.Dir(socket), "slurm-view.json")
+}
+
+// SaveView replaces the copy beside the socket.
+func SaveView(socket string, v View) error {
+	data, err := json.Marshal(savedView{viewVersion, v})
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(viewPath(socket), data, 0o644,
+		renameio.IgnoreUmask(), renameio.WithTempDir(filepath.Dir(socket)))
+}
+
+// LoadView reads the copy beside the socket.
+func LoadView(socket string) (View, error) {
+	path := viewPath(socket)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return View{}, err
+	}
+	var saved savedView
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return View{}, fmt.Errorf("read %s: %w; start dacd to write it again", path, err)
+	}
+	if saved.Version != viewVersion {
+		return View{}, fmt.Errorf("%s has format %d and this dacctl reads %d; use the dacctl that came with dacd",
+			path, saved.Version, viewVersion)
+	}
+	return saved.View, nil
+}
