@@ -1,0 +1,165 @@
+package directive
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"dataaccelerator/internal/buffer"
+)
+
+const (
+	jobPrefix   = "#DW"
+	slurmPrefix = "#BB"
+	blanks      = " \t"
+	utf8Mark    = "\xef\xbb\xbf"
+)
+
+// A directive is one logical line, joined as Slurm joins it.
+type directive struct {
+	line   int
+	prefix string
+	text   string // what follows the prefix
+	// lastJoin is where in text the last continuation line starts.
+	lastJoin int
+	// endsInCR means that Slurm would see a carriage return after text.
+	endsInCR bool
+	// unseenAfter is the line before this one at which Slurm stops reading, if any.
+	unseenAfter int
+	// rewritten means that Slurm replaces the script with the directives it saw.
+	rewritten bool
+}
+
+// cut divides a script at its first command.
+func cut(script []byte) (header, body string) {
+	text := strings.TrimPrefix(string(bytes.TrimRight(script, "\x00")), utf8Mark)
+	end := 0
+	for line := range strings.Lines(text) {
+		if rest := strings.TrimLeft(line, blanks+"\r\n"); rest != "" && rest[0] != '#' {
+			break
+		}
+		end += len(line)
+	}
+	return text[:end], text[end:]
+}
+
+// Header drops a script's commands. Parse judges the result as it does the
+// whole script: lines keep their numbers, and misplaced directives stay.
+func Header(script []byte) []byte {
+	if isUTF16(script) {
+		return slices.Clone(script[:2])
+	}
+	header, body := cut(script)
+	short := []byte(header)
+	if body == "" {
+		return short
+	}
+	short = append(short, ":\n"...)
+	next := 1
+	for _, s := range strays(body) {
+		short = append(short, strings.Repeat("\n", s.offset-next)...)
+		short = append(short, jobPrefix+" "+s.verb+"\n"...)
+		next = s.offset + 1
+	}
+	return short
+}
+
+// cutPrefix recognises a directive. A comment such as #DWARF is none.
+func cutPrefix(line string) (prefix, text string, ok bool) {
+	for _, prefix := range []string{jobPrefix, slurmPrefix} {
+		text, found := strings.CutPrefix(line, prefix)
+		if found && (text == "" || !isIdentifierByte(text[0]) || findVerb(identifier(text)) != nil) {
+			return prefix, text, true
+		}
+	}
+	return "", "", false
+}
+
+// intendedVerb recognises a directive whatever its indent and letter case.
+func intendedVerb(line string) *verb {
+	line = strings.TrimLeft(line, blanks)
+	n := len(jobPrefix)
+	if len(line) < n || !strings.EqualFold(line[:n], jobPrefix) && !strings.EqualFold(line[:n], slurmPrefix) {
+		return nil
+	}
+	return findVerb(identifier(strings.TrimLeft(line[n:], blanks)))
+}
+
+// directives returns the header's directives, and refuses those that Slurm
+// would pass over without a word.
+func (p *parser) directives(script []byte) []directive {
+	header, body := cut(script)
+	first, _, _ := strings.Cut(header, "\n")
+	p.dos = strings.HasPrefix(first, "#!") && strings.HasSuffix(first, "\r")
+
+	var found []directive
+	var number, size, unseenAfter int
+	var continued, rewritten bool
+	endContinuation := func() {
+		if continued {
+			d := found[len(found)-1]
+			p.refuse(d.line, `the directive ends in \ but is not continued; start the next line with %s`, d.prefix)
+		}
+		continued = false
+	}
+	for raw := range strings.Lines(header) {
+		number++
+		line := strings.TrimRight(raw, "\r\n")
+		if line == "" {
+			continue
+		}
+		prefix, text, ok := cutPrefix(line)
+		if !ok {
+			endContinuation()
+			p.checkComment(number, line)
+			if line[0] != '#' && unseenAfter == 0 {
+				unseenAfter = number
+			}
+			continue
+		}
+		if size += len(line); size > MaxDirectiveBytes || !continued && len(found) == MaxDirectives {
+			p.refuse(number, "the directives are above the limit of %d, or %s in all; stage many files with type=list", MaxDirectives, buffer.Size(MaxDirectiveBytes))
+			return found
+		}
+		if !utf8.ValidString(text) {
+			p.refuse(number, "the line is not UTF-8; save the script as UTF-8, or name the path in a list file")
+		}
+		if !continued {
+			found = append(found, directive{line: number, prefix: prefix, unseenAfter: unseenAfter})
+		}
+		d := &found[len(found)-1]
+		if prefix != d.prefix {
+			p.refuse(number, "this line continues a %s directive; start it with %s too", d.prefix, d.prefix)
+		}
+		if strings.TrimRight(d.text, blanks) != d.text {
+			text = strings.TrimLeft(text, blanks)
+		}
+		text, continued = strings.CutSuffix(text, `\`)
+		d.lastJoin = len(d.text)
+		d.text += text
+		d.endsInCR = strings.HasSuffix(strings.TrimSuffix(raw, "\n"), "\r")
+		rewritten = rewritten || unseenAfter == 0 && strings.Contains(text, "%")
+	}
+	endContinuation()
+	for i := range found {
+		found[i].rewritten = rewritten
+	}
+	if p.dos && len(found) > 0 {
+		p.warn(1, "the script has DOS line ends, which sbatch refuses; convert it with dos2unix")
+	}
+	for _, s := range strays(body) {
+		p.refuse(number+1+s.offset, "Slurm stops reading at the first command, on line %d, and would miss this %s; move it above that line, or switch it off with ##", number+1, s.verb)
+	}
+	return found
+}
+
+// checkComment refuses a comment that was meant as a directive.
+func (p *parser) checkComment(number int, line string) {
+	if v := intendedVerb(line); v != nil {
+		p.refuse(number, "Slurm would take this %s for a comment; start the line with %s, in capitals and in column one", v.name, v.prefix)
+	}
+	if strings.Contains(line, "\r"+jobPrefix) || strings.Contains(line, "\r"+slurmPrefix) {
+		p.refuse(number, "lines end in a bare carriage return, which hides the directives; save the script with Unix line ends")
+	}
+}

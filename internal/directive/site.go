@@ -1,0 +1,110 @@
+package directive
+
+import (
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/buffer"
+)
+
+const defaultPool = "default"
+
+// CheckPools refuses what no amount of waiting would let the pools give. The
+// first pool is the default.
+func CheckPools(r buffer.Request, pools []buffer.Pool) error {
+	var m mistakes
+	for _, c := range r.Create {
+		m.checkSpace(c.Space, pools)
+	}
+	if r.Job == nil {
+		return m.err()
+	}
+	pool := m.checkSpace(*r.Job, pools)
+	if s := r.Swap; s != nil && pool != nil {
+		if s.Pool != "" && s.Pool != pool.Name {
+			m.refuse(s.Line, "swap is taken from the job's buffer, in pool %s, not from %s; remove pool= here", pool.Name, quote(s.Pool))
+		} else if !slices.Contains(pool.Features, buffer.SwapFeature) {
+			m.refuse(s.Line, "pool %s does not offer swap; remove this line%s", pool.Name, offering(pools, buffer.SwapFeature))
+		}
+	}
+	return m.err()
+}
+
+// checkSpace returns the pool that s names, if there is one.
+func (m *mistakes) checkSpace(s buffer.Space, pools []buffer.Pool) *buffer.Pool {
+	if len(pools) == 0 {
+		m.refuse(s.Line, "there are no pools; ask an administrator to add one")
+		return nil
+	}
+	var names []string
+	for _, pool := range pools {
+		names = append(names, pool.Name)
+	}
+	index := 0
+	if s.Pool != "" {
+		if index = slices.Index(names, s.Pool); index < 0 {
+			m.refuse(s.Line, "unknown pool %s; choose from %s", quote(s.Pool), strings.Join(names, ", "))
+			return nil
+		}
+	}
+	pool := &pools[index]
+	grain := max(pool.Grain, 1)
+	if s.Capacity.RoundUp(grain) > pool.Total {
+		m.refuse(s.Line, "capacity %s is more than the whole of pool %s; ask for at most %s", spell(s.Capacity), pool.Name, spell(pool.Total/grain*grain))
+	}
+	if s.Cached != "" && !slices.Contains(pool.Features, buffer.CacheFeature) {
+		m.refuse(s.Line, "pool %s does not offer type=cache; write type=scratch and stage the files in%s", pool.Name, offering(pools, buffer.CacheFeature))
+	}
+	return pool
+}
+
+func offering(pools []buffer.Pool, f buffer.Feature) string {
+	for _, pool := range pools {
+		if slices.Contains(pool.Features, f) {
+			return ", or write pool=" + pool.Name + " on the jobdw line"
+		}
+	}
+	return ""
+}
+
+// CheckLanguagePools stands in for CheckPools where there is no daemon to ask:
+// the only pool is "default", of any size and with every feature.
+func CheckLanguagePools(r buffer.Request) error {
+	return CheckPools(r, []buffer.Pool{{
+		Name:     defaultPool,
+		Total:    math.MaxInt64,
+		Features: []buffer.Feature{buffer.CacheFeature, buffer.SwapFeature},
+	}})
+}
+
+// CheckRoots refuses central paths whose spelling puts them outside every
+// root. It is an early warning: each copy checks again, following symbolic
+// links. With no roots, any path will do.
+func CheckRoots(r buffer.Request, centralRoots []string) error {
+	var m mistakes
+	check := func(line int, central string) {
+		under := func(root string) bool { return mayLieUnder(central, root) }
+		if len(centralRoots) > 0 && path.IsAbs(central) && !slices.ContainsFunc(centralRoots, under) {
+			m.refuse(line, "%s is not on central storage; use a path under %s", quote(central), strings.Join(centralRoots, " or "))
+		}
+	}
+	if r.Job != nil {
+		check(r.Job.Line, r.Job.Cached)
+	}
+	for _, s := range slices.Concat(r.StageIn, r.StageOut) {
+		check(s.Line, s.Central)
+	}
+	return m.err()
+}
+
+// mayLieUnder allows for a variable or symbol that has yet to be filled in.
+func mayLieUnder(central, root string) bool {
+	root = strings.TrimSuffix(path.Clean(root), "/") + "/"
+	central = path.Clean(central) + "/"
+	if open := strings.IndexAny(central, "$%"); open >= 0 && strings.HasPrefix(root, central[:open]) {
+		return true
+	}
+	return strings.HasPrefix(central, root)
+}

@@ -1,0 +1,158 @@
+package directive
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/buffer"
+)
+
+var yesOrNo = []string{"yes", "no", "true", "false"}
+
+// hints maps each tuning key to its values. Nil allows any.
+var hints = map[string][]string{
+	"client_cache":          yesOrNo,
+	"max_mds":               yesOrNo,
+	"optimization_strategy": {"bandwidth", "interference", "wear"},
+	"modified_threshold":    nil,
+	"read_ahead":            nil,
+	"sync_on_close":         yesOrNo,
+	"sync_to_pfs":           yesOrNo,
+}
+
+// unenforcedLimits are DataWarp's guards against a runaway job. They are not
+// hints: whoever writes one relies on it.
+var unenforcedLimits = []string{"mfs", "mfc", "write_window_length", "write_window_multiplier"}
+
+func hintNames() []string { return slices.Sorted(maps.Keys(hints)) }
+
+func (p *parser) refuseLimit(line int, key string) {
+	p.refuse(line, "no pool enforces the limit %s=; remove it", key)
+}
+
+// hint judges a tuning key's value, and returns it in lower case.
+func (p *parser) hint(line int, key, value string) string {
+	if choices := hints[key]; choices != nil {
+		value = p.choice(line, key, value, choices...)
+	}
+	p.warn(line, "the tuning hint %s is unused", quote(key+"="+value))
+	return strings.ToLower(value)
+}
+
+func (p *parser) addHint(s *buffer.Space, key, value string) {
+	if s.Hints == nil {
+		s.Hints = map[string]string{}
+	}
+	s.Hints[key] = p.hint(s.Line, key, value)
+}
+
+func (p *parser) readJob(a arguments) {
+	s, cache := p.space(a)
+	switch pfs, given := a.values["pfs"]; {
+	case cache && !given:
+		p.refuse(a.line, "type=cache needs pfs=; add the central directory that the cache shows")
+	case cache && pfs.text != "":
+		var err error
+		if s.Cached, err = p.central(pfs); err != nil {
+			p.refuse(a.line, "pfs= %v", err)
+		}
+	case given:
+		p.warn(a.line, "pfs= is unused without type=cache")
+	}
+	if cache && s.Has(buffer.Private) {
+		p.refuse(a.line, "a cache cannot be private; write access_mode=striped, or type=scratch")
+	}
+	if !cache && s.Has(buffer.LoadBalance) {
+		p.refuse(a.line, "ldbalance is only for type=cache; write access_mode=striped")
+	}
+	if other := p.request.Job; other != nil {
+		p.refuse(a.line, "a job has one jobdw, and line %d is the first; for both kinds of directory write access_mode=striped,private there", other.Line)
+		return
+	}
+	p.request.Job = &s
+}
+
+func (p *parser) readCreate(a arguments) {
+	name := p.name(a)
+	s, cache := p.space(a)
+	if cache {
+		p.refuse(a.line, "a persistent buffer cannot be a cache; write type=scratch")
+	}
+	if s.Has(buffer.Private) || s.Has(buffer.LoadBalance) {
+		p.refuse(a.line, "a persistent buffer cannot be private or ldbalance; write access=striped")
+	}
+	p.request.Create = append(p.request.Create, buffer.Creation{Name: name, Space: s})
+}
+
+// space reads the keys that jobdw and create_persistent share.
+func (p *parser) space(a arguments) (s buffer.Space, cache bool) {
+	s = buffer.Space{Line: a.line, Pool: a.values["pool"].text}
+	if text := p.required(a, "capacity", "100GiB").text; text != "" {
+		s.Capacity = p.size(a.line, "capacity", text)
+	}
+	if _, given := a.values["pool"]; p.Lua && !given {
+		p.refuse(a.line, "Slurm's Lua plugin has no default pool; add pool=, as in pool=%s", defaultPool)
+	}
+	p.readModes(&s, a.values["access_mode"].text)
+	if len(s.Modes) == 0 {
+		s.Modes = []buffer.Mode{buffer.Striped}
+	}
+	for _, key := range hintNames() {
+		if w, ok := a.values[key]; ok {
+			p.addHint(&s, key, w.text)
+		}
+	}
+	return s, p.choice(a.line, "type", a.values["type"].text, "scratch", "cache") == "cache"
+}
+
+func (p *parser) size(line int, key, text string) buffer.Size {
+	size, err := buffer.ParseSize(text)
+	switch {
+	case len(text) > maxQuotedBytes:
+		p.refuse(line, "%s %s is not a size; write a number and a unit, such as 100GiB", key, quote(text))
+	case err != nil:
+		p.refuse(line, "%s %v", key, err)
+	case size == 0:
+		p.refuse(line, "%s is zero; write a size such as 100GiB", key)
+	}
+	return size
+}
+
+var firstMode = regexp.MustCompile(`^([^(),]+)(?:\(([^()]*)\))?(?:,|$)`)
+
+// readModes reads a value such as striped(client_cache=yes),private.
+func (p *parser) readModes(s *buffer.Space, text string) {
+	for rest := text; rest != ""; {
+		parts := firstMode.FindStringSubmatch(rest)
+		if parts == nil {
+			p.refuse(s.Line, "cannot read access_mode %s; write it as in striped,private or striped(client_cache=yes)", quote(text))
+			return
+		}
+		rest = rest[len(parts[0]):]
+		mode := buffer.Mode(p.choice(s.Line, "access_mode", parts[1], string(buffer.Striped), string(buffer.Private), string(buffer.LoadBalance)))
+		if mode != "" && !s.Has(mode) {
+			s.Modes = append(s.Modes, mode)
+		}
+		if parts[2] != "" {
+			for modifier := range strings.SplitSeq(parts[2], ",") {
+				p.readModifier(s, modifier)
+			}
+		}
+	}
+}
+
+func (p *parser) readModifier(s *buffer.Space, modifier string) {
+	key, value, _ := strings.Cut(strings.ToLower(modifier), "=")
+	switch _, known := hints[key]; {
+	case slices.Contains(unenforcedLimits, key):
+		p.refuseLimit(s.Line, key)
+	case !known:
+		p.refuse(s.Line, "unknown modifier %s; %s", quote(key), suggest(key, hintNames()))
+	case value == "":
+		p.refuse(s.Line, "the modifier %s has no value; write one, as in client_cache=yes", key)
+	default:
+		p.addHint(s, key, value)
+	}
+}
