@@ -1,0 +1,219 @@
+package mover
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	bufferBytes = 256 << 10
+	// chunkBytes is the unit of write-back. A file this large is flushed alone.
+	chunkBytes = 8 << 20
+	// rangeBytes is the part of a file that one lane copies. It matches the
+	// chunks of MooseFS, and is a multiple of the usual stripes elsewhere.
+	rangeBytes = 64 << 20
+	// remoteLanes ranges at once keep several servers busy. One local disk gains nothing.
+	remoteLanes = 4
+	// maxUnflushed bounds what one file leaves for its last flush.
+	maxUnflushed = 256 << 20
+	// holeBytes is the smallest run of zeros that becomes a hole.
+	holeBytes = 4096
+)
+
+var (
+	buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
+	zeros   [holeBytes]byte
+)
+
+func takeBuffer() *[bufferBytes]byte { return buffers.Get().(*[bufferBytes]byte) }
+
+// A stream copies the bytes of one file. Its lanes share it.
+type stream struct {
+	*copier
+	out      *output
+	from, to int
+	// hasHoles means that the source's file system says where they are. If it
+	// cannot, findZeros is set.
+	hasHoles, findZeros bool
+
+	counted      atomic.Int64
+	noKernelCopy atomic.Bool
+	// unflushed and window pace the flushes of a file on a server.
+	unflushed, window atomic.Int64
+}
+
+func (c *copier) copyData(o *output, from, to int) error {
+	size := o.status.size
+	if size == 0 {
+		return nil
+	}
+	s := stream{copier: c, out: o, from: from, to: to}
+	defer func() { o.counted = s.counted.Load() }()
+	source := c.sourceVolume(o)
+	if size > holeBytes || o.status.sparse {
+		if o.status.sparse || !source.local || size > bufferBytes {
+			hole, err := unix.Seek(from, 0, unix.SEEK_HOLE)
+			s.hasHoles = err == nil && hole < size
+		}
+		s.findZeros = !s.hasHoles && !source.reportsHoles
+	}
+	// For a small file, a refused copy_file_range costs more than it could save.
+	s.noKernelCopy.Store(s.findZeros || size <= bufferBytes)
+	s.window.Store(chunkBytes)
+
+	var err error
+	if size <= rangeBytes || source.local && o.dir.volume.local {
+		err = s.copyRange(0, size)
+	} else {
+		err = s.copyInLanes(size)
+	}
+	if err == nil && (s.hasHoles || s.findZeros) {
+		// A hole at the end has left the file short.
+		err = failed("write", o.final(), uninterrupted(func() error { return unix.Ftruncate(to, size) }))
+	}
+	return err
+}
+
+func (c *copier) sourceVolume(o *output) *volume {
+	if known, ok := c.volumes.byDevice.Load(o.status.device); ok {
+		return known.(*volume)
+	}
+	return c.volumes.of(o.status.device, o.dir.sourceOf(o.entry))
+}
+
+func (s *stream) copyInLanes(size int64) error {
+	var first atomic.Pointer[error]
+	inParallel(int((size+rangeBytes-1)/rangeBytes), remoteLanes, func(i int) {
+		if start := int64(i) * rangeBytes; first.Load() == nil {
+			if err := s.copyRange(start, min(start+rangeBytes, size)); err != nil {
+				first.CompareAndSwap(nil, &err)
+			}
+		}
+	})
+	if err := first.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// copyRange copies the data between two offsets, and steps over the holes.
+func (s *stream) copyRange(offset, end int64) error {
+	for offset < end {
+		start, stop := offset, end
+		if s.hasHoles {
+			var err error
+			if start, stop, err = s.nextData(offset, end); err != nil {
+				return fmt.Errorf("find holes: %w", err)
+			}
+			s.advance(start - offset)
+		}
+		for offset = start; offset < stop; {
+			length := min(stop-offset, chunkBytes)
+			if err := s.copyChunk(offset, offset+length); err != nil {
+				return err
+			}
+			if err := s.writeBack(offset, length); err != nil {
+				return failed("flush", s.out.final(), err)
+			}
+			offset += length
+		}
+	}
+	return nil
+}
+
+// nextData finds the first data from offset on. If there are none it returns end twice.
+func (s *stream) nextData(offset, end int64) (start, stop int64, err error) {
+	err = uninterrupted(func() (err error) {
+		if start, err = unix.Seek(s.from, offset, unix.SEEK_DATA); err == nil {
+			stop, err = unix.Seek(s.from, start, unix.SEEK_HOLE)
+		}
+		return err
+	})
+	if errors.Is(err, unix.ENXIO) {
+		return end, end, nil
+	}
+	return min(start, end), min(max(stop, start+1), end), err
+}
+
+func (s *stream) advance(length int64) {
+	s.counted.Add(length)
+	s.tally.bytes.Add(length)
+	s.tally.step()
+}
+
+func (s *stream) copyChunk(offset, end int64) error {
+	const kernelCopyBytes = 1 << 20 // small enough to show progress on a slow link
+	for offset < end && !s.noKernelCopy.Load() && !s.stopped() {
+		from, to := offset, offset
+		n, err := unix.CopyFileRange(s.from, &from, s.to, &to, int(min(end-offset, kernelCopyBytes)), 0)
+		if err != nil || n == 0 {
+			// A real fault comes back below, where it is clear which side has it.
+			s.noKernelCopy.Store(true)
+			break
+		}
+		offset += int64(n)
+		s.advance(int64(n))
+	}
+	buf := takeBuffer()
+	defer buffers.Put(buf)
+	for offset < end {
+		if s.stopped() {
+			return errStopped
+		}
+		data := buf[:min(end-offset, bufferBytes)]
+		if err := readAt(s.from, data, offset); err != nil {
+			return err
+		}
+		if err := s.write(data, offset); err != nil {
+			return failed("write", s.out.final(), err)
+		}
+		offset += int64(len(data))
+		s.advance(int64(len(data)))
+	}
+	return nil
+}
+
+// write writes data, less its blocks of zeros if those may be holes.
+func (s *stream) write(data []byte, offset int64) error {
+	start := 0 // of what is still to write
+	for at := 0; s.findZeros && at < len(data); at += holeBytes {
+		if block := data[at:min(at+holeBytes, len(data))]; bytes.Equal(block, zeros[:len(block)]) {
+			if err := writeAt(s.to, data[start:at], offset+int64(start)); err != nil {
+				return err
+			}
+			start = at + len(block)
+		}
+	}
+	return writeAt(s.to, data[start:], offset+int64(start))
+}
+
+// writeBack sends a large file on its way while the rest is copied, so that the
+// last flush is short.
+func (s *stream) writeBack(offset, length int64) error {
+	v := s.out.dir.volume
+	if s.Scratch || s.out.status.size < chunkBytes {
+		return nil
+	}
+	if length >= bufferBytes {
+		_ = unix.SyncFileRange(s.to, offset, length, unix.SYNC_FILE_RANGE_WRITE) // a hint; fsync reports the errors
+	}
+	if v.local || s.unflushed.Add(length) < s.window.Load() {
+		return nil
+	}
+	// A flush to a server shows no progress until it returns. Flush more at a
+	// time only while that stays well within the stall limit.
+	s.unflushed.Store(0)
+	started := time.Now()
+	err := v.fsync(s.to)
+	s.tally.step()
+	if s.StallLimit == 0 || time.Since(started) < s.StallLimit/8 {
+		s.window.Store(min(2*s.window.Load(), maxUnflushed))
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package mover
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A linkTable remembers the first copy of each file that has several names, so
+// that the other names become links to it. Every file of a tree can be one, so
+// the entries are packed.
+type linkTable struct {
+	mu      sync.Mutex
+	settled sync.Cond
+	copying map[inode]bool
+	// copied maps a source's device and inode number to an offset in packed.
+	copied map[uint64]map[uint64]int
+	// packed holds, for each file: the copy's inode number, the index of its
+	// place, and its name after a byte of length.
+	packed []byte
+	places []place
+	index  map[place]int
+}
+
+// A place is a destination directory, before and after it has its final name.
+type place struct {
+	path, final string
+	device      uint64
+}
+
+// A firstCopy is the file that further names are linked to.
+type firstCopy struct {
+	place
+	name   string
+	copied inode
+}
+
+func newLinkTable() *linkTable {
+	t := &linkTable{copying: map[inode]bool{}, copied: map[uint64]map[uint64]int{}, index: map[place]int{}}
+	t.settled.L = &t.mu
+	return t
+}
+
+// claim returns the first copy of source, waiting if it is under way. If there
+// is none, the caller must make it and call settle.
+func (t *linkTable) claim(source inode) (first firstCopy, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.copying[source] {
+		t.settled.Wait()
+	}
+	offset, ok := t.copied[source.device][source.number]
+	if !ok {
+		t.copying[source] = true
+		return first, false
+	}
+	packed := t.packed[offset:]
+	first.place = t.places[binary.LittleEndian.Uint32(packed[8:])]
+	first.copied = inode{first.device, binary.LittleEndian.Uint64(packed)}
+	first.name = string(packed[13 : 13+int(packed[12])])
+	return first, true
+}
+
+// settle ends a claim. After a failure, the next name tries for itself.
+func (t *linkTable) settle(source inode, o *output, copied bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.settled.Broadcast()
+	delete(t.copying, source)
+	if !copied || len(o.name) > unix.NAME_MAX {
+		return
+	}
+	p := place{o.dir.path, o.dir.final, o.copied.device}
+	index, known := t.index[p]
+	if !known {
+		index = len(t.places)
+		t.places, t.index[p] = append(t.places, p), index
+	}
+	if t.copied[source.device] == nil {
+		t.copied[source.device] = map[uint64]int{}
+	}
+	t.copied[source.device][source.number] = len(t.packed)
+	t.packed = binary.LittleEndian.AppendUint64(t.packed, o.copied.number)
+	t.packed = binary.LittleEndian.AppendUint32(t.packed, uint32(index))
+	t.packed = append(append(t.packed, byte(len(o.name))), o.name...)
+}
+
+// link makes o another name of first. It reports false if the destination
+// cannot do that, and o needs a copy of its own.
+func (w worker) link(o *output, first firstCopy) bool {
+	// The first copy may be renamed at any moment, but only in this order.
+	before := join(first.path, first.name)
+	if first.path == first.final {
+		before = join(first.path, w.journal.temporaryName(first.name))
+	}
+	for _, path := range []string{before, join(first.final, first.name)} {
+		err := w.create(o, func(name string) error { return unix.Linkat(unix.AT_FDCWD, path, w.to, name, 0) })
+		if err != nil {
+			continue
+		}
+		o.copied, err = statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW)
+		if err == nil && o.copied.inode == first.copied {
+			// Without syncfs, the first copy was flushed before it was settled.
+			o.durable = o.dir.volume.fd < 0
+			return true
+		}
+		w.discard(o) // the first copy was lost, and an older file has its name
+	}
+	return false
+}

@@ -1,0 +1,197 @@
+package mover
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// itemsAtOnce is how many items are examined side by side.
+const itemsAtOnce = 256
+
+// A plan is an Item with both ends looked up and their links resolved.
+type plan struct {
+	source, destination string
+	status              status
+	err                 error
+}
+
+// A wave is a run of items whose destinations do not overlap, so that they can
+// be copied at once. An item that overlaps waits for the next wave.
+type wave struct {
+	// claimed is true for destinations and false for their ancestors.
+	claimed map[string]bool
+	// parents are the directories that single files go into.
+	parents   map[string]*directory
+	committed chan struct{}
+}
+
+func (c *copier) copyItems(items []Item) {
+	w := c.startWave()
+	for len(items) > 0 && !c.stopped() {
+		plans := make([]plan, min(len(items), itemsAtOnce))
+		inParallel(len(plans), workerCount, func(i int) {
+			plans[i] = planItem(items[i])
+			c.tally.step()
+		})
+		stale := false // a wave has ended since planning
+		for i, p := range plans {
+			if c.stopped() {
+				break
+			}
+			if stale {
+				p = planItem(items[i])
+			}
+			if w.overlaps(p.destination) {
+				c.endWave(w)
+				w, stale = c.startWave(), true
+				p = planItem(items[i])
+			}
+			if p.err == nil {
+				p.err = c.begin(w, p)
+			}
+			if p.err != nil {
+				c.fail(items[i].Source, p.err)
+			}
+		}
+		items = items[len(plans):]
+	}
+	c.endWave(w)
+}
+
+func (c *copier) startWave() *wave {
+	w := &wave{claimed: map[string]bool{}, parents: map[string]*directory{}, committed: make(chan struct{})}
+	c.links = newLinkTable()
+	c.unflushed = make(chan []*output, unflushedBatches)
+	go func() {
+		defer close(w.committed)
+		c.commit()
+	}()
+	return w
+}
+
+func (c *copier) endWave(w *wave) {
+	c.working.Wait()
+	close(c.unflushed)
+	<-w.committed
+	parents := make([]*directory, 0, len(w.parents))
+	for _, d := range w.parents {
+		parents = append(parents, d)
+	}
+	inParallel(len(parents), workerCount, func(i int) { c.release(parents[i]) })
+}
+
+func (w *wave) overlaps(destination string) bool {
+	if _, ok := w.claimed[destination]; ok {
+		return true
+	}
+	for path := destination; len(path) > 1; {
+		if path = filepath.Dir(path); w.claimed[path] {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *wave) claim(destination string) {
+	w.claimed[destination] = true
+	for path := destination; len(path) > 1; {
+		path = filepath.Dir(path)
+		w.claimed[path] = false
+	}
+}
+
+// begin starts the copy of one item.
+func (c *copier) begin(w *wave, p plan) error {
+	w.claim(p.destination)
+	if p.status.is(unix.S_IFDIR) {
+		d, err := c.enterTop(p)
+		if err == nil {
+			c.walk(func() { c.copyDirectory(d) })
+		}
+		return err
+	}
+	if c.skipSpecial(p.source, p.status) {
+		return nil
+	}
+	parentPath, name := filepath.Dir(p.destination), filepath.Base(p.destination)
+	parent := w.parents[parentPath]
+	if parent == nil {
+		var err error
+		if parent, err = c.enterParent(parentPath); err != nil {
+			return err
+		}
+		w.parents[parentPath] = parent
+	}
+	c.tally.found(p.status.size)
+	c.submit(batch{parent, []entry{{source: p.source, name: name, status: p.status}}})
+	return nil
+}
+
+func planItem(item Item) (p plan) {
+	if item.Source == "" || item.Destination == "" {
+		return plan{err: errors.New("a path is empty; name both a source and a destination")}
+	}
+	if p.status, p.err = stat(item.Source); p.err != nil {
+		return p
+	}
+	isDirectory := p.status.is(unix.S_IFDIR)
+	switch {
+	case item.Kind == File && isDirectory:
+		return plan{err: errors.New("it is a directory; use type=directory")}
+	case item.Kind == Directory && !isDirectory:
+		return plan{err: errors.New("it is not a directory; use type=file")}
+	}
+	if p.source, p.err = resolve(item.Source); p.err != nil {
+		return p
+	}
+
+	destination := item.Destination
+	existing, err := stat(destination)
+	if !isDirectory && (strings.HasSuffix(destination, "/") || err == nil && existing.is(unix.S_IFDIR)) {
+		destination = join(destination, filepath.Base(item.Source))
+	}
+	if isDirectory {
+		p.destination, err = resolve(destination)
+	} else {
+		// A link in the file's own place is replaced, not followed.
+		parent, name := filepath.Split(destination)
+		parent, err = resolve(parent)
+		p.destination = filepath.Join(parent, name)
+	}
+	switch {
+	case err != nil:
+		p.err = failed("look up", item.Destination, err)
+	case p.destination == p.source:
+		p.err = fmt.Errorf("the destination %q is the source itself; choose another", item.Destination)
+	case isDirectory && strings.HasPrefix(p.destination, join(p.source, "")):
+		p.err = insideSourceError(item.Destination)
+	}
+	return p
+}
+
+func insideSourceError(destination string) error {
+	return fmt.Errorf("the destination %q is inside the source; choose one outside it", destination)
+}
+
+// resolve makes path absolute and free of links, as far as it exists.
+func resolve(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		// Not filepath.Abs, whose cleaning misreads ".." after a link.
+		working, err := unix.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = join(working, path)
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if !errors.Is(err, unix.ENOENT) {
+		return resolved, withoutPath(err)
+	}
+	parent, name := filepath.Split(strings.TrimRight(path, "/"))
+	resolved, err = resolve(parent)
+	return filepath.Join(resolved, name), err
+}

@@ -1,0 +1,111 @@
+package mover
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// unflushedBatches bounds the files that wait for a flush. Beyond it,
+	// workers wait for the disk.
+	unflushedBatches = 2048
+	// commitInterval lets files gather, so that many share one flush.
+	commitInterval = 100 * time.Millisecond
+)
+
+// commit flushes and publishes what workers have left for syncfs, while they
+// write more. It returns when c.unflushed is closed and empty.
+func (c *copier) commit() {
+	for first := range c.unflushed {
+		round := c.gather(first)
+		_ = c.volumes.flush() // each file asks its own volume below
+		inParallel(len(round), walkerCount, func(i int) {
+			dir := round[i][0].dir
+			for _, o := range round[i] {
+				c.publish(o)
+			}
+			c.journal.write()
+			c.release(dir)
+		})
+	}
+}
+
+func (c *copier) gather(first []*output) [][]*output {
+	round := [][]*output{first}
+	deadline := time.After(commitInterval)
+	for len(round) < unflushedBatches {
+		select {
+		case outputs, open := <-c.unflushed:
+			if !open {
+				return round
+			}
+			round = append(round, outputs)
+		case <-deadline:
+			for range min(len(c.unflushed), unflushedBatches-len(round)) {
+				round = append(round, <-c.unflushed)
+			}
+			return round
+		}
+	}
+	return round
+}
+
+// publish gives a flushed file its final name, and records it.
+func (c *copier) publish(o *output) {
+	defer c.tally.step()
+	if c.abandoned.Load() {
+		return
+	}
+	if err := c.name(o); err != nil {
+		c.discard(o)
+		c.tally.files.Add(-1)
+		c.fail(o.dir.sourceOf(o.entry), err)
+		return
+	}
+	if !c.journal.recording() {
+		return
+	}
+	if o.written != o.name || !o.dir.volume.local {
+		// The rename, or the server's handling of the close, has changed its ctime.
+		now, err := lstat(join(o.dir.path, o.name))
+		if err != nil || now.inode != o.copied.inode {
+			return
+		}
+		o.copied = now
+	}
+	c.journal.noteFinished(o)
+}
+
+func (c *copier) name(o *output) error {
+	if err := o.dir.volume.err(); err != nil && !o.durable {
+		return err
+	}
+	if o.written == o.name {
+		return nil
+	}
+	// A later run may have written the file while this one was copied.
+	if err := c.spare(o); err != nil {
+		return err
+	}
+	return failed("replace", o.final(), rename(join(o.dir.path, o.written), o.final()))
+}
+
+// discard removes what has been written of o.
+func (c *copier) discard(o *output) {
+	c.tally.bytes.Add(-o.counted)
+	// After Copy has returned, the name may belong to the next attempt.
+	if o.written != "" && !c.abandoned.Load() {
+		if unlinkAt(unix.AT_FDCWD, join(o.dir.path, o.written)) != nil && o.dir.hidden != nil {
+			o.dir.hidden.spoiled.Store(true)
+		}
+	}
+	o.written, o.counted = "", 0
+}
+
+// temporaryName returns what name is called in d until it is published. The
+// journal hears of d first, so that a retry knows where to tidy.
+func (c *copier) temporaryName(d *directory, name string) string {
+	d.noted.Do(func() { c.journal.noteTemporaries(d.final) })
+	return c.journal.temporaryName(name)
+}

@@ -1,0 +1,84 @@
+package mover
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// spare returns an error if o would replace the output of a later run.
+func (c *copier) spare(o *output) error {
+	if c.SpareAfter.IsZero() {
+		return nil
+	}
+	final := o.final()
+	existing, err := lstat(final)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	} else if err != nil {
+		return failed("look up", final, err)
+	}
+	if !writtenAfter(final, existing, c.SpareAfter) || c.journal.wrote(final, existing) {
+		return nil
+	}
+	if c.sameContent(o.dir.sourceOf(o.entry), o.status, final, existing) {
+		return nil
+	}
+	if c.stopped() {
+		return errStopped
+	}
+	return fmt.Errorf("a later run wrote %q, so it is left alone; use `dacctl rescue` to save this run's output elsewhere", final)
+}
+
+// writtenAfter looks at the birth time too, because a copy keeps an old mtime.
+// Where there is none, the time of the last change stands in for it.
+func writtenAfter(path string, s status, limit time.Time) bool {
+	born := time.Unix(0, s.ctime)
+	var x unix.Statx_t
+	err := uninterrupted(func() error {
+		return unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &x)
+	})
+	if err == nil && x.Mask&unix.STATX_BTIME != 0 {
+		born = time.Unix(x.Btime.Sec, int64(x.Btime.Nsec))
+	}
+	if born.Nanosecond() == 0 {
+		born = born.Add(time.Second - 1) // the latest moment that a whole second can mean
+	}
+	return born.After(limit) || time.Unix(s.mtime.Unix()).After(limit)
+}
+
+// sameContent takes what it cannot read to be different.
+func (c *copier) sameContent(pathA string, a status, pathB string, b status) bool {
+	if a.size != b.size || !b.is(a.mode&unix.S_IFMT) {
+		return false
+	}
+	if a.is(unix.S_IFLNK) {
+		targetA, errA := readLink(unix.AT_FDCWD, pathA)
+		targetB, errB := readLink(unix.AT_FDCWD, pathB)
+		return errA == nil && errB == nil && targetA == targetB
+	}
+	var fds [2]int
+	for i, path := range []string{pathA, pathB} {
+		fd, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
+		if err != nil {
+			return false
+		}
+		defer unix.Close(fd)
+		fds[i] = fd
+	}
+	buf := takeBuffer()
+	defer buffers.Put(buf)
+	const half = bufferBytes / 2
+	for offset := int64(0); offset < a.size; offset += half {
+		length := min(a.size-offset, half)
+		dataA, dataB := buf[:length], buf[half:half+length]
+		if c.stopped() || readAt(fds[0], dataA, offset) != nil || readAt(fds[1], dataB, offset) != nil || !bytes.Equal(dataA, dataB) {
+			return false
+		}
+		c.tally.step()
+	}
+	return true
+}

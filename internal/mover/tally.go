@@ -1,0 +1,92 @@
+package mover
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// namedFailures is how many failures the text of Copy's error spells out.
+const namedFailures = 5
+
+// A tally counts what has happened. It is safe for concurrent use.
+type tally struct {
+	files, bytes           atomic.Int64
+	foundFiles, foundBytes atomic.Int64
+	resumed                atomic.Int64
+	// steps grows with any work at all. A copy stalls when it stands still.
+	steps atomic.Int64
+
+	mu                         sync.Mutex
+	failures, skipped          []buffer.Problem
+	failureCount, skippedCount int64
+	causes                     []error
+}
+
+func (t *tally) step() { t.steps.Add(1) }
+
+func (t *tally) found(size int64) {
+	t.foundFiles.Add(1)
+	t.foundBytes.Add(size)
+}
+
+func (t *tally) fail(path string, err error) {
+	t.step()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failureCount++
+	if len(t.failures) < buffer.MaxListed {
+		t.failures = append(t.failures, buffer.Problem{Path: path, Reason: err.Error()})
+		t.causes = append(t.causes, err)
+	}
+}
+
+func (t *tally) skip(path, reason string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.skippedCount++
+	if len(t.skipped) < buffer.MaxListed {
+		t.skipped = append(t.skipped, buffer.Problem{Path: path, Reason: reason})
+	}
+}
+
+func (t *tally) snapshot() buffer.Transfer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return buffer.Transfer{
+		Files: t.files.Load(), Bytes: buffer.Size(t.bytes.Load()),
+		FoundFiles: t.foundFiles.Load(), FoundBytes: buffer.Size(t.foundBytes.Load()),
+		Resumed:  t.resumed.Load(),
+		Failures: slices.Clone(t.failures), FailureCount: t.failureCount,
+		Skipped: slices.Clone(t.skipped), SkippedCount: t.skippedCount,
+	}
+}
+
+// err names the first failures, and wraps the causes of all that are listed.
+func (t *tally) err() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failureCount == 0 {
+		return nil
+	}
+	var parts []string
+	for _, p := range t.failures[:min(namedFailures, len(t.failures))] {
+		parts = append(parts, fmt.Sprintf("%q: %s", p.Path, p.Reason))
+	}
+	if more := t.failureCount - int64(len(parts)); more > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", more))
+	}
+	return &failuresError{"could not copy " + strings.Join(parts, "; "), slices.Clone(t.causes)}
+}
+
+type failuresError struct {
+	text   string
+	causes []error
+}
+
+func (e *failuresError) Error() string   { return e.text }
+func (e *failuresError) Unwrap() []error { return e.causes }

@@ -1,0 +1,154 @@
+package mover
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxDepth is how many levels of directories may lie below a source.
+	maxDepth = 1000
+
+	// A batch shares the cost of a hand-over between small files. Across a
+	// network that cost is nothing, and files in flight are everything.
+	localBatchFiles  = 32
+	remoteBatchFiles = 2
+	batchBytes       = 1 << 20
+)
+
+// An entry is a file or symbolic link to copy.
+type entry struct {
+	source string // relative to its directory's source, or absolute
+	name   string // at the destination
+	status status
+}
+
+// A batch is some entries that go into one directory.
+type batch struct {
+	dir     *directory
+	entries []entry
+}
+
+// walk runs part of the walk on a walker of its own, or here if all are busy.
+func (c *copier) walk(part func()) {
+	select {
+	case c.walkers <- struct{}{}:
+		c.working.Go(func() {
+			defer func() { <-c.walkers }()
+			part()
+		})
+	default:
+		part()
+	}
+}
+
+// copyDirectory starts the copy of everything in d, and releases d.
+func (c *copier) copyDirectory(d *directory) {
+	defer c.release(d)
+	err := list(d.source, unix.O_NOFOLLOW, func(names []string) bool {
+		d.pending.Add(1)
+		if part := func() { c.examine(d, names) }; c.volumes.of(d.status.device, d.source).local {
+			part()
+		} else {
+			c.walk(part) // each name costs a round trip
+		}
+		return !c.stopped()
+	})
+	if err != nil {
+		c.fail(d.source, fmt.Errorf("list: %w", err))
+	}
+}
+
+// examine starts the copy of some names in d, and releases d.
+func (c *copier) examine(d *directory, names []string) {
+	defer c.release(d)
+	for _, e := range c.submitFiles(d, names) {
+		if c.stopped() {
+			return
+		}
+		d.pending.Add(1)
+		c.walk(func() {
+			child, err := c.enter(d, e)
+			if err != nil {
+				c.fail(d.sourceOf(e), err)
+				c.release(d)
+				return
+			}
+			c.copyDirectory(child)
+		})
+	}
+}
+
+// submitFiles hands the files among names to workers, and returns the directories.
+func (c *copier) submitFiles(d *directory, names []string) (directories []entry) {
+	fd, err := openDirectory(d.source, unix.O_PATH|unix.O_NOFOLLOW)
+	if err != nil {
+		c.fail(d.source, fmt.Errorf("open: %w", err))
+		return nil
+	}
+	defer unix.Close(fd)
+	limit := remoteBatchFiles
+	if d.volume.local && c.volumes.of(d.status.device, d.source).local {
+		limit = localBatchFiles
+	}
+	var files []entry
+	var bytes int64
+	for i, name := range names {
+		if c.stopped() {
+			return nil
+		}
+		s, err := statAt(fd, name, unix.AT_SYMLINK_NOFOLLOW)
+		c.tally.step()
+		e := entry{source: name, name: name, status: s}
+		switch {
+		case err != nil:
+			c.fail(d.sourceOf(e), err)
+		case s.is(unix.S_IFDIR):
+			directories = append(directories, e)
+		case s.is(unix.S_IFREG) || !c.skipSpecial(d.sourceOf(e), s):
+			if files == nil {
+				files = make([]entry, 0, min(limit, len(names)-i))
+			}
+			c.tally.found(e.bytes())
+			files, bytes = append(files, e), bytes+e.bytes()
+		}
+		if len(files) == limit || bytes >= batchBytes {
+			c.submit(batch{d, files})
+			files, bytes = nil, 0
+		}
+	}
+	if len(files) > 0 {
+		c.submit(batch{d, files})
+	}
+	return directories
+}
+
+// bytes is what e adds to a Transfer's bytes.
+func (e entry) bytes() int64 {
+	if e.status.is(unix.S_IFREG) {
+		return e.status.size
+	}
+	return 0
+}
+
+func (c *copier) submit(b batch) {
+	b.dir.pending.Add(1)
+	c.working.Add(1)
+	c.batches <- b
+}
+
+// skipSpecial lists path as skipped if it has no content to copy.
+func (c *copier) skipSpecial(path string, s status) bool {
+	switch s.mode & unix.S_IFMT {
+	case unix.S_IFSOCK:
+		c.tally.skip(path, "a socket")
+	case unix.S_IFIFO:
+		c.tally.skip(path, "a pipe")
+	case unix.S_IFBLK, unix.S_IFCHR:
+		c.tally.skip(path, "a device")
+	default:
+		return false
+	}
+	return true
+}
