@@ -1,0 +1,111 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// From 24.11, Slurm makes no directory for an array's tasks but still names
+// files in it. They get no script, no node file and no variables. This file
+// makes up for that by asking Slurm, which the calls that block slurmctld must
+// never do.
+
+const (
+	jobDirectoryMode = 0o700
+	askLimit         = time.Minute
+)
+
+// scriptPath is where slurmctld keeps a job's script.
+func scriptPath(state, jobID string) string {
+	return filepath.Join(state, "hash."+jobID[len(jobID)-1:], "job."+jobID, "script")
+}
+
+// stateDirectory returns StateSaveLocation, if script is the job's file in it.
+func stateDirectory(jobID, script string) (string, bool) {
+	state := filepath.Join(script, "..", "..", "..")
+	return state, isJobID(jobID) && scriptPath(state, jobID) == filepath.Clean(script)
+}
+
+// restoreTaskScript gives a task that lacks one a directory with its array's script.
+func restoreTaskScript(ctx context.Context, jobID, script string) error {
+	state, fromSlurm := stateDirectory(jobID, script)
+	if _, err := os.Stat(script); !fromSlurm || !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	arrayID, err := askAboutJob(ctx, jobID, "%F")
+	if err != nil {
+		return fmt.Errorf("%s is missing, and the job's array is unknown: %w", script, err)
+	}
+	if err := os.MkdirAll(filepath.Dir(script), jobDirectoryMode); err != nil {
+		return err
+	}
+	if err := os.Link(scriptPath(state, arrayID), script); err != nil && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("give job %s the script of array %s: %w", jobID, arrayID, err)
+	}
+	return nil
+}
+
+// askForNodes stands in for the node file.
+func askForNodes(ctx context.Context, jobID string) ([]string, error) {
+	list, err := askAboutJob(ctx, jobID, "%N")
+	if err == nil {
+		list, err = ask(ctx, "scontrol", "show", "hostnames", list)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("there is no node file, and the job's nodes are unknown: %w", err)
+	}
+	return strings.Fields(list), nil
+}
+
+// askAboutJob returns one of squeue's fields. An array's own id lists all its tasks.
+func askAboutJob(ctx context.Context, jobID, field string) (string, error) {
+	lines, err := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--format=%A "+field)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(lines) {
+		if words := strings.Fields(line); len(words) == 2 && words[0] == jobID {
+			return words[1], nil
+		}
+	}
+	return "", fmt.Errorf("squeue shows no %s for job %s", field, jobID)
+}
+
+// ask runs one of Slurm's commands, keeping its stderr out of slurmctld's pipe.
+func ask(ctx context.Context, command string, args ...string) (string, error) {
+	program, err := findCommand(command)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	var complaint strings.Builder
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stderr, cmd.WaitDelay = &complaint, time.Second
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w: %s", command, err, strings.TrimSpace(complaint.String()))
+	}
+	return string(output), nil
+}
+
+// findCommand does without PATH, which slurmctld may not have.
+func findCommand(command string) (string, error) {
+	candidates := []string{command}
+	if slurmctld, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", os.Getppid())); err == nil {
+		candidates = append(candidates, filepath.Join(slurmctld, "..", "..", "bin", command))
+	}
+	for _, candidate := range append(candidates, "/usr/local/bin/"+command, "/usr/bin/"+command) {
+		if program, err := exec.LookPath(candidate); err == nil {
+			return program, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not on this host; install Slurm's commands, or add them to slurmctld's PATH", command)
+}

@@ -1,0 +1,72 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/directive"
+)
+
+// maxNodeFileBytes is room for 100,000 nodes with names of 40 characters.
+const maxNodeFileBytes = 4 << 20
+
+// readStart returns at most limit bytes of a file.
+func readStart(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// readHeader returns the part of a script in which Slurm looks for directives.
+// It reads one byte past the limit, so that the parser can refuse a longer one.
+func readHeader(path string) ([]byte, error) {
+	script, err := readStart(path, directive.MaxScriptBytes+1)
+	if err != nil {
+		return nil, fmt.Errorf("read the job's script: %w", err)
+	}
+	return directive.Header(script), nil
+}
+
+// readRequest parses a script as it was submitted, % symbols and all.
+func readRequest(path string) (buffer.Request, error) {
+	header, err := readHeader(path)
+	if err != nil {
+		return buffer.Request{}, err
+	}
+	result, err := directive.Parse(header, directive.Context{})
+	return result.Request, err
+}
+
+// jobNodes returns the nodes for pre_run. None means this host, which suits
+// only a call that does not come from Slurm.
+func jobNodes(ctx context.Context, a arguments) ([]string, error) {
+	if a.nodeFile != "" {
+		return readNodes(a.nodeFile)
+	}
+	if _, fromSlurm := stateDirectory(a.token, a.script); fromSlurm {
+		return askForNodes(ctx, a.token)
+	}
+	return nil, nil
+}
+
+func readNodes(path string) ([]string, error) {
+	data, err := readStart(path, maxNodeFileBytes+1)
+	if err != nil {
+		return nil, fmt.Errorf("read the job's nodes: %w", err)
+	}
+	if len(data) > maxNodeFileBytes {
+		return nil, fmt.Errorf("the node file %s is above the limit of %s", path, buffer.Size(maxNodeFileBytes))
+	}
+	nodes := strings.Fields(strings.Trim(string(data), "\x00\ufeff"))
+	if len(nodes) == 0 {
+		return nil, fmt.Errorf("the node file %s is empty; write one node's name on each line", path)
+	}
+	return nodes, nil
+}
