@@ -1,0 +1,145 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/directive"
+	"dataaccelerator/internal/mover"
+)
+
+// A plan is what to give the mover, and what has failed before it starts.
+type plan struct {
+	task           *task
+	out            bool
+	bounds         *bounds
+	items          []mover.Item
+	usesPersistent bool
+	failures       []buffer.Problem
+	failureCount   int64
+	// outage stops everything; other failures stop only their own line.
+	outage error
+}
+
+func (t *task) plan(ctx context.Context) (*plan, error) {
+	p := &plan{task: t, out: t.Out || t.RescueTo != "", bounds: newBounds(t.Job)}
+	if t.RescueTo != "" {
+		p.addRescue(ctx)
+	}
+	for _, s := range t.Stages {
+		switch s.Type {
+		case buffer.List:
+			p.addList(ctx, s.Central)
+		case buffer.File:
+			p.addLocation(mover.File, s.Central, s.Buffer)
+		case buffer.Directory:
+			p.addLocation(mover.Directory, s.Central, s.Buffer)
+		default:
+			p.fail(s.Central, fmt.Errorf("this host does not know type=%s; upgrade it", s.Type))
+		}
+	}
+	if p.outage != nil {
+		return nil, p.outage
+	}
+	return p, ctx.Err()
+}
+
+func (p *plan) fail(path string, err error) {
+	if errors.Is(err, errOutage) {
+		p.outage = err
+	}
+	if p.failureCount++; len(p.failures) < buffer.MaxListed {
+		p.failures = append(p.failures, buffer.Problem{Path: path, Reason: cause(err).Error()})
+	}
+}
+
+// cause drops the path from an error that is shown beside its path.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func (p *plan) summary() string {
+	text := p.failures[0].Path + ": " + p.failures[0].Reason
+	if p.failureCount > 1 {
+		text += fmt.Sprintf(" (and %d more)", p.failureCount-1)
+	}
+	return text
+}
+
+func (p *plan) addLocation(kind mover.Kind, central string, l buffer.Location) {
+	inBuffer, err := p.bounds.inBuffer(l)
+	if err != nil {
+		p.fail(l.String(), err)
+		return
+	}
+	p.usesPersistent = p.usesPersistent || l.Persistent != ""
+	p.add(kind, central, inBuffer)
+}
+
+func (p *plan) add(kind mover.Kind, central, inBuffer string) {
+	p.task.advanced.Store(true)
+	checked, err := p.bounds.central(central, p.out)
+	switch {
+	case err != nil:
+		p.fail(central, err)
+	case p.out:
+		p.items = append(p.items, mover.Item{Source: inBuffer, Destination: checked, Kind: kind})
+	default:
+		p.items = append(p.items, mover.Item{Source: checked, Destination: inBuffer, Kind: kind})
+	}
+}
+
+func (p *plan) addList(ctx context.Context, name string) {
+	list, err := p.readList(name)
+	if err != nil {
+		p.fail(name, err)
+		return
+	}
+	who := directive.Context{User: p.task.who.Name, Home: p.task.who.Home}
+	for e, err := range directive.ParseList(list, p.out, who) {
+		if ctx.Err() != nil || p.outage != nil {
+			return
+		}
+		p.task.advanced.Store(true)
+		if err != nil {
+			p.fail(name, err)
+			continue
+		}
+		before := len(p.items)
+		p.addLocation(mover.Any, e.Central, e.Buffer)
+		if e.Into && len(p.items) > before {
+			p.items[before].Destination += "/"
+		}
+	}
+}
+
+// readList reads one byte more than the limit, for the parser to refuse.
+func (p *plan) readList(name string) ([]byte, error) {
+	name, err := p.bounds.central(name, false)
+	if err != nil {
+		return nil, err
+	}
+	// Opening a named pipe would otherwise wait for a writer.
+	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("is not a list file; type=list needs a text file of SOURCE DESTINATION lines")
+	}
+	return io.ReadAll(io.LimitReader(f, directive.MaxListBytes+1))
+}

@@ -1,0 +1,68 @@
+package stage
+
+import (
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// A Transfer is stored, and lists up to twice buffer.MaxListed problems.
+const (
+	maxReasonBytes  = 2048
+	maxProblemBytes = 512
+)
+
+// present words a result for the job's owner, who knows the buffer by its
+// variable and not by its place on a storage server.
+func present(t buffer.Transfer, err error, volumes map[string]string) buffer.Outcome {
+	var pairs []string
+	for name, top := range volumes {
+		resolved, resolveErr := filepath.EvalSymlinks(top)
+		if resolveErr != nil {
+			resolved = top
+		}
+		for _, top := range []string{top, resolved} {
+			pairs = append(pairs,
+				filepath.Join(top, buffer.StripedDir), "$"+buffer.Location{Persistent: name}.Variable(),
+				filepath.Join(top, buffer.PrivateDir)+"/", "$DW_JOB_PRIVATE of ")
+		}
+	}
+	respell := strings.NewReplacer(pairs...).Replace
+	for _, problems := range [][]buffer.Problem{t.Failures, t.Skipped} {
+		for i, p := range problems {
+			problems[i] = buffer.Problem{
+				Path:   printable(respell(p.Path), maxProblemBytes),
+				Reason: printable(respell(p.Reason), maxProblemBytes),
+			}
+		}
+	}
+	outcome := buffer.Outcome{Transfer: &t}
+	if err != nil {
+		outcome.Error = printable(respell(err.Error()), maxReasonBytes)
+	}
+	return outcome
+}
+
+// printable escapes what a terminal or a log would act on. Text above the limit
+// loses its middle, since its ends hold the place and the cause.
+func printable(text string, limit int) string {
+	var out strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if strconv.IsGraphic(r) && r != utf8.RuneError {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	if text = out.String(); len(text) <= limit {
+		return text
+	}
+	const gap = "..."
+	half := (limit - len(gap)) / 2
+	return strings.ToValidUTF8(text[:half]+gap+text[len(text)-half:], "")
+}

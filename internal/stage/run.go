@@ -1,0 +1,234 @@
+// Package stage copies between a buffer and central storage as the job's user.
+// The daemon calls Run, which starts a process that calls Work. Only that
+// process touches a user's paths, so a hung file system cannot hang the daemon.
+package stage
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// WorkerArgument is the first argument that tells a program's main to call Work.
+const WorkerArgument = "stage-worker"
+
+// A Job is one stage-in, stage-out or rescue on this host.
+type Job struct {
+	buffer.Staging
+	// Roots holds the top of each volume, by persistent name. "" is the job's own.
+	Roots map[string]string `json:"roots"`
+	// CentralRoots, unless empty, confines central paths to these directories.
+	// Each must lie on another file system than the host's own, and uid 0 is refused.
+	CentralRoots []string `json:"central_roots"`
+	// Journal is a file in the daemon's private directory, which lets a retry
+	// skip finished files. Empty means none.
+	Journal string `json:"journal"`
+	// StallLimit is how long the copy may make no progress. Zero means no limit.
+	StallLimit time.Duration `json:"stall_limit"`
+}
+
+// An order is what the worker reads from its standard input. Both ends of the
+// pipe are the same executable, so the format needs no version.
+type order struct {
+	Job      Job      `json:"job"`
+	Identity identity `json:"identity"`
+}
+
+// A report is one line of the worker's standard output.
+type report struct {
+	buffer.Outcome
+	Final bool `json:"final,omitempty"`
+}
+
+const (
+	journalDescriptor = 3
+	maxReportBytes    = 4 << 20
+	// termGrace lets a worker remove its temporary files.
+	termGrace = 3 * time.Second
+	// killGrace is how long to wait for a killed worker, which may be stuck in the kernel.
+	killGrace = time.Second
+	// silenceGrace allows for the time between reports, and for the worker's start.
+	silenceGrace = time.Second
+)
+
+// Run does j and returns how it went; the Outcome always has a Transfer. It
+// returns within seconds of ctx ending. Progress, unless nil, is called on the
+// caller's goroutine.
+func Run(ctx context.Context, j Job, progress func(buffer.Transfer)) buffer.Outcome {
+	who, err := identify(ctx, j)
+	if err != nil {
+		return failure(buffer.Transfer{}, err)
+	}
+	w, err := start(order{j, who})
+	if err != nil {
+		return failure(buffer.Transfer{}, fmt.Errorf("start the copying process: %w", err))
+	}
+	defer w.orders.Close()
+	defer w.output.Close()
+	return w.supervise(ctx, j.StallLimit, progress)
+}
+
+func failure(t buffer.Transfer, err error) buffer.Outcome {
+	return buffer.Outcome{Error: printable(err.Error(), maxReasonBytes), Transfer: &t}
+}
+
+// A worker is a running child, as its parent sees it.
+type worker struct {
+	process *os.Process
+	// orders stays open, so that the child sees its end when the daemon dies.
+	orders io.WriteCloser
+	output *os.File
+	exited chan error
+	stderr firstBytes
+}
+
+func start(o order) (*worker, error) {
+	w := &worker{exited: make(chan error, 1)}
+	cmd := &exec.Cmd{
+		Path:   "/proc/self/exe",
+		Args:   []string{os.Args[0], WorkerArgument},
+		Env:    []string{},
+		Dir:    "/",
+		Stderr: &w.stderr,
+		// Its own session keeps a terminal's Ctrl-C from a copy that saves results.
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	if o.Job.Journal != "" {
+		journal, err := os.OpenFile(o.Job.Journal, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		defer journal.Close()
+		cmd.ExtraFiles = []*os.File{journal}
+	}
+	output, childOutput, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer childOutput.Close()
+	w.output, cmd.Stdout = output, childOutput
+	if w.orders, err = cmd.StdinPipe(); err == nil {
+		started := make(chan error)
+		go func() {
+			// The kernel sends Pdeathsig when the starting thread ends, not the process.
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			err := cmd.Start()
+			started <- err
+			if err == nil {
+				w.exited <- cmd.Wait()
+			}
+		}()
+		err = <-started
+	}
+	if err != nil {
+		output.Close()
+		return nil, err
+	}
+	w.process = cmd.Process
+	// A worker that does not read its order is noticed by its silence or its exit.
+	go func() { _ = json.NewEncoder(w.orders).Encode(o) }()
+	return w, nil
+}
+
+// reports delivers the worker's lines until its output ends or makes no sense.
+func (w *worker) reports(done <-chan struct{}) <-chan report {
+	reports := make(chan report)
+	go func() {
+		defer close(reports)
+		lines := bufio.NewScanner(w.output)
+		lines.Buffer(nil, maxReportBytes)
+		for lines.Scan() {
+			var r report
+			if json.Unmarshal(lines.Bytes(), &r) != nil || r.Transfer == nil {
+				return
+			}
+			select {
+			case reports <- r:
+			case <-done:
+				return
+			}
+		}
+	}()
+	return reports
+}
+
+func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, progress func(buffer.Transfer)) buffer.Outcome {
+	done := make(chan struct{})
+	defer close(done)
+	reports := w.reports(done)
+	var latest buffer.Transfer
+	var stopped error // why the worker has been told to stop
+	var kill <-chan time.Time
+	cancelled := ctx.Done()
+	stop := func(reason error) {
+		stopped, cancelled, kill = reason, nil, time.After(termGrace)
+		_ = w.process.Signal(syscall.SIGTERM) // fails only if it has ended
+	}
+	for {
+		var silence <-chan time.Time
+		if stallLimit > 0 && stopped == nil {
+			silence = time.After(stallLimit + silenceGrace)
+		}
+		select {
+		case r, open := <-reports:
+			switch {
+			case !open:
+				if end := w.end(); stopped == nil {
+					stopped = fmt.Errorf("the copying process ended early: %s", end)
+				}
+				return failure(latest, stopped)
+			case r.Final:
+				w.end()
+				if stopped != nil && r.Error != "" {
+					return failure(*r.Transfer, stopped)
+				}
+				return r.Outcome
+			}
+			if latest = *r.Transfer; progress != nil {
+				progress(latest)
+			}
+		case <-cancelled:
+			stop(fmt.Errorf("the copy was stopped: %w", context.Cause(ctx)))
+		case <-silence:
+			stop(fmt.Errorf("the copy stalled: no progress for %s; check that the buffer and central storage answer", stallLimit))
+		case <-kill:
+			w.end()
+			return failure(latest, stopped)
+		}
+	}
+}
+
+// end kills the worker if it still runs, and says how it ended.
+func (w *worker) end() string {
+	_ = w.process.Kill() // fails only if it has ended
+	select {
+	case err := <-w.exited:
+		if err == nil {
+			err = errors.New("it gave no result")
+		}
+		firstLine, _, _ := strings.Cut(string(w.stderr), "\n")
+		return strings.TrimSuffix(err.Error()+": "+firstLine, ": ")
+	case <-time.After(killGrace):
+		return "it is stuck in the kernel"
+	}
+}
+
+// firstBytes keeps the start of what is written to it.
+type firstBytes []byte
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	*b = append(*b, p[:min(len(p), maxReasonBytes-len(*b))]...)
+	return len(p), nil
+}

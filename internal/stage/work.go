@@ -1,0 +1,156 @@
+package stage
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/mover"
+)
+
+const reportInterval = 200 * time.Millisecond
+
+// Work is the child's side of Run. It returns the process's exit status, which
+// is 0 whenever a result was delivered, even one of failure.
+func Work() int {
+	runtime.LockOSThread() // the thread holds the parent-death signal
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	var o order
+	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
+		fmt.Fprintf(os.Stderr, "%s is only for the daemon to start: read its order: %v\n", WorkerArgument, err)
+		return 2
+	}
+	orphaned := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // however it ends, the daemon is gone
+		close(orphaned)
+	}()
+
+	t := &task{Job: o.Job, who: o.Identity}
+	clock, err := t.prepare()
+	result := make(chan buffer.Outcome, 1)
+	if err != nil {
+		result <- failure(buffer.Transfer{}, err)
+	} else {
+		go func() { result <- t.run(ctx, clock) }()
+	}
+	out := json.NewEncoder(os.Stdout)
+	ticks := time.Tick(reportInterval)
+	for {
+		var r report
+		select {
+		case <-orphaned:
+			return 1
+		case r.Outcome = <-result:
+			r.Final = true
+		case <-ticks:
+			if !t.advanced.Swap(false) {
+				continue
+			}
+			r.Transfer = t.snapshot()
+		}
+		if out.Encode(r) != nil {
+			return 1
+		}
+		if r.Final {
+			return 0
+		}
+	}
+}
+
+// A task is a Job inside the worker.
+type task struct {
+	Job
+	who identity
+
+	// advanced is a sign of life. Without one the worker sends no report, and
+	// its parent takes the silence for a stall.
+	advanced atomic.Bool
+
+	mu     sync.Mutex
+	latest buffer.Transfer
+}
+
+// prepare does the little that needs root, and becomes the user.
+func (t *task) prepare() (*clock, error) {
+	var c *clock
+	if top := t.Roots[""]; t.WantMark && top != "" {
+		c = openClock(top, t.who)
+	}
+	return c, t.who.assume()
+}
+
+func (t *task) record(progress buffer.Transfer) {
+	progress.Failures, progress.Skipped = nil, nil // the final report has them
+	// The mover calls even while nothing moves, and watches for that itself.
+	t.advanced.Store(true)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.latest = progress
+}
+
+func (t *task) snapshot() *buffer.Transfer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return new(t.latest)
+}
+
+func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
+	transfer, err := t.copy(ctx)
+	top := t.Roots[""]
+	switch {
+	case err == nil && t.WantMark && top == "":
+		transfer.Mark = time.Now()
+	case err == nil && t.WantMark:
+		transfer.Mark = c.mark(&t.advanced)
+	case err != nil && t.Out && t.RescueTo == "" && !t.Mark.IsZero():
+		transfer.Unchanged = top == "" || t.unchanged(ctx, top)
+	}
+	outcome := present(transfer, err, t.Roots)
+	outcome.Outage = errors.Is(err, errOutage)
+	return outcome
+}
+
+func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
+	p, err := t.plan(ctx)
+	if err != nil {
+		return buffer.Transfer{}, err
+	}
+	var transfer buffer.Transfer
+	if len(p.items) > 0 {
+		options := mover.Options{
+			StallLimit: t.StallLimit,
+			SpareAfter: t.SpareAfter,
+			Scratch:    !p.out && !p.usesPersistent,
+			Progress:   t.record,
+		}
+		if t.Journal != "" {
+			options.JournalFile = os.NewFile(journalDescriptor, "journal")
+		}
+		if transfer, err = mover.Copy(ctx, p.items, options); err != nil {
+			err = errors.New(strings.ReplaceAll(err.Error(), "\n", "; ")) // a reason is one line
+		}
+	}
+	if p.failureCount == 0 {
+		return transfer, err
+	}
+	failures := append(p.failures, transfer.Failures...)
+	transfer.Failures = failures[:min(len(failures), buffer.MaxListed)]
+	transfer.FailureCount += p.failureCount
+	if err != nil {
+		return transfer, fmt.Errorf("%s; %w", p.summary(), err)
+	}
+	return transfer, errors.New(p.summary())
+}
