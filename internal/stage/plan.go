@@ -88,6 +88,9 @@ func (p *plan) addLocation(kind mover.Kind, central string, l buffer.Location) {
 func (p *plan) add(kind mover.Kind, central, inBuffer string) {
 	p.task.advanced.Store(true)
 	checked, err := p.bounds.central(central, p.out)
+	if err == nil && p.out && kind != mover.File && len(p.task.CentralRoots) > 0 {
+		err = p.checkLinksBelow(inBuffer, checked)
+	}
 	switch {
 	case err != nil:
 		p.fail(central, err)
@@ -95,6 +98,41 @@ func (p *plan) add(kind mover.Kind, central, inBuffer string) {
 		p.items = append(p.items, mover.Item{Source: inBuffer, Destination: checked, Kind: kind})
 	default:
 		p.items = append(p.items, mover.Item{Source: checked, Destination: inBuffer, Kind: kind})
+	}
+}
+
+// checkLinksBelow judges the links that a directory's copy would follow: those
+// at the destination where the source has a directory. What cannot be read is
+// left for the copy to report.
+func (p *plan) checkLinksBelow(source, destination string) error {
+	if info, err := os.Stat(destination); err != nil || !info.IsDir() {
+		return nil
+	}
+	directory, err := os.OpenFile(source, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
+	}
+	defer directory.Close()
+	for {
+		entries, err := directory.ReadDir(walkBatch)
+		if err != nil {
+			return nil
+		}
+		p.task.advanced.Store(true)
+		for _, e := range entries {
+			if !e.IsDir() {
+				continue
+			}
+			below := destination + "/" + e.Name()
+			if info, err := os.Lstat(below); err == nil && info.Mode().Type() == fs.ModeSymlink {
+				if _, err := p.bounds.central(below, true); err != nil {
+					return fmt.Errorf("the link %s: %w", below, cause(err))
+				}
+			}
+			if err := p.checkLinksBelow(source+"/"+e.Name(), below); err != nil {
+				return err
+			}
+		}
 	}
 }
 

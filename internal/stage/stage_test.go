@@ -139,6 +139,9 @@ func TestCentralRootsConfinePaths(t *testing.T) {
 	s.check(os.Symlink(s.central+"/old", outside+"/replaced"))
 	s.check(os.Symlink(s.central, outside+"/home"))
 	s.check(os.Symlink(outside, s.striped+"/exit"))
+	s.write(s.striped+"/tree/a/b/f", "f")
+	s.mkdir(s.central + "/tree/a")
+	s.check(os.Symlink(outside, s.central+"/tree/a/b"))
 	confined := func(out bool, stage buffer.Stage) Job {
 		j := s.job(out, stage)
 		j.CentralRoots = []string{"/absent", s.central}
@@ -150,6 +153,7 @@ func TestCentralRootsConfinePaths(t *testing.T) {
 		confined(true, line(buffer.File, s.central+"/link/../f", "f")),
 		confined(true, line(buffer.Directory, s.central+"/dangling", ".")),
 		confined(true, line(buffer.File, outside+"/replaced", "f")),
+		confined(true, line(buffer.Directory, s.central+"/tree", "tree")),
 		confined(true, line(buffer.List, s.central+"/list", "")),
 		confined(false, line(buffer.File, s.central+"/old", "exit/f")),
 	} {
