@@ -46,6 +46,8 @@ type Buffer struct {
 	// Steps holds the latest attempt at each action.
 	Steps map[Action]*Step `json:"steps,omitempty"`
 
+	// Ended is when the first stage-out began. Central files written since are a later run's.
+	Ended time.Time `json:"ended,omitzero"`
 	// HeldUntil is when a held buffer's last stage-out is tried.
 	HeldUntil time.Time `json:"held_until,omitzero"`
 	// Notified means that the owner has been told of the hold.
@@ -66,7 +68,7 @@ type Wants struct {
 	Teardown bool     `json:"teardown,omitempty"`
 	// Drop gives the reason to erase the buffer without saving it.
 	Drop string `json:"drop,omitempty"`
-	// Retry and RescueTo ask for one more attempt at a held buffer.
+	// Retry asks for the failed step again; RescueTo, for a held buffer's rescue.
 	Retry    bool   `json:"retry,omitempty"`
 	RescueTo string `json:"rescue_to,omitempty"`
 	// Superseded means that a later run has taken over the token.
@@ -135,7 +137,7 @@ const (
 
 // Live reports whether Slurm's calls for b.Name still mean this buffer.
 func (b *Buffer) Live() bool {
-	return b.Phase != Released && b.HeldUntil.IsZero() && !b.Want.Superseded
+	return b.Phase != Erasing && b.Phase != Released && b.HeldUntil.IsZero() && !b.Want.Superseded
 }
 
 // UniqueName tells b from other buffers of the same name.

@@ -18,3 +18,24 @@ type Staging struct {
 	// after this time is left alone, and counts as a failure.
 	SpareAfter time.Time `json:"spare_after,omitzero"`
 }
+
+// Staging says what an action copies. It is zero for an action that copies nothing.
+func (b *Buffer) Staging(action Action) Staging {
+	switch action {
+	case StageIn:
+		return Staging{User: b.Owner, Stages: b.Request.StageIn, WantMark: len(b.Request.StageOut) > 0 && b.Volume != nil}
+	case StageOut:
+		s := Staging{Out: true, User: b.Owner, Stages: b.Request.StageOut}
+		if in := b.Steps[StageIn]; in != nil && in.Transfer != nil {
+			s.Mark = in.Transfer.Mark
+		}
+		if !b.HeldUntil.IsZero() {
+			s.SpareAfter = b.Ended
+		}
+		return s
+	case Rescue:
+		return Staging{Out: true, User: b.Owner, RescueTo: b.Want.RescueTo}
+	default:
+		return Staging{}
+	}
+}

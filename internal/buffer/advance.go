@@ -1,0 +1,281 @@
+package buffer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// outagePause separates the last stage-outs of a hold while central storage is down.
+	outagePause = 10 * time.Minute
+	// maxErasePause caps the growing pause between attempts to erase.
+	maxErasePause = 5 * time.Minute
+)
+
+// Place gives a queued buffer its space, and starts to make it. A job with no
+// buffer of its own has a nil volume.
+func (b *Buffer) Place(v *Volume, mover string, now time.Time) {
+	b.Volume, b.Mover, b.Reason = v, mover, ""
+	b.begin(Create, Creating, v.Hosts(), now)
+}
+
+// Advance takes every step that b's wants and its hosts' answers allow, and
+// reports whether it took any. A new hold lasts for hold.
+func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
+	moved := false
+	for {
+		before := b.Phase
+		attempt := b.attempt()
+		b.advance(now, hold)
+		if b.Phase == before && b.attempt() == attempt {
+			return moved
+		}
+		moved = true
+	}
+}
+
+// Due returns when Advance has something to do unasked, or zero for never.
+func (b *Buffer) Due() time.Time {
+	switch erase := b.Steps[Erase]; {
+	case b.Phase == Held:
+		if last := b.Steps[StageOut]; !last.Started.Before(b.HeldUntil) {
+			return last.Ended.Add(outagePause)
+		}
+		return b.HeldUntil
+	case b.Phase == Erasing && erase.Over():
+		return erase.Ended.Add(min(time.Second<<min(erase.Attempt-1, 10), maxErasePause))
+	}
+	return time.Time{}
+}
+
+var phaseActions = map[Phase]Action{
+	Creating: Create, StagingIn: StageIn, Attaching: Attach, Detaching: Detach,
+	StagingOut: StageOut, Rescuing: Rescue, Erasing: Erase,
+}
+
+// Current returns the step that b's phase consists of, or nil if b is at rest.
+func (b *Buffer) Current() (Action, *Step) {
+	action := phaseActions[b.Phase]
+	return action, b.Steps[action]
+}
+
+func (b *Buffer) attempt() int {
+	if _, s := b.Current(); s != nil {
+		return s.Attempt
+	}
+	return 0
+}
+
+func (b *Buffer) advance(now time.Time, hold time.Duration) {
+	switch b.Phase {
+	case Queued, Creating, Ready, StagingIn, Staged, Attaching, Failed:
+		if b.Want.Teardown {
+			b.abort(now)
+		} else {
+			b.prepare(now)
+		}
+	case Running:
+		if b.Want.Detach || b.Want.Teardown {
+			b.begin(Detach, Detaching, b.Want.Nodes, now)
+		}
+	case Detaching:
+		if b.Steps[Detach].Over() {
+			b.Phase = Finished
+		}
+	case Finished, StagingOut, Saved, Unsaved, Held, Rescuing:
+		if b.Want.Drop != "" {
+			b.drop(b.Want.Drop, now)
+		} else {
+			b.save(now, hold)
+		}
+	case Erasing:
+		b.finishErasing(now)
+	case Released:
+	}
+}
+
+// prepare leads up to the job's start.
+func (b *Buffer) prepare(now time.Time) {
+	action, step := b.Current()
+	switch {
+	case step.Succeeded():
+		b.Phase = map[Action]Phase{Create: Ready, StageIn: Staged, Attach: Running}[action]
+	case step.Over():
+		b.Phase, b.Reason = Failed, failure(action, step)
+		b.Want.Teardown = b.Persistent // no scheduler will clear it away
+	case b.Phase == Ready && b.Want.StageIn:
+		b.stageIn(now)
+	case b.Phase == Failed && b.Want.Retry:
+		b.stageIn(now)
+	case b.Phase == Staged && len(b.Want.Nodes) > 0:
+		b.begin(Attach, Attaching, b.Want.Nodes, now)
+	case b.Phase == Staged && b.Want.StageOut:
+		b.Phase = Finished // a job of #BB lines alone is never attached
+	}
+}
+
+func (b *Buffer) stageIn(now time.Time) {
+	b.Want.Retry, b.Reason = false, ""
+	// Without stage_in lines the mover still sets the mark that a stage-out needs.
+	needed := len(b.Request.StageIn) > 0 || len(b.Request.StageOut) > 0 && b.Volume != nil
+	b.begin(StageIn, StagingIn, b.moverIf(needed), now)
+}
+
+func (b *Buffer) moverIf(needed bool) []string {
+	if needed {
+		return []string{b.Mover}
+	}
+	return nil
+}
+
+// abort ends a buffer whose job never started, so there is nothing to save.
+func (b *Buffer) abort(now time.Time) {
+	b.interrupt(now)
+	if b.Phase == Queued {
+		b.Reason = ""
+	}
+	if b.Steps[Attach] != nil {
+		b.begin(Detach, Detaching, b.Want.Nodes, now)
+		return
+	}
+	b.erase(now)
+}
+
+func (b *Buffer) interrupt(now time.Time) {
+	if _, step := b.Current(); step != nil {
+		step.interrupt(now)
+	}
+}
+
+// save leads from the job's end to a buffer that is erased or held.
+func (b *Buffer) save(now time.Time, hold time.Duration) {
+	w := b.Want
+	switch b.Phase {
+	case Finished:
+		if w.StageOut && b.Reason == "" || w.Teardown && b.Ran() {
+			b.stageOut(now)
+		} else if w.Teardown {
+			b.erase(now)
+		}
+	case Unsaved:
+		if w.Retry || w.Teardown {
+			b.stageOut(now)
+		}
+	case Saved:
+		if w.Teardown {
+			b.erase(now)
+		}
+	case Held:
+		if w.RescueTo != "" {
+			b.begin(Rescue, Rescuing, b.moverIf(true), now)
+		} else if w.Retry || !now.Before(b.Due()) {
+			b.stageOut(now)
+		}
+	case Rescuing:
+		b.finishRescue(now)
+	default:
+		b.finishStageOut(now, hold)
+	}
+}
+
+func (b *Buffer) stageOut(now time.Time) {
+	b.Want.Retry = false
+	if b.Ended.IsZero() {
+		b.Ended = now
+	}
+	b.begin(StageOut, StagingOut, b.moverIf(len(b.Request.StageOut) > 0), now)
+}
+
+func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
+	step := b.Steps[StageOut]
+	if !step.Over() {
+		return
+	}
+	held := !b.HeldUntil.IsZero()
+	lingering := !held && len(b.lingering()) > 0 && len(b.Request.StageOut) > 0
+	switch {
+	case !step.Succeeded():
+		b.Reason = failure(StageOut, step)
+	case lingering:
+		b.Reason = fmt.Sprintf("the job's processes were still running on %s when its results were copied, "+
+			"so the copy may lack their last writes", strings.Join(b.lingering(), ", "))
+	default:
+		b.Phase, b.Reason = Saved, ""
+		return
+	}
+	untouched := b.Volume == nil || !lingering && step.Transfer != nil && step.Transfer.Unchanged
+	switch {
+	case held && !step.Started.Before(b.HeldUntil) && !step.Outage:
+		b.drop("the hold ended", now)
+	case held:
+		b.Phase = Held
+	case !b.Want.Teardown:
+		b.Phase = Unsaved
+	case untouched:
+		b.erase(now)
+	default:
+		b.Hold(now, hold)
+	}
+}
+
+func (b *Buffer) lingering() []string {
+	if s := b.Steps[Detach]; s != nil {
+		return s.Lingering
+	}
+	return nil
+}
+
+// Hold takes an unsaved buffer out of Slurm's reach.
+func (b *Buffer) Hold(now time.Time, hold time.Duration) {
+	b.Phase, b.HeldUntil, b.Want.Teardown = Held, now.Add(hold), true
+}
+
+func (b *Buffer) finishRescue(now time.Time) {
+	switch step := b.Steps[Rescue]; {
+	case step.Succeeded():
+		b.Reason = "rescued to " + b.Want.RescueTo
+		b.erase(now)
+	case step.Over():
+		b.Phase, b.Reason, b.Want.RescueTo = Held, failure(Rescue, step), ""
+	}
+}
+
+// drop erases the buffer, and records what that costs.
+func (b *Buffer) drop(why string, now time.Time) {
+	b.interrupt(now)
+	if b.Phase != Saved && (b.Ran() || b.Steps[StageOut] != nil) {
+		for _, s := range b.Request.StageOut {
+			what := fmt.Sprintf("%s to %s", s.Buffer, s.Central)
+			if s.Type == List {
+				what = "the files listed in " + s.Central
+			}
+			b.Dropped = append(b.Dropped, fmt.Sprintf("line %d, %s: not known to be whole when %s", s.Line, what, why))
+		}
+	}
+	b.erase(now)
+}
+
+func (b *Buffer) erase(now time.Time) {
+	hosts := b.Volume.Hosts()
+	copies := len(b.Request.StageIn)+len(b.Request.StageOut) > 0
+	if copies && b.Mover != "" && !slices.Contains(hosts, b.Mover) {
+		hosts = append(hosts, b.Mover) // it holds the journals
+	}
+	b.begin(Erase, Erasing, hosts, now)
+}
+
+// finishErasing never gives up, because the space is free only once it is erased.
+func (b *Buffer) finishErasing(now time.Time) {
+	switch step := b.Steps[Erase]; {
+	case step.Succeeded():
+		b.Phase, b.Volume, b.Released = Released, nil, now
+	case step.Over() && !now.Before(b.Due()):
+		b.erase(now)
+	}
+}
+
+func failure(action Action, s *Step) string {
+	return fmt.Sprintf("%s failed %s", strings.ReplaceAll(string(action), "_", "-"), s.Failure())
+}
