@@ -14,7 +14,7 @@ import (
 
 // A Caller is who made a request, as the kernel or a certificate vouches.
 type Caller struct {
-	UID uint32
+	UID, GID uint32
 	// Host is where the request came from.
 	Host string
 }
@@ -32,15 +32,15 @@ func CallerOf(ctx context.Context) (Caller, bool) {
 	return c, ok
 }
 
-// PeerUID asks the kernel who is at the other end of a Unix connection.
-func PeerUID(conn net.Conn) (uint32, error) {
+// Peer asks the kernel who is at the other end of a Unix connection.
+func Peer(conn net.Conn) (Caller, error) {
 	local, ok := conn.(*net.UnixConn)
 	if !ok {
-		return 0, fmt.Errorf("%s is not a Unix socket", conn.LocalAddr())
+		return Caller{}, fmt.Errorf("%s is not a Unix socket", conn.LocalAddr())
 	}
 	raw, err := local.SyscallConn()
 	if err != nil {
-		return 0, err
+		return Caller{}, err
 	}
 	var peer *unix.Ucred
 	var peerErr error
@@ -48,9 +48,9 @@ func PeerUID(conn net.Conn) (uint32, error) {
 		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
 	})
 	if err := errors.Join(err, peerErr); err != nil {
-		return 0, err
+		return Caller{}, err
 	}
-	return peer.Uid, nil
+	return Caller{UID: peer.Uid, GID: peer.Gid}, nil
 }
 
 // Listen opens the socket in place of a stale one. The caller must hold the

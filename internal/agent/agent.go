@@ -1,0 +1,177 @@
+// Package agent makes one host match its assignment.
+package agent
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wake"
+)
+
+// A Performer does one task. It reports a copy's progress as it goes, and
+// returns soon after ctx ends.
+type Performer func(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome
+
+// An Agent runs the tasks that the controller assigns. It stores nothing:
+// after a restart it is given its tasks again, and each can be repeated.
+type Agent struct {
+	life    context.Context
+	perform Performer
+	running sync.WaitGroup
+	news    wake.Signal
+
+	mu     sync.Mutex
+	lanes  map[buffer.ID]*lane
+	unsent map[api.TaskID]api.Result
+}
+
+// A lane runs one buffer's tasks one after another, so that an erase never
+// overtakes the work that it cancelled.
+type lane struct {
+	tasks map[api.TaskID]*task
+	// last is closed when the newest task has returned.
+	last chan struct{}
+}
+
+type task struct {
+	cancel context.CancelFunc
+	result *api.Result
+}
+
+// New returns an agent whose tasks last until life ends, with or without a controller.
+func New(life context.Context, perform Performer) *Agent {
+	return &Agent{
+		life: life, perform: perform, news: wake.New(),
+		lanes: map[buffer.ID]*lane{}, unsent: map[api.TaskID]api.Result{},
+	}
+}
+
+// Wait returns when life has ended and every task has stopped.
+func (a *Agent) Wait() {
+	<-a.life.Done()
+	a.running.Wait()
+}
+
+// Follow takes orders from the stream until it breaks. Call it again with a new one.
+func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Report]) error {
+	ctx, stop := context.WithCancel(ctx)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer stop()
+	sender.Go(func() {
+		for a.news.Wait(ctx) {
+			if stream.Send(a.takeReport()) != nil {
+				return
+			}
+		}
+	})
+	for {
+		orders, err := stream.Receive()
+		if err != nil {
+			return err
+		}
+		a.obey(orders)
+	}
+}
+
+func (a *Agent) takeReport() *api.Report {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	report := &api.Report{Results: slices.Collect(maps.Values(a.unsent))}
+	clear(a.unsent)
+	return report
+}
+
+func (a *Agent) obey(orders *api.Orders) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for id, tasks := range orders.Tasks {
+		a.assign(id, tasks)
+	}
+	if !orders.Whole {
+		return
+	}
+	for id, l := range a.lanes {
+		if _, named := orders.Tasks[id]; !named {
+			a.assign(id, nil)
+		}
+		// The last link may have lost what was sent on it.
+		for _, t := range l.tasks {
+			if t.result != nil {
+				a.post(*t.result)
+			}
+		}
+	}
+}
+
+func (a *Agent) assign(id buffer.ID, tasks []api.Task) {
+	l := a.lanes[id]
+	if l == nil {
+		l = &lane{tasks: map[api.TaskID]*task{}, last: make(chan struct{})}
+		close(l.last)
+		a.lanes[id] = l
+	}
+	for taskID, t := range l.tasks {
+		if !slices.ContainsFunc(tasks, func(wanted api.Task) bool { return wanted.TaskID == taskID }) {
+			t.cancel()
+			delete(l.tasks, taskID)
+			delete(a.unsent, taskID)
+		}
+	}
+	for _, t := range tasks {
+		if l.tasks[t.TaskID] == nil {
+			a.start(l, t)
+		}
+	}
+	a.retire(id)
+}
+
+// retire forgets a lane that has nothing assigned and nothing still stopping.
+func (a *Agent) retire(id buffer.ID) {
+	if l := a.lanes[id]; l != nil && len(l.tasks) == 0 {
+		select {
+		case <-l.last:
+			delete(a.lanes, id)
+		default:
+		}
+	}
+}
+
+func (a *Agent) start(l *lane, t api.Task) {
+	ctx, cancel := context.WithCancel(a.life)
+	state := &task{cancel: cancel}
+	l.tasks[t.TaskID] = state
+	previous, done := l.last, make(chan struct{})
+	l.last = done
+	a.running.Go(func() {
+		<-previous
+		result := api.Result{Task: t.TaskID, Done: true}
+		if ctx.Err() == nil {
+			result.Outcome = a.perform(ctx, t, func(progress buffer.Transfer) {
+				a.mu.Lock()
+				defer a.mu.Unlock()
+				if ctx.Err() == nil && state.result == nil {
+					a.post(api.Result{Task: t.TaskID, Outcome: buffer.Outcome{Transfer: &progress}})
+				}
+			})
+		}
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		// A task that the daemon's exit cut short has not failed: it runs again.
+		if ctx.Err() == nil {
+			state.result = &result
+			a.post(result)
+		}
+		close(done)
+		a.retire(t.Buffer)
+	})
+}
+
+func (a *Agent) post(r api.Result) {
+	a.unsent[r.Task] = r
+	a.news.Set()
+}

@@ -1,0 +1,82 @@
+package agent
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+func orders(whole bool, actions ...buffer.Action) *api.Orders {
+	o := &api.Orders{Whole: whole, Tasks: map[buffer.ID][]api.Task{}}
+	for _, action := range actions {
+		o.Tasks["b"] = append(o.Tasks["b"], api.Task{TaskID: api.TaskID{Buffer: "b", Action: action, Attempt: 1}})
+	}
+	return o
+}
+
+// connect gives the agent a new link and its first orders.
+func connect(t *testing.T, a *Agent, first *api.Orders) (api.Stream[api.Report, api.Orders], context.CancelFunc) {
+	ctx, cut := context.WithCancel(t.Context())
+	controllerEnd, hostEnd := api.Pipe(ctx)
+	go func() { _ = a.Follow(ctx, hostEnd) }()
+	if err := controllerEnd.Send(first); err != nil {
+		t.Fatal(err)
+	}
+	synctest.Wait()
+	return controllerEnd, cut
+}
+
+func TestAnEraseWaitsForTheCopyThatItCancels(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stopped := make(chan struct{})
+		erased := false
+		a := New(t.Context(), func(ctx context.Context, task api.Task, _ func(buffer.Transfer)) buffer.Outcome {
+			if task.Action == buffer.Erase {
+				erased = true
+				return buffer.Outcome{}
+			}
+			<-ctx.Done()
+			<-stopped
+			return buffer.Outcome{Error: "cancelled"}
+		})
+		link, _ := connect(t, a, orders(true, buffer.StageOut))
+		if err := link.Send(orders(false, buffer.Erase)); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		if erased {
+			t.Fatal("erased under a copy that was still stopping")
+		}
+		close(stopped)
+		report, err := link.Receive()
+		if err != nil || len(report.Results) != 1 || report.Results[0].Task.Action != buffer.Erase {
+			t.Fatalf("report %+v, %v; want the erase alone", report, err)
+		}
+	})
+}
+
+func TestWorkOutlivesALinkAndIsDoneOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		finish := make(chan struct{})
+		runs := 0
+		a := New(t.Context(), func(context.Context, api.Task, func(buffer.Transfer)) buffer.Outcome {
+			runs++
+			<-finish
+			return buffer.Outcome{}
+		})
+		_, cut := connect(t, a, orders(true, buffer.Create))
+		close(finish)
+		synctest.Wait() // the result is now stuck in the first link
+		cut()
+		synctest.Wait()
+
+		link, _ := connect(t, a, orders(true, buffer.Create))
+		report, err := link.Receive()
+		if err != nil || len(report.Results) != 1 || !report.Results[0].Done || runs != 1 {
+			t.Fatalf("report %+v, %v, after %d runs", report, err, runs)
+		}
+	})
+}

@@ -1,0 +1,54 @@
+// Package backend is the contract between an agent and a kind of file system.
+package backend
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// A Backend does one host's part in volumes. Every method may be repeated,
+// also after being killed half-way. Calls for different volumes run at once.
+type Backend interface {
+	// Create makes this host's part. Once it has returned on all of the
+	// volume's hosts, the whole capacity is usable and Furnish has been done.
+	Create(ctx context.Context, v buffer.Volume) error
+	// Serve brings this host's part back after a restart. It never formats.
+	Serve(ctx context.Context, v buffer.Volume) error
+	// Mount shows the volume's top at path, whose parent only the daemon can write.
+	Mount(ctx context.Context, v buffer.Volume, path string) error
+	// Unmount removes path, even if it is in use. A missing path is no error.
+	Unmount(ctx context.Context, path string) error
+	// Destroy erases this host's part.
+	Destroy(ctx context.Context, v buffer.Volume) error
+}
+
+// Furnish makes the directories at the top of a new volume. The top and
+// buffer.PrivateDir stay the daemon's, so no user can swap what is in them.
+func Furnish(top string, owner buffer.User) error {
+	daemon := buffer.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
+	return errors.Join(
+		MakeDir(top, daemon, 0o711),
+		MakeDir(filepath.Join(top, buffer.PrivateDir), daemon, 0o755),
+		MakeDir(filepath.Join(top, buffer.StripedDir), owner, 0o700),
+	)
+}
+
+// MakeDir makes a directory, in a parent that only the daemon can write, and
+// gives it an owner and a mode.
+func MakeDir(path string, owner buffer.User, mode fs.FileMode) error {
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := os.Chmod(path, mode); err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return nil // such a daemon serves only its own user
+	}
+	return os.Chown(path, int(owner.UID), int(owner.GID))
+}
