@@ -1,0 +1,143 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/store"
+)
+
+// Released buffers stay on record for a while, within a bound on memory.
+const (
+	historyAge   = 30 * 24 * time.Hour
+	historyCount = 10_000
+)
+
+// A batch is the edits that one commit makes durable.
+type batch struct {
+	changes   []store.Change
+	snapshots []snapshot
+	view      api.View
+}
+
+type snapshot struct {
+	entry  *entry
+	record *buffer.Buffer
+	edits  int
+}
+
+// Run commits edits until the controller's life ends.
+func (c *Controller) Run() {
+	for c.edited.Wait(c.life) {
+		b := c.takeBatch()
+		if !c.write(b.changes) {
+			return
+		}
+		if !reflect.DeepEqual(b.view, c.view) { // only this goroutine sets c.view
+			if err := c.SaveView(b.view); err != nil {
+				slog.Error("cannot save the copy that answers Slurm while dacd is down", "error", err)
+			}
+		}
+		c.publish(b)
+	}
+}
+
+// write waits out a store that is down. Meanwhile nothing new is promised or ordered.
+func (c *Controller) write(changes []store.Change) bool {
+	const limit, pause = 30 * time.Second, 500 * time.Millisecond
+	for {
+		ctx, cancel := context.WithTimeout(c.life, limit)
+		err := c.store.Commit(ctx, changes)
+		cancel()
+		if err == nil || c.life.Err() != nil {
+			return err == nil
+		}
+		slog.Error("cannot store records; trying again", "error", err)
+		time.Sleep(pause)
+	}
+}
+
+func (c *Controller) takeBatch() batch {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.admit()
+	b := batch{view: c.makeView(), changes: c.forgetHistory()}
+	for _, e := range c.dirty {
+		b.snapshots = append(b.snapshots, snapshot{e, store.Clone(e.work), e.edits})
+	}
+	clear(c.dirty)
+	// A crash can cut a large batch short, so space is freed before it is given again.
+	slices.SortFunc(b.snapshots, func(x, y snapshot) int {
+		return cmp.Or(y.record.Released.Compare(x.record.Released), cmp.Compare(x.record.Serial, y.record.Serial))
+	})
+	for _, s := range b.snapshots {
+		key := string(s.record.ID)
+		if s.record.Phase == buffer.Released {
+			b.changes = append(b.changes, append(store.Buffers.Delete(key), store.History.Put(key, s.record)...))
+		} else {
+			b.changes = append(b.changes, store.Buffers.Put(key, s.record))
+		}
+	}
+	return b
+}
+
+func (c *Controller) forgetHistory() []store.Change {
+	var changes []store.Change
+	for len(c.history) > historyCount || len(c.history) > 0 && time.Since(c.history[0].work.Released) > historyAge {
+		old := c.history[0]
+		c.history = c.history[1:]
+		name := old.work.Name
+		if c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old }); len(c.named[name]) == 0 {
+			delete(c.named, name)
+		}
+		changes = append(changes, store.History.Delete(string(old.work.ID)))
+	}
+	return changes
+}
+
+func (c *Controller) publish(b batch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.view = b.view
+	for _, s := range b.snapshots {
+		if was := s.entry.saved; was == nil || was.Phase != s.record.Phase {
+			slog.Info("buffer "+string(s.record.Phase), "name", s.record.UniqueName(), "uid", s.record.Owner.UID,
+				"reason", s.record.Reason)
+		}
+		s.entry.saved, s.entry.savedEdits = s.record, s.edits
+	}
+	for _, s := range b.snapshots {
+		e := s.entry
+		c.dispatch(e)
+		close(e.published)
+		e.published = make(chan struct{})
+		if s.record.Phase == buffer.Released {
+			delete(c.active, s.record.ID)
+			c.history = append(c.history, e)
+		}
+	}
+}
+
+// await returns the stored record once it holds every edit so far and passes the test.
+func (c *Controller) await(ctx context.Context, e *entry, test func(*buffer.Buffer) bool) (*buffer.Buffer, error) {
+	c.mu.Lock()
+	edits := e.edits
+	for e.savedEdits < edits || !test(e.saved) {
+		published := e.published
+		c.mu.Unlock()
+		select {
+		case <-published:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		c.mu.Lock()
+	}
+	defer c.mu.Unlock()
+	return e.saved, nil
+}

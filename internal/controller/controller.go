@@ -1,0 +1,166 @@
+// Package controller admits requests and reconciles buffers with hosts.
+//
+// Requests and hosts' reports edit working copies of the records, under one
+// lock that is never held across I/O. One goroutine commits all edited records
+// together. Callers and hosts only ever see what has been committed.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/store"
+	"dataaccelerator/internal/wake"
+)
+
+// Settings are the site's choices.
+type Settings struct {
+	// Pools has the default pool first.
+	Pools        []Pool
+	MountRoot    string
+	CentralRoots []string
+	// OnlyHost, in standalone mode, is the host that every node name means.
+	OnlyHost string
+	// Operators may act for other users, beside root.
+	Operators []uint32
+	// Hold is how long an unsaved buffer is kept.
+	Hold time.Duration
+	// HoldCommand, if set, tells a buffer's owner of a hold.
+	HoldCommand string
+	// StepLimit bounds making, attaching and detaching a buffer.
+	StepLimit time.Duration
+	// LingerLimit is added to StepLimit for a detach.
+	LingerLimit time.Duration
+	// AbsenceLimit is how long a step waits for a host that is not connected.
+	AbsenceLimit time.Duration
+	// AbandonLimit is how long a job without Slurm outlives its dacctl.
+	AbandonLimit time.Duration
+	// SaveView keeps the copy that answers while the daemon is down.
+	SaveView func(api.View) error
+}
+
+// A Controller is the one writer of the records.
+type Controller struct {
+	Settings
+	store   *store.Store
+	life    context.Context
+	started time.Time
+	edited  wake.Signal
+
+	mu sync.Mutex
+	// active holds the buffers that are not yet released, and history the rest, oldest first.
+	active  map[buffer.ID]*entry
+	history []*entry
+	// named lists the buffers of each name, oldest first.
+	named      map[string][]*entry
+	dirty      map[buffer.ID]*entry
+	lastSerial int32
+	links      map[string]*link
+	// absent says since when each known host has had no link.
+	absent map[string]time.Time
+	view   api.View
+}
+
+// An entry is one buffer in memory.
+type entry struct {
+	work *buffer.Buffer
+	// saved is what the store holds. It is replaced, never changed.
+	saved *buffer.Buffer
+	// edits counts changes to work; savedEdits is its value when saved was taken.
+	edits, savedEdits int
+	// published is closed and replaced at each commit.
+	published chan struct{}
+	// progress is the running copy's, which is not worth storing.
+	progress *buffer.Transfer
+	// assigned lists the hosts that have tasks for this buffer.
+	assigned  map[string][]api.Task
+	timer     *time.Timer
+	keepers   int
+	keptUntil time.Time
+	notifying bool
+}
+
+// Open loads the records. The controller works until life ends; call Run next.
+func Open(life context.Context, s *store.Store, settings Settings) (*Controller, error) {
+	c := &Controller{
+		Settings: settings, store: s, life: life, started: time.Now(), edited: wake.New(),
+		active: map[buffer.ID]*entry{}, named: map[string][]*entry{}, dirty: map[buffer.ID]*entry{},
+		links: map[string]*link{}, absent: map[string]time.Time{},
+	}
+	records, err := store.Buffers.Load(life, s)
+	if err != nil {
+		return nil, err
+	}
+	released, err := store.History.Load(life, s)
+	if err != nil {
+		return nil, err
+	}
+	records = append(records, released...)
+	slices.SortFunc(records, func(a, b *buffer.Buffer) int { return cmp.Compare(a.Serial, b.Serial) })
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.absent[c.OnlyHost] = c.started
+	for _, b := range records {
+		c.add(b).saved = store.Clone(b)
+	}
+	slices.SortFunc(c.history, func(a, b *entry) int { return a.work.Released.Compare(b.work.Released) })
+	for _, e := range c.active {
+		c.dispatch(e)
+	}
+	c.reconcileAll()
+	c.view = c.makeView()
+	return c, c.SaveView(c.view)
+}
+
+func (c *Controller) add(b *buffer.Buffer) *entry {
+	e := &entry{work: b, published: make(chan struct{}), keptUntil: time.Now()}
+	if b.Phase == buffer.Released {
+		c.history = append(c.history, e)
+	} else {
+		c.active[b.ID] = e
+	}
+	c.named[b.Name] = append(c.named[b.Name], e)
+	c.lastSerial = max(c.lastSerial, b.Serial)
+	return e
+}
+
+// latest returns the newest job, or persistent buffer, of a name.
+func (c *Controller) latest(name string, persistent bool) *entry {
+	for _, e := range slices.Backward(c.named[name]) {
+		if e.work.Persistent == persistent {
+			return e
+		}
+	}
+	return nil
+}
+
+// inOrder returns the active buffers that pass the test, oldest first.
+func (c *Controller) inOrder(test func(*buffer.Buffer) bool) []*entry {
+	var entries []*entry
+	for _, e := range c.active {
+		if test(e.work) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.work.Serial, b.work.Serial) })
+	return entries
+}
+
+// Idle reports whether nothing will happen until somebody calls or a hold ends.
+func (c *Controller) Idle() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.active {
+		atRest := e.work.Phase == buffer.Held && e.work.Notified || e.work.Persistent && e.work.Phase == buffer.Ready
+		if !atRest || e.edits != e.savedEdits {
+			return false
+		}
+	}
+	return true
+}

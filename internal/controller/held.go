@@ -1,0 +1,102 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// wantOfHeld changes the wants of a held buffer, or of one whose stage-out has
+// failed and which Slurm has not torn down. A repeated call finds the work
+// under way or done, and then only waits for its verdict.
+func (c *Controller) wantOfHeld(caller api.Caller, name string, change func(*buffer.Buffer) error) func() (*entry, error) {
+	return func() (*entry, error) {
+		e, err := c.find(caller, name)
+		if err != nil {
+			return nil, err
+		}
+		if e.work.Phase == buffer.Unsaved {
+			c.edit(e, func(b *buffer.Buffer) {
+				b.Hold(time.Now(), c.Hold)
+				b.Notified = true // the owner is the one asking
+			})
+		}
+		if b := e.work; b.HeldUntil.IsZero() {
+			return nil, api.Failed("%s is %s, not held; only a buffer whose stage-out failed can be retried, rescued or discarded",
+				b.Name, b.Phase)
+		}
+		if e.work.Phase != buffer.Erasing {
+			c.edit(e, func(b *buffer.Buffer) { err = change(b) })
+		}
+		return e, err
+	}
+}
+
+func busy(b *buffer.Buffer) error {
+	return api.Failed("%s is %s; wait for that to end", b.Name, b.Phase)
+}
+
+// savedBy judges an attempt to save a held buffer.
+func savedBy(action buffer.Action) func(*buffer.Buffer) error {
+	return func(b *buffer.Buffer) error {
+		switch {
+		case b.Phase == buffer.Held:
+			return api.Failed("%s; the buffer is still held", b.Reason)
+		case b.Steps[action].Succeeded() && len(b.Dropped) == 0:
+			return nil
+		case len(b.Dropped) > 0:
+			return api.Failed("%s was erased unsaved; dacctl show says what was dropped", b.Name)
+		}
+		return api.Failed("%s has been saved another way and released; see dacctl show", b.Name)
+	}
+}
+
+func (c *Controller) retry(ctx context.Context, caller api.Caller, r api.Named) (api.Status, error) {
+	return c.serve(ctx, request{
+		want: c.wantOfHeld(caller, r.Name, func(b *buffer.Buffer) error {
+			if b.Phase == buffer.Rescuing {
+				return busy(b)
+			}
+			b.Want.Retry = b.Phase == buffer.Held
+			return nil
+		}),
+		settled: cleared,
+		verdict: savedBy(buffer.StageOut),
+	})
+}
+
+func (c *Controller) rescue(ctx context.Context, caller api.Caller, r api.RescueRequest) (api.Status, error) {
+	if !filepath.IsAbs(r.Directory) {
+		return api.Status{}, api.Invalid("%q is not an absolute path; give the directory in full", r.Directory)
+	}
+	return c.serve(ctx, request{
+		want: c.wantOfHeld(caller, r.Name, func(b *buffer.Buffer) error {
+			if b.Phase != buffer.Held && b.Want.RescueTo != r.Directory {
+				return busy(b)
+			}
+			b.Want.RescueTo = r.Directory
+			return nil
+		}),
+		settled: cleared,
+		verdict: func(b *buffer.Buffer) error {
+			if b.Steps[buffer.Rescue].Succeeded() && b.Want.RescueTo != r.Directory {
+				return api.Failed("%s was already %s", b.Name, b.Reason)
+			}
+			return savedBy(buffer.Rescue)(b)
+		},
+	})
+}
+
+func (c *Controller) discard(ctx context.Context, caller api.Caller, r api.Named) (api.Status, error) {
+	return c.serve(ctx, request{
+		want: c.wantOfHeld(caller, r.Name, func(b *buffer.Buffer) error {
+			b.Want.Drop = fmt.Sprintf("uid %d discarded the buffer", caller.UID)
+			return nil
+		}),
+		settled: cleared,
+	})
+}

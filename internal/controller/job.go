@@ -1,0 +1,154 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// job returns the token's latest run, if the caller may act on it.
+func (c *Controller) job(caller api.Caller, token string) (*entry, error) {
+	e := c.latest(token, false)
+	if e == nil {
+		return nil, api.NotFound("job %q has no buffer; setup comes first", token)
+	}
+	if !c.actsFor(caller, e.work.Owner.UID) {
+		return nil, api.Denied("job %s belongs to another user", token)
+	}
+	return e, nil
+}
+
+// wantOf changes the wants of the token's run, unless that has left Slurm's reach.
+func (c *Controller) wantOf(caller api.Caller, token string, change func(*buffer.Buffer)) func() (*entry, error) {
+	return func() (*entry, error) {
+		e, err := c.job(caller, token)
+		if err == nil && e.work.Live() {
+			c.edit(e, change)
+		}
+		return e, err
+	}
+}
+
+// orNothing makes an unknown token a success.
+func orNothing(want func() (*entry, error)) func() (*entry, error) {
+	return func() (*entry, error) {
+		e, err := want()
+		if api.IsNotFound(err) {
+			return nil, nil
+		}
+		return e, err
+	}
+}
+
+// stopped is the error for a buffer that did not get where the caller wanted it.
+func stopped(b *buffer.Buffer) error {
+	if b.Reason != "" {
+		return api.Failed("%s", b.Reason)
+	}
+	return api.Failed("the buffer of %s is already %s; start again from setup", b.Name, b.Phase)
+}
+
+var preparing = inPhase(buffer.Queued, buffer.Creating, buffer.Ready, buffer.StagingIn)
+
+func (c *Controller) stageIn(ctx context.Context, caller api.Caller, r api.Job) (api.Status, error) {
+	return c.serve(ctx, request{
+		want: c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
+			b.Want.StageIn = true
+			if in := b.Steps[buffer.StageIn]; b.Phase == buffer.Failed && in != nil && !in.Succeeded() {
+				b.Want.Retry = true
+			}
+		}),
+		settled: not(preparing),
+		verdict: func(b *buffer.Buffer) error {
+			if b.Live() && b.Steps[buffer.StageIn].Succeeded() {
+				return nil
+			}
+			return stopped(b)
+		},
+	})
+}
+
+func (c *Controller) attach(ctx context.Context, caller api.Caller, r api.AttachRequest) (api.Status, error) {
+	nodes := []string{c.OnlyHost}
+	return c.serve(ctx, request{
+		want: c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
+			if b.Want.Nodes == nil && !b.Want.StageOut {
+				b.Want.StageIn, b.Want.Nodes = true, nodes
+			}
+		}),
+		settled: func(b *buffer.Buffer) bool { return !preparing(b) && b.Phase != buffer.Attaching },
+		verdict: func(b *buffer.Buffer) error {
+			if b.Phase != buffer.Running {
+				return stopped(b)
+			}
+			if !slices.Equal(b.Want.Nodes, nodes) {
+				return api.Failed("job %s is attached to other nodes; tear it down and start again", b.Name)
+			}
+			return nil
+		},
+	})
+}
+
+func (c *Controller) detach(ctx context.Context, caller api.Caller, r api.Job) (api.Status, error) {
+	return c.serve(ctx, request{
+		want:    orNothing(c.wantOf(caller, r.Token, func(b *buffer.Buffer) { b.Want.Detach = true })),
+		settled: not(inPhase(buffer.Attaching, buffer.Running, buffer.Detaching)),
+	})
+}
+
+func (c *Controller) stageOut(ctx context.Context, caller api.Caller, r api.Job) (api.Status, error) {
+	return c.serve(ctx, request{
+		want: c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
+			b.Want.StageIn, b.Want.Detach, b.Want.StageOut = true, true, true
+			b.Want.Retry = b.Want.Retry || b.Phase == buffer.Unsaved
+		}),
+		settled: inPhase(buffer.Saved, buffer.Unsaved, buffer.Failed, buffer.Held, buffer.Erasing, buffer.Released),
+		verdict: func(b *buffer.Buffer) error {
+			saved := b.Steps[buffer.StageOut].Succeeded() && b.Reason == ""
+			// After scancel --hurry, a failure would keep the job in the queue for nothing.
+			if saved || b.Want.Drop == hurried {
+				return nil
+			}
+			return stopped(b)
+		},
+	})
+}
+
+const hurried = "teardown --hurry came"
+
+func (c *Controller) teardown(ctx context.Context, caller api.Caller, r api.TeardownRequest) (api.Status, error) {
+	return c.serve(ctx, request{
+		want: orNothing(c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
+			b.Want.Teardown = true
+			if r.Hurry {
+				b.Want.Drop = hurried
+			}
+		})),
+		settled: func(b *buffer.Buffer) bool { return cleared(b) || !b.HeldUntil.IsZero() },
+	})
+}
+
+func (c *Controller) keep(ctx context.Context, caller api.Caller, r api.Job) (api.Status, error) {
+	var kept *entry
+	defer func() {
+		if kept != nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			kept.keepers--
+			kept.keptUntil = time.Now()
+			c.reconcile(kept)
+		}
+	}()
+	return c.serve(ctx, request{
+		want: func() (e *entry, err error) {
+			if kept, err = c.job(caller, r.Token); err == nil {
+				kept.keepers++
+			}
+			return kept, err
+		},
+		settled: not((*buffer.Buffer).Live),
+	})
+}

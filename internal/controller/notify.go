@@ -1,0 +1,40 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os/exec"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// notify runs the site's command for a held buffer. The facts travel in the
+// environment, where no shell reads them as code.
+func (c *Controller) notify(e *entry, b *buffer.Buffer) {
+	if c.HoldCommand != "" {
+		ctx, cancel := context.WithTimeout(c.life, time.Minute)
+		defer cancel()
+		command := exec.CommandContext(ctx, c.HoldCommand)
+		command.WaitDelay = time.Second
+		command.Env = []string{
+			"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+			"DAC_BUFFER=" + b.UniqueName(),
+			"DAC_USER=" + b.Owner.Name,
+			fmt.Sprint("DAC_UID=", b.Owner.UID),
+			"DAC_REASON=" + strings.ReplaceAll(b.Reason, "\x00", ""),
+			"DAC_HELD_UNTIL=" + b.HeldUntil.Format(time.RFC3339),
+		}
+		if output, err := command.CombinedOutput(); err != nil {
+			slog.Error("the hold command failed, so the owner may not know", "name", b.UniqueName(),
+				"error", err, "output", string(output))
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() == nil { // otherwise the next start tells the owner
+		c.edit(e, func(b *buffer.Buffer) { b.Notified = true })
+	}
+}

@@ -1,0 +1,119 @@
+package controller
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// edit changes a working record, and takes the steps that follow from that.
+// A released record is final.
+func (c *Controller) edit(e *entry, change func(*buffer.Buffer)) {
+	if e.work.Phase == buffer.Released {
+		return
+	}
+	change(e.work)
+	c.touch(e)
+	c.reconcile(e)
+}
+
+func (c *Controller) touch(e *entry) {
+	e.edits++
+	c.dirty[e.work.ID] = e
+	c.edited.Set()
+}
+
+func (c *Controller) reconcileAll() {
+	for _, e := range c.active {
+		c.reconcile(e)
+	}
+	c.edited.Set()
+}
+
+// reconcile advances one buffer, and sets its timer for the next limit or end of a hold.
+func (c *Controller) reconcile(e *entry) {
+	now := time.Now()
+	clock := alarm{now: now}
+	for moved := true; moved; {
+		clock.next = time.Time{}
+		moved = c.enforceLimits(e, &clock)
+		_, step := e.work.Current()
+		if e.work.Advance(now, c.Hold) {
+			if step != nil && step.Transfer == nil {
+				step.Transfer = e.progress // how far an interrupted copy got
+			}
+			moved, e.progress = true, nil
+		}
+		if moved {
+			c.touch(e)
+		}
+	}
+	if due := e.work.Due(); !due.IsZero() {
+		clock.passed(due)
+	}
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	if !clock.next.IsZero() {
+		e.timer = time.AfterFunc(clock.next.Sub(now), func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.reconcile(e)
+		})
+	}
+}
+
+// An alarm remembers the earliest of the deadlines that have not passed.
+type alarm struct{ now, next time.Time }
+
+func (a *alarm) passed(deadline time.Time) bool {
+	if !a.now.Before(deadline) {
+		return true
+	}
+	if a.next.IsZero() || deadline.Before(a.next) {
+		a.next = deadline
+	}
+	return false
+}
+
+// enforceLimits answers for hosts, and for a dacctl, that have been silent too long.
+func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
+	b := e.work
+	unkept := strings.HasPrefix(b.Name, api.RunPrefix) && !b.Persistent && e.keepers == 0
+	if unkept && !b.Want.Teardown && clock.passed(e.keptUntil.Add(c.AbandonLimit)) {
+		b.Want.Teardown, changed = true, true
+	}
+	action, step := b.Current()
+	if step == nil || step.Over() || action == buffer.Erase {
+		return changed
+	}
+	giveUp := func(host, why string) {
+		changed = b.Record(action, step.Attempt, host, buffer.Outcome{Error: why, Outage: true}, clock.now) || changed
+	}
+	for host, since := range c.absent {
+		if slices.Contains(step.Pending, host) && clock.passed(since.Add(c.AbsenceLimit)) {
+			giveUp(host, "its dacd is not connected; start it")
+		}
+	}
+	// Copies have no limit here: their hosts end them for lack of progress.
+	limit := map[buffer.Action]time.Duration{
+		buffer.Create: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.LingerLimit,
+	}[action]
+	if limit > 0 && clock.passed(latest(step.Started, c.started).Add(limit)) {
+		for _, host := range slices.Clone(step.Pending) {
+			giveUp(host, fmt.Sprintf("no answer within %s; see its dacd's log", limit))
+		}
+	}
+	return changed
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

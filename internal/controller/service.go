@@ -1,0 +1,87 @@
+package controller
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// Handler serves the API.
+func (c *Controller) Handler() http.Handler {
+	mux := http.NewServeMux()
+	api.Setup.Handle(mux, c.setup)
+	api.StageIn.Handle(mux, c.stageIn)
+	api.Attach.Handle(mux, c.attach)
+	api.Detach.Handle(mux, c.detach)
+	api.StageOut.Handle(mux, c.stageOut)
+	api.Teardown.Handle(mux, c.teardown)
+	api.Describe.Handle(mux, c.describe)
+	api.Keep.Handle(mux, c.keep)
+	api.CreatePersistent.Handle(mux, c.createPersistent)
+	api.DestroyPersistent.Handle(mux, c.destroyPersistent)
+	api.GetView.Handle(mux, c.getView)
+	api.List.Handle(mux, c.list)
+	api.Show.Handle(mux, c.show)
+	api.Retry.Handle(mux, c.retry)
+	api.Rescue.Handle(mux, c.rescue)
+	api.Discard.Handle(mux, c.discard)
+	return mux
+}
+
+// actsFor reports whether the caller may act as the user.
+func (c *Controller) actsFor(caller api.Caller, uid uint32) bool {
+	return caller.UID == uid || c.isOperator(caller)
+}
+
+func (c *Controller) isOperator(caller api.Caller) bool {
+	return caller.UID == 0 || slices.Contains(c.Operators, caller.UID)
+}
+
+// A request is the usual shape of a call: find a buffer and record a want,
+// wait for the record to show the result, and judge it.
+type request struct {
+	// want runs under the lock. A nil entry ends the call with a zero status.
+	want    func() (*entry, error)
+	settled func(*buffer.Buffer) bool
+	// verdict may be nil, if any result is a success.
+	verdict func(*buffer.Buffer) error
+}
+
+func (c *Controller) serve(ctx context.Context, r request) (api.Status, error) {
+	c.mu.Lock()
+	e, err := r.want()
+	c.mu.Unlock()
+	if e == nil || err != nil {
+		return api.Status{}, err
+	}
+	b, err := c.await(ctx, e, r.settled)
+	if err == nil && r.verdict != nil {
+		err = r.verdict(b)
+	}
+	if err != nil {
+		return api.Status{}, err
+	}
+	return c.status(b, nil), nil
+}
+
+// inPhase returns a test for any of the phases.
+func inPhase(phases ...buffer.Phase) func(*buffer.Buffer) bool {
+	return func(b *buffer.Buffer) bool { return slices.Contains(phases, b.Phase) }
+}
+
+func not(test func(*buffer.Buffer) bool) func(*buffer.Buffer) bool {
+	return func(b *buffer.Buffer) bool { return !test(b) }
+}
+
+// cleared is true once a teardown has done what it can. An erase that has
+// failed once goes on in the background, with the space still counted as used.
+func cleared(b *buffer.Buffer) bool {
+	if b.Phase == buffer.Erasing {
+		erase := b.Steps[buffer.Erase]
+		return erase.Over() || erase.Attempt > 1
+	}
+	return b.Phase == buffer.Released || b.Phase == buffer.Held
+}

@@ -1,0 +1,114 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// find resolves a name as people give it. A job id will do while it is
+// unambiguous; among released buffers it means the newest.
+func (c *Controller) find(caller api.Caller, name string) (*entry, error) {
+	short, id, exact := strings.Cut(name, "@")
+	var newest *entry
+	var unreleased []*entry
+	for _, e := range c.named[short] {
+		if e.saved == nil || !c.actsFor(caller, e.work.Owner.UID) || exact && e.work.ID != buffer.ID(id) {
+			continue
+		}
+		newest = e
+		if e.work.Phase != buffer.Released && e.work.Phase != buffer.Erasing {
+			unreleased = append(unreleased, e)
+		}
+	}
+	switch {
+	case newest == nil:
+		return nil, api.NotFound("you have no buffer named %q; dacctl ls --all lists yours", name)
+	case len(unreleased) == 0:
+		return newest, nil
+	case len(unreleased) == 1:
+		return unreleased[0], nil
+	}
+	var choices []string
+	for _, e := range unreleased {
+		choices = append(choices, e.work.UniqueName()+" ("+string(e.work.Phase)+")")
+	}
+	return nil, api.Invalid("%s names %d buffers; give one of %s", name, len(choices), strings.Join(choices, ", "))
+}
+
+func (c *Controller) show(_ context.Context, caller api.Caller, r api.Named) (api.Status, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, err := c.find(caller, r.Name)
+	if err != nil {
+		return api.Status{}, err
+	}
+	return c.status(e.saved, e.progress), nil
+}
+
+func (c *Controller) describe(_ context.Context, caller api.Caller, r api.Job) (api.Status, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, err := c.job(caller, r.Token)
+	if err != nil {
+		return api.Status{}, err
+	}
+	if e.saved == nil {
+		return api.Status{}, api.NotFound("job %s is not on record yet", r.Token)
+	}
+	return c.status(e.saved, e.progress), nil
+}
+
+func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListRequest) (api.ListResponse, error) {
+	c.mu.Lock()
+	entries := slices.Collect(maps.Values(c.active))
+	if r.All {
+		entries = append(entries, c.history...)
+	}
+	var records []*buffer.Buffer
+	for _, e := range entries {
+		if e.saved != nil && c.actsFor(caller, e.saved.Owner.UID) {
+			records = append(records, e.saved)
+		}
+	}
+	c.mu.Unlock()
+
+	slices.SortFunc(records, func(a, b *buffer.Buffer) int { return cmp.Compare(a.Serial, b.Serial) })
+	response := api.ListResponse{Buffers: []api.Status{}}
+	for _, b := range records {
+		s := c.status(b, nil)
+		s.Request, s.Steps = buffer.Request{}, nil
+		response.Buffers = append(response.Buffers, s)
+	}
+	return response, nil
+}
+
+// status describes a stored record, with the running copy's progress if there is any.
+func (c *Controller) status(b *buffer.Buffer, progress *buffer.Transfer) api.Status {
+	s := api.Status{
+		Name: b.Name, UniqueName: b.UniqueName(), Persistent: b.Persistent, Owner: b.Owner, Pool: b.Pool,
+		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Created: b.Created, HeldUntil: b.HeldUntil,
+		Released: b.Released, Dropped: b.Dropped, Servers: b.Volume.Hosts(), Nodes: b.Want.Nodes,
+		Request: b.Request, Steps: b.Steps,
+	}
+	if b.Live() {
+		s.Environment = buffer.Environment(c.MountRoot, b.Name, b.Request)
+	}
+	if job := b.Request.Job; job != nil {
+		for _, key := range slices.Sorted(maps.Keys(job.Hints)) {
+			s.UnusedHints = append(s.UnusedHints, key+"="+job.Hints[key])
+		}
+	}
+	if action, step := b.Current(); step != nil && !step.Over() && progress != nil {
+		live := *step
+		live.Transfer = progress
+		s.Steps = maps.Clone(b.Steps)
+		s.Steps[action] = &live
+	}
+	return s
+}
