@@ -1,0 +1,74 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"dataaccelerator/internal/api"
+)
+
+// A localServer answers on the host's Unix socket.
+type localServer struct {
+	listener net.Listener
+	host     string
+	handler  http.Handler
+	// begun and ended count calls.
+	begun, ended atomic.Int64
+}
+
+// listenLocally opens the socket to every user if the daemon is root, and otherwise to its own.
+func listenLocally(socket, host string, handler http.Handler) (*localServer, error) {
+	mode := fs.FileMode(0o600)
+	if os.Geteuid() == 0 {
+		mode = 0o666
+	}
+	listener, err := api.Listen(socket, mode)
+	return &localServer{listener: listener, host: host, handler: handler}, err
+}
+
+func (s *localServer) serve(ctx context.Context) error {
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			s.begun.Add(1)
+			defer s.ended.Add(1)
+			s.handler.ServeHTTP(w, r)
+		}),
+		ReadHeaderTimeout: time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			caller, err := api.Peer(conn)
+			if err != nil {
+				return ctx // without a caller every request is refused
+			}
+			caller.Host = s.host
+			return api.WithCaller(ctx, caller)
+		},
+	}
+	// Waiting callers lose their connection, and ask the next daemon again.
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// awaitIdle returns after a whole period with no call, at whose end idle is true.
+func (s *localServer) awaitIdle(ctx context.Context, period time.Duration, idle func() bool) {
+	for {
+		ended := s.ended.Load()
+		select {
+		case <-time.After(period):
+		case <-ctx.Done():
+			return
+		}
+		if s.begun.Load() == ended && idle() {
+			return
+		}
+	}
+}
