@@ -5,14 +5,26 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"dataaccelerator/internal/cli"
+	"dataaccelerator/internal/slurm"
 )
 
 func main() {
+	os.Exit(run(filepath.Base(os.Args[0]), os.Args[1:]))
+}
+
+func run(calledAs string, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	status := cli.Main(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(status)
+	defer stop()
+	switch {
+	case calledAs == "dwstat":
+		// Any user chooses these arguments, through scontrol, so they must never reach --function.
+		return slurm.Status(ctx, args, os.Stdout)
+	case slurm.Handles(args):
+		return slurm.Main(ctx, args, os.Stdout)
+	}
+	return cli.Main(ctx, args, os.Stdout, os.Stderr)
 }

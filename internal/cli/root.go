@@ -37,6 +37,13 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage.`,
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usagef("%w", err) })
 	root.AddCommand(
+		newRunCommand(),
+		newCheckCommand(),
+		newListCommand(),
+		newShowCommand(),
+		newRetryCommand(),
+		newRescueCommand(),
+		newDiscardCommand(),
 		newVersionCommand(),
 	)
 	return root

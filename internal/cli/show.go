@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/progress"
+)
+
+func newShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "show NAME",
+		Short: "Tell what a buffer is doing, or what became of it",
+		Long: `Tell what a buffer is doing, what it waits for, and what was not copied and why.
+It still answers after the buffer is released.
+
+NAME is a job id, a persistent buffer's name, or a unique name as "dacctl ls" prints it.`,
+		Example: `  dacctl show 4211
+  dacctl show --json reference_genome`,
+		Args: operands("NAME"),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		_, status, err := lookUp(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), status)
+		}
+		return printStatus(cmd.OutOrStdout(), status)
+	}
+	return cmd
+}
+
+// lookUp finds a buffer, and the daemon that has it.
+func lookUp(ctx context.Context, name string) (*daemon, api.Status, error) {
+	d, err := findDaemon()
+	if err != nil {
+		return nil, api.Status{}, err
+	}
+	if d.neverUsed() {
+		return nil, api.Status{}, fmt.Errorf("no buffer is named %q: no job has run here, and %s is not set", name, api.SocketVariable)
+	}
+	status, err := call(ctx, d, api.Show, api.Named{Name: name})
+	return d, status, err
+}
+
+func printStatus(w io.Writer, s api.Status) error {
+	var t table
+	t.field("Name:", s.Name)
+	t.field("Unique name:", s.UniqueName)
+	t.field("Kind:", kind(s))
+	t.field("Owner:", userName(s.Owner))
+	t.field("Pool:", s.Pool)
+	t.field("Capacity:", s.Capacity.String())
+	t.field("Phase:", string(s.Phase))
+	t.field("Reason:", s.Reason)
+	t.field("Created:", localTime(s.Created))
+	if isHeld(s) {
+		t.field("Held until:", localTime(s.HeldUntil))
+	}
+	t.field("Released:", localTime(s.Released))
+	t.field("Dropped:", s.Dropped...)
+	t.field("Servers:", strings.Join(s.Servers, " "))
+	t.field("Nodes:", strings.Join(s.Nodes, " "))
+	t.field("Variables:", s.Environment...)
+	t.field("Unused hints:", s.UnusedHints...)
+	t.field("Stage in:", stageLines(s.Request.StageIn, "to")...)
+	t.field("Stage out:", stageLines(s.Request.StageOut, "from")...)
+	for _, action := range []buffer.Action{
+		buffer.Create, buffer.StageIn, buffer.Attach, buffer.Detach, buffer.StageOut, buffer.Rescue, buffer.Erase,
+	} {
+		if step := s.Steps[action]; step != nil {
+			t.field("Step "+string(action)+":", stepLines(step)...)
+		}
+	}
+	if err := t.print(w); err != nil || !isHeld(s) {
+		return err
+	}
+	_, err := fmt.Fprintln(w, "\n"+escapeLines(holdAdvice(s)))
+	return err
+}
+
+// stageLines puts the central path first, joined to the buffer's by the preposition.
+func stageLines(stages []buffer.Stage, preposition string) []string {
+	var lines []string
+	for _, s := range stages {
+		line := fmt.Sprintf("%s %s", s.Type, s.Central)
+		if s.Type != buffer.List {
+			line += fmt.Sprintf(" %s %s", preposition, s.Buffer)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func stepLines(s *buffer.Step) []string {
+	var verdict string
+	switch {
+	case !s.Over():
+		verdict = fmt.Sprintf("running on %s since %s", strings.Join(s.Pending, " "), localTime(s.Started))
+	case s.Succeeded():
+		verdict = "done in " + s.Ended.Sub(s.Started).Round(time.Millisecond).String()
+	default:
+		verdict = "failed: " + s.Failure()
+	}
+	if s.Attempt > 1 {
+		verdict += fmt.Sprintf(" (attempt %d)", s.Attempt)
+	}
+	lines := []string{verdict}
+	if len(s.Lingering) > 0 {
+		lines = append(lines, "the job's processes did not leave "+strings.Join(s.Lingering, " "))
+	}
+	if t := s.Transfer; t != nil {
+		lines = slices.Concat(lines, []string{progress.Summary(*t)},
+			problemLines("not copied", t.Failures, t.FailureCount), problemLines("skipped", t.Skipped, t.SkippedCount))
+	}
+	return lines
+}
+
+// problemLines lists the problems, which may be only the first few of total.
+func problemLines(label string, problems []buffer.Problem, total int64) []string {
+	var lines []string
+	for _, p := range problems {
+		lines = append(lines, fmt.Sprintf("%s: %s: %s", label, escape(p.Path), escape(p.Reason)))
+	}
+	if more := total - int64(len(problems)); more > 0 {
+		lines = append(lines, fmt.Sprintf("%s: %d more", label, more))
+	}
+	return lines
+}

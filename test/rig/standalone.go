@@ -1,0 +1,76 @@
+package rig
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"dataaccelerator/internal/api"
+)
+
+// A Standalone is a real "dacd --standalone", run by Self in a directory of its own.
+type Standalone struct {
+	Dir, Socket string
+
+	t       testing.TB
+	flags   []string
+	process *Process
+}
+
+// StartStandalone returns once the daemon answers. It is stopped when the test
+// ends, and its log is shown if the test failed.
+func StartStandalone(t testing.TB, flags ...string) *Standalone {
+	t.Helper()
+	dir := Self().TempDir(t)
+	d := &Standalone{Dir: dir, Socket: filepath.Join(dir, api.SocketName), t: t, flags: flags}
+	d.Start()
+	return d
+}
+
+// Start starts the daemon again after Stop or Kill.
+func (d *Standalone) Start() {
+	d.t.Helper()
+	p := Start(d.t, Self().Command(filepath.Join(Binaries(d.t), "dacd"), append([]string{"--standalone", d.Dir}, d.flags...)...))
+	d.process = p
+	d.t.Cleanup(func() {
+		p.Signal(syscall.SIGTERM)
+		if p.Wait(); d.t.Failed() {
+			d.t.Logf("dacd's log:\n%s", p.Output())
+		}
+	})
+	Eventually(d.t, "dacd answers", func() bool {
+		if !p.Running() {
+			d.t.Fatal("dacd did not start")
+		}
+		ctx, cancel := context.WithTimeout(d.t.Context(), Patience)
+		defer cancel()
+		_, err := api.GetView.Call(ctx, api.NewClient(d.Socket, 0), api.Empty{})
+		return err == nil
+	})
+}
+
+// Stop ends the daemon as an administrator would, and requires a clean exit.
+func (d *Standalone) Stop() {
+	d.t.Helper()
+	d.process.Signal(syscall.SIGTERM)
+	d.process.Expect(0)
+}
+
+// Kill ends the daemon as a crash would.
+func (d *Standalone) Kill() {
+	d.t.Helper()
+	d.process.Signal(syscall.SIGKILL)
+	d.process.Wait()
+}
+
+// PID returns the running daemon's process id.
+func (d *Standalone) PID() int { return d.process.PID() }
+
+// Dacctl prepares a dacctl command that u sends to this daemon.
+func (d *Standalone) Dacctl(u User, args ...string) *exec.Cmd {
+	cmd := u.Command(filepath.Join(Binaries(d.t), "dacctl"), args...)
+	cmd.Env = append(cmd.Env, api.SocketVariable+"="+d.Socket)
+	return cmd
+}
