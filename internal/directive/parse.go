@@ -14,9 +14,9 @@ import (
 
 // The limits, each far above real use.
 const (
-	MaxScriptBytes = 64 << 20
-	MaxListBytes   = 64 << 20
-	MaxDirectives  = 2000
+	MaxScriptBytes    = 64 << 20
+	MaxListBytes      = 64 << 20
+	MaxDirectiveLines = 2000
 	// MaxDirectiveBytes bounds all directives together, since the request is stored.
 	MaxDirectiveBytes = 256 << 10
 	MaxPathBytes      = 4095

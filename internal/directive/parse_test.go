@@ -215,8 +215,8 @@ func TestCentralPaths(t *testing.T) {
 func TestLimits(t *testing.T) {
 	stage := "#DW stage_in type=list source=/l\n"
 	judge(t, alice, map[string]string{
-		job + strings.Repeat(stage, MaxDirectives-1):       "",
-		job + strings.Repeat(stage, MaxDirectives):         "above the limit",
+		job + strings.Repeat(stage, MaxDirectiveLines-1):   "",
+		job + strings.Repeat(stage, MaxDirectiveLines):     "above the limit",
 		"#DW " + strings.Repeat("x", MaxDirectiveBytes):    "above the limit",
 		strings.Repeat("#DW x\n", maxMistakesShown+5):      "and 5 more",
 		"#DW persistentdw name=" + strings.Repeat("x", 65): "above the limit",

@@ -94,7 +94,7 @@ func (p *parser) directives(script []byte) []directive {
 	p.dos = strings.HasPrefix(first, "#!") && strings.HasSuffix(first, "\r")
 
 	var found []directive
-	var number, size, unseenAfter int
+	var number, lines, size, unseenAfter int
 	var continued, rewritten bool
 	endContinuation := func() {
 		if continued {
@@ -118,8 +118,9 @@ func (p *parser) directives(script []byte) []directive {
 			}
 			continue
 		}
-		if size += len(line); size > MaxDirectiveBytes || !continued && len(found) == MaxDirectives {
-			p.refuse(number, "the directives are above the limit of %d, or %s in all; stage many files with type=list", MaxDirectives, buffer.Size(MaxDirectiveBytes))
+		lines++
+		if size += len(line); size > MaxDirectiveBytes || lines > MaxDirectiveLines {
+			p.refuse(number, "the directives are above the limit of %d lines, or %s in all; stage many files with type=list", MaxDirectiveLines, buffer.Size(MaxDirectiveBytes))
 			return found
 		}
 		if !utf8.ValidString(text) {
