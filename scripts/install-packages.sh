@@ -5,7 +5,7 @@ set -euo pipefail
 packages=(
 	make git shellcheck lua-check
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
-	fuse3 iproute2 procps rsync rclone
+	e2fsprogs fuse3 iproute2 procps rsync rclone
 )
 
 missing=()

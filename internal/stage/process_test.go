@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -94,6 +95,17 @@ func watch(s *site, pid int) func() {
 	}
 }
 
+// freeze signals every thread, so that none runs on while another takes the signal.
+func freeze(s *site, pid int) {
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	s.check(err)
+	for _, thread := range threads {
+		tid, err := strconv.Atoi(thread.Name())
+		s.check(err)
+		s.check(unix.Tgkill(pid, tid, unix.SIGSTOP))
+	}
+}
+
 func begin(ctx context.Context, j Job) <-chan buffer.Outcome {
 	outcome := make(chan buffer.Outcome, 1)
 	go func() { outcome <- Run(ctx, j, nil) }()
@@ -145,11 +157,11 @@ func TestHungStorageTripsTheStallLimit(t *testing.T) {
 
 func TestStoppedWorkerTripsTheStallLimit(t *testing.T) {
 	s, h, j := hang(t)
-	j.StallLimit = 2 * time.Second
+	j.StallLimit = 5 * time.Second
 	outcome := begin(t.Context(), j)
 	pid := h.worker(s)
 	ended := watch(s, pid)
-	s.check(syscall.Kill(pid, syscall.SIGSTOP))
+	freeze(s, pid)
 	h.release()
 	s.expectFailure(<-outcome, "stalled")
 	ended()
@@ -163,7 +175,7 @@ func TestStoppedWorkerDiesWithTheDaemon(t *testing.T) {
 	s.check(daemon.Start())
 	pid := h.worker(s)
 	ended := watch(s, pid)
-	s.check(syscall.Kill(pid, syscall.SIGSTOP))
+	freeze(s, pid)
 	h.release()
 	s.check(daemon.Process.Kill())
 	_ = daemon.Wait() // it was killed

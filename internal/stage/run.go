@@ -74,8 +74,6 @@ func Run(ctx context.Context, j Job, progress func(buffer.Transfer)) buffer.Outc
 	if err != nil {
 		return failure(buffer.Transfer{}, fmt.Errorf("start the copying process: %w", err))
 	}
-	defer w.orders.Close()
-	defer w.output.Close()
 	return w.supervise(ctx, j.StallLimit, progress)
 }
 
@@ -165,6 +163,8 @@ func (w *worker) reports(done <-chan struct{}) <-chan report {
 }
 
 func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, progress func(buffer.Transfer)) buffer.Outcome {
+	defer w.orders.Close()
+	defer w.output.Close()
 	done := make(chan struct{})
 	defer close(done)
 	reports := w.reports(done)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,6 +49,52 @@ func TestUserHasNoneOfRootsRights(t *testing.T) {
 		t.Errorf("got %+v", o.Transfer)
 	}
 	s.expect(s.striped, files{"good": "g"})
+}
+
+func TestSupplementaryGroupsOpenSharedFiles(t *testing.T) {
+	need.Root(t)
+	const project = 54400
+	s := newSite(t)
+	s.check(os.WriteFile(s.central+"/shared", []byte("x"), 0o640))
+	s.check(os.Chown(s.central+"/shared", 0, project))
+	j := s.job(false, line(buffer.File, s.central+"/shared", "shared"))
+	s.fail(j, "permission denied")
+	w, err := start(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project}}})
+	s.check(err)
+	if o := w.supervise(t.Context(), j.StallLimit, nil); o.Error != "" {
+		t.Fatal(o.Error)
+	}
+	s.expect(s.striped, files{"shared": "x"})
+}
+
+func TestMarkOnAFileSystemOfWholeSeconds(t *testing.T) {
+	need.Root(t)
+	s := newSite(t)
+	image, mount := s.dir+"/image", s.dir+"/coarse"
+	s.mkdir(mount)
+	for _, command := range [][]string{
+		// Small inodes have no room for fractions of a second.
+		{need.Program(t, "mkfs.ext4", "e2fsprogs"), "-q", "-I", "128", image, "8M"},
+		{need.Program(t, "mount", "mount"), "-o", "loop", image, mount},
+	} {
+		if out, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v: %s", command, err, out)
+		}
+	}
+	t.Cleanup(func() { s.check(syscall.Unmount(mount, syscall.MNT_DETACH)) })
+	s.top = s.volume("coarse/job")
+	s.write(s.central+"/f", "1")
+	in := s.job(false, line(buffer.File, s.central+"/f", "f"))
+	in.WantMark = true
+	out := s.job(true, line(buffer.File, s.central+"/result", "result"))
+	out.Mark = s.succeed(in).Mark
+	if out.Mark.Nanosecond() != 0 || !s.fail(out).Transfer.Unchanged {
+		t.Errorf("an untouched buffer counts as changed, with mark %v", out.Mark)
+	}
+	s.write(s.top+"/global/f", "2")
+	if s.fail(out).Transfer.Unchanged {
+		t.Error("a write just after the mark was missed")
+	}
 }
 
 func TestGroupIsNeverTakenOnTrust(t *testing.T) {
