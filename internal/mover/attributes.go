@@ -106,9 +106,7 @@ func copyDirectoryAttributes(d *directory) error {
 
 func copyDirectoryUserAttributes(d *directory) error {
 	from, err := openDirectory(d.source, unix.O_RDONLY|unix.O_NOFOLLOW)
-	if errors.Is(err, unix.EACCES) {
-		return nil // the listing has reported it
-	} else if err != nil {
+	if err != nil {
 		return fmt.Errorf("open: %w", err)
 	}
 	defer unix.Close(from)

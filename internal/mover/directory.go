@@ -134,7 +134,7 @@ func (c *copier) adopt(d *directory) (status, error) {
 	if existing.mode&unix.S_IWUSR == 0 {
 		// The copy of a read-only directory is opened up to be filled again.
 		// One that its owner has protected stays as it is.
-		copied := d.source != "" && existing.permissions() == d.status.permissions()
+		copied := d.source != "" && d.status.mode&unix.S_IWUSR == 0
 		d.keepAttributes = !copied || chmod(d.path, existing.permissions()|unix.S_IRWXU) != nil
 	}
 	return existing, nil

@@ -56,6 +56,7 @@ func (c *copier) copyDirectory(d *directory) {
 		return !c.stopped()
 	})
 	if err != nil {
+		d.keepAttributes = true // the mode that shut us out would shut out the retry too
 		c.fail(d.source, fmt.Errorf("list: %w", err))
 	}
 }
