@@ -6,13 +6,16 @@ GOLANGCI_LINT := $(shell go env GOPATH)/bin/golangci-lint-$(GOLANGCI_LINT_VERSIO
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build test lint clean
+.PHONY: build bench test lint clean
 
 build:
 	go build -ldflags '-X dataaccelerator/internal/version.fromGit=$(VERSION)' -o bin/ ./cmd/...
 
 test:
 	go test -timeout 15m -parallel 8 ./...
+
+bench: build
+	go run ./test/bench $(BENCH_FLAGS)
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

@@ -44,6 +44,7 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage.`,
 		newRetryCommand(),
 		newRescueCommand(),
 		newDiscardCommand(),
+		copyCommand(),
 		newVersionCommand(),
 	)
 	return root
