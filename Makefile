@@ -6,10 +6,13 @@ GOLANGCI_LINT := $(shell go env GOPATH)/bin/golangci-lint-$(GOLANGCI_LINT_VERSIO
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build bench test lint clean
+.PHONY: build demo bench test lint clean
 
 build:
 	go build -ldflags '-X dataaccelerator/internal/version.fromGit=$(VERSION)' -o bin/ ./cmd/...
+
+demo: build
+	@sh examples/demo.sh bin "$$(go env GOROOT)/src"
 
 test:
 	go test -timeout 15m -parallel 8 ./...
