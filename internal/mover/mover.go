@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"dataaccelerator/internal/buffer"
 )
 
@@ -71,8 +73,9 @@ const (
 	walkerCount = 8
 	// workerCount hides the round trips of a network file system.
 	workerCount = 32
-	// queuedBatches bounds how far the walk runs ahead, and so the memory.
+	// These bound how far the walk runs ahead, and so the memory.
 	queuedBatches = 4096
+	filesUnderWay = 1 << 16
 )
 
 // Copy copies every item that it can, and returns an error if anything failed.
@@ -107,6 +110,8 @@ type copier struct {
 	walkers   chan struct{} // one token for each walker that runs
 	batches   chan batch
 	unflushed chan []*output
+	// room is taken for each file from when it is found until it is published.
+	room *semaphore.Weighted
 	// working counts the walkers and batches that may yet add to unflushed.
 	working sync.WaitGroup
 }
@@ -162,6 +167,7 @@ func (c *copier) run(items []Item) (err error) {
 	c.clearLeftovers()
 
 	c.walkers = make(chan struct{}, walkerCount)
+	c.room = semaphore.NewWeighted(filesUnderWay)
 	c.batches = make(chan batch, queuedBatches)
 	defer close(c.batches)
 	for range workerCount {

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// unflushedBatches bounds the files that wait for a flush. Beyond it,
+	// unflushedBatches bounds the batches that wait for a flush. Beyond it,
 	// workers wait for the disk.
 	unflushedBatches = 2048
 	// commitInterval lets files gather, so that many share one flush.
@@ -26,6 +26,7 @@ func (c *copier) commit() {
 				c.publish(o)
 			}
 			c.journal.write()
+			c.room.Release(int64(len(round[i])))
 			c.release(dir)
 		})
 	}

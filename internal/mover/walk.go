@@ -10,9 +10,9 @@ const (
 	// maxDepth is how many levels of directories may lie below a source.
 	maxDepth = 1000
 
-	// A batch shares the cost of a hand-over between small files. Across a
-	// network that cost is nothing, and files in flight are everything.
-	localBatchFiles  = 32
+	// Large batches spread the workers over directories, each of which makes
+	// one file at a time. Across a network, files in flight matter more.
+	localBatchFiles  = 256
 	remoteBatchFiles = 2
 	batchBytes       = 1 << 20
 )
@@ -95,7 +95,7 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 	}
 	var files []entry
 	var bytes int64
-	for i, name := range names {
+	for _, name := range names {
 		if c.stopped() {
 			return nil
 		}
@@ -108,9 +108,6 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 		case s.is(unix.S_IFDIR):
 			directories = append(directories, e)
 		case s.is(unix.S_IFREG) || !c.skipSpecial(d.sourceOf(e), s):
-			if files == nil {
-				files = make([]entry, 0, min(limit, len(names)-i))
-			}
 			c.tally.found(e.bytes())
 			files, bytes = append(files, e), bytes+e.bytes()
 		}
@@ -134,6 +131,9 @@ func (e entry) bytes() int64 {
 }
 
 func (c *copier) submit(b batch) {
+	if c.room.Acquire(c.ctx, int64(len(b.entries))) != nil {
+		return // stopped
+	}
 	b.dir.pending.Add(1)
 	c.working.Add(1)
 	c.batches <- b
