@@ -20,7 +20,9 @@ const (
 	rangeBytes = 64 << 20
 	// remoteLanes ranges at once keep several servers busy. One local disk gains nothing.
 	remoteLanes = 4
-	// maxUnflushed bounds what one file leaves for its last flush.
+	// cachedBehind is how much of a large local file may stay in the page cache.
+	cachedBehind = 32 << 20
+	// maxUnflushed bounds what a file on a server leaves for its last flush.
 	maxUnflushed = 256 << 20
 	// holeBytes is the smallest run of zeros that becomes a hole.
 	holeBytes = 4096
@@ -44,6 +46,8 @@ type stream struct {
 
 	counted      atomic.Int64
 	noKernelCopy atomic.Bool
+	// hinting is full while a goroutine starts a chunk's write-back.
+	hinting chan struct{}
 	// unflushed and window pace the flushes of a file on a server.
 	unflushed, window atomic.Int64
 }
@@ -65,7 +69,11 @@ func (c *copier) copyData(o *output, from, to int) error {
 	}
 	// For a small file, a refused copy_file_range costs more than it could save.
 	s.noKernelCopy.Store(s.findZeros || size <= bufferBytes)
-	s.window.Store(chunkBytes)
+	if size >= chunkBytes {
+		s.window.Store(chunkBytes)
+		s.hinting = make(chan struct{}, 1)
+		defer func() { s.hinting <- struct{}{} }() // the last hint must end before the file is closed
+	}
 
 	var err error
 	if size <= rangeBytes || source.local && o.dir.volume.local {
@@ -201,7 +209,17 @@ func (s *stream) writeBack(offset, length int64) error {
 		return nil
 	}
 	if length >= bufferBytes {
-		_ = unix.SyncFileRange(s.to, offset, length, unix.SYNC_FILE_RANGE_WRITE) // a hint; fsync reports the errors
+		s.hinting <- struct{}{}
+		go func() {
+			defer func() { <-s.hinting }()
+			// Both are hints; fsync reports the errors.
+			_ = unix.SyncFileRange(s.to, offset, length, unix.SYNC_FILE_RANGE_WRITE)
+			if v.local && offset > cachedBehind {
+				// Pages that have reached the disk are given back, and serve the next
+				// chunk. Otherwise one large file would push all else out of the cache.
+				_ = unix.Fadvise(s.to, 0, offset-cachedBehind, unix.FADV_DONTNEED)
+			}
+		}()
 	}
 	if v.local || s.unflushed.Add(length) < s.window.Load() {
 		return nil
