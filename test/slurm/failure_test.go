@@ -1,0 +1,82 @@
+package slurm_test
+
+import (
+	"strings"
+	"testing"
+
+	"dataaccelerator/internal/buffer"
+)
+
+func TestFailedStageOutIsHeldAndRetried(t *testing.T) {
+	c := newCluster(t)
+	// With this name in its error text, Slurm would take the failure for success.
+	const locked = "out/No matching session"
+	c.run(user, "mkdir -p '"+locked+"'; chmod 500 '"+locked+"'")
+	j := c.submit(user, "", saveAll+`cd $DW_JOB_STRIPED; mkdir 'No matching session'
+echo one >good; echo two >'No matching session/blocked'
+`)
+	j.awaitEnd("COMPLETED")
+	j.awaitPhase(buffer.Held)
+	j.awaitShown("permission denied")
+	c.checkFiles("out", files{"good": "one\n"})
+	c.checkContains(c.run(slurm, "dacctl --function show_sessions"), `{"sessions":[]}`)
+	c.checkContains(c.run(slurm, "dacctl --function pools"), `"quantity":102400,"free":92160`)
+
+	c.run(user, "chmod 700 '"+locked+"'; dacctl retry "+j.id)
+	c.checkFiles("out", files{"good": "one\n", "No matching session/blocked": "two\n"})
+}
+
+func TestFailedStageInHoldsTheJobUntilReleased(t *testing.T) {
+	c := newCluster(t)
+	c.writeLists()
+	c.run(user, "chmod 000 input")
+	j := c.submit(user, "", listed)
+	j.awaitShown("permission denied")
+	j.awaitShown("/home/user/input")
+	c.checkContains(j.awaitPhase(buffer.Released).Reason, "/home/user/input", "permission denied")
+
+	c.run(user, "chmod 600 input")
+	// Slurm now and then starts a held job's stage-in again, and holds it once more.
+	c.awaitSilence("scontrol release " + j.id + " 2>/dev/null || true; squeue -h -t pending")
+	j.awaitEnd("COMPLETED")
+	c.checkFiles("out", listedResult)
+}
+
+func TestHeldBufferOutlivesItsJobsNextRun(t *testing.T) {
+	c := newCluster(t)
+	c.run(user, "mkdir -m 500 out")
+	j := c.submit(user, "--requeue", saveAll+"echo run ${SLURM_RESTART_COUNT:-0} >$DW_JOB_STRIPED/result\n"+untilGo)
+	c.awaitFile("started")
+	c.run(user, "scontrol requeue "+j.id)
+	first := j.awaitPhase(buffer.Held)
+	c.run(user, "rm started")
+	j.skipPause()
+	c.awaitFile("started")
+	c.run(user, "scancel --hurry "+j.id)
+	j.awaitEnd("CANCELLED")
+
+	c.run(user, "chmod 700 out; dacctl retry "+first.UniqueName)
+	c.checkFiles("out", files{"result": "run 0\n"})
+}
+
+func TestJobWaitsForAHeldBuffersSpace(t *testing.T) {
+	c := newCluster(t)
+	c.writeLists()
+	c.run(user, "mkdir -m 500 locked")
+	hog := c.submit(user, "", `#DW jobdw capacity=100GiB
+#DW stage_out type=directory source=$DW_JOB_STRIPED destination=/home/user/locked
+touch $DW_JOB_STRIPED/result
+`)
+	hog.awaitEnd("COMPLETED")
+	hog.awaitPhase(buffer.Held)
+
+	j := c.submit(user, "", listed)
+	// Slurm admits the job, unless its half-minute poll has just shown it the truth.
+	c.await("the job to wait for space", func() (any, bool) {
+		status, _ := j.describe()
+		return status.Phase, status.Phase == buffer.Queued || strings.Contains(c.run(root, "scontrol show burst"), "FreeSpace=0 ")
+	})
+	c.run(user, "dacctl discard "+hog.id)
+	j.awaitEnd("COMPLETED")
+	c.checkFiles("out", listedResult)
+}

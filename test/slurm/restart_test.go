@@ -1,0 +1,77 @@
+package slurm_test
+
+import (
+	"testing"
+
+	"dataaccelerator/internal/buffer"
+)
+
+func (c *cluster) restart(daemon, signal string) {
+	c.t.Helper()
+	c.stop(daemon, signal)
+	c.start(daemon)
+}
+
+func TestSlurmctldRestartsInEachPhase(t *testing.T) {
+	c := newCluster(t)
+	c.writeLists()
+	in, out := c.closeGate("in.list"), c.closeGate("out.list")
+	j := c.submit(user, "", listed+untilGo)
+
+	in.awaitArrival()
+	c.restart("slurmctld", "TERM")
+	j.awaitPhase(buffer.Released) // Slurm starts such a job over
+	in.open()
+	j.skipPause()
+
+	c.awaitFile("started")
+	c.restart("slurmctld", "TERM")
+	c.write(user, "go", "")
+
+	out.awaitArrival()
+	c.restart("slurmctld", "TERM")
+	j.awaitCall("data_out")
+	out.open()
+	j.awaitEnd("COMPLETED")
+	c.checkFiles("out", listedResult)
+}
+
+func TestSlurmctldStartsWhileDacdIsDown(t *testing.T) {
+	c := newCluster(t)
+	c.writeLists()
+	c.submit(user, "", "#BB create_persistent name=kept capacity=20GiB\ntrue\n").awaitEnd("COMPLETED")
+	j := c.submit(user, "", listed+untilGo)
+	c.awaitFile("started")
+
+	c.stop("dacd", "KILL")
+	c.restart("slurmctld", "TERM")
+	c.checkContains(c.run(user, "scontrol show burst"), "Name=kept", "JobID="+j.id, "UsedSpace=30GiB")
+	c.write(user, "huge.sh", "#!/bin/sh\n#DW jobdw capacity=1TiB\ntrue\n")
+	refusal, _ := c.try(user, "sbatch huge.sh")
+	c.checkContains(refusal, "line 2", "100GiB")
+	c.write(user, "go", "")
+	j.awaitCall("post_run")
+
+	c.start("dacd")
+	j.awaitEnd("COMPLETED")
+	c.checkFiles("out", listedResult)
+	c.submit(user, "", "#BB destroy_persistent name=kept\ntrue\n").awaitEnd("COMPLETED")
+}
+
+func TestDacdIsKilledDuringBothCopies(t *testing.T) {
+	c := newCluster(t)
+	c.writeLists()
+	gates := []gate{c.closeGate("in.list"), c.closeGate("out.list")}
+	j := c.submit(user, "", listed)
+	for _, g := range gates {
+		g.awaitArrival()
+		c.stop("dacd", "KILL")
+		g.open()
+		c.start("dacd")
+	}
+	j.awaitEnd("COMPLETED")
+	c.checkFiles("out", listedResult)
+	if comment := c.run(root, "squeue -h -t all -j "+j.id+" -O system_comment:200"); comment != "(null)" {
+		t.Errorf("Slurm noticed: %s", comment)
+	}
+}
