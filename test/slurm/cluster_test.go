@@ -90,7 +90,7 @@ func newCluster(t *testing.T) *cluster {
 }
 
 func (c *cluster) makeNamespaces(binaries string) {
-	// Reading the files here makes go test run again when they change.
+	// Listing the files makes go test run again when they change.
 	_, err := os.ReadDir("testdata")
 	c.must(err)
 	first := exec.Command("bash", "init.sh", binaries)

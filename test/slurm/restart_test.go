@@ -6,10 +6,10 @@ import (
 	"dataaccelerator/internal/buffer"
 )
 
-func (c *cluster) restart(daemon, signal string) {
+func (c *cluster) restartSlurmctld() {
 	c.t.Helper()
-	c.stop(daemon, signal)
-	c.start(daemon)
+	c.stop("slurmctld", "TERM")
+	c.start("slurmctld")
 }
 
 func TestSlurmctldRestartsInEachPhase(t *testing.T) {
@@ -19,17 +19,17 @@ func TestSlurmctldRestartsInEachPhase(t *testing.T) {
 	j := c.submit(user, "", listed+untilGo)
 
 	in.awaitArrival()
-	c.restart("slurmctld", "TERM")
+	c.restartSlurmctld()
 	j.awaitPhase(buffer.Released) // Slurm starts such a job over
 	in.open()
 	j.skipPause()
 
 	c.awaitFile("started")
-	c.restart("slurmctld", "TERM")
+	c.restartSlurmctld()
 	c.write(user, "go", "")
 
 	out.awaitArrival()
-	c.restart("slurmctld", "TERM")
+	c.restartSlurmctld()
 	j.awaitCall("data_out")
 	out.open()
 	j.awaitEnd("COMPLETED")
@@ -44,7 +44,7 @@ func TestSlurmctldStartsWhileDacdIsDown(t *testing.T) {
 	c.awaitFile("started")
 
 	c.stop("dacd", "KILL")
-	c.restart("slurmctld", "TERM")
+	c.restartSlurmctld()
 	c.checkContains(c.run(user, "scontrol show burst"), "Name=kept", "JobID="+j.id, "UsedSpace=30GiB")
 	c.write(user, "huge.sh", "#!/bin/sh\n#DW jobdw capacity=1TiB\ntrue\n")
 	refusal, _ := c.try(user, "sbatch huge.sh")

@@ -51,7 +51,7 @@ func TestMistakesAreRefusedAtSubmission(t *testing.T) {
 	for directives, want := range map[string][]string{
 		"#DW jobdw capacity=1.5GiB\n": {"line 2", "1536MiB"},
 		"#DW jobdw capacity=900TiB\n": {"line 2", "100GiB"},
-		jobdw + "#DW stage_in type=file source=/home/user/a destinaton=$DW_JOB_STRIPED/a\n": {"line 3", "destinaton"},
+		jobdw + "#DW stage_in type=file source=/home/user/a target=$DW_JOB_STRIPED/a\n": {"line 3", "target"},
 	} {
 		c.write(user, "job.sh", "#!/bin/bash\n"+directives+"true\n")
 		output, err := c.try(user, "sbatch job.sh")
