@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 
 	"dataaccelerator/internal/buffer"
@@ -148,6 +149,25 @@ func (p *parser) checkTogether() {
 	for _, stages := range [][]buffer.Stage{r.StageIn, r.StageOut} {
 		for _, s := range stages {
 			p.checkStageHasBuffer(s, attached)
+		}
+	}
+	p.checkDestinations(r.StageIn, func(s buffer.Stage) string { return s.Buffer.String() })
+	p.checkDestinations(r.StageOut, func(s buffer.Stage) string { return path.Clean(s.Central) })
+}
+
+// checkDestinations refuses two lines of which one would overwrite the other's
+// file. Directories may be merged.
+func (p *parser) checkDestinations(stages []buffer.Stage, destination func(buffer.Stage) string) {
+	first := map[string]buffer.Stage{}
+	for _, s := range stages {
+		if s.Type == buffer.List || s.Central == "" || s.Buffer.Path == "" {
+			continue
+		}
+		other, taken := first[destination(s)]
+		if !taken {
+			first[destination(s)] = s
+		} else if s.Type == buffer.File || other.Type == buffer.File {
+			p.refuse(s.Line, "line %d has the same destination, %s; give each file its own", other.Line, quote(destination(s)))
 		}
 	}
 }

@@ -130,3 +130,11 @@ func TestFullCentralStorageKeepsOlderFiles(t *testing.T) {
 	s.sh("test $(stat -c %s out/result) = 4000000")
 	s.wantNothingLeft()
 }
+
+func TestSharedDestinationIsRefusedAtSubmission(t *testing.T) {
+	s := newSite(t)
+	s.job(1, small,
+		"#DW stage_out type=file source=$B/a destination=$C/same",
+		"#DW stage_out type=file source=$B/b destination=$C/same",
+	).call("job_process").Expect(1, "line 4", "line 3")
+}
