@@ -15,6 +15,7 @@ demo: build
 	@sh examples/demo.sh bin "$$(go env GOROOT)/src"
 
 test:
+	@scripts/install-packages.sh --check
 	go test -timeout 15m -parallel 8 ./...
 
 bench: build

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that the linters, tests and benchmarks use.
+# With --check it only names what is lacking.
 set -euo pipefail
 
 packages=(
@@ -14,6 +15,12 @@ for package in "${packages[@]}"; do
 		missing+=("$package")
 	fi
 done
+
+if [[ ${1-} == --check ]]; then
+	((EUID == 0)) || echo "Tests that need root will be skipped."
+	((${#missing[@]} == 0)) || echo "Tests that need these Debian packages will be skipped; $0 installs them: ${missing[*]}"
+	exit 0
+fi
 ((${#missing[@]} > 0)) || exit 0
 
 if ((EUID != 0)); then
