@@ -1,0 +1,95 @@
+package buffer
+
+import (
+	"slices"
+	"time"
+)
+
+// A Role is something that a host's certificate lets it do.
+type Role string
+
+// The roles.
+const (
+	ControllerRole Role = "controller" // keeps the records; implies AdminRole
+	AdminRole      Role = "admin"      // administers, and speaks for Slurm
+	StorageRole    Role = "storage"    // serves slices and copies
+	ComputeRole    Role = "compute"    // mounts, and speaks for the jobs that it runs
+	LoginRole      Role = "login"      // speaks for any user, with that user's rights
+)
+
+// Roles lists every role.
+var Roles = []Role{ControllerRole, AdminRole, StorageRole, ComputeRole, LoginRole}
+
+// A Host is the record of one member of the cluster.
+type Host struct {
+	Name string `json:"name"`
+	// Enrolment is new at each join, so a removed host's certificate stays void.
+	Enrolment string    `json:"enrolment"`
+	Roles     []Role    `json:"roles"`
+	Joined    time.Time `json:"joined"`
+	// Drained keeps new buffers off the host's drives.
+	Drained bool `json:"drained,omitempty"`
+	HostFacts
+}
+
+// HostFacts is what a host says of itself.
+type HostFacts struct {
+	// Address is the IP address that its file system traffic uses.
+	Address string `json:"address,omitempty"`
+	Switch  string `json:"switch,omitempty"`
+	// Memory is how much its file system servers may use.
+	Memory Size `json:"memory_bytes,omitempty"`
+}
+
+// Is reports whether h has the role.
+func (h *Host) Is(r Role) bool { return slices.Contains(h.Roles, r) }
+
+// A DriveID is the identity in an adopted drive's label.
+type DriveID string
+
+// A Device is a block device as its host sees it.
+type Device struct {
+	// ID is set if the device has this cluster's label.
+	ID     DriveID `json:"id,omitempty"`
+	Path   string  `json:"path"`
+	Serial string  `json:"serial,omitempty"`
+	Model  string  `json:"model,omitempty"`
+	Size   Size    `json:"size_bytes"`
+	// NUMA is the device's node, or -1 if the kernel does not say.
+	NUMA int `json:"numa"`
+	// Wear is the percentage of its rated life that is used, or 0 if unknown.
+	Wear int `json:"wear_percent,omitempty"`
+	// Start and Length bound the bytes that slices may use. Both are whole MiB.
+	Start  Size `json:"start_bytes,omitempty"`
+	Length Size `json:"length_bytes,omitempty"`
+	// MaxSlices is the kernel's limit on its partitions.
+	MaxSlices int `json:"max_slices,omitempty"`
+	// Obstacle says why it would not be adopted unforced.
+	Obstacle string `json:"obstacle,omitempty"`
+}
+
+// A Drive is the record of an adopted device.
+type Drive struct {
+	Device
+	Host    string `json:"host"`
+	Pool    string `json:"pool"`
+	Drained bool   `json:"drained,omitempty"`
+	// Missing means that its host no longer finds the label.
+	Missing bool `json:"missing,omitempty"`
+}
+
+// A Cost is what a backend needs beside the usable bytes.
+type Cost struct {
+	// MinSlice is the smallest usable slice. No pool's grain is below it.
+	MinSlice Size
+	// A slice needs Overhead, and OverheadPerMille of its usable size, on top.
+	Overhead         Size
+	OverheadPerMille int
+	// VolumeMemory and VolumePorts are needed on the host of the first slice.
+	VolumeMemory Size
+	VolumePorts  int
+	// SliceMemory is needed for each slice, but for at most MaxDaemons of the
+	// slices that a host is given at one time. Zero means all of them.
+	SliceMemory Size
+	MaxDaemons  int
+}
