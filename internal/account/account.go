@@ -38,6 +38,21 @@ func LookupName(name string) (Account, error) {
 	return system.findName(name)
 }
 
+// LookupGroup returns the gid of the group with a name.
+func LookupGroup(name string) (uint32, error) {
+	groups, err := system.run("getent", "group", "--", name)
+	for fields := range records(groups, 4) {
+		if fields[0] == name {
+			return parseID(fields[2])
+		}
+	}
+	var exit *exec.ExitError
+	if err == nil || errors.As(err, &exit) && exit.ExitCode() == getentNotFound {
+		err = errors.New("no such group on this host")
+	}
+	return 0, err
+}
+
 // A host says where accounts are kept. Programs are never sought on PATH,
 // since root runs them.
 type host struct{ etc, bin string }

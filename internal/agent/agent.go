@@ -6,35 +6,46 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/wake"
 )
 
-// A Performer does one task. It reports a copy's progress as it goes, and
-// returns soon after ctx ends.
-type Performer func(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome
+// A Machine is the host that an agent works on.
+type Machine interface {
+	// Configure is called before any task that the settings bear on.
+	Configure(context.Context, api.Site)
+	// Perform does one task. It reports a copy's progress as it goes, and
+	// returns soon after ctx ends.
+	Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome
+	Inventory(context.Context) (api.Inventory, error)
+	RunErrand(context.Context, api.Errand) error
+}
 
 // An Agent runs the tasks that the controller assigns. It stores nothing:
 // after a restart it is given its tasks again, and each can be repeated.
 type Agent struct {
 	life    context.Context
-	perform Performer
+	machine Machine
 	running sync.WaitGroup
 	news    wake.Signal
 
 	mu     sync.Mutex
 	lanes  map[buffer.ID]*lane
 	unsent map[api.TaskID]api.Result
+	// report holds the rest of what is unsent.
+	report api.Report
 }
 
 // A lane runs one buffer's tasks one after another, so that an erase never
 // overtakes the work that it cancelled.
 type lane struct {
 	tasks map[api.TaskID]*task
-	// last is closed when the newest task has returned.
-	last chan struct{}
+	// last is closed when every task so far has returned, and lastServing when
+	// those that run servers have. They do not wait for a copy, which may take hours.
+	last, lastServing chan struct{}
 }
 
 type task struct {
@@ -43,9 +54,9 @@ type task struct {
 }
 
 // New returns an agent whose tasks last until life ends, with or without a controller.
-func New(life context.Context, perform Performer) *Agent {
+func New(life context.Context, machine Machine) *Agent {
 	return &Agent{
-		life: life, perform: perform, news: wake.New(),
+		life: life, machine: machine, news: wake.New(),
 		lanes: map[buffer.ID]*lane{}, unsent: map[api.TaskID]api.Result{},
 	}
 }
@@ -59,31 +70,47 @@ func (a *Agent) Wait() {
 // Follow takes orders from the stream until it breaks. Call it again with a new one.
 func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Report]) error {
 	ctx, stop := context.WithCancel(ctx)
-	var sender sync.WaitGroup
-	defer sender.Wait()
 	defer stop()
-	sender.Go(func() {
+	a.mu.Lock()
+	a.report = api.Report{Errands: map[int]string{}}
+	a.mu.Unlock()
+	errands := make(chan api.Errand)
+	go a.survey(ctx, errands)
+	go func() {
 		for a.news.Wait(ctx) {
 			if stream.Send(a.takeReport()) != nil {
 				return
 			}
 		}
-	})
+	}()
 	for {
 		orders, err := stream.Receive()
 		if err != nil {
 			return err
 		}
+		if orders.Site != nil {
+			a.machine.Configure(a.life, *orders.Site)
+		}
 		a.obey(orders)
+		for _, errand := range orders.Errands {
+			go func() { // a sick drive must not hold up other orders
+				select {
+				case errands <- errand:
+				case <-ctx.Done():
+				}
+			}()
+		}
 	}
 }
 
 func (a *Agent) takeReport() *api.Report {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	report := &api.Report{Results: slices.Collect(maps.Values(a.unsent))}
+	report := a.report
+	report.Results = slices.Collect(maps.Values(a.unsent))
+	a.report = api.Report{Errands: map[int]string{}}
 	clear(a.unsent)
-	return report
+	return &report
 }
 
 func (a *Agent) obey(orders *api.Orders) {
@@ -113,6 +140,7 @@ func (a *Agent) assign(id buffer.ID, tasks []api.Task) {
 	if l == nil {
 		l = &lane{tasks: map[api.TaskID]*task{}, last: make(chan struct{})}
 		close(l.last)
+		l.lastServing = l.last
 		a.lanes[id] = l
 	}
 	for taskID, t := range l.tasks {
@@ -145,31 +173,57 @@ func (a *Agent) start(l *lane, t api.Task) {
 	ctx, cancel := context.WithCancel(a.life)
 	state := &task{cancel: cancel}
 	l.tasks[t.TaskID] = state
-	previous, done := l.last, make(chan struct{})
-	l.last = done
+	earlier, turn := l.last, l.last
+	returned, allReturned := make(chan struct{}), make(chan struct{})
+	l.last = allReturned
+	if t.Action == buffer.Create || t.Action == buffer.Grow || t.Action == api.Serve {
+		turn, l.lastServing = l.lastServing, returned
+	}
 	a.running.Go(func() {
-		<-previous
-		result := api.Result{Task: t.TaskID, Done: true}
+		<-turn
 		if ctx.Err() == nil {
-			result.Outcome = a.perform(ctx, t, func(progress buffer.Transfer) {
-				a.mu.Lock()
-				defer a.mu.Unlock()
-				if ctx.Err() == nil && state.result == nil {
-					a.post(api.Result{Task: t.TaskID, Outcome: buffer.Outcome{Transfer: &progress}})
-				}
-			})
+			a.run(ctx, t, state)
 		}
+		close(returned)
+		<-earlier
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		// A task that the daemon's exit cut short has not failed: it runs again.
-		if ctx.Err() == nil {
-			state.result = &result
-			a.post(result)
-		}
-		close(done)
+		close(allReturned)
 		a.retire(t.Buffer)
 	})
 }
+
+func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
+	outcome := a.machine.Perform(ctx, t, func(progress buffer.Transfer) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if ctx.Err() == nil && state.result == nil {
+			a.post(api.Result{Task: t.TaskID, Outcome: buffer.Outcome{Transfer: &progress}})
+		}
+	})
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// A task that the daemon's exit cut short has not failed: it runs again.
+	if ctx.Err() != nil {
+		return
+	}
+	state.result = &api.Result{Task: t.TaskID, Done: true, Outcome: outcome}
+	a.post(*state.result)
+	if t.Action == api.Serve && outcome.Error != "" {
+		// No step waits for this order, so nobody else would repeat it.
+		time.AfterFunc(servePause, func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			if ctx.Err() == nil {
+				state.cancel()
+				a.start(a.lanes[t.Buffer], t)
+			}
+		})
+	}
+}
+
+// servePause separates attempts to bring a volume's servers back, as when its drive appears late.
+const servePause = 5 * time.Second
 
 func (a *Agent) post(r api.Result) {
 	a.unsent[r.Task] = r

@@ -9,6 +9,25 @@ import (
 	"dataaccelerator/internal/buffer"
 )
 
+// A performer is a machine that only does tasks.
+type performer func(context.Context, api.Task, func(buffer.Transfer)) buffer.Outcome
+
+func (performer) Configure(context.Context, api.Site)              {}
+func (performer) Inventory(context.Context) (api.Inventory, error) { return api.Inventory{}, nil }
+func (performer) RunErrand(context.Context, api.Errand) error      { return nil }
+func (p performer) Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome {
+	return p(ctx, t, progress)
+}
+
+// results returns the next report that has any.
+func results(link api.Stream[api.Report, api.Orders]) (*api.Report, error) {
+	for {
+		if report, err := link.Receive(); err != nil || len(report.Results) > 0 {
+			return report, err
+		}
+	}
+}
+
 func orders(whole bool, actions ...buffer.Action) *api.Orders {
 	o := &api.Orders{Whole: whole, Tasks: map[buffer.ID][]api.Task{}}
 	for _, action := range actions {
@@ -33,7 +52,7 @@ func TestAnEraseWaitsForTheCopyThatItCancels(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stopped := make(chan struct{})
 		erased := false
-		a := New(t.Context(), func(ctx context.Context, task api.Task, _ func(buffer.Transfer)) buffer.Outcome {
+		a := New(t.Context(), performer(func(ctx context.Context, task api.Task, _ func(buffer.Transfer)) buffer.Outcome {
 			if task.Action == buffer.Erase {
 				erased = true
 				return buffer.Outcome{}
@@ -41,7 +60,7 @@ func TestAnEraseWaitsForTheCopyThatItCancels(t *testing.T) {
 			<-ctx.Done()
 			<-stopped
 			return buffer.Outcome{Error: "cancelled"}
-		})
+		}))
 		link, _ := connect(t, a, orders(true, buffer.StageOut))
 		if err := link.Send(orders(false, buffer.Erase)); err != nil {
 			t.Fatal(err)
@@ -51,7 +70,7 @@ func TestAnEraseWaitsForTheCopyThatItCancels(t *testing.T) {
 			t.Fatal("erased under a copy that was still stopping")
 		}
 		close(stopped)
-		report, err := link.Receive()
+		report, err := results(link)
 		if err != nil || len(report.Results) != 1 || report.Results[0].Task.Action != buffer.Erase {
 			t.Fatalf("report %+v, %v; want the erase alone", report, err)
 		}
@@ -62,11 +81,11 @@ func TestWorkOutlivesALinkAndIsDoneOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		finish := make(chan struct{})
 		runs := 0
-		a := New(t.Context(), func(context.Context, api.Task, func(buffer.Transfer)) buffer.Outcome {
+		a := New(t.Context(), performer(func(context.Context, api.Task, func(buffer.Transfer)) buffer.Outcome {
 			runs++
 			<-finish
 			return buffer.Outcome{}
-		})
+		}))
 		_, cut := connect(t, a, orders(true, buffer.Create))
 		close(finish)
 		synctest.Wait() // the result is now stuck in the first link
@@ -74,9 +93,42 @@ func TestWorkOutlivesALinkAndIsDoneOnce(t *testing.T) {
 		synctest.Wait()
 
 		link, _ := connect(t, a, orders(true, buffer.Create))
-		report, err := link.Receive()
+		report, err := results(link)
 		if err != nil || len(report.Results) != 1 || !report.Results[0].Done || runs != 1 {
 			t.Fatalf("report %+v, %v, after %d runs", report, err, runs)
+		}
+	})
+}
+
+func TestABufferGrowsDuringACopy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := New(t.Context(), performer(func(ctx context.Context, task api.Task, _ func(buffer.Transfer)) buffer.Outcome {
+			if task.Action == buffer.StageIn {
+				<-ctx.Done()
+			}
+			return buffer.Outcome{}
+		}))
+		link, _ := connect(t, a, orders(true, buffer.StageIn, buffer.Grow))
+		if report, err := results(link); err != nil || report.Results[0].Task.Action != buffer.Grow {
+			t.Fatalf("report %+v, %v", report, err)
+		}
+	})
+}
+
+func TestServersThatFailToStartAreTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		failures := []string{"no drive", "no drive", ""}
+		a := New(t.Context(), performer(func(context.Context, api.Task, func(buffer.Transfer)) (o buffer.Outcome) {
+			o.Error, failures = failures[0], failures[1:]
+			return o
+		}))
+		link, _ := connect(t, a, orders(true, api.Serve))
+		for serving := false; !serving; {
+			report, err := results(link)
+			if err != nil {
+				t.Fatal(err)
+			}
+			serving = report.Results[0].Error == ""
 		}
 	})
 }

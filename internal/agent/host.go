@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -16,43 +17,55 @@ import (
 	"dataaccelerator/internal/stage"
 )
 
-// A Host performs tasks on the real machine.
+// unmountLimit bounds taking down a copy's mounts, which happens even when it is cancelled.
+const unmountLimit = 30 * time.Second
+
+// A Host is the real machine.
 type Host struct {
-	attach.Node
+	Name  string
+	Facts buffer.HostFacts
+	// Backends holds the backends by name.
+	Backends map[string]backend.Backend
+	// Drives is nil unless the host is a storage server.
+	Drives Drives
+	// Guard, if set, closes volumes' ports to this host's users, and to hosts that are no peers.
+	Guard func(context.Context, api.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
 	StagingDir string
 	// JournalDir is the daemon's alone.
-	JournalDir   string
-	CentralRoots []string
-	// StallLimit ends a copy that makes no progress.
-	StallLimit time.Duration
-	// LingerLimit is how long a detach waits for the job's processes.
-	LingerLimit time.Duration
+	JournalDir string
+
+	mu      sync.Mutex
+	site    api.Site
+	guarded bool
 }
 
-// Perform is a Performer.
-func (h *Host) Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome {
-	var outcome buffer.Outcome
-	var err error
-	switch t.Action {
-	case buffer.Create:
-		err = h.onOwnVolume(ctx, t, backend.Backend.Create)
-	case api.Serve:
-		err = h.onOwnVolume(ctx, t, backend.Backend.Serve)
-	case buffer.StageIn, buffer.StageOut, buffer.Rescue:
-		outcome, err = h.copy(ctx, t, progress)
-	case buffer.Attach:
-		err = h.Attach(ctx, t)
-	case buffer.Detach:
-		outcome.Lingering = !t.Hurry && h.lingers(ctx, t)
-		if err = ctx.Err(); err == nil {
-			err = h.Detach(ctx, t)
-		}
-	case buffer.Erase:
-		err = h.erase(ctx, t)
-	default:
-		err = fmt.Errorf("this host's dacd does not know the action %q; upgrade it", t.Action)
+// Configure takes the site's settings.
+func (h *Host) Configure(ctx context.Context, site api.Site) {
+	h.mu.Lock()
+	h.site, h.guarded = site, false
+	h.mu.Unlock()
+	if _, err := h.guardedSite(ctx); err != nil {
+		slog.Error("this host will neither serve nor mount buffers", "error", err)
 	}
+}
+
+// guardedSite returns the settings, with an error while the ports are not closed.
+func (h *Host) guardedSite(ctx context.Context) (api.Site, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.guarded && h.Guard != nil {
+		if err := h.Guard(ctx, h.site); err != nil {
+			return h.site, fmt.Errorf("close the buffers' ports: %w", err)
+		}
+	}
+	h.guarded = true
+	return h.site, nil
+}
+
+// Perform does one task.
+func (h *Host) Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome {
+	outcome, err := h.perform(ctx, t, progress)
 	if err != nil {
 		outcome.Error = err.Error()
 	}
@@ -62,8 +75,45 @@ func (h *Host) Perform(ctx context.Context, t api.Task, progress func(buffer.Tra
 	return outcome
 }
 
-func (h *Host) onOwnVolume(
-	ctx context.Context, t api.Task, method func(backend.Backend, context.Context, buffer.Volume) error,
+func (h *Host) perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) (outcome buffer.Outcome, err error) {
+	site, err := h.guardedSite(ctx)
+	if err != nil && t.Action != buffer.Detach && t.Action != buffer.Erase {
+		return buffer.Outcome{Outage: true}, err
+	}
+	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends}
+	switch t.Action {
+	case buffer.Create, buffer.Grow:
+		return outcome, onOwnVolume(ctx, node, t, backend.Backend.Create)
+	case api.Serve:
+		return outcome, onOwnVolume(ctx, node, t, backend.Backend.Serve)
+	case buffer.StageIn, buffer.StageOut, buffer.Rescue:
+		return h.copy(ctx, node, site, t, progress)
+	case buffer.Attach:
+		if err := makeMountRoot(site.MountRoot); err != nil {
+			return outcome, err
+		}
+		return outcome, node.Attach(ctx, t)
+	case buffer.Detach:
+		outcome.Lingering = !t.Hurry && lingers(ctx, t, site.LingerLimit)
+		if ctx.Err() != nil {
+			return outcome, ctx.Err()
+		}
+		return outcome, node.Detach(ctx, t)
+	case buffer.Erase:
+		return outcome, h.erase(ctx, node, t)
+	}
+	return outcome, fmt.Errorf("this host's dacd does not know the action %q; upgrade it", t.Action)
+}
+
+func makeMountRoot(path string) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755))
+}
+
+func onOwnVolume(
+	ctx context.Context, node attach.Node, t api.Task, method func(backend.Backend, context.Context, buffer.Volume) error,
 ) error {
 	v, has := t.Volumes[""]
 	if !has {
@@ -72,52 +122,55 @@ func (h *Host) onOwnVolume(
 	if v.ID != t.Buffer || !filepath.IsLocal(string(v.ID)) {
 		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
 	}
-	b, err := h.Backend(v)
+	b, err := node.Backend(v)
 	if err != nil {
 		return err
 	}
 	return method(b, ctx, v)
 }
 
-func (h *Host) lingers(ctx context.Context, t api.Task) bool {
-	ctx, cancel := context.WithTimeout(ctx, h.LingerLimit)
+func lingers(ctx context.Context, t api.Task, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return attach.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
 }
 
-// stagingNode mounts a buffer's volumes for its movers, under a name that is never reused.
-func (h *Host) stagingNode(t api.Task) (attach.Node, api.Task) {
-	node := h.Node
+// copy mounts the volumes for as long as it takes, under a name that is never reused.
+func (h *Host) copy(
+	ctx context.Context, node attach.Node, site api.Site, t api.Task, progress func(buffer.Transfer),
+) (buffer.Outcome, error) {
 	node.MountRoot, t.Token, t.Private = h.StagingDir, string(t.Buffer), false
-	return node, t
-}
-
-func (h *Host) copy(ctx context.Context, t api.Task, progress func(buffer.Transfer)) (buffer.Outcome, error) {
-	node, mounts := h.stagingNode(t)
-	if err := node.Attach(ctx, mounts); err != nil {
-		return buffer.Outcome{Outage: true}, err
-	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unmountLimit)
+		defer cancel()
+		if err := node.Detach(ctx, t); err != nil {
+			slog.Warn("a copy's mounts stay until the buffer is erased", "buffer", t.Buffer, "error", err)
+		}
+	}()
+	mounting, cancel := context.WithTimeout(ctx, max(site.StallLimit, time.Minute))
+	defer cancel()
 	journals := filepath.Join(h.JournalDir, string(t.Buffer))
-	if err := os.MkdirAll(journals, 0o700); err != nil {
+	if err := errors.Join(node.Attach(mounting, t), os.MkdirAll(journals, 0o700)); err != nil {
 		return buffer.Outcome{Outage: true}, err
 	}
 	job := stage.Job{
-		Staging: t.Staging, Roots: map[string]string{}, CentralRoots: h.CentralRoots,
-		Journal: filepath.Join(journals, string(t.Action)), StallLimit: h.StallLimit,
+		Staging: t.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
+		Journal: filepath.Join(journals, string(t.Action)), StallLimit: site.StallLimit,
 	}
 	for name := range t.Volumes {
-		job.Roots[name] = buffer.MountPoint(node.MountRoot, mounts.Token, name)
+		job.Roots[name] = buffer.MountPoint(node.MountRoot, t.Token, name)
 	}
 	return stage.Run(ctx, job, progress), nil
 }
 
-func (h *Host) erase(ctx context.Context, t api.Task) error {
-	node, mounts := h.stagingNode(t)
-	if err := node.Detach(ctx, mounts); err != nil {
+func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
+	// A daemon that was killed during a copy left its mounts.
+	node.MountRoot, t.Token = h.StagingDir, string(t.Buffer)
+	if err := node.Detach(ctx, t); err != nil {
 		return err
 	}
-	return errors.Join(
-		h.onOwnVolume(ctx, t, backend.Backend.Destroy),
-		os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer))),
-	)
+	if err := onOwnVolume(ctx, node, t, backend.Backend.Destroy); err != nil {
+		return err
+	}
+	return errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer))))
 }

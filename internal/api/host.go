@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"dataaccelerator/internal/buffer"
 )
@@ -18,6 +19,39 @@ type Orders struct {
 	// Tasks replaces each named buffer's tasks, which run in order. A task that
 	// is no longer listed is cancelled; that alone never erases anything.
 	Tasks map[buffer.ID][]Task `json:"tasks"`
+	// Site comes with the first orders, and whenever it changes.
+	Site    *Site    `json:"site,omitempty"`
+	Errands []Errand `json:"errands,omitempty"`
+}
+
+// Site is the controller's settings that every host follows.
+type Site struct {
+	MountRoot    string        `json:"mount_root"`
+	CentralRoots []string      `json:"central_roots,omitempty"`
+	StallLimit   time.Duration `json:"stall_limit_ns"`
+	LingerLimit  time.Duration `json:"linger_limit_ns"`
+	// FirstPort to LastPort, on the Servers' addresses, belong to volumes.
+	FirstPort int      `json:"first_port,omitempty"`
+	LastPort  int      `json:"last_port,omitempty"`
+	Servers   []string `json:"servers,omitempty"`
+}
+
+// An Errand is a piece of administration, done once while its caller waits.
+// Each ends with a fresh Inventory; an empty one asks for nothing else.
+type Errand struct {
+	Number int `json:"number"`
+	// Adopt is a device's path, to be labelled as Drive.
+	Adopt string `json:"adopt,omitempty"`
+	Force bool   `json:"force,omitempty"`
+	// Forget wipes Drive's label.
+	Forget bool           `json:"forget,omitempty"`
+	Drive  buffer.DriveID `json:"drive,omitempty"`
+}
+
+// An Inventory is what a host has.
+type Inventory struct {
+	buffer.HostFacts
+	Devices []buffer.Device `json:"devices,omitempty"`
 }
 
 // A TaskID names one attempt at one action. A host runs each once.
@@ -43,7 +77,10 @@ type Task struct {
 
 // A Report is a host's news since its last one.
 type Report struct {
-	Results []Result `json:"results,omitempty"`
+	Results   []Result   `json:"results,omitempty"`
+	Inventory *Inventory `json:"inventory,omitempty"`
+	// Errands holds each finished errand's error text, empty for success.
+	Errands map[int]string `json:"errands,omitempty"`
 }
 
 // A Result is a task's outcome or, until Done, its progress.

@@ -2,7 +2,11 @@
 // to serve it. The protocol is Connect with JSON bodies, so curl works too.
 package api
 
-import "dataaccelerator/internal/buffer"
+import (
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
 
 // A job's life cycle. Each call records what is wanted and then waits for it,
 // so each can be repeated or abandoned. Callers may act on their own tokens;
@@ -85,6 +89,8 @@ type SetupRequest struct {
 	// Pool and Booked are what Slurm counted, if it did.
 	Pool   string      `json:"pool,omitempty"`
 	Booked buffer.Size `json:"booked_bytes,omitempty"`
+	// Nodes is Slurm's plan for the job, if it has one. It is not binding.
+	Nodes []string `json:"nodes,omitempty"`
 }
 
 // AttachRequest names a job's nodes. None means the caller's host.
@@ -108,6 +114,10 @@ type CreateRequest struct {
 	// Access and Type are as the directive has them; empty means striped scratch.
 	Access string `json:"access,omitempty"`
 	Type   string `json:"type,omitempty"`
+	// Lifetime, if set, is how long after its creation the buffer is erased.
+	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
+	// WholeDrives is optimization_strategy=interference.
+	WholeDrives bool `json:"whole_drives,omitempty"`
 }
 
 // ListRequest asks for the buffers that hold or await space; All adds released ones.

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"dataaccelerator/internal/buffer"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -17,6 +19,8 @@ type Caller struct {
 	UID, GID uint32
 	// Host is where the request came from.
 	Host string
+	// Roles are that host's.
+	Roles []buffer.Role
 }
 
 type callerKey struct{}

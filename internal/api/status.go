@@ -16,10 +16,14 @@ type Status struct {
 	Capacity   buffer.Size  `json:"capacity_bytes"`
 	Phase      buffer.Phase `json:"phase"`
 	// Reason says what the buffer waits for, or why it failed or is held.
-	Reason    string    `json:"reason,omitempty"`
-	Created   time.Time `json:"created"`
-	HeldUntil time.Time `json:"held_until,omitzero"`
-	Released  time.Time `json:"released,omitzero"`
+	Reason    string         `json:"reason,omitempty"`
+	Created   time.Time      `json:"created"`
+	HeldUntil time.Time      `json:"held_until,omitzero"`
+	Released  time.Time      `json:"released,omitzero"`
+	Expires   time.Time      `json:"expires,omitzero"`
+	Shares    []buffer.Share `json:"shares,omitempty"`
+	// Drives lists the drives that hold its slices.
+	Drives []buffer.DriveID `json:"drives,omitempty"`
 	// Dropped says what was erased without being saved.
 	Dropped []string `json:"dropped,omitempty"`
 	Servers []string `json:"servers,omitempty"`

@@ -20,19 +20,23 @@ import (
 type Node struct {
 	Name      string
 	MountRoot string
-	// Backend returns the backend that mounts a volume.
-	Backend func(buffer.Volume) (backend.Backend, error)
+	// Backends holds the backends by name.
+	Backends map[string]backend.Backend
+}
+
+// Backend returns the backend that a volume needs.
+func (n Node) Backend(v buffer.Volume) (backend.Backend, error) {
+	if b := n.Backends[v.Backend]; b != nil {
+		return b, nil
+	}
+	return nil, fmt.Errorf("this host's dacd has no %s backend; upgrade it, or run it as root", v.Backend)
 }
 
 // Attach mounts the task's volumes. What is already mounted stays.
 func (n Node) Attach(ctx context.Context, t api.Task) error {
 	for name, v := range t.Volumes {
-		b, err := n.Backend(v)
-		if err != nil {
-			return err
-		}
 		path := buffer.MountPoint(n.MountRoot, t.Token, name)
-		if err := b.Mount(ctx, v, path); err != nil {
+		if err := n.mount(ctx, v, path, t.Owner); err != nil {
 			return fmt.Errorf("mount %s: %w", path, err)
 		}
 	}
@@ -46,18 +50,58 @@ func (n Node) Attach(ctx context.Context, t api.Task) error {
 	return renameio.Symlink(private, buffer.PrivateLink(n.MountRoot, t.Token))
 }
 
+func isGuest(v buffer.Volume) bool {
+	return v.Access == buffer.GuestRead || v.Access == buffer.GuestWrite
+}
+
+// gated returns the gate for a guest's mount point, and the real one behind it.
+func gated(path string) (gate, inner string) {
+	gate = filepath.Join(filepath.Dir(path), "."+filepath.Base(path))
+	return gate, filepath.Join(gate, "top")
+}
+
+func (n Node) mount(ctx context.Context, v buffer.Volume, path string, user buffer.User) error {
+	b, err := n.Backend(v)
+	if err != nil {
+		return err
+	}
+	if !isGuest(v) {
+		return b.Mount(ctx, v, path)
+	}
+	gate, inner := gated(path)
+	if err := makeGate(gate, user.UID); err != nil {
+		return err
+	}
+	if err := b.Mount(ctx, v, inner); err != nil {
+		return err
+	}
+	return renameio.Symlink(inner, path)
+}
+
 // Detach undoes as much of Attach as was done.
 func (n Node) Detach(ctx context.Context, t api.Task) error {
-	var errs []error
-	if err := os.Remove(buffer.PrivateLink(n.MountRoot, t.Token)); !errors.Is(err, fs.ErrNotExist) {
-		errs = append(errs, err)
-	}
+	errs := []error{remove(buffer.PrivateLink(n.MountRoot, t.Token))}
 	for name, v := range t.Volumes {
-		b, err := n.Backend(v)
-		if err == nil {
-			err = b.Unmount(ctx, buffer.MountPoint(n.MountRoot, t.Token, name))
-		}
-		errs = append(errs, err)
+		errs = append(errs, n.unmount(ctx, v, buffer.MountPoint(n.MountRoot, t.Token, name)))
 	}
 	return errors.Join(errs...)
+}
+
+func (n Node) unmount(ctx context.Context, v buffer.Volume, path string) error {
+	b, err := n.Backend(v)
+	if err != nil {
+		return err
+	}
+	if !isGuest(v) {
+		return b.Unmount(ctx, path)
+	}
+	gate, inner := gated(path)
+	return errors.Join(remove(path), b.Unmount(ctx, inner), remove(gate))
+}
+
+func remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

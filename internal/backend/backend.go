@@ -14,17 +14,30 @@ import (
 // A Backend does one host's part in volumes. Every method may be repeated,
 // also after being killed half-way. Calls for different volumes run at once.
 type Backend interface {
-	// Create makes this host's part. Once it has returned on all of the
-	// volume's hosts, the whole capacity is usable and Furnish has been done.
+	// Create makes this host's part of the slices from v.Made on, and so also
+	// grows a live volume. A slice that already holds this volume's data keeps it.
+	// Once Create has returned on all of the volume's hosts, the whole capacity
+	// is usable and Furnish has been done.
 	Create(ctx context.Context, v buffer.Volume) error
-	// Serve brings this host's part back after a restart. It never formats.
+	// Serve brings this host's part back after a restart or a reboot, keeps it
+	// running, and admits v.Peers alone. It never formats.
 	Serve(ctx context.Context, v buffer.Volume) error
-	// Mount shows the volume's top at path, whose parent only the daemon can write.
+	// Mount shows the volume's top at path, nosuid and nodev, with v.Access. Only
+	// the daemon can write path's parent. Another volume's mount there is replaced.
 	Mount(ctx context.Context, v buffer.Volume, path string) error
 	// Unmount removes path, even if it is in use. A missing path is no error.
 	Unmount(ctx context.Context, path string) error
-	// Destroy erases this host's part.
+	// Destroy stops this host's part and lets go of its slices, for the agent to erase.
 	Destroy(ctx context.Context, v buffer.Volume) error
+}
+
+// A Host is what a backend on drives is given to work with.
+type Host struct {
+	Name string
+	// Dir is the backend's own, closed to users, and outlives a reboot.
+	Dir string
+	// Device returns the path of a slice's block device, which it makes if need be.
+	Device func(context.Context, buffer.Slice) (string, error)
 }
 
 // Furnish makes the directories at the top of a new volume. The top and

@@ -18,7 +18,17 @@ const (
 // buffer of its own has a nil volume.
 func (b *Buffer) Place(v *Volume, mover string, now time.Time) {
 	b.Volume, b.Mover, b.Reason = v, mover, ""
+	if v != nil {
+		b.Capacity = v.Capacity // whole drives may be more than was asked for
+	}
 	b.begin(Create, Creating, v.Hosts(), now)
+}
+
+// Grow adds slices to a live volume. It runs beside whatever the buffer is doing.
+func (b *Buffer) Grow(more []Slice, now time.Time) {
+	b.Volume.Add(more)
+	b.Capacity = b.Volume.Capacity
+	b.begin(Grow, b.Phase, b.Volume.Hosts(), now)
 }
 
 // Advance takes every step that b's wants and its hosts' answers allow, and
@@ -144,9 +154,8 @@ func (b *Buffer) abort(now time.Time) {
 }
 
 func (b *Buffer) interrupt(now time.Time) {
-	if _, step := b.Current(); step != nil {
-		step.interrupt(now)
-	}
+	_, step := b.Current()
+	step.interrupt(now)
 }
 
 // save leads from the job's end to a buffer that is erased or held.
@@ -258,6 +267,7 @@ func (b *Buffer) drop(why string, now time.Time) {
 }
 
 func (b *Buffer) erase(now time.Time) {
+	b.Steps[Grow].interrupt(now)
 	hosts := b.Volume.Hosts()
 	copies := len(b.Request.StageIn)+len(b.Request.StageOut) > 0
 	if copies && b.Mover != "" && !slices.Contains(hosts, b.Mover) {

@@ -4,7 +4,6 @@
 package buffer
 
 import (
-	"slices"
 	"time"
 )
 
@@ -41,6 +40,11 @@ type Buffer struct {
 	Volume *Volume `json:"volume,omitempty"`
 	// Uses lists the persistent buffers that the job attaches.
 	Uses []Use `json:"uses,omitempty"`
+	// Shares and Expires belong to a persistent buffer.
+	Shares  []Share   `json:"shares,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Switch is where Slurm planned to run the job, if it said.
+	Switch string `json:"switch,omitempty"`
 	// Mover is the host that makes the buffer's copies.
 	Mover string `json:"mover,omitempty"`
 	// Steps holds the latest attempt at each action.
@@ -75,40 +79,20 @@ type Wants struct {
 	Superseded bool `json:"superseded,omitempty"`
 }
 
-// A Volume is the file system behind a buffer, as hosts need to know it.
-type Volume struct {
-	ID       ID      `json:"id"`
-	Pool     string  `json:"pool"`
-	Backend  string  `json:"backend"`
-	Owner    User    `json:"owner"`
-	Capacity Size    `json:"capacity_bytes"`
-	Slices   []Slice `json:"slices"`
-}
-
-// A Slice is the part of a volume that lies on one drive.
-type Slice struct {
-	Host string `json:"host"`
-	Size Size   `json:"size_bytes"`
-}
-
-// Hosts lists the servers that hold v, in slice order. A nil Volume has none.
-func (v *Volume) Hosts() []string {
-	if v == nil {
-		return nil
-	}
-	var hosts []string
-	for _, s := range v.Slices {
-		if !slices.Contains(hosts, s.Host) {
-			hosts = append(hosts, s.Host)
-		}
-	}
-	return hosts
-}
-
 // A Use is a job's claim on a persistent buffer.
 type Use struct {
 	Name string `json:"name"`
 	ID   ID     `json:"id"`
+	// Guest is the access that the job's user was given to another's buffer.
+	Guest Access `json:"guest,omitempty"`
+}
+
+// A Share lets a user or a group attach a persistent buffer.
+type Share struct {
+	Name   string `json:"name"`
+	Group  bool   `json:"group,omitempty"`
+	ID     uint32 `json:"id"` // the uid or gid
+	Access Access `json:"access"`
 }
 
 // A Phase is where a buffer stands in its life.

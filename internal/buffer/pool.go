@@ -7,6 +7,8 @@ type Pool struct {
 	Grain   Size   `json:"grain_bytes"`
 	Total   Size   `json:"total_bytes"`
 	Free    Size   `json:"free_bytes"`
+	// UserLimit, if set, is the most that one user's buffers may hold together.
+	UserLimit Size `json:"user_limit_bytes,omitempty"`
 	// Features lists what the pool offers beyond scratch space.
 	Features []Feature `json:"features,omitempty"`
 }
@@ -18,4 +20,5 @@ type Feature string
 const (
 	CacheFeature Feature = "cache"
 	SwapFeature  Feature = "swap"
+	ShareFeature Feature = "share"
 )

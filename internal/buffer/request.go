@@ -3,6 +3,7 @@ package buffer
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Request is everything that a job script's directives ask for.
@@ -31,6 +32,15 @@ type Space struct {
 // Has reports whether s offers the access mode. A nil Space offers none.
 func (s *Space) Has(m Mode) bool { return s != nil && slices.Contains(s.Modes, m) }
 
+// StrategyHint is the key in Hints that steers placement.
+const StrategyHint = "optimization_strategy"
+
+// Interference is the strategy that shares no drive with another buffer.
+const Interference = "interference"
+
+// WholeDrives reports whether s asks for drives of its own. A nil Space does not.
+func (s *Space) WholeDrives() bool { return s != nil && s.Hints[StrategyHint] == Interference }
+
 // A Mode is a way to reach a buffer.
 type Mode string
 
@@ -58,6 +68,8 @@ type Attachment struct {
 type Creation struct {
 	Name string `json:"name"`
 	Space
+	// Lifetime, if set, is how long after its creation the buffer is erased.
+	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
 }
 
 // A Destruction asks for a persistent buffer to be erased.

@@ -14,6 +14,7 @@ type Action string
 // The actions.
 const (
 	Create   Action = "create"
+	Grow     Action = "grow"
 	StageIn  Action = "stage_in"
 	Attach   Action = "attach"
 	Detach   Action = "detach"
@@ -95,6 +96,9 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 	if len(s.Pending) == 0 {
 		s.Ended = now
 	}
+	if s.Succeeded() && (action == Create || action == Grow) {
+		b.Volume.Made = len(b.Volume.Slices)
+	}
 	return true
 }
 
@@ -114,7 +118,7 @@ func (b *Buffer) begin(action Action, phase Phase, hosts []string, now time.Time
 }
 
 func (s *Step) interrupt(now time.Time) {
-	if !s.Over() {
+	if s != nil && !s.Over() {
 		s.Pending, s.Interrupted, s.Ended = nil, true, now
 	}
 }

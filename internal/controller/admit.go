@@ -1,75 +1,77 @@
 package controller
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"dataaccelerator/internal/buffer"
 )
 
-// A Pool is the settings of a pool that lies in one host's directory.
-type Pool struct {
-	Name, Backend, Host string
-	Grain, Capacity     buffer.Size
-}
-
-func (c *Controller) pool(name string) (Pool, bool) {
-	i := slices.IndexFunc(c.Pools, func(p Pool) bool { return p.Name == name || name == "" })
-	if i < 0 {
-		return Pool{}, false
-	}
-	return c.Pools[i], true
-}
+// gatherLimit is how long a controller that has just started waits for its
+// servers, so that the first to connect does not get every buffer.
+const gatherLimit = 10 * time.Second
 
 // admit places the queued buffers that fit, oldest first. One that does not fit
 // lets younger ones pass, since it may be waiting for a hold of days to end.
-func (c *Controller) admit() {
-	queued := c.inOrder(func(b *buffer.Buffer) bool { return b.Phase == buffer.Queued })
-	if len(queued) == 0 {
-		return
-	}
-	used, held := map[string]buffer.Size{}, map[string]buffer.Size{}
-	for _, e := range c.active {
-		if b := e.work; b.Volume != nil {
-			used[b.Pool] += b.Capacity
-			if !b.HeldUntil.IsZero() {
-				held[b.Pool] += b.Capacity
-			}
+func (c *Controller) admit(l *ledger) {
+	for _, e := range c.inOrder(func(b *buffer.Buffer) bool { return b.Phase == buffer.Queued }) {
+		err := c.dependency(e.work)
+		if err == nil {
+			err = c.place(l, e)
 		}
-	}
-	for _, e := range queued {
-		b := e.work
-		pool, _ := c.pool(b.Pool)
-		reason := c.dependency(e)
-		if free := max(pool.Capacity-used[b.Pool], 0); reason == "" && b.Capacity > free {
-			reason = fmt.Sprintf("waiting for space: needs %s, and pool %s has %s free, with %s in held buffers",
-				b.Capacity, b.Pool, free, held[b.Pool])
+		if err != nil && err.Error() != e.work.Reason {
+			c.edit(e, func(b *buffer.Buffer) { b.Reason = err.Error() })
 		}
-		if reason != "" {
-			if reason != b.Reason {
-				c.edit(e, func(b *buffer.Buffer) { b.Reason = reason })
-			}
-			continue
-		}
-		var volume *buffer.Volume
-		if b.Capacity > 0 {
-			volume = &buffer.Volume{
-				ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Capacity: b.Capacity,
-				Slices: []buffer.Slice{{Host: pool.Host, Size: b.Capacity}},
-			}
-		}
-		used[b.Pool] += b.Capacity
-		c.edit(e, func(b *buffer.Buffer) { b.Place(volume, pool.Host, time.Now()) })
 	}
 }
 
-// dependency names the other buffer that a queued job must wait for, if any.
-func (c *Controller) dependency(e *entry) string {
+func (c *Controller) place(l *ledger, e *entry) error {
 	b := e.work
+	if b.Capacity == 0 {
+		mover := c.anyServer(b)
+		if mover == "" && len(b.Request.StageIn)+len(b.Request.StageOut) > 0 {
+			return errors.New("waiting for a storage server to connect")
+		}
+		c.edit(e, func(b *buffer.Buffer) { b.Place(nil, mover, time.Now()) })
+		return nil
+	}
+	pool, found := c.pool(b.Pool)
+	if !found {
+		return fmt.Errorf("waiting for pool %s, which is no longer in the configuration", b.Pool)
+	}
+	slices, err := l.allot(pool, b, b.Capacity)
+	if err != nil {
+		return err
+	}
+	v := &buffer.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path}
+	v.Add(slices)
+	if pool.onDrives() {
+		v.Secret = rand.Text()
+	}
+	if pool.Cost.VolumePorts > 0 {
+		if v.Port, err = l.claimPorts(slices[0].Host, pool.Cost.VolumePorts); err != nil {
+			return err
+		}
+	}
+	l.enter(v)
+	c.edit(e, func(b *buffer.Buffer) { b.Place(v, pick(v.Hosts(), b), time.Now()) })
+	return nil
+}
+
+// dependency says what a queued buffer must wait for, other than space.
+func (c *Controller) dependency(b *buffer.Buffer) error {
+	if time.Since(c.started) < gatherLimit {
+		for name, since := range c.absent {
+			if since.Equal(c.started) && c.hosts[name].Is(buffer.StorageRole) {
+				return fmt.Errorf("waiting for %s to connect", name)
+			}
+		}
+	}
 	for _, use := range b.Uses {
 		if other := c.active[use.ID]; other == nil || other.work.Phase != buffer.Ready {
-			return "waiting for the persistent buffer " + use.Name + " to be made"
+			return fmt.Errorf("waiting for the persistent buffer %s to be made", use.Name)
 		}
 	}
 	for _, earlier := range c.named[b.Name] {
@@ -79,8 +81,8 @@ func (c *Controller) dependency(e *entry) string {
 		}
 		// The two share mount points, and this run's input may be that one's output.
 		if old.Phase == buffer.Detaching || old.Phase == buffer.StagingOut && old.Owner.UID == b.Owner.UID {
-			return "waiting for an earlier run with this job id to be saved"
+			return errors.New("waiting for an earlier run with this job id to be saved")
 		}
 	}
-	return ""
+	return nil
 }

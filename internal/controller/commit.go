@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -24,6 +25,7 @@ type batch struct {
 	changes   []store.Change
 	snapshots []snapshot
 	view      api.View
+	committed chan struct{}
 }
 
 type snapshot struct {
@@ -66,8 +68,12 @@ func (c *Controller) write(changes []store.Change) bool {
 func (c *Controller) takeBatch() batch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.admit()
-	b := batch{view: c.makeView(), changes: c.forgetHistory()}
+	l := c.ledger()
+	c.admit(l)
+	b := batch{view: c.makeView(l), changes: c.forgetHistory(), committed: c.committed}
+	b.changes = slices.AppendSeq(b.changes, maps.Values(c.staged))
+	clear(c.staged)
+	c.committed = make(chan struct{})
 	for _, e := range c.dirty {
 		b.snapshots = append(b.snapshots, snapshot{e, store.Clone(e.work), e.edits})
 	}
@@ -105,6 +111,7 @@ func (c *Controller) publish(b batch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.view = b.view
+	close(b.committed)
 	for _, s := range b.snapshots {
 		if was := s.entry.saved; was == nil || was.Phase != s.record.Phase {
 			slog.Info("buffer "+string(s.record.Phase), "name", s.record.UniqueName(), "uid", s.record.Owner.UID,
@@ -115,6 +122,13 @@ func (c *Controller) publish(b batch) {
 	for _, s := range b.snapshots {
 		e := s.entry
 		c.dispatch(e)
+		for _, use := range s.record.Uses {
+			// Its peers follow its jobs, and its expiry waits for them.
+			if used := c.active[use.ID]; used != nil && used.saved != nil {
+				c.dispatch(used)
+				c.reconcile(used)
+			}
+		}
 		close(e.published)
 		e.published = make(chan struct{})
 		if s.record.Phase == buffer.Released {
@@ -140,4 +154,26 @@ func (c *Controller) await(ctx context.Context, e *entry, test func(*buffer.Buff
 	}
 	defer c.mu.Unlock()
 	return e.saved, nil
+}
+
+// stage adds a change to the next commit, in place of an earlier one with the same key.
+func (c *Controller) stage(key string, change store.Change) {
+	c.staged[key] = change
+	c.edited.Set()
+}
+
+// administer runs change under the lock, and returns its error once what it staged is stored.
+func (c *Controller) administer(ctx context.Context, change func() error) error {
+	c.mu.Lock()
+	err, committed := change(), c.committed
+	c.edited.Set()
+	c.mu.Unlock()
+	select {
+	case <-committed:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.life.Done():
+		return api.Unavailable("dacd is stopping")
+	}
 }

@@ -8,6 +8,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -21,9 +22,9 @@ import (
 // Settings are the site's choices.
 type Settings struct {
 	// Pools has the default pool first.
-	Pools        []Pool
-	MountRoot    string
-	CentralRoots []string
+	Pools []Pool
+	// Site is sent to every host, with its Servers filled in.
+	Site api.Site
 	// OnlyHost, in standalone mode, is the host that every node name means.
 	OnlyHost string
 	// Operators may act for other users, beside root.
@@ -32,10 +33,9 @@ type Settings struct {
 	Hold time.Duration
 	// HoldCommand, if set, tells a buffer's owner of a hold.
 	HoldCommand string
-	// StepLimit bounds making, attaching and detaching a buffer.
+	// StepLimit bounds making, growing, attaching and detaching a buffer.
+	// A detach has Site.LingerLimit on top.
 	StepLimit time.Duration
-	// LingerLimit is added to StepLimit for a detach.
-	LingerLimit time.Duration
 	// AbsenceLimit is how long a step waits for a host that is not connected.
 	AbsenceLimit time.Duration
 	// AbandonLimit is how long a job without Slurm outlives its dacctl.
@@ -60,7 +60,15 @@ type Controller struct {
 	named      map[string][]*entry
 	dirty      map[buffer.ID]*entry
 	lastSerial int32
-	links      map[string]*link
+	hosts      map[string]*buffer.Host
+	drives     map[buffer.DriveID]*buffer.Drive
+	// staged holds the changes to hosts and drives that the next commit makes.
+	staged map[string]store.Change
+	// committed is closed by that commit.
+	committed chan struct{}
+	site      api.Site
+	lastPort  map[string]int
+	links     map[string]*link
 	// absent says since when each known host has had no link.
 	absent map[string]time.Time
 	view   api.View
@@ -91,6 +99,11 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		Settings: settings, store: s, life: life, started: time.Now(), edited: wake.New(),
 		active: map[buffer.ID]*entry{}, named: map[string][]*entry{}, dirty: map[buffer.ID]*entry{},
 		links: map[string]*link{}, absent: map[string]time.Time{},
+		hosts: map[string]*buffer.Host{}, drives: map[buffer.DriveID]*buffer.Drive{}, lastPort: map[string]int{},
+		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,
+	}
+	if err := c.loadHardware(); err != nil {
+		return nil, err
 	}
 	records, err := store.Buffers.Load(life, s)
 	if err != nil {
@@ -105,8 +118,10 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.absent[c.OnlyHost] = c.started
 	for _, b := range records {
+		if _, found := c.pool(b.Pool); !found && b.Volume != nil {
+			return nil, fmt.Errorf("pool %s still holds the buffer %s; put it back in the configuration until that is gone", b.Pool, b.Name)
+		}
 		c.add(b).saved = store.Clone(b)
 	}
 	slices.SortFunc(c.history, func(a, b *entry) int { return a.work.Released.Compare(b.work.Released) })
@@ -114,8 +129,29 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		c.dispatch(e)
 	}
 	c.reconcileAll()
-	c.view = c.makeView()
+	c.view = c.makeView(c.ledger())
+	time.AfterFunc(gatherLimit, c.edited.Set)
+	time.AfterFunc(c.AbsenceLimit, c.edited.Set)
 	return c, c.SaveView(c.view)
+}
+
+func (c *Controller) loadHardware() error {
+	hosts, err := store.Hosts.Load(c.life, c.store)
+	if err != nil {
+		return err
+	}
+	drives, err := store.Drives.Load(c.life, c.store)
+	if err != nil {
+		return err
+	}
+	for _, h := range hosts {
+		c.hosts[h.Name], c.absent[h.Name] = h, c.started
+	}
+	for _, d := range drives {
+		c.drives[d.ID] = d
+	}
+	c.updateSite()
+	return nil
 }
 
 func (c *Controller) add(b *buffer.Buffer) *entry {
@@ -163,4 +199,12 @@ func (c *Controller) Idle() bool {
 		}
 	}
 	return true
+}
+
+func names(entries []*entry) []string {
+	var result []string
+	for _, e := range entries {
+		result = append(result, e.work.Name)
+	}
+	return result
 }

@@ -1,7 +1,9 @@
 package controller
 
 import (
+	"hash/crc32"
 	"slices"
+	"strings"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -40,17 +42,8 @@ func (e *entry) hasTask(host string, id api.TaskID) bool {
 
 // tasks derives each host's part from a record.
 func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
-	volumes := map[string]buffer.Volume{}
-	if b.Volume != nil {
-		volumes[""] = *b.Volume
-	}
-	for _, use := range b.Uses {
-		if other := c.active[use.ID]; other != nil && other.saved != nil && other.saved.Volume != nil {
-			volumes[use.Name] = *other.saved.Volume
-		}
-	}
 	assigned := map[string][]api.Task{}
-	assign := func(hosts []string, action buffer.Action, attempt int) {
+	assign := func(hosts []string, action buffer.Action, attempt int, volumes map[string]buffer.Volume) {
 		task := api.Task{
 			TaskID: api.TaskID{
 				Buffer: b.ID, Action: action, Attempt: attempt,
@@ -63,15 +56,84 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 			assigned[host] = append(assigned[host], task)
 		}
 	}
-	if b.Steps[buffer.Create].Succeeded() && b.Phase != buffer.Erasing {
-		assign(b.Volume.Hosts(), api.Serve, 1)
+	forClients, forServers := c.clientVolumes(b), c.serverVolumes(b)
+	if b.Steps[buffer.Create].Succeeded() && b.Phase != buffer.Erasing && b.Volume != nil {
+		// A new attempt makes the servers take in a change of peers.
+		revision := crc32.ChecksumIEEE([]byte(strings.Join(forServers[""].Peers, " "))) >> 1
+		assign(b.Volume.Hosts(), api.Serve, int(revision), forServers)
+	}
+	if grow := b.Steps[buffer.Grow]; grow != nil {
+		assign(grow.Pending, buffer.Grow, grow.Attempt, forServers)
 	}
 	switch action, step := b.Current(); {
 	case b.Phase == buffer.Attaching || b.Phase == buffer.Running:
 		// The order stands while the job runs, so a node that restarts keeps its mounts.
-		assign(b.Want.Nodes, buffer.Attach, b.Steps[buffer.Attach].Attempt)
+		assign(b.Want.Nodes, buffer.Attach, b.Steps[buffer.Attach].Attempt, forClients)
+	case action == buffer.Create || action == buffer.Erase:
+		assign(step.Pending, action, step.Attempt, forServers)
 	case step != nil:
-		assign(step.Pending, action, step.Attempt)
+		assign(step.Pending, action, step.Attempt, forClients)
 	}
 	return assigned
+}
+
+// clientVolumes returns what a job mounts, with no secret beyond the keys for that.
+func (c *Controller) clientVolumes(b *buffer.Buffer) map[string]buffer.Volume {
+	volumes := map[string]buffer.Volume{}
+	if b.Volume != nil {
+		volumes[""] = c.addressed(b.Volume).ForClient(buffer.OwnAccess)
+	}
+	for _, use := range b.Uses {
+		if other := c.active[use.ID]; other != nil && other.saved != nil && other.saved.Volume != nil {
+			access := use.Guest
+			if access == "" {
+				access = buffer.OwnAccess
+			}
+			volumes[use.Name] = c.addressed(other.saved.Volume).ForClient(access)
+		}
+	}
+	return volumes
+}
+
+// serverVolumes returns the buffer's own volume, with its secret and its peers.
+func (c *Controller) serverVolumes(b *buffer.Buffer) map[string]buffer.Volume {
+	if b.Volume == nil {
+		return nil
+	}
+	hosts := b.Volume.Hosts()
+	jobs := []*buffer.Buffer{b}
+	if b.Persistent {
+		for _, e := range c.users(b.ID) {
+			if e.saved != nil {
+				jobs = append(jobs, e.saved)
+			}
+		}
+	}
+	for _, job := range jobs {
+		hosts = append(hosts, job.Mover)
+		if attached(job) {
+			hosts = append(hosts, job.Want.Nodes...)
+		}
+	}
+	v := c.addressed(b.Volume)
+	for _, name := range hosts {
+		if h := c.hosts[name]; h != nil && h.Address != "" {
+			v.Peers = append(v.Peers, h.Address)
+		}
+	}
+	slices.Sort(v.Peers)
+	v.Peers = slices.Compact(v.Peers)
+	return map[string]buffer.Volume{"": v}
+}
+
+// addressed returns v with its servers' present addresses.
+func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
+	v := *stored
+	v.Slices = slices.Clone(v.Slices)
+	for i, s := range v.Slices {
+		if h := c.hosts[s.Host]; h != nil {
+			v.Slices[i].Address = h.Address
+		}
+	}
+	return v
 }

@@ -15,7 +15,7 @@ import (
 // under way or done, and then only waits for its verdict.
 func (c *Controller) wantOfHeld(caller api.Caller, name string, change func(*buffer.Buffer) error) func() (*entry, error) {
 	return func() (*entry, error) {
-		e, err := c.find(caller, name)
+		e, err := c.findOwn(caller, name)
 		if err != nil {
 			return nil, err
 		}

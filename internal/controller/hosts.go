@@ -2,7 +2,8 @@ package controller
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"fmt"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -12,57 +13,89 @@ import (
 
 // A link is a connected host, with the orders that it has yet to be sent.
 type link struct {
+	ctx    context.Context
+	cut    context.CancelFunc
 	unsent api.Orders
 	news   wake.Signal
+	// devices is the host's last inventory.
+	devices []buffer.Device
+	// errands holds a channel for the answer to each that is under way.
+	errands    map[int]chan string
+	lastErrand int
 }
 
-// ServeHost gives a host its assignment and takes its reports, until the
-// stream breaks. A newer stream from the same host takes over.
+// ServeHost gives an enrolled host its assignment and takes its reports. It
+// returns when the stream breaks, the host is removed, or a newer stream from
+// the same host takes over. The caller must then close the stream: a Send and
+// a Receive may still be blocked on it.
 func (c *Controller) ServeHost(ctx context.Context, host string, stream api.Stream[api.Report, api.Orders]) error {
-	l := c.connect(host)
-	ctx, stop := context.WithCancel(ctx)
-	var sender sync.WaitGroup
-	defer sender.Wait()
-	defer stop()
+	l, err := c.connect(ctx, host)
+	if err != nil {
+		return err
+	}
 	defer c.disconnect(host, l)
-	sender.Go(func() {
-		for l.news.Wait(ctx) {
-			if stream.Send(c.takeOrders(l)) != nil {
+	broken := make(chan error, 2)
+	go func() {
+		for l.news.Wait(l.ctx) {
+			if err := stream.Send(c.takeOrders(l)); err != nil {
+				broken <- err
 				return
 			}
 		}
-	})
-	for {
-		report, err := stream.Receive()
-		if err != nil {
-			return err
+	}()
+	go func() {
+		for l.ctx.Err() == nil {
+			report, err := stream.Receive()
+			if err != nil {
+				broken <- err
+				return
+			}
+			c.receive(host, l, report)
 		}
-		c.receive(host, report)
+	}()
+	select {
+	case err := <-broken:
+		return err
+	case <-l.ctx.Done():
+		return errors.New("the link was closed, or replaced by a newer one")
 	}
 }
 
-func (c *Controller) connect(host string) *link {
+func (c *Controller) connect(ctx context.Context, host string) (*link, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := &link{unsent: api.Orders{Whole: true, Tasks: map[buffer.ID][]api.Task{}}, news: wake.New()}
+	if c.hosts[host] == nil {
+		return nil, fmt.Errorf("%s is not a member of the cluster", host)
+	}
+	l := &link{
+		unsent: api.Orders{Whole: true, Site: new(c.site), Tasks: map[buffer.ID][]api.Task{}},
+		news:   wake.New(), errands: map[int]chan string{},
+	}
+	l.ctx, l.cut = context.WithCancel(ctx)
 	for id, e := range c.active {
 		if tasks := e.assigned[host]; tasks != nil {
 			l.unsent.Tasks[id] = tasks
 		}
 	}
 	l.news.Set()
+	if old := c.links[host]; old != nil {
+		old.cut()
+	}
 	c.links[host] = l
 	delete(c.absent, host)
-	return l
+	c.edited.Set() // queued buffers may fit now
+	return l, nil
 }
 
 func (c *Controller) disconnect(host string, l *link) {
+	l.cut()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.links[host] == l {
 		delete(c.links, host)
 		c.absent[host] = time.Now()
 		c.reconcileAll()
+		time.AfterFunc(c.AbsenceLimit, c.edited.Set) // its space then leaves the view
 	}
 }
 
@@ -74,24 +107,67 @@ func (c *Controller) takeOrders(l *link) *api.Orders {
 	return &orders
 }
 
-// receive believes a host only about the tasks that it was given.
-func (c *Controller) receive(host string, report *api.Report) {
+func (c *Controller) receive(host string, l *link, report *api.Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.links[host] != l {
+		return
+	}
+	if report.Inventory != nil {
+		c.takeInventory(c.hosts[host], l, report.Inventory)
+	}
+	for number, failure := range report.Errands {
+		if answer := l.errands[number]; answer != nil {
+			answer <- failure
+			delete(l.errands, number)
+		}
+	}
 	for _, r := range report.Results {
-		e := c.active[r.Task.Buffer]
-		if e == nil || !e.hasTask(host, r.Task) {
-			continue
-		}
-		action, step := e.work.Current()
-		if action != r.Task.Action || step.Attempt != r.Task.Attempt {
-			continue
-		}
-		if !r.Done {
+		c.takeResult(host, r)
+	}
+}
+
+// takeResult believes a host only about the tasks that it was given.
+func (c *Controller) takeResult(host string, r api.Result) {
+	e := c.active[r.Task.Buffer]
+	if e == nil || !e.hasTask(host, r.Task) {
+		return
+	}
+	if !r.Done {
+		if action, step := e.work.Current(); action == r.Task.Action && step.Attempt == r.Task.Attempt {
 			e.progress = r.Transfer
-		} else if e.work.Record(action, step.Attempt, host, r.Outcome, time.Now()) {
-			c.touch(e)
-			c.reconcile(e)
 		}
+	} else if e.work.Record(r.Task.Action, r.Task.Attempt, host, r.Outcome, time.Now()) {
+		c.touch(e)
+		c.reconcile(e)
+	}
+}
+
+// runErrand has a host do one errand, and waits for its answer.
+func (c *Controller) runErrand(ctx context.Context, host string, errand api.Errand) error {
+	c.mu.Lock()
+	l := c.links[host]
+	if l == nil {
+		c.mu.Unlock()
+		return api.Failed("no host named %q is connected; see dacctl nodes", host)
+	}
+	answer := make(chan string, 1)
+	l.lastErrand++
+	errand.Number, l.errands[l.lastErrand] = l.lastErrand, answer
+	l.unsent.Errands = append(l.unsent.Errands, errand)
+	l.news.Set()
+	c.mu.Unlock()
+	select {
+	case failure := <-answer:
+		if failure != "" {
+			return api.Failed("on %s: %s", host, failure)
+		}
+		return nil
+	case <-l.ctx.Done():
+		return api.Failed("%s disconnected before it answered; try again", host)
+	case <-time.After(c.StepLimit):
+		return api.Failed("%s did not answer within %s; see its dacd's log", host, c.StepLimit)
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

@@ -11,6 +11,9 @@ import (
 
 // job returns the token's latest run, if the caller may act on it.
 func (c *Controller) job(caller api.Caller, token string) (*entry, error) {
+	if err := requireDriver(caller, token); err != nil {
+		return nil, err
+	}
 	e := c.latest(token, false)
 	if e == nil {
 		return nil, api.NotFound("job %q has no buffer; setup comes first", token)
@@ -72,7 +75,10 @@ func (c *Controller) stageIn(ctx context.Context, caller api.Caller, r api.Job) 
 }
 
 func (c *Controller) attach(ctx context.Context, caller api.Caller, r api.AttachRequest) (api.Status, error) {
-	nodes := []string{c.OnlyHost}
+	nodes, err := c.nodes(caller, r.Nodes)
+	if err != nil {
+		return api.Status{}, err
+	}
 	return c.serve(ctx, request{
 		want: c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
 			if b.Want.Nodes == nil && !b.Want.StageOut {
@@ -90,6 +96,27 @@ func (c *Controller) attach(ctx context.Context, caller api.Caller, r api.Attach
 			return nil
 		},
 	})
+}
+
+// nodes checks where a job is to be attached. Only Slurm chooses; a user gets the host that they are on.
+func (c *Controller) nodes(caller api.Caller, names []string) ([]string, error) {
+	if c.OnlyHost != "" {
+		return []string{c.OnlyHost}, nil
+	}
+	if len(names) == 0 {
+		return []string{caller.Host}, nil
+	}
+	if !c.isOperator(caller) {
+		return nil, api.Denied("only root and Slurm's user may name the nodes of a job")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, name := range names {
+		if h := c.hosts[name]; h == nil || !h.Is(buffer.ComputeRole) {
+			return nil, api.Failed("the node %q has not joined with the compute role; join it under Slurm's name for it", name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
 func (c *Controller) detach(ctx context.Context, caller api.Caller, r api.Job) (api.Status, error) {

@@ -4,13 +4,18 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
+	"dataaccelerator/internal/account"
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/directive"
 )
 
 func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r api.CreateRequest) (api.Status, error) {
+	if err := requireUserHost(caller); err != nil {
+		return api.Status{}, err
+	}
 	if err := directive.CheckName(r.Name); err != nil {
 		return api.Status{}, api.Invalid("%w", err)
 	}
@@ -36,6 +41,16 @@ func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r 
 			if err := c.size(b, r.Pool, r.Capacity); err != nil {
 				return nil, err
 			}
+			if pool, _ := c.pool(b.Pool); c.ledger().overLimit(pool, b.Owner, b.Capacity) {
+				return nil, api.Failed("with %s more, the owner's buffers would pass the %s that pool %s gives one user; destroy one first",
+					b.Capacity, pool.UserLimit, pool.Name)
+			}
+			if r.WholeDrives {
+				b.Request.Job = &buffer.Space{Capacity: r.Capacity, Hints: map[string]string{buffer.StrategyHint: buffer.Interference}}
+			}
+			if r.Lifetime > 0 {
+				b.Expires = time.Now().Add(r.Lifetime)
+			}
 			return c.enqueue(b), nil
 		},
 		settled: not(inPhase(buffer.Creating)),
@@ -44,6 +59,9 @@ func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r 
 }
 
 func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r api.Named) (api.Status, error) {
+	if err := requireUserHost(caller); err != nil {
+		return api.Status{}, err
+	}
 	return c.serve(ctx, request{
 		want: func() (*entry, error) {
 			e := c.latest(r.Name, true)
@@ -55,7 +73,7 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 			}
 			if jobs := c.users(e.work.ID); len(jobs) > 0 {
 				return nil, api.Failed("the persistent buffer %q is in use by job %s; wait for that to end, or cancel it",
-					r.Name, strings.Join(jobs, ", "))
+					r.Name, strings.Join(names(jobs), ", "))
 			}
 			c.edit(e, func(b *buffer.Buffer) { b.Want.Teardown = true })
 			return e, nil
@@ -64,14 +82,45 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 	})
 }
 
-// users names the jobs that may still read or write a persistent buffer.
-func (c *Controller) users(id buffer.ID) []string {
+// users returns the jobs that may still read or write a persistent buffer.
+func (c *Controller) users(id buffer.ID) []*entry {
 	done := inPhase(buffer.Held, buffer.Erasing, buffer.Released)
-	var names []string
-	for _, e := range c.inOrder(func(b *buffer.Buffer) bool {
+	return c.inOrder(func(b *buffer.Buffer) bool {
 		return !done(b) && slices.ContainsFunc(b.Uses, func(u buffer.Use) bool { return u.ID == id })
-	}) {
-		names = append(names, e.work.Name)
+	})
+}
+
+// claimPersistent checks a job's right to the buffers that it attaches, and records its use of them.
+func (c *Controller) claimPersistent(job *buffer.Buffer, user account.Account) error {
+	for _, a := range job.Request.Attach {
+		e := c.latest(a.Name, true)
+		if e == nil || !e.work.Live() || !e.work.Expires.IsZero() && time.Now().After(e.work.Expires) {
+			return api.Invalid("line %d: there is no persistent buffer %q, or it has expired; create it first", a.Line, a.Name)
+		}
+		use := buffer.Use{Name: a.Name, ID: e.work.ID}
+		if e.work.Owner.UID != user.UID {
+			if use.Guest = sharedAccess(e.work, user); use.Guest == "" {
+				return api.Denied("line %d: the persistent buffer %q belongs to another user, who can open it with dacctl share", a.Line, a.Name)
+			}
+		}
+		for _, s := range job.Request.StageIn {
+			if use.Guest == buffer.GuestRead && s.Buffer.Persistent == a.Name {
+				return api.Denied("line %d: the persistent buffer %q is shared read-only; its owner can change that with dacctl share --write",
+					s.Line, a.Name)
+			}
+		}
+		job.Uses = append(job.Uses, use)
 	}
-	return names
+	return nil
+}
+
+// applyLifetimes sets the expiry of the buffers that Slurm has just created for
+// a job. Slurm does not pass it on, so it first arrives with the job's setup.
+func (c *Controller) applyLifetimes(job *buffer.Buffer) {
+	for _, creation := range job.Request.Create {
+		e := c.latest(creation.Name, true)
+		if e != nil && creation.Lifetime > 0 && e.work.Owner.UID == job.Owner.UID && e.work.Expires.IsZero() {
+			c.edit(e, func(b *buffer.Buffer) { b.Expires = time.Now().Add(creation.Lifetime) })
+		}
+	}
 }

@@ -80,17 +80,30 @@ func (a *alarm) passed(deadline time.Time) bool {
 	return false
 }
 
-// enforceLimits answers for hosts, and for a dacctl, that have been silent too long.
+// enforceLimits answers for hosts, and for a dacctl, that have been silent too long,
+// and ends a persistent buffer that has expired.
 func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 	b := e.work
 	unkept := strings.HasPrefix(b.Name, api.RunPrefix) && !b.Persistent && e.keepers == 0
 	if unkept && !b.Want.Teardown && clock.passed(e.keptUntil.Add(c.AbandonLimit)) {
 		b.Want.Teardown, changed = true, true
 	}
-	action, step := b.Current()
-	if step == nil || step.Over() || action == buffer.Erase {
-		return changed
+	if !b.Expires.IsZero() && !b.Want.Teardown && clock.passed(b.Expires) && len(c.users(b.ID)) == 0 {
+		b.Want.Teardown, changed = true, true
+		b.Dropped = []string{"everything in it, when it expired at " + b.Expires.Format(time.RFC3339)}
 	}
+	action, _ := b.Current()
+	for _, action := range []buffer.Action{action, buffer.Grow} {
+		// An erase is never given up, since its space is not free until it is done.
+		if step := b.Steps[action]; step != nil && !step.Over() && action != buffer.Erase {
+			changed = c.limitStep(b, action, clock) || changed
+		}
+	}
+	return changed
+}
+
+func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *alarm) (changed bool) {
+	step := b.Steps[action]
 	giveUp := func(host, why string) {
 		changed = b.Record(action, step.Attempt, host, buffer.Outcome{Error: why, Outage: true}, clock.now) || changed
 	}
@@ -101,7 +114,7 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 	}
 	// Copies have no limit here: their hosts end them for lack of progress.
 	limit := map[buffer.Action]time.Duration{
-		buffer.Create: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.LingerLimit,
+		buffer.Create: c.StepLimit, buffer.Grow: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
 	}[action]
 	if limit > 0 && clock.passed(latest(step.Started, c.started).Add(limit)) {
 		for _, host := range slices.Clone(step.Pending) {

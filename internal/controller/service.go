@@ -28,16 +28,14 @@ func (c *Controller) Handler() http.Handler {
 	api.Retry.Handle(mux, c.retry)
 	api.Rescue.Handle(mux, c.rescue)
 	api.Discard.Handle(mux, c.discard)
+	api.Grow.Handle(mux, c.grow)
+	api.Share.Handle(mux, c.share)
+	api.ListHosts.Handle(mux, c.listHosts)
+	api.ListDrives.Handle(mux, c.listDrives)
+	api.Adopt.Handle(mux, c.adopt)
+	api.ChangeHost.Handle(mux, c.changeHost)
+	api.ChangeDrive.Handle(mux, c.changeDrive)
 	return mux
-}
-
-// actsFor reports whether the caller may act as the user.
-func (c *Controller) actsFor(caller api.Caller, uid uint32) bool {
-	return caller.UID == uid || c.isOperator(caller)
-}
-
-func (c *Controller) isOperator(caller api.Caller) bool {
-	return caller.UID == 0 || slices.Contains(c.Operators, caller.UID)
 }
 
 // A request is the usual shape of a call: find a buffer and record a want,

@@ -24,6 +24,9 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 	if !tokenPattern.MatchString(r.Token) {
 		return api.Status{}, api.Invalid("%q is no job's token; give Slurm's job id", r.Token)
 	}
+	if err := requireDriver(caller, r.Token); err != nil {
+		return api.Status{}, err
+	}
 	owner, err := c.owner(caller, r.UID, &r.GID)
 	if err != nil {
 		return api.Status{}, err
@@ -34,7 +37,7 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 	}
 	b := &buffer.Buffer{Name: r.Token, Owner: owner.User, Request: parsed.Request}
 	return c.serve(ctx, request{
-		want:    func() (*entry, error) { return c.wantJob(caller, b, r) },
+		want:    func() (*entry, error) { return c.wantJob(caller, b, owner, r) },
 		settled: not(inPhase(buffer.Creating)),
 		verdict: made,
 	})
@@ -56,7 +59,7 @@ func (c *Controller) owner(caller api.Caller, uid uint32, gid *uint32) (account.
 	owner, err := account.Lookup(uid)
 	if errors.Is(err, account.ErrUnknown) {
 		owner, err = account.Account{User: buffer.User{UID: uid, GID: caller.GID}}, nil
-		if caller.UID != uid {
+		if caller.UID != uid || !onAdminHost(caller) {
 			owner.GID = nobodyGID
 		}
 	}
@@ -64,7 +67,7 @@ func (c *Controller) owner(caller api.Caller, uid uint32, gid *uint32) (account.
 		return owner, api.Failed("look up uid %d: %w", uid, err)
 	}
 	if gid != nil && *gid != owner.GID {
-		if !c.isOperator(caller) && *gid != caller.GID && !slices.Contains(owner.Groups, *gid) {
+		if !c.isOperator(caller) && (*gid != caller.GID || !onAdminHost(caller)) && !slices.Contains(owner.Groups, *gid) {
 			return owner, api.Denied("uid %d is not in group %d; give one of its own groups", uid, *gid)
 		}
 		owner.GID = *gid
@@ -75,7 +78,7 @@ func (c *Controller) owner(caller api.Caller, uid uint32, gid *uint32) (account.
 // nobodyGID is the group of an owner who has no account here and named no group.
 const nobodyGID = 65534
 
-func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, r api.SetupRequest) (*entry, error) {
+func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, owner account.Account, r api.SetupRequest) (*entry, error) {
 	previous := c.latest(b.Name, false)
 	if previous != nil && previous.work.Phase != buffer.Released && previous.work.HeldUntil.IsZero() {
 		old := previous.work
@@ -90,6 +93,11 @@ func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, r api.SetupReq
 	if err := c.checkJob(b, r); err != nil {
 		return nil, err
 	}
+	if err := c.claimPersistent(b, owner); err != nil {
+		return nil, err
+	}
+	c.applyLifetimes(b)
+	b.Switch = c.commonSwitch(r.Nodes)
 	if previous != nil && previous.work.Live() {
 		// Slurm has forgotten that run, and will never ask for its results.
 		c.edit(previous, func(old *buffer.Buffer) { old.Want.Teardown, old.Want.Superseded = true, true })
@@ -101,7 +109,7 @@ func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, r api.SetupReq
 func (c *Controller) checkJob(b *buffer.Buffer, r api.SetupRequest) error {
 	own := b.Request
 	own.Create = nil // those buffers exist by now
-	err := errors.Join(directive.CheckPools(own, c.view.Pools), directive.CheckRoots(own, c.CentralRoots))
+	err := errors.Join(directive.CheckPools(own, c.view.Pools), directive.CheckRoots(own, c.Site.CentralRoots))
 	if err != nil {
 		return api.Invalid("%w", err)
 	}
@@ -115,17 +123,20 @@ func (c *Controller) checkJob(b *buffer.Buffer, r api.SetupRequest) error {
 			return err
 		}
 	}
-	for _, a := range b.Request.Attach {
-		other := c.latest(a.Name, true)
-		if other == nil || !other.work.Live() {
-			return api.Invalid("line %d: there is no persistent buffer %q; create it first", a.Line, a.Name)
-		}
-		if other.work.Owner.UID != b.Owner.UID {
-			return api.Denied("line %d: the persistent buffer %q belongs to another user", a.Line, a.Name)
-		}
-		b.Uses = append(b.Uses, buffer.Use{Name: a.Name, ID: other.work.ID})
-	}
 	return nil
+}
+
+// commonSwitch returns the switch that most of the nodes are on, if any is labelled.
+func (c *Controller) commonSwitch(nodes []string) string {
+	counts, best := map[string]int{}, ""
+	for _, name := range nodes {
+		if h := c.hosts[name]; h != nil && h.Switch != "" {
+			if counts[h.Switch]++; counts[h.Switch] > counts[best] {
+				best = h.Switch
+			}
+		}
+	}
+	return best
 }
 
 // size gives b its pool and its rounded capacity.
@@ -134,9 +145,13 @@ func (c *Controller) size(b *buffer.Buffer, poolName string, capacity buffer.Siz
 	if !found {
 		return api.Invalid("there is no pool %q; the default is %q", poolName, c.Pools[0].Name)
 	}
-	if capacity <= 0 || capacity > pool.Capacity {
+	total := c.view.Pools[slices.IndexFunc(c.view.Pools, func(p buffer.Pool) bool { return p.Name == pool.Name })].Total
+	if capacity <= 0 || capacity > total {
 		return api.Invalid("pool %s holds %s, so it cannot give %s; ask for more than nothing and no more than that",
-			pool.Name, pool.Capacity, capacity)
+			pool.Name, total, capacity)
+	}
+	if pool.UserLimit > 0 && capacity.RoundUp(pool.Grain) > pool.UserLimit {
+		return api.Invalid("pool %s gives one user %s, so it cannot give %s; ask for less", pool.Name, pool.UserLimit, capacity)
 	}
 	b.Pool, b.Capacity = pool.Name, capacity.RoundUp(pool.Grain)
 	return nil

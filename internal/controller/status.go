@@ -13,12 +13,12 @@ import (
 
 // find resolves a name as people give it. A job id will do while it is
 // unambiguous; among released buffers it means the newest.
-func (c *Controller) find(caller api.Caller, name string) (*entry, error) {
+func (c *Controller) find(name string, visible func(*buffer.Buffer) bool) (*entry, error) {
 	short, id, exact := strings.Cut(name, "@")
 	var newest *entry
 	var unreleased []*entry
 	for _, e := range c.named[short] {
-		if e.saved == nil || !c.actsFor(caller, e.work.Owner.UID) || exact && e.work.ID != buffer.ID(id) {
+		if e.saved == nil || !visible(e.work) || exact && e.work.ID != buffer.ID(id) {
 			continue
 		}
 		newest = e
@@ -41,10 +41,15 @@ func (c *Controller) find(caller api.Caller, name string) (*entry, error) {
 	return nil, api.Invalid("%s names %d buffers; give one of %s", name, len(choices), strings.Join(choices, ", "))
 }
 
+func (c *Controller) findOwn(caller api.Caller, name string) (*entry, error) {
+	return c.find(name, func(b *buffer.Buffer) bool { return c.manages(caller, b) })
+}
+
 func (c *Controller) show(_ context.Context, caller api.Caller, r api.Named) (api.Status, error) {
+	visible := c.sees(caller)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e, err := c.find(caller, r.Name)
+	e, err := c.find(r.Name, visible)
 	if err != nil {
 		return api.Status{}, err
 	}
@@ -65,6 +70,7 @@ func (c *Controller) describe(_ context.Context, caller api.Caller, r api.Job) (
 }
 
 func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListRequest) (api.ListResponse, error) {
+	visible := c.sees(caller)
 	c.mu.Lock()
 	entries := slices.Collect(maps.Values(c.active))
 	if r.All {
@@ -72,7 +78,7 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 	}
 	var records []*buffer.Buffer
 	for _, e := range entries {
-		if e.saved != nil && c.actsFor(caller, e.saved.Owner.UID) {
+		if e.saved != nil && visible(e.saved) {
 			records = append(records, e.saved)
 		}
 	}
@@ -94,14 +100,16 @@ func (c *Controller) status(b *buffer.Buffer, progress *buffer.Transfer) api.Sta
 		Name: b.Name, UniqueName: b.UniqueName(), Persistent: b.Persistent, Owner: b.Owner, Pool: b.Pool,
 		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Created: b.Created, HeldUntil: b.HeldUntil,
 		Released: b.Released, Dropped: b.Dropped, Servers: b.Volume.Hosts(), Nodes: b.Want.Nodes,
-		Request: b.Request, Steps: b.Steps,
+		Request: b.Request, Steps: b.Steps, Expires: b.Expires, Shares: b.Shares, Drives: b.Volume.Drives(),
 	}
 	if b.Live() {
-		s.Environment = buffer.Environment(c.MountRoot, b.Name, b.Request)
+		s.Environment = buffer.Environment(c.Site.MountRoot, b.Name, b.Request)
 	}
 	if job := b.Request.Job; job != nil {
 		for _, key := range slices.Sorted(maps.Keys(job.Hints)) {
-			s.UnusedHints = append(s.UnusedHints, key+"="+job.Hints[key])
+			if pool, _ := c.pool(b.Pool); key != buffer.StrategyHint || !pool.onDrives() {
+				s.UnusedHints = append(s.UnusedHints, key+"="+job.Hints[key])
+			}
 		}
 	}
 	if action, step := b.Current(); step != nil && !step.Over() && progress != nil {

@@ -9,12 +9,15 @@ import (
 )
 
 // makeView counts queued buffers as used, as Slurm does.
-func (c *Controller) makeView() api.View {
-	view := api.View{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, Sessions: []api.Session{}}
-	used := map[string]buffer.Size{}
-	for _, e := range c.inOrder(func(b *buffer.Buffer) bool { return b.Phase != buffer.Released }) {
+func (c *Controller) makeView(l *ledger) api.View {
+	view := api.View{MountRoot: c.Site.MountRoot, CentralRoots: c.Site.CentralRoots, Sessions: []api.Session{}}
+	queued := map[string]buffer.Size{}
+	for _, e := range c.inOrder(not(inPhase(buffer.Released))) {
 		b := e.work
-		used[b.Pool] = min(used[b.Pool]+b.Capacity, buffer.MaxSize)
+		// One that waits for its owner's limit must not keep other users out.
+		if pool, _ := c.pool(b.Pool); b.Phase == buffer.Queued && !l.overLimit(pool, b.Owner, b.Capacity) {
+			queued[b.Pool] = min(queued[b.Pool]+b.Capacity, buffer.MaxSize)
+		}
 		// Slurm would adopt a token that is no job id as a persistent buffer.
 		if b.Live() && (b.Persistent || !strings.HasPrefix(b.Name, api.RunPrefix)) {
 			view.Sessions = append(view.Sessions, api.Session{
@@ -23,8 +26,10 @@ func (c *Controller) makeView() api.View {
 		}
 	}
 	for _, p := range c.Pools {
+		total, free := l.room(p)
 		view.Pools = append(view.Pools, buffer.Pool{
-			Name: p.Name, Backend: p.Backend, Grain: p.Grain, Total: p.Capacity, Free: max(p.Capacity-used[p.Name], 0),
+			Name: p.Name, Backend: p.Backend, Grain: p.Grain, Total: total, Free: max(free-queued[p.Name], 0),
+			UserLimit: p.UserLimit, Features: p.Features,
 		})
 	}
 	return view

@@ -16,14 +16,15 @@ import (
 // A localServer answers on the host's Unix socket.
 type localServer struct {
 	listener net.Listener
-	host     string
-	handler  http.Handler
+	// host gives every caller its Host and Roles.
+	host    api.Caller
+	handler http.Handler
 	// begun and ended count calls.
 	begun, ended atomic.Int64
 }
 
 // listenLocally opens the socket to every user if the daemon is root, and otherwise to its own.
-func listenLocally(socket, host string, handler http.Handler) (*localServer, error) {
+func listenLocally(socket string, host api.Caller, handler http.Handler) (*localServer, error) {
 	mode := fs.FileMode(0o600)
 	if os.Geteuid() == 0 {
 		mode = 0o666
@@ -46,7 +47,7 @@ func (s *localServer) serve(ctx context.Context) error {
 			if err != nil {
 				return ctx // without a caller every request is refused
 			}
-			caller.Host = s.host
+			caller.Host, caller.Roles = s.host.Host, s.host.Roles
 			return api.WithCaller(ctx, caller)
 		},
 	}

@@ -13,7 +13,6 @@ import (
 
 	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/attach"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/directory"
 	"dataaccelerator/internal/buffer"
@@ -64,10 +63,11 @@ func (s Standalone) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	control, err := controller.Open(ctx, records, controller.Settings{
 		Pools: []controller.Pool{{
-			Name: "default", Backend: directory.Name, Host: standaloneHost, Grain: buffer.MiB, Capacity: capacity,
+			Name: "default", Backend: directory.Name, Path: poolDir, Grain: buffer.MiB, Capacity: capacity,
 		}},
-		MountRoot: mountRoot, OnlyHost: standaloneHost, Operators: s.Operators,
-		Hold: s.Hold, HoldCommand: s.HoldCommand, LingerLimit: s.LingerLimit, AbandonLimit: s.AbandonLimit,
+		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
+		OnlyHost: standaloneHost, Operators: s.Operators,
+		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit,
 		StepLimit: 2 * time.Minute, AbsenceLimit: time.Minute,
 		SaveView: func(v api.View) error { return api.SaveView(dir.socket(), v) },
 	})
@@ -75,18 +75,18 @@ func (s Standalone) Run(ctx context.Context) error {
 		return err
 	}
 	host := &agent.Host{
-		Node: attach.Node{
-			Name: standaloneHost, MountRoot: mountRoot,
-			Backend: func(buffer.Volume) (backend.Backend, error) { return directory.New(poolDir), nil },
-		},
-		StagingDir: dir.staging(), JournalDir: dir.journals(), StallLimit: s.StallLimit, LingerLimit: s.LingerLimit,
+		Name: standaloneHost, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
+		StagingDir: dir.staging(), JournalDir: dir.journals(),
 	}
-	local, err := listenLocally(dir.socket(), standaloneHost, control.Handler())
+	local, err := listenLocally(dir.socket(), api.Caller{Host: standaloneHost, Roles: buffer.Roles}, control.Handler())
 	if err != nil {
 		return err
 	}
 	group.Go(func() error { control.Run(); return nil })
-	group.Go(func() error { linkLocally(ctx, control, standaloneHost, agent.New(ctx, host.Perform)); return nil })
+	if err := control.Enrol(ctx, buffer.Host{Name: standaloneHost, Roles: buffer.Roles}); err != nil {
+		return err
+	}
+	group.Go(func() error { linkLocally(ctx, control, standaloneHost, agent.New(ctx, host)); return nil })
 	group.Go(func() error { return local.serve(ctx) })
 	if s.IdleExit > 0 {
 		go func() { local.awaitIdle(ctx, s.IdleExit, control.Idle); stop() }()

@@ -28,6 +28,8 @@ type Table[Record any] struct {
 var (
 	Buffers = Table[buffer.Buffer]{"/dac/buffers/", 1}
 	History = Table[buffer.Buffer]{"/dac/history/", 1}
+	Hosts   = Table[buffer.Host]{"/dac/hosts/", 1}
+	Drives  = Table[buffer.Drive]{"/dac/drives/", 1}
 )
 
 type envelope struct {

@@ -19,40 +19,40 @@ import (
 // Name is this backend's name in settings and records.
 const Name = "directory"
 
-// A Backend keeps volumes under one directory.
-type Backend struct{ root string }
+// A Backend keeps each volume under its pool's directory, which only the daemon may write.
+type Backend struct{}
 
-// New returns the backend for root, which only the daemon may write.
-func New(root string) *Backend { return &Backend{root} }
-
-func (b *Backend) top(v buffer.Volume) string { return filepath.Join(b.root, string(v.ID)) }
+func top(v buffer.Volume) string { return filepath.Join(v.Path, string(v.ID)) }
 
 // Create makes the volume's directory.
-func (b *Backend) Create(_ context.Context, v buffer.Volume) error {
-	return backend.Furnish(b.top(v), v.Owner)
+func (Backend) Create(_ context.Context, v buffer.Volume) error {
+	if v.Made > 0 {
+		return nil // growth changes only the count
+	}
+	return backend.Furnish(top(v), v.Owner)
 }
 
 // Serve checks that the volume is still there.
-func (b *Backend) Serve(_ context.Context, v buffer.Volume) error {
-	if _, err := os.Stat(b.top(v)); err != nil {
-		return fmt.Errorf("the buffer's directory is gone; is %s mounted? %w", b.root, err)
+func (Backend) Serve(_ context.Context, v buffer.Volume) error {
+	if _, err := os.Stat(top(v)); err != nil {
+		return fmt.Errorf("the buffer's directory is gone; is %s mounted? %w", v.Path, err)
 	}
 	return nil
 }
 
 // Mount links path to the volume.
-func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
+func (b Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
 	if err := b.Serve(ctx, v); err != nil {
 		return err
 	}
-	if target, _ := os.Readlink(path); target == b.top(v) {
+	if target, _ := os.Readlink(path); target == top(v) {
 		return nil
 	}
-	return renameio.Symlink(b.top(v), path)
+	return renameio.Symlink(top(v), path)
 }
 
 // Unmount removes the link.
-func (b *Backend) Unmount(_ context.Context, path string) error {
+func (Backend) Unmount(_ context.Context, path string) error {
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -60,11 +60,10 @@ func (b *Backend) Unmount(_ context.Context, path string) error {
 }
 
 // Destroy removes the volume's directory. It follows no link.
-func (b *Backend) Destroy(_ context.Context, v buffer.Volume) error {
-	top := b.top(v)
-	err := os.RemoveAll(top)
+func (Backend) Destroy(_ context.Context, v buffer.Volume) error {
+	err := os.RemoveAll(top(v))
 	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
-		err = errors.Join(unlock(top), os.RemoveAll(top))
+		err = errors.Join(unlock(top(v)), os.RemoveAll(top(v)))
 	}
 	return err
 }

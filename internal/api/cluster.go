@@ -1,0 +1,118 @@
+package api
+
+import (
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// Changes to a live buffer, by its owner or an administrator.
+var (
+	// Grow returns once the new capacity is usable. It is refused if the pool
+	// has no room now. Asking for the present capacity finishes a growth that failed.
+	Grow = Procedure[GrowRequest, Status]{"Grow"}
+	// Share gives or takes access to a persistent buffer, for jobs set up afterwards.
+	Share = Procedure[ShareRequest, Status]{"Share"}
+)
+
+// Administration. Only root and Slurm's user, on a host with the admin role, may call these.
+var (
+	// NewToken makes a token with which hosts can join.
+	NewToken = Procedure[TokenRequest, TokenResponse]{"NewToken"}
+	// ListHosts returns the cluster's members by name.
+	ListHosts = Procedure[Empty, HostsResponse]{"ListHosts"}
+	// ListDrives has the connected servers look again, and returns adopted drives and candidates.
+	ListDrives = Procedure[Empty, DrivesResponse]{"ListDrives"}
+	// Adopt labels a device and adds it to a pool. Repeating it succeeds.
+	Adopt = Procedure[AdoptRequest, DriveStatus]{"Adopt"}
+	// ChangeHost drains, undrains or removes a host. One that holds buffers is not removed.
+	ChangeHost = Procedure[ChangeRequest, Empty]{"ChangeHost"}
+	// ChangeDrive does the same for a drive, named by its id or as HOST:PATH.
+	ChangeDrive = Procedure[ChangeRequest, Empty]{"ChangeDrive"}
+)
+
+// GrowRequest gives a buffer's new total capacity.
+type GrowRequest struct {
+	Name     string      `json:"name"`
+	Capacity buffer.Size `json:"capacity_bytes"`
+}
+
+// ShareRequest sets the access of users and groups, by name. Empty Access takes it away.
+type ShareRequest struct {
+	Name   string        `json:"name"`
+	Users  []string      `json:"users,omitempty"`
+	Groups []string      `json:"groups,omitempty"`
+	Access buffer.Access `json:"access,omitempty"`
+}
+
+// TokenRequest says what a token grants, and for how long hosts can use it.
+type TokenRequest struct {
+	Roles    []buffer.Role `json:"roles"`
+	Lifetime time.Duration `json:"lifetime_ns"`
+}
+
+// TokenResponse holds a token, which is a secret.
+type TokenResponse struct {
+	Token   string    `json:"token"`
+	Expires time.Time `json:"expires"`
+}
+
+// HostsResponse lists hosts.
+type HostsResponse struct {
+	Hosts []HostStatus `json:"hosts"`
+}
+
+// HostStatus describes a member.
+type HostStatus struct {
+	Name  string        `json:"name"`
+	Roles []buffer.Role `json:"roles"`
+	buffer.HostFacts
+	Connected bool `json:"connected"`
+	Drained   bool `json:"drained"`
+	Drives    int  `json:"drives"`
+	// Buffers counts those that it serves or has attached.
+	Buffers int `json:"buffers"`
+}
+
+// DrivesResponse lists drives by host and path.
+type DrivesResponse struct {
+	Drives []DriveStatus `json:"drives"`
+}
+
+// DriveStatus describes a drive or a candidate.
+type DriveStatus struct {
+	buffer.Device
+	Host string `json:"host"`
+	Pool string `json:"pool,omitempty"`
+	// State is active, drained, missing or offline; for a candidate, blank or unavailable.
+	State string `json:"state"`
+	// Usable and Free are in the pool's terms.
+	Usable buffer.Size `json:"usable_bytes"`
+	Free   buffer.Size `json:"free_bytes"`
+	// Buffers names those with a slice on it.
+	Buffers []string `json:"buffers,omitempty"`
+}
+
+// AdoptRequest names a device on a server. An empty Pool is the default one.
+type AdoptRequest struct {
+	Host  string `json:"host"`
+	Path  string `json:"path"`
+	Pool  string `json:"pool,omitempty"`
+	Force bool   `json:"force,omitempty"`
+}
+
+// ChangeRequest names a host or a drive, and what to do with it.
+type ChangeRequest struct {
+	Name   string `json:"name"`
+	Change Change `json:"change"`
+}
+
+// A Change is something to do with a host or a drive.
+type Change string
+
+// The changes.
+const (
+	Drain   Change = "drain"
+	Undrain Change = "undrain"
+	Remove  Change = "remove"
+)

@@ -1,0 +1,112 @@
+package buffer
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+)
+
+// A Volume is the file system behind a buffer, as hosts need to know it.
+type Volume struct {
+	ID       ID     `json:"id"`
+	Pool     string `json:"pool"`
+	Backend  string `json:"backend"`
+	Owner    User   `json:"owner"`
+	Capacity Size   `json:"capacity_bytes"`
+	// Slices only ever grows. A slice's position is its index in the file system.
+	Slices []Slice `json:"slices"`
+	// Made counts the slices, from the first, that must never be formatted again.
+	Made int `json:"made,omitempty"`
+	// Path is a directory pool's directory.
+	Path string `json:"path,omitempty"`
+	// Port is the first of Cost.VolumePorts ports on the first slice's host.
+	Port int `json:"port,omitempty"`
+	// Secret is known only to the volume's own servers.
+	Secret string `json:"secret,omitempty"`
+
+	// The rest is set only in orders.
+
+	// Peers tells a server the addresses that may connect, the servers' included.
+	Peers []string `json:"peers,omitempty"`
+	// Access and Key tell a host how to mount.
+	Access Access `json:"access,omitempty"`
+	Key    string `json:"key,omitempty"`
+}
+
+// An Access is what a mount may do.
+type Access string
+
+// The kinds of access. A guest acts as the owner, so that neither files'
+// owners nor their modes get in the way of sharing.
+const (
+	OwnAccess  Access = "own"   // users are themselves, and root is root
+	GuestRead  Access = "read"  // everybody is the owner, and nothing can be written
+	GuestWrite Access = "write" // everybody is the owner
+)
+
+// KeyFor derives the password for one kind of mount from the volume's secret.
+func (v Volume) KeyFor(a Access) string {
+	mac := hmac.New(sha256.New, []byte(v.Secret))
+	mac.Write([]byte(a))
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// ForClient returns v with the key for one kind of mount in place of its secret.
+func (v Volume) ForClient(a Access) Volume {
+	v.Access, v.Key, v.Secret = a, v.KeyFor(a), ""
+	return v
+}
+
+// A Slice is the part of a volume that lies on one drive.
+type Slice struct {
+	Host string `json:"host"`
+	// Size is the usable bytes.
+	Size Size `json:"size_bytes"`
+	// Address and Port are where its server listens. Address is set only in orders.
+	Address string `json:"address,omitempty"`
+	Port    int    `json:"port,omitempty"`
+	// Number, Offset and Length make a partition of Drive. A directory has none.
+	Drive  DriveID `json:"drive,omitempty"`
+	Number int     `json:"number,omitempty"`
+	Offset Size    `json:"offset_bytes,omitempty"`
+	Length Size    `json:"length_bytes,omitempty"`
+	// Memory is what it costs its host.
+	Memory Size `json:"memory_bytes,omitempty"`
+}
+
+// Hosts lists the servers that hold v, in slice order. A nil Volume has none.
+func (v *Volume) Hosts() []string {
+	if v == nil {
+		return nil
+	}
+	var hosts []string
+	for _, s := range v.Slices {
+		if !slices.Contains(hosts, s.Host) {
+			hosts = append(hosts, s.Host)
+		}
+	}
+	return hosts
+}
+
+// Add appends slices, and their capacity.
+func (v *Volume) Add(more []Slice) {
+	v.Slices = append(v.Slices, more...)
+	for _, s := range more {
+		v.Capacity += s.Size
+	}
+}
+
+// Drives lists the drives that hold v. A nil Volume has none.
+func (v *Volume) Drives() []DriveID {
+	if v == nil {
+		return nil
+	}
+	var drives []DriveID
+	for _, s := range v.Slices {
+		if s.Drive != "" && !slices.Contains(drives, s.Drive) {
+			drives = append(drives, s.Drive)
+		}
+	}
+	return drives
+}

@@ -1,0 +1,225 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/placement"
+	"dataaccelerator/internal/store"
+)
+
+func (c *Controller) putDrive(d *buffer.Drive) {
+	c.drives[d.ID] = d
+	c.stage("drive/"+string(d.ID), store.Drives.Put(string(d.ID), d))
+}
+
+func (c *Controller) deleteDrive(id buffer.DriveID) {
+	delete(c.drives, id)
+	c.stage("drive/"+string(id), store.Drives.Delete(string(id)))
+}
+
+// takeInventory updates the drives on record for a host. A label alone never
+// makes a drive: after a restored backup it may cover slices that no record knows.
+func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inventory) {
+	if address, err := netip.ParseAddr(inventory.Address); err != nil || address.Zone() != "" {
+		inventory.Address = "" // it ends up in other hosts' firewalls and files
+	}
+	if h.HostFacts != inventory.HostFacts {
+		h.HostFacts = inventory.HostFacts
+		c.putHost(h)
+		for _, e := range c.active {
+			if e.saved != nil {
+				c.dispatch(e)
+			}
+		}
+	}
+	l.devices = inventory.Devices
+	for _, d := range c.drives {
+		if d.Host != h.Name {
+			continue
+		}
+		now := *d
+		i := slices.IndexFunc(l.devices, func(device buffer.Device) bool { return device.ID == d.ID })
+		if now.Missing = i < 0; !now.Missing {
+			now.Device = l.devices[i]
+		}
+		if now != *d {
+			c.putDrive(&now)
+		}
+	}
+}
+
+func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRequest) (api.DriveStatus, error) {
+	if err := c.RequireAdmin(caller); err != nil {
+		return api.DriveStatus{}, err
+	}
+	pool, found := c.pool(r.Pool)
+	if !found || !pool.onDrives() {
+		return api.DriveStatus{}, api.Invalid("%q is no pool of drives; dacctl pools lists the pools", cmp.Or(r.Pool, pool.Name))
+	}
+	// The caller may go away, but a label must not be left without its record.
+	ctx = context.WithoutCancel(ctx)
+	if err := c.runErrand(ctx, r.Host, api.Errand{}); err != nil {
+		return api.DriveStatus{}, err
+	}
+	d := &buffer.Drive{Host: r.Host, Pool: pool.Name, Missing: true}
+	d.ID, d.Path = buffer.DriveID(strings.ToLower(rand.Text()[:12])), r.Path
+	adopted := false
+	err := c.administer(ctx, func() error {
+		if h := c.hosts[r.Host]; h == nil || !h.Is(buffer.StorageRole) {
+			return api.Failed("%s lacks the storage role; join it again with a token that has it", r.Host)
+		}
+		known := c.findDrive(r.Host + ":" + r.Path)
+		if adopted = known != nil && !known.Missing; !adopted {
+			c.putDrive(d)
+			return nil
+		}
+		if d = known; d.Pool != pool.Name {
+			return api.Failed("%s:%s is in pool %s; remove it from there first", r.Host, r.Path, d.Pool)
+		}
+		return nil
+	})
+	if err == nil && !adopted {
+		err = c.label(ctx, d, r.Force)
+	}
+	if err != nil {
+		return api.DriveStatus{}, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.driveStatus(c.ledger(), cmp.Or(c.drives[d.ID], d)), nil
+}
+
+// label has the host write a recorded drive's label, and drops the record if it refuses.
+func (c *Controller) label(ctx context.Context, d *buffer.Drive, force bool) error {
+	refusal := c.runErrand(ctx, d.Host, api.Errand{Adopt: d.Path, Drive: d.ID, Force: force})
+	return c.administer(ctx, func() error {
+		if now := c.drives[d.ID]; refusal != nil && now != nil && now.Missing {
+			c.deleteDrive(d.ID)
+		}
+		return refusal
+	})
+}
+
+// findDrive takes an id or HOST:PATH. A drive that is there comes before one that had its path.
+func (c *Controller) findDrive(name string) *buffer.Drive {
+	found := c.drives[buffer.DriveID(name)]
+	for _, d := range c.drives {
+		if d.Host+":"+d.Path == name && (found == nil || found.Missing) {
+			found = d
+		}
+	}
+	return found
+}
+
+func (c *Controller) changeDrive(ctx context.Context, caller api.Caller, r api.ChangeRequest) (api.Empty, error) {
+	if err := c.RequireAdmin(caller); err != nil {
+		return api.Empty{}, err
+	}
+	var removed buffer.Drive
+	err := c.administer(ctx, func() error {
+		d := c.findDrive(r.Name)
+		if d == nil {
+			return api.NotFound("no adopted drive is named %q; give an id or HOST:PATH from dacctl drives", r.Name)
+		}
+		switch r.Change {
+		case api.Drain, api.Undrain:
+			d.Drained = r.Change == api.Drain
+			c.putDrive(d)
+			return nil
+		case api.Remove:
+			if names := c.buffersOnDrive(d.ID); len(names) > 0 {
+				return api.Failed("%s still holds the buffers %s; drain it, and remove it once they are gone", r.Name, strings.Join(names, ", "))
+			}
+			removed = *d
+			c.deleteDrive(d.ID)
+			return nil
+		}
+		return unknownChange(r.Change)
+	})
+	if err == nil && removed.ID != "" && !removed.Missing {
+		if err := c.runErrand(ctx, removed.Host, api.Errand{Forget: true, Drive: removed.ID}); err != nil {
+			slog.Warn("a removed drive keeps its label, so adopting it again needs --force", "drive", removed.ID, "error", err)
+		}
+	}
+	return api.Empty{}, err
+}
+
+func (c *Controller) buffersOnDrive(id buffer.DriveID) []string {
+	return names(c.inOrder(func(b *buffer.Buffer) bool { return slices.Contains(b.Volume.Drives(), id) }))
+}
+
+func (c *Controller) listDrives(ctx context.Context, caller api.Caller, _ api.Empty) (api.DrivesResponse, error) {
+	if err := c.RequireAdmin(caller); err != nil {
+		return api.DrivesResponse{}, err
+	}
+	c.rescan(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l, drives := c.ledger(), []api.DriveStatus{}
+	for _, d := range c.drives {
+		drives = append(drives, c.driveStatus(l, d))
+	}
+	for host, link := range c.links {
+		for _, device := range link.devices {
+			if d := c.drives[device.ID]; d == nil || d.Host != host {
+				drives = append(drives, candidateStatus(host, device))
+			}
+		}
+	}
+	slices.SortFunc(drives, func(a, b api.DriveStatus) int {
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path))
+	})
+	return api.DrivesResponse{Drives: drives}, nil
+}
+
+// rescan has the servers look at their devices. One that is slow keeps its last answer.
+func (c *Controller) rescan(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, gatherLimit)
+	defer cancel()
+	var scans sync.WaitGroup
+	c.mu.Lock()
+	for name := range c.links {
+		if c.hosts[name].Is(buffer.StorageRole) {
+			scans.Go(func() { _ = c.runErrand(ctx, name, api.Errand{}) })
+		}
+	}
+	c.mu.Unlock()
+	scans.Wait()
+	_ = c.administer(ctx, func() error { return nil }) // so that dacctl pools agrees with the answer
+}
+
+func candidateStatus(host string, device buffer.Device) api.DriveStatus {
+	s := api.DriveStatus{Device: device, Host: host, State: "blank"}
+	if device.ID != "" {
+		s.Obstacle = "it has this cluster's label, but is not on record for this host, and may hold buffers"
+	}
+	if s.Obstacle != "" {
+		s.State = "unavailable"
+	}
+	return s
+}
+
+func (c *Controller) driveStatus(l *ledger, d *buffer.Drive) api.DriveStatus {
+	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Buffers: c.buffersOnDrive(d.ID)}
+	if pool, found := c.pool(d.Pool); found {
+		s.Usable, s.Free = placement.Pool{Grain: pool.Grain, Cost: pool.Cost, Taken: l.taken}.Room(*d)
+	}
+	switch {
+	case !c.connected(d.Host):
+		s.State = "offline"
+	case d.Missing:
+		s.State = "missing"
+	case d.Drained || c.hosts[d.Host].Drained:
+		s.State = "drained"
+	}
+	return s
+}

@@ -1,0 +1,62 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+var growable = inPhase(buffer.Ready, buffer.StagingIn, buffer.Staged, buffer.Attaching, buffer.Running)
+
+func (c *Controller) grow(ctx context.Context, caller api.Caller, r api.GrowRequest) (api.Status, error) {
+	return c.serve(ctx, request{
+		want: func() (*entry, error) {
+			e, err := c.findOwn(caller, r.Name)
+			if err != nil {
+				return nil, err
+			}
+			return e, c.wantGrowth(e, r.Capacity)
+		},
+		settled: func(b *buffer.Buffer) bool { return b.Steps[buffer.Grow] == nil || b.Steps[buffer.Grow].Over() },
+		verdict: func(b *buffer.Buffer) error {
+			if step := b.Steps[buffer.Grow]; step != nil && !step.Succeeded() {
+				return api.Failed("growth failed %s; the data is intact, and dacctl grow %s %s tries again",
+					step.Failure(), b.Name, b.Capacity.Exact())
+			}
+			return nil
+		},
+	})
+}
+
+func (c *Controller) wantGrowth(e *entry, capacity buffer.Size) error {
+	b := e.work
+	if b.Volume == nil || !growable(b) {
+		return api.Failed("%s is %s, with %s of its own; only a buffer that is made and in use can grow", b.Name, b.Phase, b.Capacity)
+	}
+	pool, _ := c.pool(b.Pool)
+	if capacity > buffer.MaxSize {
+		return api.Invalid("%s is above the limit of %s; ask for less", capacity, buffer.MaxSize)
+	}
+	extra := capacity.RoundUp(pool.Grain) - b.Capacity
+	last := b.Steps[buffer.Grow]
+	switch {
+	case extra < 0 && !b.Request.Job.WholeDrives(): // whole drives overshoot what a repeated call asks for
+		return api.Invalid("%s already has %s and cannot shrink; give a larger total, or +%s to add that much",
+			b.Name, b.Capacity, capacity.Exact())
+	case extra <= 0:
+		if last.Over() && !last.Succeeded() {
+			c.edit(e, func(b *buffer.Buffer) { b.Grow(nil, time.Now()) })
+		}
+		return nil
+	case last != nil && !last.Over():
+		return api.Failed("%s is still growing to %s; wait for that to end", b.Name, b.Capacity)
+	}
+	more, err := c.ledger().allot(pool, b, extra)
+	if err != nil {
+		return api.Failed("%s cannot grow now; ask for less, or later: it would be %s", b.Name, err)
+	}
+	c.edit(e, func(b *buffer.Buffer) { b.Grow(more, time.Now()) })
+	return nil
+}

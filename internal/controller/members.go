@@ -1,0 +1,167 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/store"
+)
+
+// hostPattern keeps hosts' names safe as file names and keys.
+var hostPattern = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]{0,63}$`)
+
+// Enrol records a host that has proved its right to join. Repeating it
+// succeeds, but a name that is taken under another enrolment is refused.
+func (c *Controller) Enrol(ctx context.Context, h buffer.Host) error {
+	if !hostPattern.MatchString(h.Name) {
+		return api.Invalid("%q cannot name a host; use Slurm's node name, of up to 64 letters, digits, dots, dashes and underscores", h.Name)
+	}
+	return c.administer(ctx, func() error {
+		known := c.hosts[h.Name]
+		switch {
+		case known == nil:
+			h.Joined = time.Now()
+			known, c.absent[h.Name] = &h, h.Joined
+		case known.Enrolment != h.Enrolment:
+			return api.Failed("a host named %s has already joined; run dacctl nodes remove %[1]s first, or choose another name", h.Name)
+		}
+		known.Roles = h.Roles
+		c.putHost(known)
+		return nil
+	})
+}
+
+// Member returns the host that a certificate names, unless it has been removed since.
+func (c *Controller) Member(name, enrolment string) (buffer.Host, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if h := c.hosts[name]; h != nil && h.Enrolment == enrolment {
+		return *h, true
+	}
+	return buffer.Host{}, false
+}
+
+func (c *Controller) putHost(h *buffer.Host) {
+	c.hosts[h.Name] = h
+	c.stage("host/"+h.Name, store.Hosts.Put(h.Name, h))
+	c.updateSite()
+}
+
+// updateSite tells every host when the set of servers' addresses changes.
+func (c *Controller) updateSite() {
+	var servers []string
+	for _, h := range c.hosts {
+		if h.Is(buffer.StorageRole) && h.Address != "" {
+			servers = append(servers, h.Address)
+		}
+	}
+	if slices.Sort(servers); slices.Equal(servers, c.site.Servers) {
+		return
+	}
+	c.site.Servers = servers
+	for _, l := range c.links {
+		l.unsent.Site = new(c.site)
+		l.news.Set()
+	}
+}
+
+func (c *Controller) connected(host string) bool { return c.links[host] != nil }
+
+func (c *Controller) longAbsent(host string) bool {
+	since, absent := c.absent[host]
+	return absent && time.Since(since) >= c.AbsenceLimit
+}
+
+// buffersOn names, for each host, the buffers that it serves, copies or has attached.
+func (c *Controller) buffersOn() map[string][]string {
+	names := map[string][]string{}
+	for _, e := range c.inOrder(not(inPhase(buffer.Released))) {
+		b := e.work
+		hosts := b.Volume.Hosts()
+		if attached(b) {
+			hosts = append(hosts, b.Want.Nodes...)
+		}
+		if b.Volume == nil && b.Mover != "" {
+			hosts = append(hosts, b.Mover)
+		}
+		for _, host := range slices.Compact(slices.Sorted(slices.Values(hosts))) {
+			names[host] = append(names[host], b.Name)
+		}
+	}
+	return names
+}
+
+func (c *Controller) listHosts(_ context.Context, caller api.Caller, _ api.Empty) (api.HostsResponse, error) {
+	if err := c.RequireAdmin(caller); err != nil {
+		return api.HostsResponse{}, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	buffers, drives := c.buffersOn(), map[string]int{}
+	for _, d := range c.drives {
+		drives[d.Host]++
+	}
+	response := api.HostsResponse{Hosts: []api.HostStatus{}}
+	for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
+		h := c.hosts[name]
+		response.Hosts = append(response.Hosts, api.HostStatus{
+			Name: name, Roles: h.Roles, HostFacts: h.HostFacts, Connected: c.connected(name), Drained: h.Drained,
+			Drives: drives[name], Buffers: len(buffers[name]),
+		})
+	}
+	return response, nil
+}
+
+func (c *Controller) changeHost(ctx context.Context, caller api.Caller, r api.ChangeRequest) (api.Empty, error) {
+	if err := c.RequireAdmin(caller); err != nil {
+		return api.Empty{}, err
+	}
+	return api.Empty{}, c.administer(ctx, func() error {
+		h := c.hosts[r.Name]
+		if h == nil {
+			return api.NotFound("no host is named %q; dacctl nodes lists them", r.Name)
+		}
+		switch r.Change {
+		case api.Drain, api.Undrain:
+			h.Drained = r.Change == api.Drain
+			c.putHost(h)
+			return nil
+		case api.Remove:
+			return c.removeHost(h)
+		}
+		return unknownChange(r.Change)
+	})
+}
+
+func unknownChange(change api.Change) error {
+	return api.Invalid("%q is no change; give drain, undrain or remove", change)
+}
+
+func (c *Controller) removeHost(h *buffer.Host) error {
+	if h.Is(buffer.ControllerRole) {
+		return api.Failed("%s is the controller, and cannot be removed", h.Name)
+	}
+	if names := c.buffersOn()[h.Name]; len(names) > 0 {
+		return api.Failed("%s still has the buffers %s; drain it, and remove it once they are gone", h.Name, strings.Join(names, ", "))
+	}
+	for _, d := range c.drives {
+		if d.Host == h.Name {
+			c.deleteDrive(d.ID)
+		}
+	}
+	if l := c.links[h.Name]; l != nil {
+		l.cut()
+	}
+	delete(c.links, h.Name)
+	delete(c.absent, h.Name)
+	delete(c.hosts, h.Name)
+	c.stage("host/"+h.Name, store.Hosts.Delete(h.Name))
+	c.updateSite()
+	return nil
+}

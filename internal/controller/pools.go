@@ -1,0 +1,207 @@
+package controller
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/placement"
+)
+
+// A Pool is one pool's settings.
+type Pool struct {
+	Name, Backend string
+	Grain         buffer.Size
+	// UserLimit, if set, bounds one user's buffers together.
+	UserLimit buffer.Size
+	Features  []buffer.Feature
+	// Cost is the backend's, for a pool of drives.
+	Cost buffer.Cost
+	// Path and Capacity describe a pool in a directory that every host sees.
+	Path     string
+	Capacity buffer.Size
+}
+
+func (p Pool) onDrives() bool { return p.Path == "" }
+
+// pool finds a pool by name. Empty means the default one.
+func (c *Controller) pool(name string) (Pool, bool) {
+	i := slices.IndexFunc(c.Pools, func(p Pool) bool { return p.Name == name || name == "" })
+	if i < 0 {
+		return Pool{}, false
+	}
+	return c.Pools[i], true
+}
+
+// A ledger is what the placed buffers hold at one moment. It is derived from
+// their records, so it cannot drift from them.
+type ledger struct {
+	c          *Controller
+	used, held map[string]buffer.Size
+	usedBy     map[poolUser]buffer.Size
+	taken      map[buffer.DriveID][]buffer.Slice
+	memory     map[string]buffer.Size
+	ports      map[hostPort]bool
+}
+
+type poolUser struct {
+	pool string
+	uid  uint32
+}
+
+type hostPort struct {
+	host string
+	port int
+}
+
+func (c *Controller) ledger() *ledger {
+	l := &ledger{
+		c: c, used: map[string]buffer.Size{}, held: map[string]buffer.Size{}, usedBy: map[poolUser]buffer.Size{},
+		taken: map[buffer.DriveID][]buffer.Slice{}, memory: map[string]buffer.Size{}, ports: map[hostPort]bool{},
+	}
+	for _, e := range c.active {
+		if v := e.work.Volume; v != nil {
+			l.enter(v)
+			if !e.work.HeldUntil.IsZero() {
+				l.held[v.Pool] += v.Capacity
+			}
+		}
+	}
+	return l
+}
+
+func (l *ledger) enter(v *buffer.Volume) {
+	l.used[v.Pool] += v.Capacity
+	l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Capacity
+	pool, _ := l.c.pool(v.Pool)
+	for i := range pool.Cost.VolumePorts {
+		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
+	}
+	for _, s := range v.Slices {
+		if s.Drive != "" {
+			l.taken[s.Drive] = append(l.taken[s.Drive], s)
+			l.memory[s.Host] += s.Memory
+			l.ports[hostPort{s.Host, s.Port}] = true
+		}
+	}
+}
+
+// drives returns a pool's drives that are in service, on the servers that pass the test.
+func (l *ledger) drives(p Pool, test func(host string) bool) placement.Pool {
+	result := placement.Pool{Grain: p.Grain, Cost: p.Cost, Taken: l.taken, Servers: map[string]placement.Server{}}
+	for _, d := range l.c.drives {
+		if h := l.c.hosts[d.Host]; d.Pool == p.Name && !d.Drained && !d.Missing && h != nil && !h.Drained && test(d.Host) {
+			result.Drives = append(result.Drives, *d)
+			result.Servers[d.Host] = placement.Server{Switch: h.Switch, Memory: h.Memory - l.memory[d.Host]}
+		}
+	}
+	return result
+}
+
+// room returns a pool's size and free space. A server that is away for long
+// offers no space, but still counts towards what may be asked for.
+func (l *ledger) room(p Pool) (total, free buffer.Size) {
+	if !p.onDrives() {
+		return p.Capacity, max(p.Capacity-l.used[p.Name], 0)
+	}
+	total = l.used[p.Name]
+	pool := l.drives(p, func(string) bool { return true })
+	for _, d := range pool.Drives {
+		_, room := pool.Room(d)
+		total += room
+		if !l.c.longAbsent(d.Host) {
+			free += room
+		}
+	}
+	return total, free
+}
+
+// allot finds slices for a new or a growing buffer, or says what it must wait for.
+func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
+	var more []buffer.Slice
+	var err error
+	if p.onDrives() {
+		more, err = l.drives(p, l.c.connected).Place(placement.Request{
+			Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil,
+		})
+	} else {
+		more, err = l.allotDirectory(p, b, capacity)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w in pool %s, where held buffers have %s", err, p.Name, l.held[p.Name])
+	}
+	var size buffer.Size
+	for _, s := range more {
+		size += s.Size
+	}
+	if l.overLimit(p, b.Owner, size) {
+		return nil, fmt.Errorf("waiting for the owner's other buffers: needs %s, they hold %s, and pool %s gives one user %s",
+			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
+	}
+	for i, s := range more {
+		if s.Drive != "" {
+			if more[i].Port, err = l.claimPorts(s.Host, 1); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return more, nil
+}
+
+func (l *ledger) overLimit(p Pool, user buffer.User, more buffer.Size) bool {
+	return p.UserLimit > 0 && l.usedBy[poolUser{p.Name, user.UID}]+more > p.UserLimit
+}
+
+func (l *ledger) allotDirectory(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
+	if _, free := l.room(p); capacity > free {
+		return nil, fmt.Errorf("%w: needs %s, and %s is free", placement.ErrNoRoom, capacity, free)
+	}
+	host := l.c.anyServer(b)
+	if b.Volume != nil {
+		host = b.Volume.Slices[0].Host
+	}
+	if host == "" {
+		return nil, fmt.Errorf("%w: no storage server is connected", placement.ErrNoRoom)
+	}
+	return []buffer.Slice{{Host: host, Size: capacity}}, nil
+}
+
+// claimPorts goes round the range, so that a port rests long before its next use.
+func (l *ledger) claimPorts(host string, count int) (int, error) {
+	first, last := l.c.Site.FirstPort, l.c.Site.LastPort
+	run := 0
+	for range last - first + count {
+		port := l.c.lastPort[host] + 1
+		if port < first || port > last {
+			port, run = first, 0
+		}
+		l.c.lastPort[host] = port
+		if run++; l.ports[hostPort{host, port}] {
+			run = 0
+		}
+		if run == count {
+			for p := port - count + 1; p <= port; p++ {
+				l.ports[hostPort{host, p}] = true
+			}
+			return port - count + 1, nil
+		}
+	}
+	return 0, fmt.Errorf("waiting for a free port on %s, between %d and %d", host, first, last)
+}
+
+// anyServer spreads buffers that need no particular server over the connected ones.
+func (c *Controller) anyServer(b *buffer.Buffer) string {
+	servers := slices.DeleteFunc(slices.Sorted(maps.Keys(c.links)), func(name string) bool {
+		h := c.hosts[name]
+		return h == nil || !h.Is(buffer.StorageRole) || h.Drained
+	})
+	return pick(servers, b)
+}
+
+func pick(hosts []string, b *buffer.Buffer) string {
+	if len(hosts) == 0 {
+		return ""
+	}
+	return hosts[int(b.Serial)%len(hosts)]
+}

@@ -1,0 +1,105 @@
+package controller
+
+import (
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/account"
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+func onAdminHost(caller api.Caller) bool {
+	return slices.Contains(caller.Roles, buffer.AdminRole) || slices.Contains(caller.Roles, buffer.ControllerRole)
+}
+
+// speaksForUsers is false for compute nodes and storage servers, whose word
+// about who is calling counts for less.
+func speaksForUsers(caller api.Caller) bool {
+	return onAdminHost(caller) || slices.Contains(caller.Roles, buffer.LoginRole)
+}
+
+func (c *Controller) isOperator(caller api.Caller) bool {
+	return onAdminHost(caller) && (caller.UID == 0 || slices.Contains(c.Operators, caller.UID))
+}
+
+// RequireAdmin refuses a caller who may not administer the cluster.
+func (c *Controller) RequireAdmin(caller api.Caller) error {
+	if !c.isOperator(caller) {
+		return api.Denied("this needs root, on a host with the admin role; you are uid %d on %s", caller.UID, caller.Host)
+	}
+	return nil
+}
+
+// actsFor reports whether the caller may do all that the user may.
+func (c *Controller) actsFor(caller api.Caller, uid uint32) bool {
+	return caller.UID == uid && speaksForUsers(caller) || c.isOperator(caller)
+}
+
+// requireUserHost refuses calls that make, move or destroy buffers from hosts that are not there for that.
+func requireUserHost(caller api.Caller) error {
+	if !speaksForUsers(caller) {
+		return api.Denied("%s has neither the login nor the admin role; do this from a login node", caller.Host)
+	}
+	return nil
+}
+
+// requireDriver refuses a caller whose host may not drive the token's life cycle.
+func requireDriver(caller api.Caller, token string) error {
+	if !strings.HasPrefix(token, api.RunPrefix) && !onAdminHost(caller) {
+		return api.Denied("Slurm's calls must come from a host with the admin role, which %s lacks", caller.Host)
+	}
+	return requireUserHost(caller)
+}
+
+// manages reports whether the caller may treat b as their own. On a compute
+// node that holds only while b is attached there.
+func (c *Controller) manages(caller api.Caller, b *buffer.Buffer) bool {
+	if c.actsFor(caller, b.Owner.UID) {
+		return true
+	}
+	if !slices.Contains(caller.Roles, buffer.ComputeRole) || caller.UID != b.Owner.UID && caller.UID != 0 {
+		return false
+	}
+	if !b.Persistent {
+		return attachedTo(b, caller.Host)
+	}
+	return slices.ContainsFunc(c.users(b.ID), func(job *entry) bool {
+		return job.work.Owner.UID == b.Owner.UID && attachedTo(job.work, caller.Host)
+	})
+}
+
+var attached = inPhase(buffer.Attaching, buffer.Running, buffer.Detaching)
+
+func attachedTo(b *buffer.Buffer, host string) bool {
+	return attached(b) && slices.Contains(b.Want.Nodes, host)
+}
+
+// sees returns the test for buffers that the caller manages or has been given a
+// share of. It looks up groups, so call it without the lock.
+func (c *Controller) sees(caller api.Caller) func(*buffer.Buffer) bool {
+	guest := account.Account{User: buffer.User{UID: caller.UID, GID: nobodyGID}}
+	if !c.isOperator(caller) {
+		if found, err := account.Lookup(caller.UID); err == nil {
+			guest = found
+		}
+	}
+	return func(b *buffer.Buffer) bool {
+		return c.manages(caller, b) || speaksForUsers(caller) && b.Live() && sharedAccess(b, guest) != ""
+	}
+}
+
+// sharedAccess returns the most that b's shares give the user, or "" for nothing.
+func sharedAccess(b *buffer.Buffer, user account.Account) buffer.Access {
+	var best buffer.Access
+	for _, s := range b.Shares {
+		matches := s.ID == user.UID
+		if s.Group {
+			matches = s.ID == user.GID || slices.Contains(user.Groups, s.ID)
+		}
+		if matches && best != buffer.GuestWrite {
+			best = s.Access
+		}
+	}
+	return best
+}
