@@ -1,0 +1,188 @@
+// Package supervise keeps programs running that must outlive the daemon.
+//
+// A program is known by its directory, which holds its log and the identity of
+// its process. One daemon at a time may use a directory.
+package supervise
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+const (
+	// checkEvery is how soon the death of an adopted process, or a long log, is noticed.
+	checkEvery = time.Second
+	// The pause before a restart doubles from firstPause to longestPause, and
+	// starts over after a run that was longer than that.
+	firstPause   = 100 * time.Millisecond
+	longestPause = 30 * time.Second
+)
+
+// A Program stays in the foreground. It runs in Dir, which is closed to users.
+type Program struct {
+	Dir, Path string
+	Args      []string
+}
+
+// keepers maps a directory to its *keeper.
+var keepers sync.Map
+
+type keeper struct {
+	mu      sync.Mutex
+	program Program
+	process process
+	// exited is closed when the process ends. It is nil for an adopted one.
+	exited <-chan struct{}
+	// stopped is closed when the keeper has left keepers.
+	stopped chan struct{}
+}
+
+// Keep starts p, unless this daemon or an earlier one already has, and restarts
+// it whenever it dies, until Stop. A changed Path or Args counts from the next
+// start. The context bounds only the call.
+func Keep(ctx context.Context, p Program) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var err error
+	if p.Dir, err = filepath.Abs(p.Dir); err != nil {
+		return err
+	}
+	k, isNew := lockKeeper(p.Dir)
+	defer k.mu.Unlock()
+	k.program = p
+	if err := k.ensureRunning(); err != nil {
+		if isNew {
+			k.retire(p.Dir)
+		}
+		return fmt.Errorf("start %s: %w", p.Path, err)
+	}
+	if isNew {
+		go k.watch(p.Dir)
+	}
+	return nil
+}
+
+// Stop kills dir's program with its process group, and waits for the program
+// to end. It succeeds if there is none. The log stays.
+func Stop(ctx context.Context, dir string) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	k, _ := lockKeeper(dir)
+	defer k.mu.Unlock()
+	defer k.retire(dir)
+	p, err := readRecord(dir)
+	if err == nil {
+		err = p.kill(ctx)
+	}
+	if err == nil {
+		err = k.process.kill(ctx) // the same one, unless the directory was deleted
+	}
+	if err != nil {
+		return fmt.Errorf("stop the program in %s: %w", dir, err)
+	}
+	return os.RemoveAll(filepath.Join(dir, recordName))
+}
+
+func lockKeeper(dir string) (k *keeper, isNew bool) {
+	for {
+		fresh := &keeper{stopped: make(chan struct{})}
+		fresh.mu.Lock()
+		found, loaded := keepers.LoadOrStore(dir, fresh)
+		if !loaded {
+			return fresh, true
+		}
+		if k = found.(*keeper); k.lock() {
+			return k, false
+		}
+	}
+}
+
+// lock fails once the keeper is retired.
+func (k *keeper) lock() bool {
+	k.mu.Lock()
+	select {
+	case <-k.stopped:
+		k.mu.Unlock()
+		return false
+	default:
+		return true
+	}
+}
+
+func (k *keeper) retire(dir string) {
+	keepers.Delete(dir)
+	close(k.stopped)
+}
+
+func (k *keeper) ensureRunning() error {
+	if running, err := k.process.running(); running || err != nil {
+		return err
+	}
+	k.exited = nil
+	recorded, err := readRecord(k.program.Dir)
+	if err != nil {
+		return err
+	}
+	running, err := recorded.running()
+	if running || err != nil {
+		k.process = recorded
+		return err
+	}
+	k.process, k.exited, err = start(k.program)
+	return err
+}
+
+func (k *keeper) watch(dir string) {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		since := time.Now()
+		if !k.awaitDeath(dir) {
+			return
+		}
+		if time.Since(since) > longestPause {
+			pause = firstPause
+		}
+		slog.Warn("a program died and will be restarted", "dir", dir, "pause", pause, "log", LogTail(dir))
+		select {
+		case <-k.stopped:
+		case <-time.After(pause):
+		}
+		if !k.lock() {
+			return
+		}
+		if err := k.ensureRunning(); err != nil {
+			slog.Error("cannot restart a program", "dir", dir, "error", err)
+		}
+		k.mu.Unlock()
+	}
+}
+
+// awaitDeath returns false if the keeper is retired first.
+func (k *keeper) awaitDeath(dir string) bool {
+	for k.lock() {
+		running, err := k.process.running()
+		exited := k.exited
+		if err := rotateLog(dir); err != nil {
+			slog.Warn("cannot shorten a program's log", "dir", dir, "error", err)
+		}
+		k.mu.Unlock()
+		if err != nil {
+			exited = nil // ask again later, rather than risk a second copy
+		} else if !running {
+			return true
+		}
+		select {
+		case <-k.stopped:
+		case <-exited:
+		case <-time.After(checkEvery):
+		}
+	}
+	return false
+}
