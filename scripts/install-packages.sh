@@ -6,7 +6,7 @@ set -euo pipefail
 packages=(
 	make git shellcheck lua-check
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
-	e2fsprogs fuse3 iproute2 procps rsync rclone
+	e2fsprogs fuse3 iproute2 nftables procps rsync rclone
 )
 
 missing=()
