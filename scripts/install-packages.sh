@@ -7,6 +7,7 @@ packages=(
 	make git shellcheck lua-check
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
 	e2fsprogs fuse3 iproute2 nftables procps rsync rclone
+	moosefs-master moosefs-chunkserver moosefs-client xfsprogs
 )
 
 missing=()

@@ -1,0 +1,144 @@
+// Package moosefs makes a MooseFS instance of its own for each volume.
+// docs/moosefs.md explains the layout and the settings.
+package moosefs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/firewall"
+	"dataaccelerator/internal/supervise"
+)
+
+// Name is this backend's name in settings and records.
+const Name = "moosefs"
+
+// Cost is what a volume needs beside its usable bytes.
+var Cost = buffer.Cost{
+	MinSlice: 512 * buffer.MiB,
+	Overhead: 384 * buffer.MiB, OverheadPerMille: 10,
+	VolumeMemory: 512 * buffer.MiB, VolumePorts: 3,
+	SliceMemory: 192 * buffer.MiB, MaxDaemons: 4,
+}
+
+// A Backend does one host's part in MooseFS volumes. It needs root.
+type Backend struct {
+	host backend.Host
+	// busy is held by volume directory, and by mount point.
+	busy locks
+}
+
+// New returns the backend of a host. A host without slices needs no Device.
+func New(host backend.Host) *Backend { return &Backend{host: host} }
+
+// Create formats this host's new slices and serves them. On the first slice's
+// host it also waits for all the others, and then prepares the file system.
+func (b *Backend) Create(ctx context.Context, v buffer.Volume) error {
+	p, err := b.partOf(v)
+	if err != nil {
+		return err
+	}
+	if err := b.start(ctx, p, len(v.Slices)); err != nil {
+		return err
+	}
+	if !p.leads() {
+		return nil
+	}
+	if err := p.awaitChunkservers(ctx); err != nil {
+		return err
+	}
+	if err := b.whileHolding(ctx, p.dir, func() error { return p.tune(ctx) }); err != nil {
+		return err
+	}
+	if v.Made > 0 {
+		return nil
+	}
+	err = b.Mount(ctx, v.ForClient(buffer.OwnAccess), p.topDir())
+	if err == nil {
+		err = within(ctx, startLimit, func() error { return backend.Furnish(p.topDir(), v.Owner) })
+	}
+	return errors.Join(err, b.Unmount(context.WithoutCancel(ctx), p.topDir()))
+}
+
+// Serve mounts this host's finished slices, and starts or adopts their daemons.
+func (b *Backend) Serve(ctx context.Context, v buffer.Volume) error {
+	p, err := b.partOf(v)
+	if err != nil {
+		return err
+	}
+	return b.start(ctx, p, v.Made)
+}
+
+// start serves this host's share of the volume's first count slices.
+func (b *Backend) start(ctx context.Context, p part, count int) error {
+	return b.whileHolding(ctx, p.dir, func() error {
+		if err := firewall.Admit(ctx, p.ID, p.ports(), p.Peers); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(p.dir, 0o700); err != nil {
+			return err
+		}
+		// One broken drive does not keep the other chunkservers down.
+		var servers errgroup.Group
+		for _, c := range chunkservers(p.Slices[:count]) {
+			if c.Host == p.host.Name {
+				servers.Go(func() error { return p.startChunkserver(ctx, c) })
+			}
+		}
+		return servers.Wait()
+	})
+}
+
+// Destroy ends this host's daemons and unmounts its slices.
+func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
+	dir, err := b.volumeDir(v.ID)
+	if err != nil {
+		return err
+	}
+	return b.whileHolding(ctx, dir, func() error {
+		entries, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		errs := []error{b.Unmount(ctx, part{dir: dir}.topDir())}
+		for _, e := range entries {
+			if e.Name() == masterName || strings.HasPrefix(e.Name(), chunkserverPrefix) {
+				errs = append(errs, supervise.Stop(ctx, filepath.Join(dir, e.Name())))
+			}
+		}
+		for _, e := range entries {
+			if strings.HasPrefix(e.Name(), slicePrefix) {
+				errs = append(errs, releaseSlice(ctx, filepath.Join(dir, e.Name())))
+			}
+		}
+		if err := errors.Join(errs...); err != nil {
+			return err
+		}
+		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))
+	})
+}
+
+func (b *Backend) volumeDir(id buffer.ID) (string, error) {
+	if !isWord(string(id)) {
+		return "", fmt.Errorf("%q is not a volume's identity", id)
+	}
+	return filepath.Join(b.host.Dir, "volumes", string(id)), nil
+}
+
+func (b *Backend) whileHolding(ctx context.Context, key string, work func() error) error {
+	release, err := b.busy.acquire(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return work()
+}

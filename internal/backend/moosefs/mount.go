@@ -1,0 +1,138 @@
+package moosefs
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// busyGrace is how long processes may go on using a mount that has been detached.
+const busyGrace = 3 * time.Second
+
+// Mount waits until the master lets this host in, and then starts a client that outlives dacd.
+func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
+	if err := checkAddresses(v); err != nil {
+		return err
+	}
+	if !isWord(v.Key) {
+		return errors.New("the order to mount lacks a key")
+	}
+	c, err := b.clientAt(path)
+	if err != nil {
+		return err
+	}
+	return b.whileHolding(ctx, c.path, func() error {
+		if c.serves(v) && isMountPoint(c.path) {
+			return nil
+		}
+		if err := c.unmount(ctx); err != nil {
+			return err
+		}
+		if err := retry(ctx, startLimit, func() error { return tryKey(ctx, v) }); err != nil {
+			return err
+		}
+		if err := c.start(ctx, v); err != nil {
+			return errors.Join(err, c.unmount(context.WithoutCancel(ctx)))
+		}
+		return nil
+	})
+}
+
+// tryKey tells a firewall that is still closed, which is worth waiting for, from a wrong key.
+func tryKey(ctx context.Context, v buffer.Volume) error {
+	m, err := dialMaster(ctx, masterAddress(v, clientPort))
+	if err != nil {
+		return err
+	}
+	defer m.close()
+	if err := m.logIn(v.Key); err != nil {
+		return err
+	}
+	return m.logOut()
+}
+
+// Unmount detaches path, lets its client send what it still has, and ends it.
+func (b *Backend) Unmount(ctx context.Context, path string) error {
+	c, err := b.clientAt(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return b.whileHolding(ctx, c.path, func() error { return c.unmount(ctx) })
+}
+
+// clientAt spells path as the kernel's list of mounts does, without touching a mount that may hang.
+func (b *Backend) clientAt(path string) (client, error) {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
+	if err != nil {
+		return client{}, err
+	}
+	path = filepath.Join(parent, filepath.Base(path))
+	sum := sha256.Sum256([]byte(path))
+	return client{path: path, dir: filepath.Join(b.host.Dir, "clients", hex.EncodeToString(sum[:12]))}, nil
+}
+
+func isMountPoint(path string) bool {
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(path))
+	return len(mounts) > 0
+}
+
+func (c client) unmount(ctx context.Context) error {
+	process, err := c.find()
+	if err != nil {
+		return err
+	}
+	defer process.release()
+	var busy bool
+	err = within(ctx, stopLimit, func() (err error) {
+		busy, err = detach(c.path)
+		return err
+	})
+	if err == nil {
+		// The client ends by itself once it is unused and has nothing left to send.
+		grace := stopLimit
+		if busy {
+			grace = busyGrace
+		}
+		_ = process.await(ctx, grace) // it is killed next
+	}
+	// Its end aborts the FUSE connection, which frees whoever waits for a dead server.
+	ctx = context.WithoutCancel(ctx)
+	if err := process.kill(ctx); err != nil {
+		return fmt.Errorf("end the client of %s: %w", c.path, err)
+	}
+	if err := within(ctx, stopLimit, func() error { _, err := detach(c.path); return err }); err != nil {
+		return fmt.Errorf("unmount %s: %w", c.path, err)
+	}
+	return os.RemoveAll(c.dir)
+}
+
+// detach takes every mount off path and removes it, which also takes the mounts
+// out of other namespaces. It reports whether one was in use.
+func detach(path string) (busy bool, err error) {
+	for err == nil && isMountPoint(path) {
+		if err = unix.Unmount(path, unix.UMOUNT_NOFOLLOW); errors.Is(err, unix.EBUSY) {
+			busy, err = true, unix.Unmount(path, unix.UMOUNT_NOFOLLOW|unix.MNT_DETACH)
+		}
+	}
+	if err != nil && isMountPoint(path) {
+		return busy, err
+	}
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return busy, err
+	}
+	return busy, nil
+}

@@ -1,0 +1,50 @@
+package moosefs
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// A program is something that this backend runs, and Debian's package for it.
+type program struct{ name, debianPackage string }
+
+var (
+	mkfs           = program{"mkfs.xfs", "xfsprogs"}
+	mfsmaster      = program{"mfsmaster", "moosefs-master"}
+	mfschunkserver = program{"mfschunkserver", "moosefs-chunkserver"}
+	mfsmount       = program{"mfsmount", "moosefs-client"}
+)
+
+func (p program) path() (string, error) {
+	path, err := exec.LookPath(p.name)
+	if err != nil {
+		return "", fmt.Errorf("%w; install the package %s", err, p.debianPackage)
+	}
+	return path, nil
+}
+
+func (p program) run(ctx context.Context, args ...string) error {
+	path, err := p.path()
+	if err != nil {
+		return err
+	}
+	if output, err := exec.CommandContext(ctx, path, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", p.name, err, bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+// writePrivate replaces a file that only root may read, unless it has the text already.
+func writePrivate(path, text string) (replaced bool, err error) {
+	old, err := os.ReadFile(path)
+	if string(old) == text {
+		return false, nil
+	}
+	return err == nil, renameio.WriteFile(path, []byte(text), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+}

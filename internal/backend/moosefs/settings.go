@@ -1,0 +1,113 @@
+package moosefs
+
+import (
+	"fmt"
+	"strings"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// serverKey is the password between the master and its chunkservers.
+func (p part) serverKey() string { return p.KeyFor("chunkserver") }
+
+// daemonSettings undoes the defaults that would put a daemon before the rest of its host.
+func (p part) daemonSettings(data string) string {
+	return fmt.Sprintf(`WORKING_USER = root
+WORKING_GROUP = root
+FILE_UMASK = 077
+NICE_LEVEL = 0
+DISABLE_OOM_KILLER = 0
+SYSLOG_IDENT = dac-%s
+DATA_PATH = %s
+AUTH_CODE = %s
+`, p.ID, data, p.serverKey())
+}
+
+// masterSettings holds back the spare room of the first count slices.
+func (p part) masterSettings(count int) string {
+	return p.daemonSettings(p.metadataDir()) + fmt.Sprintf(`EXPORTS_FILENAME = %[1]s
+TOPOLOGY_FILENAME = /dev/null
+MATOML_LISTEN_HOST = 127.0.0.1
+MATOML_LISTEN_PORT = %[3]d
+MATOCS_LISTEN_HOST = %[2]s
+MATOCS_LISTEN_PORT = %[4]d
+MATOCL_LISTEN_HOST = %[2]s
+MATOCL_LISTEN_PORT = %[5]d
+RESERVE_SPACE = %[6]d
+# Never forget the absent chunkserver, which makes writers queue for a busy slice.
+CS_DAYS_TO_REMOVE_UNUSED = 0
+# Free deleted chunks as fast as MooseFS will, and move none behind the job's back.
+REPLICATIONS_DELAY_INIT = 0
+CHUNKS_LOOP_MIN_TIME = 60
+CHUNKS_SOFT_DEL_LIMIT = 1000
+CHUNKS_HARD_DEL_LIMIT = 2000
+CHUNKS_WRITE_REP_LIMIT = 0
+CHUNKS_READ_REP_LIMIT = 0
+# Keep little history, in memory and on the slice.
+BACK_LOGS = 2
+BACK_META_KEEP_PREVIOUS = 1
+CHANGELOG_PRESERVE_SECONDS = 1
+MISSING_LOG_CAPACITY = 1000
+PRIORITY_QUEUES_LENGTH = 10000
+`, p.masterFile("exports.cfg"), p.Slices[0].Address,
+		p.Port+metaloggerPort, p.Port+chunkserverPort, p.Port+clientPort, int64(spare)*int64(count))
+}
+
+// exports names no addresses, because the firewall follows the peers.
+func (p part) exports() string {
+	const common = "mingoal=1,maxgoal=1,maxtrashtime=0"
+	guest := fmt.Sprintf("maproot=%[1]d:%[2]d,mapall=%[1]d:%[2]d", p.Owner.UID, p.Owner.GID)
+	var text strings.Builder
+	for _, export := range []struct {
+		access  buffer.Access
+		options string
+	}{
+		{buffer.OwnAccess, "rw,admin,maproot=0:0"},
+		{buffer.GuestWrite, "rw," + guest},
+		{buffer.GuestRead, "ro," + guest},
+	} {
+		fmt.Fprintf(&text, "* / %s,%s,password=%s\n", export.options, common, p.KeyFor(export.access))
+	}
+	return text.String()
+}
+
+func (p part) chunkserverSettings(c chunkserver, data, drives string) string {
+	return p.daemonSettings(data) + fmt.Sprintf(`HDD_CONF_FILENAME = %s
+MASTER_HOST = %s
+MASTER_PORT = %d
+MASTER_RECONNECTION_DELAY = 1
+BIND_HOST = %[4]s
+CSSERV_LISTEN_HOST = %[4]s
+CSSERV_LISTEN_PORT = %[5]d
+HDD_TEST_SPEED = 0
+HDD_REBALANCE_UTILIZATION = 0
+`, drives, p.Slices[0].Address, p.Port+chunkserverPort, c.Address, c.Port)
+}
+
+// driveList gives each slice a margin, not a size: under a size, MooseFS only
+// estimates the room in use, from the average chunk of some time ago.
+func (p part) driveList(c chunkserver) string {
+	var text strings.Builder
+	for _, i := range c.indexes {
+		fmt.Fprintf(&text, "%s -%dB\n", p.chunkDir(i), int64(margin(p.Slices[i])))
+	}
+	return text.String()
+}
+
+// clientSettings puts the client's port for the mfs* tools on the broadcast
+// address, to which TCP cannot connect. That port believes any uid it is told.
+func clientSettings(v buffer.Volume) string {
+	return fmt.Sprintf(`mfsmaster=%s
+mfsport=%d
+mfspassword=%s
+mfsproxy=255.255.255.255
+mfserroronnospace
+mfsioretries=60
+mfstimeout=600
+mfsxattrcacheto=1
+mfsnice=0
+mfsallowoomkiller
+nosuid
+nodev
+`, v.Slices[0].Address, v.Port+clientPort, v.Key)
+}
