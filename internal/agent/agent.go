@@ -61,10 +61,18 @@ func New(life context.Context, machine Machine) *Agent {
 	}
 }
 
-// Wait returns when life has ended and every task has stopped.
+// Wait returns when life has ended and every task has stopped, or is stuck.
 func (a *Agent) Wait() {
 	<-a.life.Done()
-	a.running.Wait()
+	stopped := make(chan struct{})
+	go func() {
+		a.running.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(10 * time.Second):
+	}
 }
 
 // Follow takes orders from the stream until it breaks. Call it again with a new one.

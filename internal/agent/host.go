@@ -20,6 +20,9 @@ import (
 // unmountLimit bounds taking down a copy's mounts, which happens even when it is cancelled.
 const unmountLimit = 30 * time.Second
 
+// awaitLimit is short, because somebody is waiting for a retry.
+const awaitLimit = 5 * time.Second
+
 // A Host is the real machine.
 type Host struct {
 	Name  string
@@ -99,6 +102,8 @@ func (h *Host) perform(ctx context.Context, t api.Task, progress func(buffer.Tra
 			return outcome, ctx.Err()
 		}
 		return outcome, node.Detach(ctx, t)
+	case buffer.Await:
+		return buffer.Outcome{Lingering: lingers(ctx, t, awaitLimit)}, nil
 	case buffer.Erase:
 		return outcome, h.erase(ctx, node, t)
 	}

@@ -62,7 +62,7 @@ func (b *Buffer) Due() time.Time {
 
 var phaseActions = map[Phase]Action{
 	Creating: Create, StagingIn: StageIn, Attaching: Attach, Detaching: Detach,
-	StagingOut: StageOut, Rescuing: Rescue, Erasing: Erase,
+	StagingOut: StageOut, Awaiting: Await, Rescuing: Rescue, Erasing: Erase,
 }
 
 // Current returns the step that b's phase consists of, or nil if b is at rest.
@@ -94,7 +94,7 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 		if b.Steps[Detach].Over() {
 			b.Phase = Finished
 		}
-	case Finished, StagingOut, Saved, Unsaved, Held, Rescuing:
+	case Finished, StagingOut, Saved, Unsaved, Held, Awaiting, Rescuing:
 		if b.Want.Drop != "" {
 			b.drop(b.Want.Drop, now)
 		} else {
@@ -177,11 +177,16 @@ func (b *Buffer) save(now time.Time, hold time.Duration) {
 			b.erase(now)
 		}
 	case Held:
-		if w.RescueTo != "" {
+		switch {
+		case (w.Retry || w.RescueTo != "") && len(b.lingering()) > 0:
+			b.begin(Await, Awaiting, b.lingering(), now)
+		case w.RescueTo != "":
 			b.begin(Rescue, Rescuing, b.moverIf(true), now)
-		} else if w.Retry || !now.Before(b.Due()) {
+		case w.Retry || !now.Before(b.Due()):
 			b.stageOut(now)
 		}
+	case Awaiting:
+		b.finishAwaiting()
 	case Rescuing:
 		b.finishRescue(now)
 	default:
@@ -239,6 +244,18 @@ func (b *Buffer) lingering() []string {
 // Hold takes an unsaved buffer out of Slurm's reach.
 func (b *Buffer) Hold(now time.Time, hold time.Duration) {
 	b.Phase, b.HeldUntil, b.Want.Teardown = Held, now.Add(hold), true
+}
+
+func (b *Buffer) finishAwaiting() {
+	step := b.Steps[Await]
+	if !step.Over() {
+		return
+	}
+	b.Phase, b.Steps[Detach].Lingering = Held, step.Lingering
+	if len(step.Lingering) > 0 {
+		b.Want.Retry, b.Want.RescueTo = false, ""
+		b.Reason = "the job's processes are still running on " + strings.Join(step.Lingering, ", ") + "; end them first"
+	}
 }
 
 func (b *Buffer) finishRescue(now time.Time) {

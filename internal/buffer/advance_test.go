@@ -86,6 +86,10 @@ func TestLingeringProcessesMeanCopyAndHold(t *testing.T) {
 	l.answer(Outcome{})
 	l.expect(t, Held, "still running on c1, c2")
 	l.Want.Retry = true
+	l.answer(Outcome{Lingering: true})
+	l.expect(t, Held, "end them first")
+	l.Want.Retry = true
+	l.answer(Outcome{})
 	l.answer(Outcome{})
 	l.expect(t, Erasing, "")
 }
@@ -148,6 +152,7 @@ func TestNoOrderOfEventsLosesOutputSilently(t *testing.T) {
 		},
 		func(l *life) { l.answer(Outcome{Error: "broken"}) },
 		func(l *life) { l.answer(Outcome{Error: "away", Outage: true}) },
+		func(l *life) { l.answer(Outcome{Lingering: true}) },
 		func(l *life) { l.pass(testHold) },
 	}
 	ran := 0

@@ -50,7 +50,8 @@ type Buffer struct {
 	// Steps holds the latest attempt at each action.
 	Steps map[Action]*Step `json:"steps,omitempty"`
 
-	// Ended is when the first stage-out began. Central files written since are a later run's.
+	// Ended is when the first stage-out began, or the job was abandoned. Central
+	// files written since are a later run's.
 	Ended time.Time `json:"ended,omitzero"`
 	// HeldUntil is when a held buffer's last stage-out is tried.
 	HeldUntil time.Time `json:"held_until,omitzero"`
@@ -114,6 +115,7 @@ const (
 	Failed     Phase = "failed"  // the job never ran; waiting for teardown
 	Unsaved    Phase = "unsaved" // stage-out failed; waiting for teardown
 	Held       Phase = "held"
+	Awaiting   Phase = "awaiting" // held, and looking for the job's processes before a retry or rescue
 	Rescuing   Phase = "rescuing"
 	Erasing    Phase = "erasing"
 	Released   Phase = "released"

@@ -29,7 +29,7 @@ func (b *Buffer) Staging(action Action) Staging {
 		if in := b.Steps[StageIn]; in != nil && in.Transfer != nil {
 			s.Mark = in.Transfer.Mark
 		}
-		if !b.HeldUntil.IsZero() {
+		if out := b.Steps[StageOut]; out != nil && out.Started.After(b.Ended) {
 			s.SpareAfter = b.Ended
 		}
 		return s

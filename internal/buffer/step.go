@@ -18,6 +18,7 @@ const (
 	StageIn  Action = "stage_in"
 	Attach   Action = "attach"
 	Detach   Action = "detach"
+	Await    Action = "await" // looks again for the processes that a detach left behind
 	StageOut Action = "stage_out"
 	Rescue   Action = "rescue"
 	Erase    Action = "erase"
@@ -34,9 +35,11 @@ type Step struct {
 	Errors map[string]string `json:"errors,omitempty"`
 	// Interrupted means that the step was stopped before every host answered.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// Overdue means that an erase has passed its limit, and goes on.
+	Overdue bool `json:"overdue,omitempty"`
 	// Lingering lists the nodes that the job's processes did not leave in time.
 	Lingering []string `json:"lingering,omitempty"`
-	// Outage means that central storage was not there.
+	// Outage means that a host or central storage was not there, so the files are not to blame.
 	Outage   bool      `json:"outage,omitempty"`
 	Transfer *Transfer `json:"transfer,omitempty"`
 }

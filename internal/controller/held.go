@@ -58,10 +58,10 @@ func savedBy(action buffer.Action) func(*buffer.Buffer) error {
 func (c *Controller) retry(ctx context.Context, caller api.Caller, r api.Named) (api.Status, error) {
 	return c.serve(ctx, request{
 		want: c.wantOfHeld(caller, r.Name, func(b *buffer.Buffer) error {
-			if b.Phase == buffer.Rescuing {
+			if b.Want.RescueTo != "" {
 				return busy(b)
 			}
-			b.Want.Retry = b.Phase == buffer.Held
+			b.Want.Retry = b.Phase != buffer.StagingOut
 			return nil
 		}),
 		settled: cleared,

@@ -72,7 +72,7 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 				return nil, api.Denied("the persistent buffer %q belongs to another user", r.Name)
 			}
 			if jobs := c.users(e.work.ID); len(jobs) > 0 {
-				return nil, api.Failed("the persistent buffer %q is in use by job %s; wait for that to end, or cancel it",
+				return nil, api.Failed("the persistent buffer %q is in use by job %s; wait for that to end, cancel it, or settle it if it is held",
 					r.Name, strings.Join(names(jobs), ", "))
 			}
 			c.edit(e, func(b *buffer.Buffer) { b.Want.Teardown = true })
@@ -84,9 +84,15 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 
 // users returns the jobs that may still read or write a persistent buffer.
 func (c *Controller) users(id buffer.ID) []*entry {
-	done := inPhase(buffer.Held, buffer.Erasing, buffer.Released)
 	return c.inOrder(func(b *buffer.Buffer) bool {
-		return !done(b) && slices.ContainsFunc(b.Uses, func(u buffer.Use) bool { return u.ID == id })
+		i := slices.IndexFunc(b.Uses, func(u buffer.Use) bool { return u.ID == id })
+		if i < 0 || b.Phase == buffer.Erasing || b.Phase == buffer.Released {
+			return false
+		}
+		// A held job's unsaved output may lie there.
+		return b.Phase != buffer.Held || slices.ContainsFunc(b.Request.StageOut, func(s buffer.Stage) bool {
+			return s.Type == buffer.List || s.Buffer.Persistent == b.Uses[i].Name
+		})
 	})
 }
 

@@ -87,6 +87,9 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 	unkept := strings.HasPrefix(b.Name, api.RunPrefix) && !b.Persistent && e.keepers == 0
 	if unkept && !b.Want.Teardown && clock.passed(e.keptUntil.Add(c.AbandonLimit)) {
 		b.Want.Teardown, changed = true, true
+		if b.Ended.IsZero() {
+			b.Ended = e.keptUntil
+		}
 	}
 	if !b.Expires.IsZero() && !b.Want.Teardown && clock.passed(b.Expires) && len(c.users(b.ID)) == 0 {
 		b.Want.Teardown, changed = true, true
@@ -94,8 +97,7 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 	}
 	action, _ := b.Current()
 	for _, action := range []buffer.Action{action, buffer.Grow} {
-		// An erase is never given up, since its space is not free until it is done.
-		if step := b.Steps[action]; step != nil && !step.Over() && action != buffer.Erase {
+		if step := b.Steps[action]; step != nil && !step.Over() {
 			changed = c.limitStep(b, action, clock) || changed
 		}
 	}
@@ -104,21 +106,32 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 
 func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *alarm) (changed bool) {
 	step := b.Steps[action]
-	giveUp := func(host, why string) {
-		changed = b.Record(action, step.Attempt, host, buffer.Outcome{Error: why, Outage: true}, clock.now) || changed
+	giveUp := func(host string, o buffer.Outcome) {
+		if action == buffer.Erase {
+			// It goes on, since the space is not free until it is done; only its callers stop waiting.
+			changed, step.Overdue = changed || !step.Overdue, true
+			return
+		}
+		o.Outage = true
+		changed = b.Record(action, step.Attempt, host, o, clock.now) || changed
 	}
 	for host, since := range c.absent {
 		if slices.Contains(step.Pending, host) && clock.passed(since.Add(c.AbsenceLimit)) {
-			giveUp(host, "its dacd is not connected; start it")
+			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it"})
 		}
 	}
 	// Copies have no limit here: their hosts end them for lack of progress.
 	limit := map[buffer.Action]time.Duration{
-		buffer.Create: c.StepLimit, buffer.Grow: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
+		buffer.Create: c.StepLimit, buffer.Grow: c.StepLimit, buffer.Erase: c.StepLimit, buffer.Await: c.StepLimit,
+		buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
 	}[action]
 	if limit > 0 && clock.passed(latest(step.Started, c.started).Add(limit)) {
 		for _, host := range slices.Clone(step.Pending) {
-			giveUp(host, fmt.Sprintf("no answer within %s; see its dacd's log", limit))
+			giveUp(host, buffer.Outcome{
+				Error: fmt.Sprintf("no answer within %s; see its dacd's log", limit),
+				// A node that is up and silent may still be running the job.
+				Lingering: action == buffer.Detach || action == buffer.Await,
+			})
 		}
 	}
 	return changed

@@ -75,11 +75,11 @@ func not(test func(*buffer.Buffer) bool) func(*buffer.Buffer) bool {
 }
 
 // cleared is true once a teardown has done what it can. An erase that has
-// failed once goes on in the background, with the space still counted as used.
+// failed or is overdue goes on in the background, with the space still counted as used.
 func cleared(b *buffer.Buffer) bool {
 	if b.Phase == buffer.Erasing {
 		erase := b.Steps[buffer.Erase]
-		return erase.Over() || erase.Attempt > 1
+		return erase.Over() || erase.Overdue || erase.Attempt > 1
 	}
 	return b.Phase == buffer.Released || b.Phase == buffer.Held
 }

@@ -167,7 +167,7 @@ func (p *parser) checkDestinations(stages []buffer.Stage, destination func(buffe
 		if !taken {
 			first[destination(s)] = s
 		} else if s.Type == buffer.File || other.Type == buffer.File {
-			p.refuse(s.Line, "line %d has the same destination, %s; give each file its own", other.Line, quote(destination(s)))
+			p.refuse(s.Line, "line %d has the same destination, %s; give each file its own, or end a directory with /", other.Line, quote(destination(s)))
 		}
 	}
 }

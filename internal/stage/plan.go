@@ -47,6 +47,9 @@ func (t *task) plan(ctx context.Context) (*plan, error) {
 	if p.outage != nil {
 		return nil, p.outage
 	}
+	if p.out {
+		p.checkCollisions()
+	}
 	return p, ctx.Err()
 }
 
@@ -88,7 +91,7 @@ func (p *plan) addLocation(kind mover.Kind, central string, l buffer.Location) {
 func (p *plan) add(kind mover.Kind, central, inBuffer string) {
 	p.task.advanced.Store(true)
 	checked, err := p.bounds.central(central, p.out)
-	if err == nil && p.out && kind != mover.File && len(p.task.CentralRoots) > 0 {
+	if err == nil && p.out && kind != mover.File {
 		err = p.checkLinksBelow(inBuffer, checked)
 	}
 	switch {

@@ -77,8 +77,9 @@ func Run(ctx context.Context, j Job, progress func(buffer.Transfer)) buffer.Outc
 	return w.supervise(ctx, j.StallLimit, progress)
 }
 
+// failure is for a worker that gave no verdict of its own, which says nothing about the files.
 func failure(t buffer.Transfer, err error) buffer.Outcome {
-	return buffer.Outcome{Error: printable(err.Error(), maxReasonBytes), Transfer: &t}
+	return buffer.Outcome{Error: printable(err.Error(), maxReasonBytes), Transfer: &t, Outage: true}
 }
 
 // A worker is a running child, as its parent sees it.

@@ -119,8 +119,20 @@ func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
 		transfer.Unchanged = top == "" || t.unchanged(ctx, top)
 	}
 	outcome := present(transfer, err, t.Roots)
-	outcome.Outage = errors.Is(err, errOutage)
+	outcome.Outage = errors.Is(err, errOutage) || errors.Is(err, mover.ErrStalled) || storageIsDown(transfer)
 	return outcome
+}
+
+// storageIsDown reports whether a failure was the kind that a dead server gives.
+func storageIsDown(t buffer.Transfer) bool {
+	for _, problem := range t.Failures {
+		for _, errno := range []syscall.Errno{syscall.EIO, syscall.ESTALE, syscall.ENOTCONN, syscall.ETIMEDOUT, syscall.EHOSTDOWN} {
+			if strings.HasSuffix(problem.Reason, errno.Error()) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
@@ -140,7 +152,7 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 			options.JournalFile = os.NewFile(journalDescriptor, "journal")
 		}
 		if transfer, err = mover.Copy(ctx, p.items, options); err != nil {
-			err = errors.New(strings.ReplaceAll(err.Error(), "\n", "; ")) // a reason is one line
+			err = oneLine{err}
 		}
 	}
 	if p.failureCount == 0 {
@@ -154,3 +166,9 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 	}
 	return transfer, errors.New(p.summary())
 }
+
+// oneLine makes joined errors fit a reason.
+type oneLine struct{ error }
+
+func (e oneLine) Error() string { return strings.ReplaceAll(e.error.Error(), "\n", "; ") }
+func (e oneLine) Unwrap() error { return e.error }

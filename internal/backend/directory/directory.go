@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+	"github.com/moby/sys/mountinfo"
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
@@ -61,9 +62,30 @@ func (Backend) Unmount(_ context.Context, path string) error {
 
 // Destroy removes the volume's directory. It follows no link.
 func (Backend) Destroy(_ context.Context, v buffer.Volume) error {
+	if err := checkNoMounts(top(v)); err != nil {
+		return err
+	}
 	err := os.RemoveAll(top(v))
 	if errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0 {
 		err = errors.Join(unlock(top(v)), os.RemoveAll(top(v)))
+	}
+	return err
+}
+
+// checkNoMounts keeps an erase out of whatever a job has left mounted in its buffer.
+func checkNoMounts(top string) error {
+	resolved, err := filepath.EvalSymlinks(top)
+	if errors.Is(err, fs.ErrNotExist) {
+		// Unless the pool is there, the volume may only be out of sight.
+		_, err = os.Stat(filepath.Dir(top))
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(resolved))
+	if err == nil && len(mounts) > 0 {
+		err = fmt.Errorf("%q is mounted inside the buffer; unmount it, and the erase goes on", mounts[0].Mountpoint)
 	}
 	return err
 }
