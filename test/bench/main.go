@@ -53,13 +53,13 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	results, err := run(chosen, s)
-	if *asJSON {
-		err = errors.Join(err, json.NewEncoder(os.Stdout).Encode(results))
-	} else {
-		err = errors.Join(err, printTable(os.Stdout, results))
+	report := func(results []result) error {
+		if *asJSON {
+			return json.NewEncoder(os.Stdout).Encode(results)
+		}
+		return printTable(os.Stdout, results)
 	}
-	if err != nil {
+	if err := run(chosen, s, report); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -79,31 +79,33 @@ func choose(names []string) (chosen []suite, ok bool) {
 	return chosen, true
 }
 
-func run(chosen []suite, s settings) (results []result, err error) {
+// run reports before it removes the copies, which can take minutes.
+func run(chosen []suite, s settings, report func([]result) error) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	var from, to syscall.Stat_t
 	if syscall.Stat(s.from, &from) == nil && syscall.Stat(s.to, &to) == nil && from.Dev == to.Dev {
-		return nil, fmt.Errorf("%s and %s are on one file system; choose another with -from or -to", s.from, s.to)
+		return fmt.Errorf("%s and %s are on one file system; choose another with -from or -to", s.from, s.to)
 	}
 	for _, dir := range []*string{&s.from, &s.to} {
 		if *dir, err = filepath.Abs(*dir); err != nil {
-			return nil, err
+			return err
 		}
 		if *dir, err = os.MkdirTemp(*dir, "dac-bench-"); err != nil {
-			return nil, err
+			return err
 		}
 		defer os.RemoveAll(*dir)
 	}
 	// The journal is part of the work, so it goes where the copies go.
 	if err := os.Setenv("XDG_STATE_HOME", filepath.Join(s.to, "state")); err != nil {
-		return nil, err
+		return err
 	}
+	var results []result
 	for _, suite := range chosen {
 		more, err := suite.run(ctx, s)
 		if results = append(results, more...); err != nil {
-			return results, fmt.Errorf("%s: %w", suite.name, err)
+			return errors.Join(report(results), fmt.Errorf("%s: %w", suite.name, err))
 		}
 	}
-	return results, nil
+	return report(results)
 }
