@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -35,6 +36,8 @@ type Backend struct {
 	host backend.Host
 	// busy is held by volume directory, and by mount point.
 	busy locks
+	// stewards maps the identity of each volume that this host leads to its *steward.
+	stewards sync.Map
 }
 
 // New returns the backend of a host. A host without slices needs no Device.
@@ -56,17 +59,22 @@ func (b *Backend) Create(ctx context.Context, v buffer.Volume) error {
 	if err := p.awaitChunkservers(ctx); err != nil {
 		return err
 	}
-	if err := b.whileHolding(ctx, p.dir, func() error { return p.tune(ctx) }); err != nil {
+	if err := b.whileHolding(ctx, p.dir, func() error { return p.tune(ctx) }); err != nil || v.Made > 0 {
 		return err
 	}
-	if v.Made > 0 {
-		return nil
+	return b.furnish(ctx, p)
+}
+
+func (b *Backend) furnish(ctx context.Context, p part) error {
+	c, err := b.clientAt(p.topDir())
+	if err != nil {
+		return err
 	}
-	err = b.Mount(ctx, v.ForClient(buffer.OwnAccess), p.topDir())
+	err = b.Mount(ctx, p.ForClient(buffer.OwnAccess), c.path)
 	if err == nil {
-		err = within(ctx, startLimit, func() error { return backend.Furnish(p.topDir(), v.Owner) })
+		err = within(ctx, listenLimit, func() error { return backend.Furnish(c.path, p.Owner) })
 	}
-	return errors.Join(err, b.Unmount(context.WithoutCancel(ctx), p.topDir()))
+	return errors.Join(err, c.discard(ctx))
 }
 
 // Serve mounts this host's finished slices, and starts or adopts their daemons.
@@ -87,6 +95,9 @@ func (b *Backend) start(ctx context.Context, p part, count int) error {
 		if err := os.MkdirAll(p.dir, 0o700); err != nil {
 			return err
 		}
+		if p.leads() {
+			defer b.appoint(p)
+		}
 		// One broken drive does not keep the other chunkservers down.
 		var servers errgroup.Group
 		for _, c := range chunkservers(p.Slices[:count]) {
@@ -105,6 +116,7 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 		return err
 	}
 	return b.whileHolding(ctx, dir, func() error {
+		b.dismiss(v.ID)
 		entries, err := os.ReadDir(dir)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

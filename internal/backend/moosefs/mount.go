@@ -43,7 +43,7 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 			return err
 		}
 		if err := c.start(ctx, v); err != nil {
-			return errors.Join(err, c.unmount(context.WithoutCancel(ctx)))
+			return errors.Join(err, c.discard(ctx))
 		}
 		return nil
 	})
@@ -90,6 +90,7 @@ func isMountPoint(path string) bool {
 	return len(mounts) > 0
 }
 
+// unmount gives the client time to send what it still has. It ends by itself once it is unused.
 func (c client) unmount(ctx context.Context) error {
 	process, err := c.find()
 	if err != nil {
@@ -101,16 +102,24 @@ func (c client) unmount(ctx context.Context) error {
 		busy, err = detach(c.path)
 		return err
 	})
-	if err == nil {
-		// The client ends by itself once it is unused and has nothing left to send.
-		grace := stopLimit
-		if busy {
-			grace = busyGrace
-		}
-		_ = process.await(ctx, grace) // it is killed next
+	// Whatever fails or lasts too long here, discard settles.
+	if err == nil && busy {
+		_ = process.await(ctx, busyGrace)
+	} else if err == nil {
+		_ = process.await(ctx, stopLimit)
 	}
-	// Its end aborts the FUSE connection, which frees whoever waits for a dead server.
+	return c.discard(ctx)
+}
+
+// discard kills the client, even after ctx has ended. That aborts the FUSE
+// connection, which frees whoever waits for a dead server.
+func (c client) discard(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
+	process, err := c.find()
+	if err != nil {
+		return err
+	}
+	defer process.release()
 	if err := process.kill(ctx); err != nil {
 		return fmt.Errorf("end the client of %s: %w", c.path, err)
 	}

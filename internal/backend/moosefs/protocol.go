@@ -28,6 +28,7 @@ const (
 	controlQuota        = 476
 	listChunkservers    = 500
 	describeMaster      = 510
+	commandChunkserver  = 524
 )
 
 const (
@@ -190,27 +191,36 @@ func (m *master) chunkserverSizes() (map[string]buffer.Size, error) {
 	return sizes, nil
 }
 
-// totalSize returns the sum of the chunkservers' sizes, which the master works out once a second.
-func (m *master) totalSize() (buffer.Size, error) {
-	const totalAt = 28
+// room returns the chunkservers' total size, and what is free beyond the
+// reserve. The master works them out once a second.
+func (m *master) room() (total, free buffer.Size, err error) {
+	const totalAt, freeAt = 28, 36
 	answer, err := m.ask(describeMaster, describeMaster+1)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	if len(answer) < totalAt+8 {
-		return 0, errStrangeAnswer
+	if len(answer) < freeAt+8 {
+		return 0, 0, errStrangeAnswer
 	}
-	return buffer.Size(binary.BigEndian.Uint64(answer[totalAt:])), nil
+	return buffer.Size(binary.BigEndian.Uint64(answer[totalAt:])), buffer.Size(binary.BigEndian.Uint64(answer[freeAt:])), nil
 }
 
-// enrolChunkserver registers an empty chunkserver at a port of this host.
-func (m *master) enrolChunkserver(password string, port int) error {
+// forgetChunkserver strikes one that is away from the master's list.
+func (m *master) forgetChunkserver(address netip.AddrPort) error {
+	const remove = uint8(0)
+	_, err := m.ask(commandChunkserver, commandChunkserver+1, remove, address.Addr().As4(), address.Port())
+	return err
+}
+
+// enrolChunkserver registers an empty chunkserver.
+func (m *master) enrolChunkserver(address netip.AddrPort, password string) error {
 	const begin, end, accepted, challenged = uint8(60), uint8(62), 0, 3
 	facts := struct {
-		Version, IP   uint32
+		Version       uint32
+		IP            [4]byte
 		Port, Timeout uint16
 		IDAndSpace    [42]byte
-	}{Version: protocolVersion, Port: uint16(port)}
+	}{Version: protocolVersion, IP: address.Addr().As4(), Port: address.Port()}
 	answer, err := m.ask(registerChunkserver, chunkserverAck, begin, facts)
 	if err != nil {
 		return err

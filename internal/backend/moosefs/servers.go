@@ -44,23 +44,23 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	if _, err := writePrivate(drives, p.driveList(c)); err != nil {
 		return err
 	}
-	moved, err := writePrivate(settings, p.chunkserverSettings(c, data, drives))
-	if moved && err == nil {
-		err = supervise.Stop(ctx, dir) // a server has a new address
-	}
-	if err != nil {
+	if err := configure(ctx, settings, p.chunkserverSettings(c, data, drives)); err != nil {
 		return err
 	}
 	return keep(ctx, mfschunkserver, dir, c.address(), listenLimit, "-f", "-c", settings, "start")
 }
 
+// masterConfig is given to the master as a relative path, and so names two files:
+// closedSettings where it starts, and openSettings in its data directory, where it then moves.
+const masterConfig = "master.cfg"
+
 func (p part) startMaster(ctx context.Context) error {
-	dir, limit, count := p.masterFile(""), startLimit, p.Made
+	dir, limit := p.masterFile(""), startLimit
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	if p.Made == 0 {
-		limit, count = listenLimit, len(p.Slices)
+		limit = listenLimit
 		if err := p.seedMetadata(); err != nil {
 			return err
 		}
@@ -68,16 +68,20 @@ func (p part) startMaster(ctx context.Context) error {
 	if _, err := writePrivate(p.masterFile("exports.cfg"), p.exports()); err != nil {
 		return err
 	}
-	changed, err := writePrivate(p.masterFile("master.cfg"), p.masterSettings(count))
-	if err != nil {
+	if err := configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
 		return err
 	}
-	if changed {
-		_ = p.reloadMaster(ctx) // it fails if no master runs, and then the next one reads the file
-	}
 	// With -a, the master replays its change log after a crash.
-	return keep(ctx, mfsmaster, dir, masterAddress(p.Volume, clientPort), limit,
-		"-f", "-a", "-c", p.masterFile("master.cfg"), "start")
+	return keep(ctx, mfsmaster, dir, masterAddress(p.Volume, chunkserverPort), limit, "-f", "-a", "-c", masterConfig, "start")
+}
+
+// configure writes a daemon's settings. If they change, a server has a new address, and the daemon must start afresh.
+func configure(ctx context.Context, path, settings string) error {
+	changed, err := writePrivate(path, settings)
+	if changed && err == nil {
+		err = supervise.Stop(ctx, filepath.Dir(path))
+	}
+	return err
 }
 
 // seedMetadata makes the metadata of an empty file system, all at once or not at all.
@@ -95,8 +99,13 @@ func (p part) seedMetadata() error {
 	return os.Rename(draft, p.metadataDir())
 }
 
-func (p part) reloadMaster(ctx context.Context) error {
-	return mfsmaster.run(ctx, "-c", p.masterFile("master.cfg"), "reload")
+// openMaster lets clients in, and holds back the spare room of all present slices.
+func (p part) openMaster(ctx context.Context) error {
+	path := filepath.Join(p.metadataDir(), masterConfig)
+	if _, err := writePrivate(path, p.openSettings()); err != nil {
+		return err
+	}
+	return mfsmaster.run(ctx, "-c", path, "reload")
 }
 
 // keep starts or adopts a daemon, and waits until it listens.

@@ -7,6 +7,8 @@ import (
 	"dataaccelerator/internal/buffer"
 )
 
+const loopback = "127.0.0.1"
+
 // serverKey is the password between the master and its chunkservers.
 func (p part) serverKey() string { return p.KeyFor("chunkserver") }
 
@@ -23,15 +25,23 @@ AUTH_CODE = %s
 `, p.ID, data, p.serverKey())
 }
 
-// masterSettings holds back the spare room of the first count slices.
-func (p part) masterSettings(count int) string {
+// reserve is the room that the master holds back.
+func (p part) reserve() buffer.Size { return spare * buffer.Size(len(p.Slices)) }
+
+// closedSettings are those that a master starts with. No client can reach it yet.
+func (p part) closedSettings() string { return p.masterSettings(loopback, 0) }
+
+// openSettings are those that a master reloads.
+func (p part) openSettings() string { return p.masterSettings(p.Slices[0].Address, p.reserve()) }
+
+func (p part) masterSettings(clientAddress string, reserve buffer.Size) string {
 	return p.daemonSettings(p.metadataDir()) + fmt.Sprintf(`EXPORTS_FILENAME = %[1]s
 TOPOLOGY_FILENAME = /dev/null
 MATOML_LISTEN_HOST = 127.0.0.1
 MATOML_LISTEN_PORT = %[3]d
 MATOCS_LISTEN_HOST = %[2]s
 MATOCS_LISTEN_PORT = %[4]d
-MATOCL_LISTEN_HOST = %[2]s
+MATOCL_LISTEN_HOST = %[7]s
 MATOCL_LISTEN_PORT = %[5]d
 RESERVE_SPACE = %[6]d
 # Never forget the absent chunkserver, which makes writers queue for a busy slice.
@@ -44,13 +54,13 @@ CHUNKS_HARD_DEL_LIMIT = 2000
 CHUNKS_WRITE_REP_LIMIT = 0
 CHUNKS_READ_REP_LIMIT = 0
 # Keep little history, in memory and on the slice.
-BACK_LOGS = 2
+BACK_LOGS = 1
 BACK_META_KEEP_PREVIOUS = 1
 CHANGELOG_PRESERVE_SECONDS = 1
 MISSING_LOG_CAPACITY = 1000
 PRIORITY_QUEUES_LENGTH = 10000
 `, p.masterFile("exports.cfg"), p.Slices[0].Address,
-		p.Port+metaloggerPort, p.Port+chunkserverPort, p.Port+clientPort, int64(spare)*int64(count))
+		p.Port+metaloggerPort, p.Port+chunkserverPort, p.Port+clientPort, int64(reserve), clientAddress)
 }
 
 // exports names no addresses, because the firewall follows the peers.
@@ -89,7 +99,11 @@ HDD_REBALANCE_UTILIZATION = 0
 func (p part) driveList(c chunkserver) string {
 	var text strings.Builder
 	for _, i := range c.indexes {
-		fmt.Fprintf(&text, "%s -%dB\n", p.chunkDir(i), int64(margin(p.Slices[i])))
+		hidden := margin(p.Slices[i])
+		if i == 0 {
+			hidden -= p.ballast()
+		}
+		fmt.Fprintf(&text, "%s -%dB\n", p.chunkDir(i), int64(hidden))
 	}
 	return text.String()
 }

@@ -19,7 +19,7 @@ const (
 	// logSize is the smallest log that XFS takes. The default would be slow to clear.
 	logSize = 64 * buffer.MiB
 	// bookkeeping covers what XFS uses of an empty slice, and the daemons' own files.
-	bookkeeping = 48 * buffer.MiB
+	bookkeeping = 64 * buffer.MiB
 	// spare is the room that each slice shows beyond its size, and that the master
 	// holds back. It exceeds a chunk, so a volume that is not full can take one somewhere.
 	spare = 96 * buffer.MiB

@@ -1,0 +1,63 @@
+package moosefs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// logAhead is the room allocated beyond the end of the master's change log. It is part of bookkeeping.
+const logAhead = 16 * buffer.MiB
+
+// ballast is the part of the first slice's margin that is kept for the master.
+func (p part) ballast() buffer.Size { return margin(p.Slices[0]) / 3 }
+
+// shieldMetadata keeps room for the master on its slice. It learns of the room in
+// use a second or two late, and in that time fast writers can take the last block.
+// The ballast is then given up, so that it can still save its metadata.
+func (p part) shieldMetadata() error {
+	var fs unix.Statfs_t
+	if err := unix.Statfs(p.metadataDir(), &fs); err != nil {
+		return err
+	}
+	ballast, err := os.OpenFile(filepath.Join(p.sliceDir(0), "ballast"), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer ballast.Close()
+	switch free := buffer.Size(fs.Bavail) * buffer.Size(fs.Bsize); {
+	case free < logAhead:
+		return ballast.Truncate(0)
+	case free > margin(p.Slices[0]):
+		return errors.Join(allocate(ballast, 0, p.ballast()), p.allocateLog())
+	}
+	return nil
+}
+
+func (p part) allocateLog() error {
+	log, err := os.OpenFile(filepath.Join(p.metadataDir(), "changelog.0.mfs"), os.O_WRONLY, 0)
+	if os.IsNotExist(err) {
+		return nil // nothing has changed since the last save
+	}
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	info, err := log.Stat()
+	if err != nil {
+		return err
+	}
+	return allocate(log, info.Size(), logAhead)
+}
+
+func allocate(f *os.File, from int64, size buffer.Size) error {
+	if err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, from, int64(size)); err != nil {
+		return fmt.Errorf("allocate room for %s: %w", f.Name(), err)
+	}
+	return nil
+}
