@@ -1,0 +1,206 @@
+package backendtest
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/placement"
+)
+
+// The ports that volumes are given.
+const (
+	FirstPort = 61000
+	LastPort  = 65535
+)
+
+// SliceSize is the size of every slice.
+const SliceSize = 512 * buffer.MiB
+
+// The users. They need no accounts.
+var (
+	Owner    = buffer.User{UID: 42001, GID: 43001}
+	Stranger = buffer.User{UID: 42002, GID: 43002}
+)
+
+var bridges atomic.Int32
+
+// A Cluster is two servers and a compute node, with the controller's part played by the test.
+type Cluster struct {
+	S1, S2, C1 *Host
+
+	t        testing.TB
+	subject  Subject
+	dir      string
+	nextPort int
+}
+
+// NewCluster starts a cluster that ends with the test.
+func NewCluster(t testing.TB, s Subject) *Cluster {
+	t.Helper()
+	need.Root(t)
+	need.Program(t, "ip", "iproute2")
+	need.Program(t, "nsenter", "util-linux")
+	for program, debianPackage := range s.Programs {
+		need.Program(t, program, debianPackage)
+	}
+	if os.Getenv(roleVariable) != testsRole {
+		t.Fatal("TestMain must call backendtest.Main")
+	}
+	dir, err := os.MkdirTemp("", "cluster")
+	Must(t, err, os.Chmod(dir, 0o755), os.Mkdir(filepath.Join(dir, "pool"), 0o711))
+	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
+	bridge := fmt.Sprint("bridge", bridges.Add(1))
+	run(t, exec.Command("ip", "link", "add", bridge, "up", "type", "bridge"))
+	host := func(name, address string) *Host {
+		h := &Host{Name: name, Address: address, Dir: filepath.Join(dir, name), t: t, bridge: bridge}
+		Must(t, os.Mkdir(h.Dir, 0o755), os.Chmod(h.Dir, 0o755), os.Mkdir(h.StateDir(), 0o700))
+		h.boot()
+		t.Cleanup(h.powerOff)
+		return h
+	}
+	return &Cluster{
+		S1: host("s1", "10.0.0.1"), S2: host("s2", "10.0.0.2"), C1: host("c1", "10.0.0.3"),
+		t: t, subject: s, dir: dir, nextPort: FirstPort,
+	}
+}
+
+// Hosts lists all hosts.
+func (c *Cluster) Hosts() []*Host { return []*Host{c.S1, c.S2, c.C1} }
+
+// Plan returns a volume with a slice on each of the hosts given, open to every host.
+func (c *Cluster) Plan(servers ...*Host) buffer.Volume {
+	v := buffer.Volume{
+		ID: buffer.ID(strings.ToLower(rand.Text()[:16])), Backend: c.subject.Name, Owner: Owner,
+		Secret: rand.Text(), Port: c.ports(c.subject.Cost.VolumePorts),
+		Peers: []string{c.S1.Address, c.S2.Address, c.C1.Address},
+	}
+	if !c.subject.hasDrives() {
+		v.Path = filepath.Join(c.dir, "pool")
+	}
+	return c.Extend(v, servers...)
+}
+
+// Extend returns v with a further slice on each of the hosts given.
+func (c *Cluster) Extend(v buffer.Volume, servers ...*Host) buffer.Volume {
+	cost, daemons := c.subject.Cost, map[*Host]int{}
+	v.Slices = slices.Clone(v.Slices)
+	for _, h := range servers {
+		s := buffer.Slice{Host: h.Name, Address: h.Address, Size: SliceSize}
+		if c.subject.hasDrives() {
+			s.Port, s.Length = c.ports(1), placement.Cell(SliceSize, cost)
+			s.Drive = buffer.DriveID(c.newDrive(s.Length))
+		} else if len(v.Slices) > 0 {
+			s.Host, s.Address = v.Slices[0].Host, v.Slices[0].Address // a directory has one server
+		}
+		if daemons[h]++; cost.MaxDaemons == 0 || daemons[h] <= cost.MaxDaemons {
+			s.Memory = cost.SliceMemory
+		}
+		v.Add([]buffer.Slice{s})
+	}
+	return v
+}
+
+func (c *Cluster) ports(n int) int {
+	c.nextPort += n
+	return c.nextPort - n
+}
+
+// newDrive returns a loop device that the kernel removes when its last user ends.
+func (c *Cluster) newDrive(size buffer.Size) string {
+	file, err := os.CreateTemp(c.dir, "drive")
+	Must(c.t, err)
+	defer file.Close()
+	Must(c.t, file.Truncate(int64(size)), os.Remove(file.Name()))
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	Must(c.t, err)
+	defer control.Close()
+	for {
+		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
+		Must(c.t, err)
+		device, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
+		Must(c.t, err)
+		err = unix.IoctlLoopConfigure(int(device.Fd()),
+			&unix.LoopConfig{Fd: uint32(file.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}})
+		if err == nil {
+			c.t.Cleanup(func() { device.Close() })
+			return device.Name()
+		}
+		device.Close()
+		if !errors.Is(err, unix.EBUSY) { // another program took it first
+			c.t.Fatal(err)
+		}
+	}
+}
+
+// Servers lists the hosts that hold v.
+func (c *Cluster) Servers(v buffer.Volume) []*Host {
+	return slices.DeleteFunc(c.Hosts(), func(h *Host) bool { return !slices.Contains(v.Hosts(), h.Name) })
+}
+
+// Begin starts a method on all of v's servers, and returns a function that waits for them.
+func (c *Cluster) Begin(method Method, v buffer.Volume) (wait func() error) {
+	var waits []func() error
+	for _, h := range c.Servers(v) {
+		waits = append(waits, h.Begin(Call{Method: method, Volume: v}))
+	}
+	return func() (err error) {
+		for _, wait := range waits {
+			err = errors.Join(err, wait())
+		}
+		return err
+	}
+}
+
+// Do calls a method on all of v's servers at once.
+func (c *Cluster) Do(method Method, v buffer.Volume) {
+	c.t.Helper()
+	Must(c.t, c.Begin(method, v)())
+}
+
+// Create creates or grows v, and returns it as the controller then records it.
+func (c *Cluster) Create(v buffer.Volume) buffer.Volume {
+	c.t.Helper()
+	c.Do(Create, v)
+	v.Made = len(v.Slices)
+	c.Do(Serve, v)
+	return v
+}
+
+// CheckNothingIsLeft checks that no host has a process, a mount or a file, and that the drives are free.
+func (c *Cluster) CheckNothingIsLeft(volumes ...buffer.Volume) {
+	c.t.Helper()
+	for _, h := range c.Hosts() {
+		for _, p := range h.Processes("") {
+			command, _ := p.CmdLine()
+			c.t.Errorf("%s still runs %q", h.Name, command)
+		}
+		for _, m := range h.Mounts() {
+			c.t.Fatalf("%s is still mounted", m.Mountpoint)
+		}
+	}
+	Must(c.t, filepath.WalkDir(c.dir, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			c.t.Errorf("%s is left", path)
+		}
+		return err
+	}))
+	for _, v := range volumes {
+		for _, drive := range v.Drives() {
+			device, err := os.OpenFile(string(drive), os.O_RDONLY|os.O_EXCL, 0)
+			Must(c.t, err)
+			device.Close()
+		}
+	}
+}

@@ -1,0 +1,114 @@
+// Package backendtest holds every backend to the contract of package backend,
+// on hosts that are processes in network namespaces and drives that are loop devices.
+package backendtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/buffer"
+)
+
+// A Subject is a backend under test.
+type Subject struct {
+	Name string
+	// New does what dacd does for the backend when it starts.
+	New func(context.Context, backend.Host) (backend.Backend, error)
+	// Cost is zero for a backend that keeps volumes in a directory, without drives.
+	Cost buffer.Cost
+	// Guests means that the backend can mount with buffer.GuestRead and buffer.GuestWrite.
+	Guests bool
+	// Programs maps the programs that it runs to their Debian packages.
+	Programs map[string]string
+}
+
+func (s Subject) hasDrives() bool { return s.Cost != buffer.Cost{} }
+
+// The test binary plays several roles, which this variable selects.
+const (
+	roleVariable = "DAC_BACKENDTEST_ROLE"
+	initRole     = "init"
+	testsRole    = "tests"
+	daemonRole   = "daemon"
+)
+
+// Main is the body of TestMain, and returns the exit status. As root, it runs the
+// tests in mount, network and PID namespaces, whose end leaves nothing behind.
+func Main(m *testing.M, s Subject) int {
+	var status int
+	var err error
+	switch role := os.Getenv(roleVariable); {
+	case role == testsRole || os.Geteuid() != 0:
+		return m.Run()
+	case role == initRole:
+		status, err = beInit()
+	case role == daemonRole:
+		err = beDaemon(s)
+	default:
+		status, err = enterSandbox()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return status
+}
+
+func self(role string, args ...string) *exec.Cmd {
+	cmd := exec.Command("/proc/self/exe", args...)
+	cmd.Env = append(os.Environ(), roleVariable+"="+role)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd
+}
+
+func enterSandbox() (int, error) {
+	dir, err := os.MkdirTemp("", "dac-backend-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.Chmod(dir, 0o755); err != nil {
+		return 0, err
+	}
+	runtime.LockOSThread() // Pdeathsig follows the thread
+	cmd := self(initRole, os.Args[1:]...)
+	cmd.Env = append(cmd.Env, "TMPDIR="+dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNET, Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL,
+	}
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		return 0, fmt.Errorf("make the tests' namespaces: %w", err)
+	}
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+// beInit reaps orphans. It opens no file of a volume, so it can always end, and all else with it.
+func beInit() (int, error) {
+	if err := unix.Mount("proc", "/proc", "proc", 0, ""); err != nil {
+		return 0, fmt.Errorf("mount /proc: %w", err)
+	}
+	// The tests mostly wait for daemons, so more of them fit than there are cores.
+	cmd := self(testsRole, append([]string{"-test.parallel=4"}, os.Args[1:]...)...)
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, 0, nil)
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return 0, err
+		}
+		if pid == cmd.Process.Pid {
+			return status.ExitStatus(), nil
+		}
+	}
+}

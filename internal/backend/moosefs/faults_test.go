@@ -1,0 +1,90 @@
+package moosefs
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	bt "dataaccelerator/internal/backend/backendtest"
+	"dataaccelerator/internal/buffer"
+)
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want an error with %q", err, text)
+	}
+}
+
+func TestDaemonsDie(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1, c.S2))
+	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+
+	// The client is back before the chunkservers, and must not hear that there is no space.
+	finish := bt.KeepWriting(t, dir+"/running")
+	servers := c.Servers(v)
+	for _, h := range servers {
+		h.Signal(mfschunkserver.name, unix.SIGSTOP)
+	}
+	c.S1.Signal(mfsmaster.name, unix.SIGKILL)
+	time.Sleep(4 * time.Second)
+	for _, h := range servers {
+		h.Signal(mfschunkserver.name, unix.SIGKILL)
+	}
+	finish()
+
+	bt.Write(t, dir+"/kept", []byte("kept"))
+	bt.Eventually(t, "the client's end", func() bool { return c.C1.Signal("", unix.SIGKILL) == 0 })
+	bt.Eventually(t, "a dead mount", func() bool { return errors.Is(unix.Statfs(dir, &unix.Statfs_t{}), unix.ENOTCONN) })
+	bt.Expect(t, c.C1.Mount(v, buffer.OwnAccess, "job")+"/kept", []byte("kept"))
+}
+
+func TestUnmountFreesAProcessFromDeadServers(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1))
+	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	job := c.C1.Command("sh", "-c", `exec 3>open; while echo line >>log; do sleep 0.05; done`)
+	job.Dir = dir
+	bt.Must(t, job.Start())
+	bt.Eventually(t, "the job's start", func() bool { _, err := os.Stat(dir + "/log"); return err == nil })
+	c.S1.Signal("", unix.SIGSTOP)
+
+	c.C1.Unmount("job")
+	bt.Must(t, job.Wait())
+	c.Do(bt.Destroy, v)
+	c.CheckNothingIsLeft(v)
+}
+
+func TestServeNeverFormats(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Plan(c.S1)
+	v.Made = 1
+	drive, marker := string(v.Slices[0].Drive), bytes.Repeat([]byte("other data"), 100)
+	bt.Must(t, os.WriteFile(drive, marker, 0))
+	for _, method := range []bt.Method{bt.Serve, bt.Create} {
+		wantError(t, c.Begin(method, v)(), "no longer holds")
+	}
+	device, err := os.Open(drive)
+	bt.Must(t, err)
+	defer device.Close()
+	start := make([]byte, len(marker))
+	if _, err := device.Read(start); err != nil || !bytes.Equal(start, marker) {
+		t.Errorf("the drive was written: %v", err)
+	}
+}
+
+func TestCreateWaitsForEveryServer(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Extend(c.Create(c.Plan(c.S1)), c.S2)
+	wantError(t, c.S1.Do(bt.Call{Method: bt.Create, Volume: v, Limit: 3 * time.Second}), "deadline")
+}

@@ -1,0 +1,31 @@
+package moosefs
+
+import (
+	"context"
+	"os"
+	"testing"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/backendtest"
+	"dataaccelerator/internal/firewall"
+)
+
+var subject = backendtest.Subject{
+	Name: Name, Cost: Cost, Guests: true,
+	New: func(ctx context.Context, host backend.Host) (backend.Backend, error) {
+		site := api.Site{FirstPort: backendtest.FirstPort, LastPort: backendtest.LastPort}
+		return New(host), firewall.Guard(ctx, site, host.Name != "c1")
+	},
+	Programs: map[string]string{
+		mkfs.name: mkfs.debianPackage, mfsmaster.name: mfsmaster.debianPackage,
+		mfschunkserver.name: mfschunkserver.debianPackage, mfsmount.name: mfsmount.debianPackage, "nft": "nftables",
+	},
+}
+
+func TestMain(m *testing.M) { os.Exit(backendtest.Main(m, subject)) }
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	backendtest.Run(t, subject)
+}

@@ -1,0 +1,46 @@
+package moosefs
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net/netip"
+	"testing"
+)
+
+func answering(stream []byte) *master {
+	return &master{conn: struct {
+		io.Reader
+		io.Writer
+	}{bytes.NewReader(stream), io.Discard}}
+}
+
+func packet(kind uint32, body []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, kind), uint32(len(body))), body...)
+}
+
+func TestAnotherVersionIsNamed(t *testing.T) {
+	_, err := answering(packet(listChunkservers+1, make([]byte, 73))).chunkserverSizes()
+	wantError(t, err, "MooseFS 3.0")
+}
+
+// FuzzAnswers checks that no answer causes a panic, and that an empty one is no success.
+func FuzzAnswers(f *testing.F) {
+	f.Add([]byte{})
+	f.Add(packet(listChunkservers+1, make([]byte, 69)))
+	f.Add(packet(describeMaster+1, make([]byte, 149)))
+	f.Add(append(packet(registerClient+1, make([]byte, 32)), packet(registerClient+1, make([]byte, 45))...))
+	f.Add(append(packet(chunkserverAck, bytes.Repeat([]byte{3}, 33)), packet(chunkserverAck, nil)...))
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		_, listErr := answering(stream).chunkserverSizes()
+		_, _, roomErr := answering(stream).room()
+		for i, err := range []error{
+			listErr, roomErr, answering(stream).logIn("key"), answering(stream).keepOneCopy(),
+			answering(stream).enrolChunkserver(netip.MustParseAddrPort("10.0.0.1:1"), "key"),
+		} {
+			if err == nil && len(stream) < 8 {
+				t.Errorf("request %d succeeded without an answer", i)
+			}
+		}
+	})
+}

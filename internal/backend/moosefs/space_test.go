@@ -1,0 +1,77 @@
+package moosefs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	bt "dataaccelerator/internal/backend/backendtest"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/mover"
+)
+
+// MooseFS by itself refuses the second of two writers to a slice this small.
+func TestManyWritersOnSmallSlices(t *testing.T) {
+	t.Parallel()
+	const writers, files = 16, 5000
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1, c.S2))
+	dirs := []string{c.C1.Mount(v, buffer.OwnAccess, "job"), c.S2.Mount(v, buffer.OwnAccess, "job")}
+	var group errgroup.Group
+	for w := range writers {
+		group.Go(func() error {
+			return bt.As(bt.Owner, func() error {
+				dir := fmt.Sprint(dirs[w%2], "/", w)
+				err := os.Mkdir(dir, 0o700)
+				for i := w; err == nil && i < files; i += writers {
+					err = os.WriteFile(fmt.Sprint(dir, "/", i), bt.Noise(i, 3000), 0o600)
+				}
+				return err
+			})
+		})
+	}
+	bt.Must(t, group.Wait())
+	for i := 0; i < files; i += 7 {
+		bt.Expect(t, fmt.Sprint(dirs[0], "/", i%writers, "/", i), bt.Noise(i, 3000))
+	}
+}
+
+func TestFullVolume(t *testing.T) {
+	t.Parallel()
+	const writers = 4
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1))
+	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	var group errgroup.Group
+	for w := range writers {
+		group.Go(func() error {
+			_, err := bt.Fill(bt.Owner, fmt.Sprint(dir, "/", w), v.Capacity/writers)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		t.Fatalf("the capacity cannot all be written: %v", err)
+	}
+
+	for name, user := range map[string]buffer.User{"/owner": bt.Owner, "/root": {}} {
+		if written, err := bt.Fill(user, dir+name, 2*v.Capacity); !errors.Is(err, unix.ENOSPC) {
+			t.Fatalf("%s: after %s more, got %v, want ENOSPC", name, written, err)
+		}
+	}
+	if _, free := bt.Room(t, dir); free > 0 {
+		t.Errorf("df shows %s free", free)
+	}
+
+	// What fitted can be saved, even after a crash.
+	c.S1.Reboot()
+	c.Do(bt.Serve, v)
+	_, err := mover.Copy(t.Context(), []mover.Item{{Source: c.S1.Mount(v, buffer.OwnAccess, "copy"), Destination: t.TempDir()}}, mover.Options{Scratch: true})
+	bt.Must(t, err)
+
+	c.Create(c.Extend(v, c.S2))
+	bt.Write(t, dir+"/more", bt.Noise(1, 10*buffer.MiB))
+}
