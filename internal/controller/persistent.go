@@ -64,16 +64,17 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 	}
 	return c.serve(ctx, request{
 		want: func() (*entry, error) {
-			e := c.latest(r.Name, true)
-			if e == nil || e.work.Phase == buffer.Released {
+			name, _, unique := strings.Cut(r.Name, "@")
+			e := c.latest(name, true)
+			if e == nil || e.work.Phase == buffer.Released || unique && e.work.UniqueName() != r.Name {
 				return nil, nil
 			}
 			if !c.actsFor(caller, e.work.Owner.UID) {
-				return nil, api.Denied("the persistent buffer %q belongs to another user", r.Name)
+				return nil, api.Denied("the persistent buffer %q belongs to another user", name)
 			}
 			if jobs := c.users(e.work.ID); len(jobs) > 0 {
 				return nil, api.Failed("the persistent buffer %q is in use by job %s; wait for that to end, cancel it, or settle it if it is held",
-					r.Name, strings.Join(names(jobs), ", "))
+					name, strings.Join(names(jobs), ", "))
 			}
 			c.edit(e, func(b *buffer.Buffer) { b.Want.Teardown = true })
 			return e, nil
