@@ -210,7 +210,7 @@ func (v *verdict) print(w io.Writer, path string) error {
 }
 
 func describeSpace(s buffer.Space) string {
-	text := fmt.Sprintf("%s (%d bytes), %s %s", s.Capacity, int64(s.Capacity), joinModes(s.Modes), spaceType(s))
+	text := fmt.Sprintf("%s (%d bytes), %s %s", s.Capacity, int64(s.Capacity), join(s.Modes, ","), spaceType(s))
 	if s.Pool != "" {
 		text += " in pool " + s.Pool
 	}
@@ -223,4 +223,11 @@ func checkSite(r buffer.Request, view api.View) error {
 
 func asksNothing(r buffer.Request) bool {
 	return r.Job == nil && len(r.Attach)+len(r.Create)+len(r.Destroy) == 0
+}
+
+func spaceType(s buffer.Space) string {
+	if s.Cached != "" {
+		return "cache"
+	}
+	return "scratch"
 }

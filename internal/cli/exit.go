@@ -43,8 +43,11 @@ func exitStatus(cmd *cobra.Command, err error) int {
 }
 
 func usageLine(cmd *cobra.Command) string {
-	if cmd.HasSubCommands() {
+	switch {
+	case !cmd.HasParent():
 		return cmd.CommandPath() + " COMMAND"
+	case cmd.HasSubCommands():
+		return cmd.CommandPath() + " [COMMAND]"
 	}
 	return cmd.UseLine()
 }

@@ -106,7 +106,7 @@ func (j *job) admit(ctx context.Context) error {
 	for _, c := range r.Create {
 		status, err := call(ctx, j.daemon, api.CreatePersistent, api.CreateRequest{
 			Name: c.Name, UID: uint32(os.Geteuid()), Pool: c.Pool, Capacity: c.Capacity,
-			Access: joinModes(c.Modes), Type: spaceType(c.Space),
+			Lifetime: c.Lifetime, WholeDrives: c.WholeDrives(),
 		})
 		if err != nil {
 			return fmt.Errorf("line %d: %w", c.Line, err)
@@ -241,26 +241,15 @@ func (j *job) environment(variables []string) []string {
 }
 
 func describe(s api.Status) string {
-	switch {
-	case s.Capacity == 0:
+	if s.Capacity == 0 {
 		return "on persistent buffers alone"
-	case s.Phase == buffer.Queued:
-		return fmt.Sprintf("%s in pool %s, queued", s.Capacity, s.Pool)
 	}
-	return fmt.Sprintf("%s in pool %s", s.Capacity, s.Pool)
-}
-
-func joinModes(modes []buffer.Mode) string {
-	var names []string
-	for _, m := range modes {
-		names = append(names, string(m))
+	text := fmt.Sprintf("%s in pool %s", s.Capacity, s.Pool)
+	if !s.Expires.IsZero() {
+		text += ", until " + localTime(s.Expires)
 	}
-	return strings.Join(names, ",")
-}
-
-func spaceType(s buffer.Space) string {
-	if s.Cached != "" {
-		return "cache"
+	if s.Phase == buffer.Queued {
+		text += ", queued"
 	}
-	return "scratch"
+	return text
 }

@@ -1,11 +1,12 @@
 package cli
 
 import (
-	"cmp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
 )
 
 // noteWidth keeps a row of ls readable; show has the whole reason.
@@ -34,7 +35,7 @@ func newListCommand() *cobra.Command {
 			}
 		}
 		if *asJSON {
-			list.Buffers = append([]api.Status{}, list.Buffers...) // [] rather than null
+			list.Buffers = orEmpty(list.Buffers)
 			return printJSON(cmd.OutOrStdout(), list)
 		}
 		return listTable(list.Buffers).print(cmd.OutOrStdout())
@@ -55,13 +56,27 @@ func listTable(buffers []api.Status) *table {
 		}
 		if isHeld(b) {
 			note = "until " + localTime(b.HeldUntil) + ": " + note
+		} else if note == "" && b.Phase != buffer.Released {
+			note = terms(b)
 		}
 		if runes := []rune(note); len(runes) > noteWidth {
 			note = string(runes[:noteWidth-3]) + "..."
 		}
-		t.add(name, kind(b), userName(b.Owner), b.Pool, b.Capacity.String(), string(b.Phase), localTime(b.Created), cmp.Or(note, "-"))
+		t.add(name, kind(b), userName(b.Owner), b.Pool, b.Capacity.String(), string(b.Phase), localTime(b.Created), cell(note))
 	}
 	return t
+}
+
+// terms says how long a persistent buffer lasts, and who else may use it.
+func terms(b api.Status) string {
+	var parts []string
+	if !b.Expires.IsZero() {
+		parts = append(parts, "expires "+localTime(b.Expires))
+	}
+	if len(b.Shares) > 0 {
+		parts = append(parts, "shared with "+strings.Join(shareLines(b.Shares), ", "))
+	}
+	return strings.Join(parts, "; ")
 }
 
 func kind(b api.Status) string {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -88,3 +89,26 @@ func userName(u buffer.User) string {
 	}
 	return fmt.Sprint(u.UID)
 }
+
+// cell never leaves a column blank, which would shift the rest for awk.
+func cell(text string) string { return cmp.Or(text, "-") }
+
+func sizeCell(s buffer.Size) string {
+	if s == 0 {
+		return cell("")
+	}
+	return s.String()
+}
+
+func listCell[T ~string](items []T) string { return cell(join(items, ",")) }
+
+func join[T ~string](items []T, separator string) string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = string(item)
+	}
+	return strings.Join(words, separator)
+}
+
+// orEmpty makes JSON say [] rather than null.
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }

@@ -68,16 +68,19 @@ func printStatus(w io.Writer, s api.Status) error {
 	if isHeld(s) {
 		t.field("Held until:", localTime(s.HeldUntil))
 	}
+	t.field("Expires:", localTime(s.Expires))
+	t.field("Shared with:", shareLines(s.Shares)...)
 	t.field("Released:", localTime(s.Released))
 	t.field("Dropped:", s.Dropped...)
 	t.field("Servers:", strings.Join(s.Servers, " "))
+	t.field("Drives:", join(s.Drives, " "))
 	t.field("Nodes:", strings.Join(s.Nodes, " "))
 	t.field("Variables:", s.Environment...)
 	t.field("Unused hints:", s.UnusedHints...)
 	t.field("Stage in:", stageLines(s.Request.StageIn, "to")...)
 	t.field("Stage out:", stageLines(s.Request.StageOut, "from")...)
 	for _, action := range []buffer.Action{
-		buffer.Create, buffer.StageIn, buffer.Attach, buffer.Detach, buffer.StageOut, buffer.Rescue, buffer.Erase,
+		buffer.Create, buffer.Grow, buffer.StageIn, buffer.Attach, buffer.Detach, buffer.StageOut, buffer.Rescue, buffer.Erase,
 	} {
 		if step := s.Steps[action]; step != nil {
 			t.field("Step "+string(action)+":", stepLines(step)...)

@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"errors"
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// A durationFlag is a length of time above zero, which may be given in days.
+type durationFlag time.Duration
+
+func (d *durationFlag) Type() string { return "duration" }
+
+func (d *durationFlag) String() string {
+	if *d == 0 {
+		return ""
+	}
+	return time.Duration(*d).String()
+}
+
+func (d *durationFlag) Set(text string) error {
+	value, err := buffer.ParseDuration(text)
+	if err == nil && value == 0 {
+		return errors.New("it is zero; write a duration such as 12h")
+	}
+	*d = durationFlag(value)
+	return err
+}
+
+// sizeOperand reads a size above zero from the command line.
+func sizeOperand(text string) (buffer.Size, error) {
+	size, err := buffer.ParseSize(text)
+	switch {
+	case err != nil:
+		return 0, usageError{err}
+	case size == 0:
+		return 0, usagef("SIZE is zero; write a size such as 100GiB")
+	}
+	return size, nil
+}
