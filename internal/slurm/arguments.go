@@ -18,6 +18,7 @@ type arguments struct {
 	script   string
 	pathFile string
 	nodeFile string
+	hostList string
 	uid, gid uint32
 	pool     string
 	capacity buffer.Size
@@ -85,6 +86,8 @@ func (a *arguments) set(name, value string) (err error) {
 		a.pathFile = value
 	case "nodehostnamefile":
 		a.nodeFile = value
+	case "nodes":
+		a.hostList = value
 	case "access":
 		a.access = value
 	case "type":

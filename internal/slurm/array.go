@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -55,13 +56,10 @@ func restoreTaskScript(ctx context.Context, jobID, script string) error {
 // askForNodes stands in for the node file.
 func askForNodes(ctx context.Context, jobID string) ([]string, error) {
 	list, err := askAboutJob(ctx, jobID, "%N")
-	if err == nil {
-		list, err = ask(ctx, "scontrol", "show", "hostnames", list)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("there is no node file, and the job's nodes are unknown: %w", err)
+		return nil, fmt.Errorf("the call names no nodes, and asking Slurm for them failed: %w", err)
 	}
-	return strings.Fields(list), nil
+	return expandHosts(list)
 }
 
 // askAboutJob returns one of squeue's fields. An array's own id lists all its tasks.
@@ -99,8 +97,11 @@ func ask(ctx context.Context, command string, args ...string) (string, error) {
 // findCommand does without PATH, which slurmctld may not have.
 func findCommand(command string) (string, error) {
 	candidates := []string{command}
-	if slurmctld, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", os.Getppid())); err == nil {
-		candidates = append(candidates, filepath.Join(slurmctld, "..", "..", "bin", command))
+	// Under the Lua plugin a shell stands between, but Slurm leads the process group.
+	for _, pid := range []int{os.Getppid(), syscall.Getpgrp()} {
+		if slurmctld, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)); err == nil {
+			candidates = append(candidates, filepath.Join(slurmctld, "..", "..", "bin", command))
+		}
 	}
 	for _, candidate := range append(candidates, "/usr/local/bin/"+command, "/usr/bin/"+command) {
 		if program, err := exec.LookPath(candidate); err == nil {

@@ -67,7 +67,7 @@ func hang[Request, Response any](s *site, p api.Procedure[Request, Response]) <-
 // run makes a call, with DIR in the line standing for the site's directory.
 func (s *site) run(ctx context.Context, line string) (int, string) {
 	var out strings.Builder
-	status := tool{s.socket, s.limits, &out}.main(ctx, strings.Fields(strings.ReplaceAll(line, "DIR", s.dir)))
+	status := tool{socket: s.socket, limits: s.limits, out: &out}.main(ctx, strings.Fields(strings.ReplaceAll(line, "DIR", s.dir)))
 	return status, out.String()
 }
 

@@ -35,25 +35,31 @@ func readHeader(path string) ([]byte, error) {
 }
 
 // readRequest parses a script as it was submitted, % symbols and all.
-func readRequest(path string) (buffer.Request, error) {
+func (t tool) readRequest(path string) (buffer.Request, error) {
 	header, err := readHeader(path)
 	if err != nil {
 		return buffer.Request{}, err
 	}
-	result, err := directive.Parse(header, directive.Context{})
+	result, err := directive.Parse(header, directive.Context{Lua: t.lua})
 	return result.Request, err
 }
 
 // jobNodes returns the nodes for pre_run. None means this host, which suits
 // only a call that does not come from Slurm.
-func jobNodes(ctx context.Context, a arguments) ([]string, error) {
+func (t tool) jobNodes(ctx context.Context, a arguments) ([]string, error) {
+	nodes, err := givenNodes(a)
+	if _, fromSlurm := stateDirectory(a.token, a.script); err == nil && len(nodes) == 0 && (fromSlurm || t.lua) {
+		return askForNodes(ctx, a.token)
+	}
+	return nodes, err
+}
+
+// givenNodes returns the nodes that the call itself names, if any.
+func givenNodes(a arguments) ([]string, error) {
 	if a.nodeFile != "" {
 		return readNodes(a.nodeFile)
 	}
-	if _, fromSlurm := stateDirectory(a.token, a.script); fromSlurm {
-		return askForNodes(ctx, a.token)
-	}
-	return nil, nil
+	return expandHosts(a.hostList)
 }
 
 func readNodes(path string) ([]string, error) {

@@ -21,7 +21,7 @@ const createdWord = "created"
 
 // jobProcess judges a script at submission. It is told neither job nor user.
 func (t tool) jobProcess(ctx context.Context, a arguments) error {
-	request, err := readRequest(a.script)
+	request, err := t.readRequest(a.script)
 	if err != nil {
 		return err
 	}
@@ -47,8 +47,14 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 	if err != nil {
 		return err
 	}
+	if t.lua {
+		if err := t.changePersistent(ctx, header, a.uid); err != nil {
+			return err
+		}
+	}
+	planned, _ := givenNodes(a) // only a hint for placement, so not worth holding the job for
 	_, err = api.Setup.Call(ctx, t.client(t.limits.restart), api.SetupRequest{
-		Token: a.token, UID: a.uid, GID: a.gid, Script: header, Pool: a.pool, Booked: a.capacity,
+		Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity, Nodes: planned,
 	})
 	return err
 }
@@ -116,7 +122,7 @@ func (t tool) environment(ctx context.Context, a arguments) ([]string, error) {
 	if err != nil {
 		return nil, errors.Join(callErr, err)
 	}
-	request, err := readRequest(a.script)
+	request, err := t.readRequest(a.script)
 	if err != nil {
 		return nil, errors.Join(callErr, err)
 	}
@@ -124,7 +130,7 @@ func (t tool) environment(ctx context.Context, a arguments) ([]string, error) {
 }
 
 func (t tool) preRun(ctx context.Context, a arguments) error {
-	nodes, err := jobNodes(ctx, a)
+	nodes, err := t.jobNodes(ctx, a)
 	if err != nil {
 		return err
 	}

@@ -184,7 +184,6 @@ func TestArrayTaskWithoutADirectory(t *testing.T) {
 	s.write("bin/squeue", `#!/bin/sh
 echo a warning >&2
 case "$*" in *%F) printf '20 19\n21 19\n' ;; *%N) printf '20 n9\n21 n[1-2]\n' ;; esac`)
-	s.write("bin/scontrol", "#!/bin/sh\n[ \"$3\" = 'n[1-2]' ] && printf 'n1\\nn2\\n'")
 	t.Setenv("PATH", filepath.Join(s.dir, "bin"))
 	answer(s, api.Setup, api.Status{}, nil)
 	answer(s, api.Describe, api.Status{Environment: []string{"A=1"}}, nil)

@@ -73,7 +73,7 @@ func TestStatus(t *testing.T) {
 	s.must(api.SaveView(s.socket, busyView))
 	status := func(words ...string) string {
 		var out strings.Builder
-		if code := (tool{s.socket, s.limits, &out}).status(t.Context(), words); code != exitDone {
+		if code := (tool{socket: s.socket, limits: s.limits, out: &out}).status(t.Context(), words); code != exitDone {
 			t.Errorf("%q: status %d", words, code)
 		}
 		return strings.Join(strings.Fields(out.String()), " ")

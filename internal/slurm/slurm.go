@@ -1,5 +1,6 @@
-// Package slurm speaks the protocol of Slurm's burst_buffer/datawarp plugin. It
-// only asks the daemon and waits, so slurmctld may kill or repeat any call.
+// Package slurm speaks the protocol of Slurm's burst_buffer/datawarp plugin, and
+// serves the hooks of burst_buffer/lua. It only asks the daemon and waits, so
+// slurmctld may kill or repeat any call.
 //
 // Slurm reads stdout and stderr from one pipe and parses the lot. A call that
 // succeeds therefore prints its answer and nothing else.
@@ -44,6 +45,8 @@ type tool struct {
 	socket string
 	limits limits
 	out    io.Writer
+	// lua means that the call comes from the Lua plugin.
+	lua bool
 }
 
 func (t tool) client(patience time.Duration) *api.Client { return api.NewClient(t.socket, patience) }
@@ -81,18 +84,23 @@ func Handles(args []string) bool {
 		return false
 	}
 	_, known := functions[args[0]]
-	return known && args[0] != "pools" || args[0] == functionFlag || strings.HasPrefix(args[0], functionFlag+"=")
+	return known && args[0] != "pools" || args[0] == luaFlag ||
+		args[0] == functionFlag || strings.HasPrefix(args[0], functionFlag+"=")
 }
 
 // Main makes the call in args and returns the exit status. Everything that it
 // prints goes to out. Once ctx is cancelled the status is never 0, because
 // Slurm takes that for success even from a call that it has timed out.
 func Main(ctx context.Context, args []string, out io.Writer) int {
-	return tool{api.Socket(), defaultLimits, out}.main(ctx, args)
+	return tool{socket: api.Socket(), limits: defaultLimits, out: out}.main(ctx, args)
 }
 
 func (t tool) main(ctx context.Context, args []string) int {
+	t.lua = len(args) > 0 && args[0] == luaFlag
 	name, flags := splitFunction(args)
+	if t.lua && name == statusHook {
+		return t.status(ctx, flags)
+	}
 	err := t.call(ctx, name, flags)
 	if ctx.Err() != nil {
 		err = fmt.Errorf("%s was stopped before dacd had finished: %w", name, context.Cause(ctx))
@@ -108,21 +116,25 @@ func (t tool) main(ctx context.Context, args []string) int {
 }
 
 func (t tool) call(ctx context.Context, name string, flags []string) error {
-	f, known := functions[name]
+	table, entry := functions, functionFlag
+	if t.lua {
+		table, entry = luaHooks, luaFlag
+	}
+	f, known := table[name]
 	if !known {
-		names := strings.Join(slices.Sorted(maps.Keys(functions)), ", ")
+		names := strings.Join(slices.Sorted(maps.Keys(table)), ", ")
 		return usageError{fmt.Errorf("%q is not a function; use one of %s", name, names)}
 	}
 	a, err := parseArguments(f, flags)
 	if err != nil {
-		return usageError{fmt.Errorf("%w; usage: dacctl %s %s%s", err, functionFlag, name, f.synopsis())}
+		return usageError{fmt.Errorf("%w; usage: dacctl %s %s%s", err, entry, name, f.synopsis())}
 	}
 	return f.run(t, ctx, a)
 }
 
 // splitFunction separates the function's name, in any spelling, from its flags.
 func splitFunction(args []string) (name string, flags []string) {
-	if len(args) > 0 && args[0] == functionFlag {
+	if len(args) > 0 && (args[0] == functionFlag || args[0] == luaFlag) {
 		args = args[1:]
 	}
 	if len(args) == 0 {

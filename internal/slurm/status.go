@@ -35,7 +35,7 @@ var statusTables = map[string]func(io.Writer, api.View){
 // exit status. Any user can ask and Slurm does not say who did, so the tables
 // hold only what "scontrol show burst" tells everybody.
 func Status(ctx context.Context, words []string, out io.Writer) int {
-	return tool{api.Socket(), defaultLimits, out}.status(ctx, words)
+	return tool{socket: api.Socket(), limits: defaultLimits, out: out}.status(ctx, words)
 }
 
 func (t tool) status(ctx context.Context, words []string) int {
