@@ -4,7 +4,7 @@
 set -euo pipefail
 
 packages=(
-	make git shellcheck lua-check
+	make git shellcheck lua-check lua5.1
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
 	e2fsprogs fuse3 iproute2 nftables procps rsync rclone
 	moosefs-master moosefs-chunkserver moosefs-client xfsprogs
