@@ -36,7 +36,7 @@ type Context struct {
 }
 
 // A Result is an accepted script. Tuning hints are in each Space of the
-// Request, and each gets a warning.
+// Request, and each that no pool uses gets a warning.
 type Result struct {
 	Request  buffer.Request
 	Warnings []string

@@ -3,6 +3,7 @@ package directive
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -111,6 +112,32 @@ func TestLinesThatSlurmWouldMisread(t *testing.T) {
 		"#DW jobdw capacity=1G \\\n":                                          "not continued",
 		"#DW jobdw capacity=1\\\n#DWGiB":                                      "not continued",
 	})
+}
+
+func TestExpiry(t *testing.T) {
+	const create = "#BB create_persistent name=a capacity=1G "
+	if got := accept(t, create+"Expires=1d12h", alice).Request.Create[0].Lifetime; got != 36*time.Hour {
+		t.Errorf("the lifetime is %s", got)
+	}
+	judge(t, alice, map[string]string{
+		create + "expires=7":               "such as 7d",
+		create + "expires=0d":              "is zero",
+		create + "expires=":                "is empty",
+		"#DW jobdw capacity=1G expires=7d": "has no key",
+	})
+}
+
+func TestStrategyIsWarnedOfOnlyWhereSlurmDropsIt(t *testing.T) {
+	const rest = " capacity=1G pool=p optimization_strategy=Interference"
+	if got := accept(t, "#DW jobdw"+rest, alice); !got.Request.Job.WholeDrives() || len(got.Warnings) > 0 {
+		t.Errorf("jobdw gives %+v", got)
+	}
+	if got := accept(t, "#DW create_persistent name=a"+rest, Context{Lua: true}); !got.Request.Create[0].WholeDrives() || len(got.Warnings) > 0 {
+		t.Errorf("the Lua plugin gives %+v", got)
+	}
+	if got := accept(t, "#BB create_persistent name=a"+rest, alice).Warnings; len(got) != 1 || !strings.Contains(got[0], "--whole-drives") {
+		t.Errorf("the DataWarp plugin gives %q", got)
+	}
 }
 
 func TestLuaPlugin(t *testing.T) {
@@ -251,8 +278,14 @@ func TestCheckPools(t *testing.T) {
 	pools := []buffer.Pool{
 		{Name: "small", Grain: buffer.GiB, Total: 10*buffer.GiB + 1},
 		{Name: "rich", Grain: buffer.GiB, Total: buffer.TiB, Features: []buffer.Feature{buffer.SwapFeature, buffer.CacheFeature}},
+		{Name: "fair", Grain: 2 * buffer.GiB, Total: buffer.TiB, UserLimit: 5 * buffer.GiB},
 	}
 	for script, want := range map[string]string{
+		"#DW jobdw capacity=4G pool=fair":                               "",
+		"#DW jobdw capacity=5G pool=fair":                               "more than pool fair gives one user; ask for at most 4GiB",
+		job + "#BB create_persistent name=a capacity=9G":                "",
+		job + "#BB create_persistent name=a capacity=10G":               "line 1: with the script's other buffers",
+		job + "#BB create_persistent name=a capacity=10G pool=rich":     "",
 		"#DW jobdw capacity=10GiB":                                      "",
 		"#DW jobdw capacity=10737418241":                                "at most 10GiB",
 		"\n#BB create_persistent name=a capacity=1T":                    "line 2: capacity 1TiB is more",

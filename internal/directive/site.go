@@ -15,13 +15,14 @@ const defaultPool = "default"
 // first pool is the default.
 func CheckPools(r buffer.Request, pools []buffer.Pool) error {
 	var m mistakes
+	taken := map[string]buffer.Size{}
 	for _, c := range r.Create {
-		m.checkSpace(c.Space, pools)
+		m.checkSpace(c.Space, pools, taken)
 	}
 	if r.Job == nil {
 		return m.err()
 	}
-	pool := m.checkSpace(*r.Job, pools)
+	pool := m.checkSpace(*r.Job, pools, taken)
 	if s := r.Swap; s != nil && pool != nil {
 		if s.Pool != "" && s.Pool != pool.Name {
 			m.refuse(s.Line, "swap is taken from the job's buffer, in pool %s, not from %s; remove pool= here", pool.Name, quote(s.Pool))
@@ -32,8 +33,9 @@ func CheckPools(r buffer.Request, pools []buffer.Pool) error {
 	return m.err()
 }
 
-// checkSpace returns the pool that s names, if there is one.
-func (m *mistakes) checkSpace(s buffer.Space, pools []buffer.Pool) *buffer.Pool {
+// checkSpace returns the pool that s names, if there is one. Taken adds up
+// what the script's buffers need from each pool, since they all exist at once.
+func (m *mistakes) checkSpace(s buffer.Space, pools []buffer.Pool, taken map[string]buffer.Size) *buffer.Pool {
 	if len(pools) == 0 {
 		m.refuse(s.Line, "there are no pools; ask an administrator to add one")
 		return nil
@@ -51,8 +53,17 @@ func (m *mistakes) checkSpace(s buffer.Space, pools []buffer.Pool) *buffer.Pool 
 	}
 	pool := &pools[index]
 	grain := max(pool.Grain, 1)
-	if s.Capacity.RoundUp(grain) > pool.Total {
-		m.refuse(s.Line, "capacity %s is more than the whole of pool %s; ask for at most %s", spell(s.Capacity), pool.Name, spell(pool.Total/grain*grain))
+	most, what := pool.Total, "the whole of pool "+pool.Name
+	if pool.UserLimit > 0 && pool.UserLimit < most {
+		most, what = pool.UserLimit, "pool "+pool.Name+" gives one user"
+	}
+	switch need := s.Capacity.RoundUp(grain); {
+	case need > most:
+		m.refuse(s.Line, "capacity %s is more than %s; ask for at most %s", spell(s.Capacity), what, spell(most/grain*grain))
+	case need > most-taken[pool.Name]:
+		m.refuse(s.Line, "with the script's other buffers, capacity %s is more than %s; ask for at most %s in all", spell(s.Capacity), what, spell(most/grain*grain))
+	default:
+		taken[pool.Name] += need
 	}
 	if s.Cached != "" && !slices.Contains(pool.Features, buffer.CacheFeature) {
 		m.refuse(s.Line, "pool %s does not offer type=cache; write type=scratch and stage the files in%s", pool.Name, offering(pools, buffer.CacheFeature))

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"dataaccelerator/internal/buffer"
 )
@@ -13,13 +14,13 @@ var yesOrNo = []string{"yes", "no", "true", "false"}
 
 // hints maps each tuning key to its values. Nil allows any.
 var hints = map[string][]string{
-	"client_cache":          yesOrNo,
-	"max_mds":               yesOrNo,
-	"optimization_strategy": {"bandwidth", "interference", "wear"},
-	"modified_threshold":    nil,
-	"read_ahead":            nil,
-	"sync_on_close":         yesOrNo,
-	"sync_to_pfs":           yesOrNo,
+	"client_cache":       yesOrNo,
+	"max_mds":            yesOrNo,
+	buffer.StrategyHint:  {"bandwidth", buffer.Interference, "wear"},
+	"modified_threshold": nil,
+	"read_ahead":         nil,
+	"sync_on_close":      yesOrNo,
+	"sync_to_pfs":        yesOrNo,
 }
 
 // unenforcedLimits are DataWarp's guards against a runaway job. They are not
@@ -37,7 +38,9 @@ func (p *parser) hint(line int, key, value string) string {
 	if choices := hints[key]; choices != nil {
 		value = p.choice(line, key, value, choices...)
 	}
-	p.warn(line, "the tuning hint %s is unused", quote(key+"="+value))
+	if key != buffer.StrategyHint {
+		p.warn(line, "the tuning hint %s is unused", quote(key+"="+value))
+	}
 	return strings.ToLower(value)
 }
 
@@ -83,7 +86,25 @@ func (p *parser) readCreate(a arguments) {
 	if s.Has(buffer.Private) || s.Has(buffer.LoadBalance) {
 		p.refuse(a.line, "a persistent buffer cannot be private or ldbalance; write access=striped")
 	}
-	p.request.Create = append(p.request.Create, buffer.Creation{Name: name, Space: s})
+	if s.WholeDrives() && !p.Lua {
+		p.warn(a.line, "Slurm's DataWarp plugin drops %s from create_persistent; use dacctl create --whole-drives in place of sbatch", buffer.StrategyHint)
+	}
+	p.request.Create = append(p.request.Create, buffer.Creation{Name: name, Space: s, Lifetime: p.lifetime(a)})
+}
+
+// lifetime is zero for a buffer that never expires.
+func (p *parser) lifetime(a arguments) time.Duration {
+	text := a.values["expires"].text
+	if text == "" {
+		return 0
+	}
+	lifetime, err := buffer.ParseDuration(text)
+	if err != nil {
+		p.refuse(a.line, "expires= %v", err)
+	} else if lifetime == 0 {
+		p.refuse(a.line, "expires= is zero; write a duration such as 7d, or remove it to keep the buffer")
+	}
+	return lifetime
 }
 
 // space reads the keys that jobdw and create_persistent share.

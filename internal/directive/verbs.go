@@ -44,7 +44,7 @@ var verbs = []verb{
 	},
 	{
 		name: "create_persistent", prefix: slurmPrefix, read: (*parser).readCreate,
-		keys: []string{"name", "capacity", "access_mode", "type", "pool"}, hints: true,
+		keys: []string{"name", "capacity", "access_mode", "type", "pool", "expires"}, hints: true,
 		slurmActs: true, slurmKeys: []string{"name", "capacity", "pool"},
 	},
 	{
