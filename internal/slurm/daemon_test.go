@@ -107,7 +107,9 @@ func (s *site) must(err error) {
 }
 
 var busyView = api.View{
-	Pools: []buffer.Pool{{Name: "default", Grain: buffer.GiB, Total: 100 * buffer.GiB, Free: 60 * buffer.GiB}},
+	Pools: []buffer.Pool{{
+		Name: "default", Backend: "moosefs", Grain: buffer.GiB, Total: 100 * buffer.GiB, Free: 60 * buffer.GiB, UserLimit: buffer.TiB,
+	}},
 	Sessions: []api.Session{
 		{ID: 7, Token: "1234", Owner: 61001, Created: 1700000000, Pool: "default", Capacity: 10 * buffer.GiB},
 	},

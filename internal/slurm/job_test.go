@@ -199,4 +199,31 @@ case "$*" in *%F) printf '20 19\n21 19\n' ;; *%N) printf '20 n9\n21 n[1-2]\n' ;;
 	s.holds("hash.1/job.21/path", "A=1\n")
 	s.succeeds("pre_run -t 21 -j DIR/hash.1/job.21/script", "")
 	received(t, attached, api.AttachRequest{Token: "21", Nodes: []string{"n1", "n2"}})
+
+	// The Lua plugin has no node file for any job.
+	s.succeeds("--lua pre_run -t 20 --nodes=", "")
+	received(t, attached, api.AttachRequest{Token: "20", Nodes: []string{"n9"}})
+	s.succeeds("--lua pre_run -t 20 --nodes n[3-4]", "")
+	received(t, attached, api.AttachRequest{Token: "20", Nodes: []string{"n3", "n4"}})
+}
+
+func TestSetupPassesOnThePlannedNodes(t *testing.T) {
+	s := newSite(t)
+	s.write("script", "#!/bin/sh\n#DW jobdw capacity=1GiB pool=default\n")
+	s.write("nodes", "n1\nn2\n")
+	requests := answer(s, api.Setup, api.Status{}, nil)
+	s.start()
+	const common = " setup -t 1 -u 5 -g 6 -j DIR/script "
+	for line, want := range map[string]string{
+		"--function" + common + "-C default:1GiB --nodehostnamefile DIR/nodes":  "n1 n2",
+		"--function" + common + "-C default:1GiB --nodehostnamefile DIR/absent": "",
+		"--lua" + common + "--nodes n[1-2]":                                     "n1 n2",
+	} {
+		if s.succeeds(line, ""); t.Failed() {
+			return
+		}
+		if got := strings.Join((<-requests).Nodes, " "); got != want {
+			t.Errorf("%s: planned %q, want %q", line, got, want)
+		}
+	}
 }

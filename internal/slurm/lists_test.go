@@ -79,8 +79,11 @@ func TestStatus(t *testing.T) {
 		return strings.Join(strings.Fields(out.String()), " ")
 	}
 	for _, c := range []struct{ word, want string }{
-		{"pools", "default bytes 100GiB 60GiB 1GiB dacd does not answer"},
+		{"pools", "default bytes 100GiB 60GiB 1GiB moosefs 1TiB dacd does not answer"},
 		{"Sessions", "7 1234 job 61001 2023-11-1"},
+		{"configurations", "7 7 moosefs"},
+		{"usage", "61001 default 1 10GiB 1TiB"},
+		{"nodes", "dacctl nodes"},
 		{"all", "7 7 10GiB default 1234"},
 		{"\x1b[2J", `There is no table "\x1b[2J". Usage:`},
 	} {
@@ -94,7 +97,7 @@ func TestStatus(t *testing.T) {
 	}
 	answer(s, api.GetView, busyView, nil)
 	s.start()
-	if got, want := status(), "pool units quantity free gran default bytes 100GiB 60GiB 1GiB"; got != want {
+	if got, want := status(), "pool units quantity free gran backend user_limit default bytes 100GiB 60GiB 1GiB moosefs 1TiB"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -12,7 +12,7 @@ import (
 func TestHandles(t *testing.T) {
 	for line, want := range map[string]bool{
 		"--function pools": true, "--function=pools": true, "--function": true, "--function nonsense": true,
-		"setup -t 1": true, "show_sessions": true,
+		"setup -t 1": true, "show_sessions": true, "--lua pools": true,
 		"": false, "pools": false, "ls": false, "run job.sh --function setup": false, "--functional": false,
 	} {
 		if got := Handles(strings.Fields(line)); got != want {

@@ -1,10 +1,12 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os/user"
 	"slices"
 	"strings"
@@ -12,28 +14,35 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
 )
 
-const statusHelp = `Usage: scontrol show bbstat [pools] [sessions] [instances] [all] [json]
+const statusHelp = `Usage: scontrol show bbstat [pools] [sessions] [instances] [configurations] [usage] [all] [json]
 
-  pools      each pool's size and free space (the default)
-  sessions   the jobs and persistent buffers that have space, and their owners
-  instances  the size and pool of each
-  all        all three tables
-  json       the same facts as JSON
+  pools           each pool's size, free space and limit for one user (the default)
+  sessions        the jobs and persistent buffers that have space, and their owners
+  instances       the size and pool of each
+  configurations  the file system of each
+  usage           each user's total in each pool
+  most            pools, sessions, instances and configurations
+  all             every table
+  json            the same facts as JSON
 
-For your own buffers' state and copies, run: dacctl ls
+For your own buffers' state, servers and drives, run: dacctl show NAME
+Administrators have dacctl nodes and dacctl drives.
 `
 
 var statusTables = map[string]func(io.Writer, api.View){
-	"pools":     poolTable,
-	"sessions":  sessionTable,
-	"instances": instanceTable,
+	"pools":          poolTable,
+	"sessions":       sessionTable,
+	"instances":      instanceTable,
+	"configurations": configurationTable,
+	"usage":          usageTable,
 }
 
 // Status prints the tables for "scontrol show bbstat WORDS" and returns the
 // exit status. Any user can ask and Slurm does not say who did, so the tables
-// hold only what "scontrol show burst" tells everybody.
+// say no more of a buffer than "scontrol show burst" tells everybody.
 func Status(ctx context.Context, words []string, out io.Writer) int {
 	return tool{socket: api.Socket(), limits: defaultLimits, out: out}.status(ctx, words)
 }
@@ -47,8 +56,10 @@ func (t tool) status(ctx context.Context, words []string) int {
 			if !slices.Contains(tables, name) {
 				tables = append(tables, name)
 			}
-		case name == "all" || name == "most":
-			tables = []string{"pools", "sessions", "instances"}
+		case name == "most":
+			tables = []string{"pools", "sessions", "instances", "configurations"}
+		case name == "all":
+			tables = []string{"pools", "sessions", "instances", "configurations", "usage"}
 		case name == "json":
 			asJSON = true
 		default:
@@ -99,9 +110,9 @@ func printStatusTables(out io.Writer, v api.View, saved bool, tables []string) e
 }
 
 func poolTable(w io.Writer, v api.View) {
-	fmt.Fprintln(w, "pool\tunits\tquantity\tfree\tgran")
+	fmt.Fprintln(w, "pool\tunits\tquantity\tfree\tgran\tbackend\tuser_limit")
 	for _, p := range v.Pools {
-		fmt.Fprintf(w, "%s\tbytes\t%s\t%s\t%s\n", printable(p.Name), p.Total, p.Free, p.Grain)
+		fmt.Fprintf(w, "%s\tbytes\t%s\t%s\t%s\t%s\t%s\n", printable(p.Name), p.Total, p.Free, p.Grain, backendName(p), userLimit(p))
 	}
 }
 
@@ -128,6 +139,56 @@ func instanceTable(w io.Writer, v api.View) {
 			fmt.Fprintf(w, "%d\t%d\t%s\t%s\t%s\n", s.ID, s.ID, s.Capacity, printable(s.Pool), printable(s.Token))
 		}
 	}
+}
+
+func configurationTable(w io.Writer, v api.View) {
+	fmt.Fprintln(w, "conf\tinst\tbackend")
+	for _, s := range v.Sessions {
+		if s.Capacity > 0 {
+			fmt.Fprintf(w, "%d\t%d\t%s\n", s.ID, s.ID, backendName(findPool(v, s.Pool)))
+		}
+	}
+}
+
+// usageTable lists the largest first.
+func usageTable(w io.Writer, v api.View) {
+	type account struct {
+		owner uint32
+		pool  string
+	}
+	bytes, buffers := map[account]buffer.Size{}, map[account]int{}
+	for _, s := range v.Sessions {
+		if a := (account{s.Owner, s.Pool}); s.Capacity > 0 {
+			bytes[a] += s.Capacity
+			buffers[a]++
+		}
+	}
+	largestFirst := func(a, b account) int {
+		return cmp.Or(cmp.Compare(bytes[b], bytes[a]), cmp.Compare(a.owner, b.owner), cmp.Compare(a.pool, b.pool))
+	}
+	fmt.Fprintln(w, "owner\tpool\tinsts\tbytes\tuser_limit")
+	for _, a := range slices.SortedFunc(maps.Keys(bytes), largestFirst) {
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", userName(a.owner), printable(a.pool), buffers[a], bytes[a], userLimit(findPool(v, a.pool)))
+	}
+}
+
+// findPool returns a zero Pool for one that has left the settings.
+func findPool(v api.View, name string) buffer.Pool {
+	for _, p := range v.Pools {
+		if p.Name == name {
+			return p
+		}
+	}
+	return buffer.Pool{}
+}
+
+func backendName(p buffer.Pool) string { return cmp.Or(printable(p.Backend), "-") }
+
+func userLimit(p buffer.Pool) string {
+	if p.UserLimit == 0 {
+		return "none"
+	}
+	return p.UserLimit.String()
 }
 
 func userName(uid uint32) string {
