@@ -44,12 +44,12 @@ since an earlier job may yet write it.`,
   dacctl check --json job.sh | jq .capacity_bytes`,
 		Args: operands("SCRIPT"),
 	}
-	asJSON := jsonFlag(cmd)
+	asJSON, lua := jsonFlag(cmd), luaFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		v := verdict{JudgedBy: "language", Errors: []string{}, Warnings: []string{}}
 		s, err := readScript(cmd.Context(), args[0])
 		if err == nil {
-			err = v.judge(cmd.Context(), s)
+			err = v.judge(cmd.Context(), s, *lua)
 		}
 		if v.Accepted = err == nil; *asJSON {
 			if err != nil {
@@ -83,8 +83,8 @@ func mistakesOf(err error) error {
 	return err
 }
 
-func (v *verdict) judge(ctx context.Context, s *script) error {
-	user, err := currentUser()
+func (v *verdict) judge(ctx context.Context, s *script, lua bool) error {
+	user, err := currentUser(lua)
 	if err != nil {
 		return err
 	}
@@ -196,7 +196,7 @@ func (v *verdict) print(w io.Writer, path string) error {
 		t.field("Swap:", r.Swap.PerNode.String()+" on each node")
 	}
 	for _, c := range r.Create {
-		t.field("Creates:", c.Name+", "+describeSpace(c.Space))
+		t.field("Creates:", describeCreation(c))
 	}
 	for _, a := range r.Attach {
 		t.field("Uses:", a.Name)
@@ -209,10 +209,21 @@ func (v *verdict) print(w io.Writer, path string) error {
 	return t.print(w)
 }
 
+func describeCreation(c buffer.Creation) string {
+	text := c.Name + ", " + describeSpace(c.Space)
+	if c.Lifetime > 0 {
+		text += ", erased after " + c.Lifetime.String()
+	}
+	return text
+}
+
 func describeSpace(s buffer.Space) string {
 	text := fmt.Sprintf("%s (%d bytes), %s %s", s.Capacity, int64(s.Capacity), join(s.Modes, ","), spaceType(s))
 	if s.Pool != "" {
 		text += " in pool " + s.Pool
+	}
+	if s.WholeDrives() {
+		text += ", on whole drives"
 	}
 	return text
 }

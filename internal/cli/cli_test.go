@@ -38,6 +38,18 @@ func TestWrongUsageExitsWith2(t *testing.T) {
 		"SCRIPT is missing":       {"run"},
 		"NAME is missing":         {"discard", ""},
 		"DIR is missing":          {"rescue", "1"},
+		"did you mean drain":      {"nodes", "drian", "s1"},
+		"PATH is missing":         {"drives", "adopt", "s1"},
+		"--roles is missing":      {"token"},
+		`"store" is not a role`:   {"token", "--roles", "compute,store"},
+		"it is zero":              {"token", "--roles", "login", "--lifetime", "0s"},
+		"such as 7d":              {"create", "a", "1G", "--expires", "7"},
+		"starts with a digit":     {"create", "1a", "1G"},
+		"SIZE is zero":            {"grow", "1", "+0"},
+		"is not a size":           {"grow", "1", "++1G"},
+		"nobody is named":         {"share", "a", "--write"},
+		"a name is empty":         {"share", "a", "--user", ""},
+		"contradict":              {"share", "a", "--user", "bob", "--write", "--revoke"},
 		"--kill-wait is negative": {"run", "--kill-wait=-1s", "job.sh"},
 	} {
 		if status, stdout, stderr := invoke(t, args...); status != exitUsage || stdout != "" || !strings.Contains(stderr, want) {
@@ -47,9 +59,13 @@ func TestWrongUsageExitsWith2(t *testing.T) {
 }
 
 func TestEveryCommandsHelpHasAnExample(t *testing.T) {
-	for _, cmd := range newRootCommand().Commands() {
-		status, stdout, _ := invoke(t, cmd.Name(), "--help")
-		if _, examples, _ := strings.Cut(stdout, "Examples:"); status != exitDone || !strings.Contains(examples, "dacctl "+cmd.Name()) {
+	commands := newRootCommand().Commands()
+	for _, parent := range commands {
+		commands = append(commands, parent.Commands()...)
+	}
+	for _, cmd := range commands {
+		status, stdout, _ := invoke(t, append(strings.Fields(cmd.CommandPath())[1:], "--help")...)
+		if _, examples, _ := strings.Cut(stdout, "Examples:"); status != exitDone || !strings.Contains(examples, cmd.CommandPath()) {
 			t.Errorf("%s --help: status %d:\n%s", cmd.Name(), status, stdout)
 		}
 	}

@@ -4,8 +4,14 @@ import (
 	"errors"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"dataaccelerator/internal/buffer"
 )
+
+func luaFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("lua", false, "read the directives as a site with Slurm's Lua plugin does")
+}
 
 // A durationFlag is a length of time above zero, which may be given in days.
 type durationFlag time.Duration

@@ -25,6 +25,7 @@ type job struct {
 	request  buffer.Request
 	argv     []string
 	killWait time.Duration
+	lua      bool
 
 	daemon     *daemon
 	out        io.Writer
@@ -141,7 +142,7 @@ func (j *job) keep(ctx context.Context) {
 // prepare returns the job's variables once the script can start.
 func (j *job) prepare(ctx context.Context) ([]string, error) {
 	status, err := call(ctx, j.daemon, api.Setup, api.SetupRequest{
-		Token: j.token, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Script: j.header,
+		Token: j.token, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Script: j.header, Lua: j.lua,
 	})
 	if err != nil {
 		return nil, err

@@ -46,11 +46,12 @@ which exits when it has no work.`,
 	}
 	cmd.Flags().SetInterspersed(false) // what follows SCRIPT is the script's
 	killWait := cmd.Flags().Duration("kill-wait", defaultKillWait, "time between SIGTERM and SIGKILL when the script's processes are ended")
+	lua := luaFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *killWait < 0 {
 			return usagef("--kill-wait is negative; give a time such as 30s")
 		}
-		j := &job{token: newToken(), out: cmd.ErrOrStderr(), killWait: *killWait}
+		j := &job{token: newToken(), out: cmd.ErrOrStderr(), killWait: *killWait, lua: *lua}
 		return runScript(cmd.Context(), j, args[0], args[1:])
 	}
 	return cmd
@@ -96,7 +97,7 @@ func runScript(ctx context.Context, j *job, path string, args []string) error {
 }
 
 func (j *job) readDirectives(s *script) error {
-	user, err := currentUser()
+	user, err := currentUser(j.lua)
 	if err != nil {
 		return err
 	}

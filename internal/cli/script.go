@@ -108,10 +108,10 @@ func (s *script) runnable() (path string, remove func(), err error) {
 
 // currentUser gives the values of $USER and ~ in directives. They come from
 // the system's accounts, as the daemon's do; for a uid that has none they are empty.
-func currentUser() (directive.Context, error) {
+func currentUser(lua bool) (directive.Context, error) {
 	me, err := account.Lookup(uint32(os.Geteuid()))
 	if err != nil && !errors.Is(err, account.ErrUnknown) {
 		return directive.Context{}, err
 	}
-	return directive.Context{User: me.Name, Home: me.Home}, nil
+	return directive.Context{User: me.Name, Home: me.Home, Lua: lua}, nil
 }
