@@ -25,9 +25,6 @@ const (
 	LastPort  = 65535
 )
 
-// SliceSize is the size of every slice.
-const SliceSize = 512 * buffer.MiB
-
 // The users. They need no accounts.
 var (
 	Owner    = buffer.User{UID: 42001, GID: 43001}
@@ -39,6 +36,8 @@ var bridges atomic.Int32
 // A Cluster is two servers and a compute node, with the controller's part played by the test.
 type Cluster struct {
 	S1, S2, C1 *Host
+	// SliceSize is the size of the slices that are planned from now on.
+	SliceSize buffer.Size
 
 	t        testing.TB
 	subject  Subject
@@ -72,7 +71,7 @@ func NewCluster(t testing.TB, s Subject) *Cluster {
 	}
 	return &Cluster{
 		S1: host("s1", "10.0.0.1"), S2: host("s2", "10.0.0.2"), C1: host("c1", "10.0.0.3"),
-		t: t, subject: s, dir: dir, nextPort: FirstPort,
+		SliceSize: 512 * buffer.MiB, t: t, subject: s, dir: dir, nextPort: FirstPort,
 	}
 }
 
@@ -97,9 +96,9 @@ func (c *Cluster) Extend(v buffer.Volume, servers ...*Host) buffer.Volume {
 	cost, daemons := c.subject.Cost, map[*Host]int{}
 	v.Slices = slices.Clone(v.Slices)
 	for _, h := range servers {
-		s := buffer.Slice{Host: h.Name, Address: h.Address, Size: SliceSize}
+		s := buffer.Slice{Host: h.Name, Address: h.Address, Size: c.SliceSize}
 		if c.subject.hasDrives() {
-			s.Port, s.Length = c.ports(1), placement.Cell(SliceSize, cost)
+			s.Port, s.Length = c.ports(1), placement.Cell(c.SliceSize, cost)
 			s.Drive = buffer.DriveID(c.newDrive(s.Length))
 		} else if len(v.Slices) > 0 {
 			s.Host, s.Address = v.Slices[0].Host, v.Slices[0].Address // a directory has one server

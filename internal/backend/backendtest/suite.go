@@ -150,8 +150,8 @@ func growth(t *testing.T, c *Cluster) {
 	c.checkReady(v, dir)
 	_, err = open.WriteString("still open")
 	Must(t, err, open.Close())
-	if c.subject.hasDrives() {
-		_, err = Fill(Owner, dir+"/large", 2*SliceSize)
+	if c.subject.hasDrives() { // more than the first slice could hold
+		_, err = Fill(Owner, dir+"/large", c.SliceSize+c.SliceSize/2)
 		Must(t, err)
 	}
 	Expect(t, dir+"/before", Noise(4, buffer.MiB))

@@ -48,9 +48,9 @@ func TestAccess(t *testing.T) {
 
 	t.Run("ToolsPortIsUnreachable", func(t *testing.T) {
 		tool := need.Program(t, "mfsgetgoal", mfsmount.debianPackage)
-		output, err := asOwner(c.C1, "timeout", "1", tool, dir).CombinedOutput()
-		if err == nil || strings.Contains(string(output), dir+": 1") {
-			t.Errorf("the tool reached the master: %s", output)
+		output, err := asOwner(c.C1, tool, dir).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), "can't connect to master") {
+			t.Errorf("the tool did not fail to connect: %s", output)
 		}
 		listeners, err := c.C1.Command("ss", "-Hltn").Output()
 		if lines := bytes.Count(listeners, []byte("\n")); err != nil || lines != 1 || !bytes.Contains(listeners, []byte(" 255.255.255.255:")) {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +42,20 @@ func TestDaemonsDie(t *testing.T) {
 	}
 	finish()
 
+	// A master that is asked to end saves its metadata, as it does every hour.
 	bt.Write(t, dir+"/kept", []byte("kept"))
+	p := part{dir: filepath.Join(c.S1.StateDir(), "volumes", string(v.ID))}
+	log := func() string {
+		text, _ := os.ReadFile(p.masterFile("output.log"))
+		return string(text)
+	}
+	starts := strings.Count(log(), "lockfile created")
+	c.S1.Signal(mfsmaster.name, unix.SIGTERM)
+	bt.Eventually(t, "a new master", func() bool { return strings.Count(log(), "lockfile created") > starts })
+	if correction := regexp.MustCompile(`.*(creas(ed|ing)|error parsing).*`).FindString(log()); correction != "" {
+		t.Errorf("the master changes a setting: %s", correction)
+	}
+
 	bt.Eventually(t, "the client's end", func() bool { return c.C1.Signal("", unix.SIGKILL) == 0 })
 	bt.Eventually(t, "a dead mount", func() bool { return errors.Is(unix.Statfs(dir, &unix.Statfs_t{}), unix.ENOTCONN) })
 	bt.Expect(t, c.C1.Mount(v, buffer.OwnAccess, "job")+"/kept", []byte("kept"))

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"dataaccelerator/internal/backend"
@@ -81,12 +82,15 @@ func (p part) ports() []int {
 	if p.leads() {
 		ports = []int{p.Port + metaloggerPort, p.Port + chunkserverPort, p.Port + clientPort}
 	}
-	for _, c := range chunkservers(p.Slices) {
-		if c.Host == p.host.Name {
-			ports = append(ports, c.Port)
-		}
+	for _, c := range p.ownChunkservers(len(p.Slices)) {
+		ports = append(ports, c.Port)
 	}
 	return ports
+}
+
+// ownChunkservers lists this host's chunkservers for the first count slices.
+func (p part) ownChunkservers(count int) []chunkserver {
+	return slices.DeleteFunc(chunkservers(p.Slices[:count]), func(c chunkserver) bool { return c.Host != p.host.Name })
 }
 
 // A chunkserver serves slices of one host, at the address and port of the first.
@@ -100,10 +104,10 @@ func (c chunkserver) address() string { return net.JoinHostPort(c.Address, strco
 // chunkservers gives a daemon to each slice that has paid for one. The others
 // are dealt out to the daemons that were placed with them, so growth never
 // changes a running daemon.
-func chunkservers(slices []buffer.Slice) []chunkserver {
+func chunkservers(placed []buffer.Slice) []chunkserver {
 	var all []chunkserver
 	onHost, dealt := map[string][]int{}, map[string]int{}
-	for i, s := range slices {
+	for i, s := range placed {
 		daemons := onHost[s.Host]
 		if s.Memory > 0 || len(daemons) == 0 {
 			onHost[s.Host], dealt[s.Host] = append(daemons, len(all)), 0

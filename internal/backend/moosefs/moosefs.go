@@ -36,7 +36,7 @@ type Backend struct {
 	host backend.Host
 	// busy is held by volume directory, and by mount point.
 	busy locks
-	// stewards maps the identity of each volume that this host leads to its *steward.
+	// stewards maps the identity of each volume that this host serves to its *steward.
 	stewards sync.Map
 }
 
@@ -95,15 +95,11 @@ func (b *Backend) start(ctx context.Context, p part, count int) error {
 		if err := os.MkdirAll(p.dir, 0o700); err != nil {
 			return err
 		}
-		if p.leads() {
-			defer b.appoint(p)
-		}
+		defer b.appoint(p, count)
 		// One broken drive does not keep the other chunkservers down.
 		var servers errgroup.Group
-		for _, c := range chunkservers(p.Slices[:count]) {
-			if c.Host == p.host.Name {
-				servers.Go(func() error { return p.startChunkserver(ctx, c) })
-			}
+		for _, c := range p.ownChunkservers(count) {
+			servers.Go(func() error { return p.startChunkserver(ctx, c) })
 		}
 		return servers.Wait()
 	})

@@ -98,7 +98,7 @@ func (c client) unmount(ctx context.Context) error {
 	}
 	defer process.release()
 	var busy bool
-	err = within(ctx, stopLimit, func() (err error) {
+	err = within(context.WithoutCancel(ctx), stopLimit, func() (err error) {
 		busy, err = detach(c.path)
 		return err
 	})

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
@@ -34,7 +36,13 @@ func (p program) run(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	if output, err := exec.CommandContext(ctx, path, args...).CombinedOutput(); err != nil {
+	// It must not outlive dacd, and Pdeathsig follows the thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env = append(os.Environ(), "LC_ALL=C")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", p.name, err, bytes.TrimSpace(output))
 	}
 	return nil

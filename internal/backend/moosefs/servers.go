@@ -20,6 +20,10 @@ func (p part) masterFile(name string) string { return filepath.Join(p.dir, maste
 func (p part) metadataDir() string           { return filepath.Join(p.sliceDir(0), "metadata") }
 func (p part) chunkDir(index int) string     { return filepath.Join(p.sliceDir(index), "chunks") }
 
+func (p part) chunkserverDir(c chunkserver) string {
+	return filepath.Join(p.sliceDir(c.indexes[0]), "chunkserver")
+}
+
 // startChunkserver brings up a chunkserver, its slices, and the master if it lives on one of them.
 func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	for _, i := range c.indexes {
@@ -37,7 +41,7 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	}
 	dir := filepath.Join(p.dir, chunkserverPrefix+strconv.Itoa(c.indexes[0]))
 	settings, drives := filepath.Join(dir, "chunkserver.cfg"), filepath.Join(dir, "drives.cfg")
-	data := filepath.Join(p.sliceDir(c.indexes[0]), "chunkserver")
+	data := p.chunkserverDir(c)
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(data, 0o700)); err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ CHUNKS_SOFT_DEL_LIMIT = 1000
 CHUNKS_HARD_DEL_LIMIT = 2000
 CHUNKS_WRITE_REP_LIMIT = 0
 CHUNKS_READ_REP_LIMIT = 0
-# Keep little history, in memory and on the slice.
+# Keep little history. With fewer than 2 logs, the hourly save divides by zero.
 BACK_LOGS = 2
 BACK_META_KEEP_PREVIOUS = 1
 CHANGELOG_PRESERVE_SECONDS = 1
@@ -99,11 +99,7 @@ HDD_REBALANCE_UTILIZATION = 0
 func (p part) driveList(c chunkserver) string {
 	var text strings.Builder
 	for _, i := range c.indexes {
-		hidden := margin(p.Slices[i])
-		if i == 0 {
-			hidden -= p.ballast()
-		}
-		fmt.Fprintf(&text, "%s -%dB\n", p.chunkDir(i), int64(hidden))
+		fmt.Fprintf(&text, "%s -%dB\n", p.chunkDir(i), int64(p.hidden(i)))
 	}
 	return text.String()
 }

@@ -15,14 +15,13 @@ import (
 const logAhead = 16 * buffer.MiB
 
 // ballast is the part of the first slice's margin that is kept for the master.
-func (p part) ballast() buffer.Size { return margin(p.Slices[0]) / 3 }
+func (p part) ballast() buffer.Size { return margin(p.Slices[0]) / 4 }
 
-// shieldMetadata keeps room for the master on its slice. It learns of the room in
-// use a second or two late, and in that time fast writers can take the last block.
-// The ballast is then given up, so that it can still save its metadata.
+// shieldMetadata keeps room for the master, even if chunks take the last block of
+// its slice. The ballast is then given up, since a master that cannot save exits.
 func (p part) shieldMetadata() error {
-	var fs unix.Statfs_t
-	if err := unix.Statfs(p.metadataDir(), &fs); err != nil {
+	free, err := freeRoom(p.metadataDir())
+	if err != nil {
 		return err
 	}
 	ballast, err := os.OpenFile(filepath.Join(p.sliceDir(0), "ballast"), os.O_WRONLY|os.O_CREATE, 0o600)
@@ -30,7 +29,7 @@ func (p part) shieldMetadata() error {
 		return err
 	}
 	defer ballast.Close()
-	switch free := buffer.Size(fs.Bavail) * buffer.Size(fs.Bsize); {
+	switch {
 	case free < logAhead:
 		return ballast.Truncate(0)
 	case free > margin(p.Slices[0]):

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -25,10 +26,24 @@ const (
 	spare = 96 * buffer.MiB
 )
 
-// margin is the room on a slice that its chunkserver hides. Chunks in flight may use it.
+// margin is the rest of a slice, which takes the chunks that are under way when it becomes full.
 func margin(s buffer.Slice) buffer.Size {
 	headers := s.Size / 1000
 	return max(s.Length-logSize-bookkeeping-spare-headers-s.Size, 0)
+}
+
+// hidden is the free room that a slice's chunkserver does not report.
+func (p part) hidden(index int) buffer.Size {
+	if index == 0 {
+		return margin(p.Slices[0]) - p.ballast()
+	}
+	return margin(p.Slices[index])
+}
+
+func freeRoom(path string) (buffer.Size, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(path, &stat)
+	return buffer.Size(stat.Bavail) * buffer.Size(stat.Bsize), err
 }
 
 // sliceUUID marks a file system as one slice of one volume.
@@ -37,7 +52,6 @@ func sliceUUID(id buffer.ID, index int) []byte {
 	return sum[:16]
 }
 
-// mountSlice formats a slice only if it is neither finished nor already this volume's.
 func (p part) mountSlice(ctx context.Context, index int) error {
 	dir := p.sliceDir(index)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -50,6 +64,18 @@ func (p part) mountSlice(ctx context.Context, index int) error {
 	if err != nil {
 		return err
 	}
+	// The mkfs of a dacd that was killed may still hold the device.
+	return retry(ctx, listenLimit, func() error {
+		err := p.mountDevice(ctx, index, device)
+		if err != nil && !strings.Contains(err.Error(), "resource busy") {
+			return finalError{err}
+		}
+		return err
+	})
+}
+
+// mountDevice formats a slice only if it is neither finished nor already this volume's.
+func (p part) mountDevice(ctx context.Context, index int, device string) error {
 	uuid := sliceUUID(p.ID, index)
 	switch ours, err := holdsXFS(device, uuid); {
 	case err != nil:
@@ -63,7 +89,7 @@ func (p part) mountSlice(ctx context.Context, index int) error {
 	}
 	// Without allocsize, XFS counts room that it only expects a growing chunk to need.
 	const flags = unix.MS_NOATIME | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
-	if err := unix.Mount(device, dir, "xfs", flags, "nouuid,allocsize=64k"); err != nil {
+	if err := unix.Mount(device, p.sliceDir(index), "xfs", flags, "nouuid,allocsize=4k"); err != nil {
 		return fmt.Errorf("mount %s as XFS: %w", device, err)
 	}
 	return nil

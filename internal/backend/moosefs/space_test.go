@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -21,6 +22,7 @@ func TestManyWritersOnSmallSlices(t *testing.T) {
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1, c.S2))
 	dirs := []string{c.C1.Mount(v, buffer.OwnAccess, "job"), c.S2.Mount(v, buffer.OwnAccess, "job")}
+	time.Sleep(10 * time.Second) // a younger master is more lenient
 	var group errgroup.Group
 	for w := range writers {
 		group.Go(func() error {

@@ -25,25 +25,37 @@ const (
 	warnAfter = 10
 )
 
-// A steward sees to it that a master says "no space" when it is full, and only then.
+// A steward sees to it that a volume says "no space" when it is full, and only then.
 type steward struct {
 	part atomic.Pointer[part]
+	life context.Context
 	stop context.CancelFunc
+	// guarded counts the slices, from the first, that appoint has dealt with.
+	guarded int
 	// closedSince is zero unless the master was closed at the last look.
 	closedSince time.Time
 }
 
-// appoint gives a volume a steward, or the one it has the latest order. The caller holds the volume.
-func (b *Backend) appoint(p part) {
-	if s, has := b.stewards.Load(p.ID); has {
-		s.(*steward).part.Store(&p)
-		return
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	s := &steward{stop: stop}
+// appoint puts a volume's first count slices, and its master, in the care of its
+// steward on this host. The caller holds the volume.
+func (b *Backend) appoint(p part, count int) {
+	found, has := b.stewards.LoadOrStore(p.ID, &steward{})
+	s := found.(*steward)
 	s.part.Store(&p)
-	b.stewards.Store(p.ID, s)
-	go s.run(ctx, b)
+	if !has {
+		s.life, s.stop = context.WithCancel(context.Background())
+		if p.leads() {
+			go s.run(s.life, b)
+		}
+	}
+	for _, c := range p.ownChunkservers(count) {
+		for _, i := range c.indexes {
+			if i >= s.guarded {
+				go p.guardSlice(s.life, c, i)
+			}
+		}
+	}
+	s.guarded = max(s.guarded, count)
 }
 
 func (b *Backend) dismiss(id buffer.ID) {
@@ -62,13 +74,10 @@ func (s *steward) run(ctx context.Context, b *Backend) {
 		} else if failures == warnAfter {
 			slog.Warn("cannot look after a buffer's master", "buffer", p.ID, "error", err)
 		}
-		pause := tendEvery
-		if !s.closedSince.IsZero() {
-			pause = peekEvery
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
+		if s.closedSince.IsZero() {
+			sleep(ctx, tendEvery)
+		} else {
+			sleep(ctx, peekEvery)
 		}
 	}
 }

@@ -31,11 +31,17 @@ func retry(ctx context.Context, limit time.Duration, try func() error) error {
 		if err == nil || errors.As(err, &finalError{}) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		sleep(ctx, min(10*time.Millisecond+time.Since(began)/30, time.Second))
+		if ctx.Err() != nil {
 			return fmt.Errorf("%w (%w)", err, ctx.Err())
-		case <-time.After(min(10*time.Millisecond+time.Since(began)/30, time.Second)):
 		}
+	}
+}
+
+func sleep(ctx context.Context, pause time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
 	}
 }
 
