@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/lab"
+)
+
+const maxConfigSize = buffer.MiB
+
+func upCommand(dir *string) *cobra.Command {
+	var spec lab.Spec
+	var driveSize, configPath string
+	var owner int
+	command := &cobra.Command{
+		Use: "up", Short: "Start a lab, and return when it takes jobs", Args: arguments(0),
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if spec.DriveSize, err = buffer.ParseSize(driveSize); err != nil {
+				return usageError{fmt.Errorf("--drive-size: %w", err)}
+			}
+			if spec.Config, err = readConfig(configPath); err != nil {
+				return usageError{fmt.Errorf("--config: %w", err)}
+			}
+			if err := spec.Check(); err != nil {
+				return usageError{err}
+			}
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			l, err := lab.Up(ctx, *dir, spec, owner)
+			if err != nil {
+				return err
+			}
+			fmt.Printf("The lab in %s is ready: %s.\n", *dir, l.Summary())
+			return nil
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.IntVar(&spec.Servers, "servers", 2, "`N` storage servers, s1 and up")
+	flags.IntVar(&spec.Drives, "drives", 2, "`N` drives in each server")
+	flags.IntVar(&spec.SpareDrives, "spare-drives", 0, "`N` more drives in each server, not adopted")
+	flags.StringVar(&driveSize, "drive-size", "32GiB", "each drive's `SIZE`; only what is written takes space")
+	flags.IntVar(&spec.Compute, "compute", 2, "`N` compute nodes, c1 and up")
+	flags.IntVar(&spec.Login, "login", 0, "`N` login nodes, l1 and up")
+	flags.StringVar(&spec.LinkRate, "link-rate", "", "limit each server's link to `RATE`, such as 400mbit")
+	flags.StringVar(&spec.CentralRate, "central-rate", "", "serve /central from a MooseFS, behind a link of `RATE` on each host")
+	flags.StringVar(&spec.Plugin, "plugin", lab.DataWarp, "Slurm's burst buffer `PLUGIN`: datawarp or lua")
+	flags.StringVar(&configPath, "config", "", "add the TOML in `FILE` to dacd's configuration")
+	flags.IntVar(&owner, "owner", 0, "take the lab down when the process `PID` ends")
+	return command
+}
+
+func readConfig(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, int64(maxConfigSize)+1))
+	if buffer.Size(len(text)) > maxConfigSize {
+		return "", fmt.Errorf("%s is above the limit of %s", path, maxConfigSize)
+	}
+	return string(text), err
+}

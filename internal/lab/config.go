@@ -1,0 +1,106 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+const defaultPool = "default"
+
+// configuration returns a host's files in /etc, by path.
+func (l *Lab) configuration(h host) (map[string]string, error) {
+	passwd, group := accountFiles()
+	hosts := "127.0.0.1 localhost\n"
+	for _, other := range l.hosts() {
+		hosts += clusterNetwork.address(other) + " " + other.name + "\n"
+	}
+	files := map[string]string{
+		"/etc/passwd": passwd, "/etc/group": group, "/etc/shadow": "", "/etc/gshadow": "",
+		"/etc/hosts": hosts, "/etc/hostname": h.name + "\n", "/etc/resolv.conf": "",
+		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n",
+	}
+	if h == fabric {
+		maps.Copy(files, centralFiles())
+		return files, nil
+	}
+	devices, err := l.devices(h)
+	if err != nil {
+		return nil, err
+	}
+	if files["/etc/dac/dacd.toml"], err = l.daemonConfig(h, devices); err != nil {
+		return nil, err
+	}
+	maps.Copy(files, l.slurmFiles())
+	return files, nil
+}
+
+type table = map[string]any
+
+// additions is what Spec.Config holds. The daemons judge the tables' keys.
+type additions struct {
+	Controller table   `toml:"controller"`
+	Etcd       table   `toml:"etcd"`
+	Storage    table   `toml:"storage"`
+	Pools      []table `toml:"pool"`
+}
+
+func (s Spec) additions() (additions, error) {
+	var a additions
+	err := toml.NewDecoder(strings.NewReader(strings.TrimPrefix(s.Config, "\ufeff"))).DisallowUnknownFields().Decode(&a)
+	var mistake *toml.DecodeError
+	var unknown *toml.StrictMissingError
+	switch {
+	case errors.As(err, &unknown):
+		line, _ := unknown.Errors[0].Position()
+		return a, fmt.Errorf("line %d: put settings under [controller], [etcd], [storage] or [[pool]]", line)
+	case errors.As(err, &mistake):
+		line, _ := mistake.Position()
+		return a, fmt.Errorf("line %d: %w", line, err)
+	}
+	for key := range a.Storage {
+		if strings.EqualFold(key, "drives") {
+			return a, errors.New("a lab's servers may use only the lab's drives; remove drives from [storage]")
+		}
+	}
+	return a, err
+}
+
+// pools returns the controller's pools, the default one first.
+func (s Spec) pools(a additions) []table {
+	pools := slices.Clone(a.Pools)
+	first := table{"name": defaultPool, "backend": "moosefs", "grain": s.grain().Exact()}
+	if i := slices.IndexFunc(pools, func(p table) bool { return p["name"] == defaultPool }); i >= 0 {
+		first = pools[i]
+		pools = slices.Delete(pools, i, i+1)
+	}
+	return slices.Insert(pools, 0, first)
+}
+
+func (s Spec) daemonConfig(h host, devices []string) (string, error) {
+	a, err := s.additions()
+	if err != nil {
+		return "", err
+	}
+	config := table{"name": h.name, "address": clusterNetwork.address(h)}
+	section := func(name string, own, added table) {
+		if maps.Copy(own, added); len(own) > 0 {
+			config[name] = own
+		}
+	}
+	switch h.kind {
+	case controllerKind:
+		config["roles"] = []string{"controller", "login"}
+		config["pool"] = s.pools(a)
+		section("controller", table{"slurm_user": slurm.name, "central_roots": []string{centralDir}}, a.Controller)
+		section("etcd", table{}, a.Etcd)
+	case serverKind:
+		section("storage", table{"drives": devices, "memory": "16GiB"}, a.Storage)
+	}
+	text, err := toml.Marshal(config)
+	return string(text), err
+}

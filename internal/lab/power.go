@@ -1,0 +1,190 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// Crash ends a host as a power cut would. It succeeds if the host is down already.
+func (l *Lab) Crash(ctx context.Context, name string) error {
+	h, err := l.host(name)
+	if err != nil {
+		return err
+	}
+	lock, err := l.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	p, err := l.findProcess(h.name)
+	if errors.Is(err, errNotRunning) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer p.close()
+	// The links go first, or the kernel would close the host's connections politely.
+	if err := l.disconnect(ctx, h); err != nil && !errors.Is(err, errNotRunning) {
+		return err
+	}
+	drives := l.hostPath(h, "drives")
+	mounts := holdMounts(p, loopsOn(drives))
+	err = p.kill(ctx)
+	for _, mount := range mounts {
+		err = errors.Join(err, dropUnflushed(mount), mount.Close())
+	}
+	if err != nil {
+		return err
+	}
+	return releaseLoops(ctx, drives)
+}
+
+// holdMounts opens the file systems that a host has on these loop devices, so
+// that its end does not unmount, and thereby flush, them.
+func holdMounts(p *process, loops []string) []*os.File {
+	table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", p.pid))
+	if err != nil {
+		return nil // the host has just ended
+	}
+	defer table.Close()
+	mounts, _ := mountinfo.GetMountsFromReader(table, mountinfo.FSTypeFilter("xfs", "ext4"))
+	var held []*os.File
+	for _, m := range mounts {
+		dir, err := os.OpenFile(p.path(m.Mountpoint), os.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err != nil {
+			continue // unmounted meanwhile
+		}
+		// What was opened decides, not the table: the machine's own disks are in it too.
+		if liesOn(dir, loops) {
+			held = append(held, dir)
+		} else {
+			dir.Close()
+		}
+	}
+	return held
+}
+
+func liesOn(file *os.File, disks []string) bool {
+	var stat unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &stat) != nil {
+		return false
+	}
+	device, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev)))
+	return err == nil && (slices.Contains(disks, filepath.Base(device)) || slices.Contains(disks, filepath.Base(filepath.Dir(device))))
+}
+
+// dropUnflushed shuts a file system down without writing its cache or its log.
+func dropUnflushed(mount *os.File) error {
+	const shutdown, noLogFlush = 0x8004587d, 2 // FS_IOC_SHUTDOWN, in XFS and ext4 alike
+	if err := unix.IoctlSetPointerInt(int(mount.Fd()), shutdown, noLogFlush); err != nil && !errors.Is(err, unix.EIO) {
+		return fmt.Errorf("shut down %s: %w", mount.Name(), err)
+	}
+	return nil
+}
+
+// Start boots a host that is down, and returns when its daemons answer.
+func (l *Lab) Start(ctx context.Context, name string) error {
+	h, err := l.host(name)
+	if err != nil {
+		return err
+	}
+	if err := l.bootIfDown(ctx, h); err != nil {
+		return err
+	}
+	if err := l.awaitDaemon(ctx, h); err != nil || h != controller {
+		return l.explain(err)
+	}
+	return l.explain(l.awaitOutput(ctx, "UP", "scontrol", "ping"))
+}
+
+func (l *Lab) bootIfDown(ctx context.Context, h host) error {
+	lock, err := l.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if p, err := l.findProcess(h.name); err == nil {
+		p.close()
+		return nil
+	} else if !errors.Is(err, errNotRunning) {
+		return err
+	}
+	if err := l.disconnect(ctx, h); err != nil {
+		return fmt.Errorf("%w; run daclab down, then daclab up", err)
+	}
+	if err := releaseLoops(ctx, l.hostPath(h, "drives")); err != nil {
+		return err
+	}
+	return l.explain(l.boot(ctx, h))
+}
+
+// boot returns when the host has its drives, links and files.
+func (l *Lab) boot(ctx context.Context, h host) error {
+	cmd := helper(InitArgument, l.dir, h.name)
+	cmd.SysProcAttr.Cloneflags = hostNamespaces
+	for _, name := range l.driveNames(h) {
+		device, err := l.attachDrive(h, name)
+		if err != nil {
+			return err
+		}
+		defer device.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, device)
+	}
+	log, err := openLog(l.hostPath(h, "log"), "init")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd.Stderr = log
+	booted, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	defer booted.Close()
+	if err := l.startHelper(h.name, cmd, func() error { return l.connect(ctx, h, cmd.Process.Pid) }); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { booted.Close() })()
+	if _, err := io.ReadFull(booted, make([]byte, 1)); err != nil {
+		return fmt.Errorf("%s did not boot", h.name)
+	}
+	return nil
+}
+
+// attachDrive gives a drive another device than last time, as a reboot may.
+func (l *Lab) attachDrive(h host, name string) (*os.File, error) {
+	link := l.hostPath(h, "devices", name)
+	last, _ := os.Readlink(link) // there is none at the first boot
+	device, err := attachLoop(l.hostPath(h, "drives", name), last)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.RemoveAll(link), os.Symlink(device.Name(), link)); err != nil {
+		device.Close()
+		return nil, err
+	}
+	return device, nil
+}
+
+// devices returns the paths that a running host's drives have, the spare ones last.
+func (l *Lab) devices(h host) ([]string, error) {
+	var paths []string
+	for _, name := range l.driveNames(h) {
+		path, err := os.Readlink(l.hostPath(h, "devices", name))
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
