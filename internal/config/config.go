@@ -1,0 +1,138 @@
+// Package config reads dacd's settings from one strict TOML file.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend/moosefs"
+	"dataaccelerator/internal/buffer"
+)
+
+// DefaultPath is the file that is read when none is named. It may be missing.
+const DefaultPath = "/etc/dac/dacd.toml"
+
+// maxFileBytes also bounds how deeply values can nest.
+const maxFileBytes = 256 << 10
+
+// Config is one host's settings. A zero field has a default that depends on the host.
+type Config struct {
+	// Path is the file's, for messages.
+	Path string
+
+	Name     string
+	Roles    []buffer.Role
+	Address  string
+	Switch   string
+	StateDir string
+
+	Storage    Storage
+	Controller Controller
+	Etcd       Etcd
+	// Pools has the default pool first, and is never empty.
+	Pools []Pool
+}
+
+// Storage is what a storage server follows.
+type Storage struct {
+	// Drives holds globs of the devices to consider.
+	Drives []string
+	Memory buffer.Size
+	// Zero means that slices are erased by writing, not by discard.
+	Zero bool
+}
+
+// Controller is what the controller follows, and passes on to the hosts.
+type Controller struct {
+	Listen string
+	// Advertise is the host and port that tokens carry.
+	Advertise           string
+	SlurmUser           string
+	CentralRoots        []string
+	MountRoot           string
+	FirstPort, LastPort int
+	HoldCommand         string
+
+	Hold, StallLimit, LingerLimit, AbsenceLimit, CertificateLifetime time.Duration
+}
+
+// Etcd names an external etcd. Without Endpoints the controller embeds one.
+type Etcd struct {
+	Endpoints     []string
+	CA, Cert, Key string
+}
+
+// A Pool is one [[pool]] table.
+type Pool struct {
+	Name, Backend    string
+	Grain, UserLimit buffer.Size
+	// Path and Capacity are a directory pool's.
+	Path     string
+	Capacity buffer.Size
+}
+
+const (
+	day          = 24 * time.Hour
+	defaultGrain = 16 * buffer.GiB
+)
+
+func defaults(path string) Config {
+	return Config{
+		Path: path, StateDir: filepath.Dir(api.DefaultSocket),
+		Controller: Controller{
+			Listen: ":7421", MountRoot: "/mnt/dac", FirstPort: 61000, LastPort: 65535,
+			Hold: 4 * day, StallLimit: 10 * time.Minute, LingerLimit: 2 * time.Minute, AbsenceLimit: 2 * time.Minute,
+			CertificateLifetime: 180 * day,
+		},
+		Pools: []Pool{{Name: "default", Backend: moosefs.Name, Grain: defaultGrain}},
+	}
+}
+
+// Load reads a file. An empty path means DefaultPath, or the defaults if that is missing.
+func Load(path string) (Config, error) {
+	if path == "" {
+		path = DefaultPath
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+			return defaults(path), nil
+		}
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the settings: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return Config{}, fmt.Errorf("read the settings: %w", err)
+	}
+	return Parse(path, text)
+}
+
+// Parse reads a file's text. Its error has one line for each mistake.
+func Parse(path string, text []byte) (Config, error) {
+	if len(text) > maxFileBytes {
+		return Config{}, fmt.Errorf("%s is larger than %s; name dacd's TOML file", path, buffer.Size(maxFileBytes))
+	}
+	d, err := parseDocument(path, text)
+	if err != nil {
+		return Config{}, err
+	}
+	c := defaults(path)
+	c.read(d)
+	return c, d.err()
+}
+
+// CheckController refuses settings that will do for other hosts, but not for the controller.
+func (c Config) CheckController() error {
+	if len(c.Controller.CentralRoots) == 0 {
+		return fmt.Errorf("%s: the controller must know which file systems jobs may stage from and to; "+
+			`under [controller], add a line such as central_roots = ["/home", "/projects"]`, c.Path)
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// A document is a parsed file, and the mistakes found in it so far. A place in
+// it is a path of keys, each after a dot: ".pool.0.grain".
+type document struct {
+	path     string
+	top      map[string]any
+	lines    map[string]int
+	mistakes []mistake
+}
+
+type mistake struct {
+	line int
+	text string
+}
+
+// keys maps each key of a table to what takes its value.
+type keys map[string]func(value any) error
+
+func parseDocument(path string, text []byte) (*document, error) {
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, fmt.Errorf("%s is not plain text; save it as UTF-8", path)
+	}
+	d := &document{path: path, lines: map[string]int{}}
+	if err := toml.Unmarshal(text, &d.top); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := syntax.Position()
+			path += ":" + strconv.Itoa(line)
+		}
+		return nil, fmt.Errorf(`%s: %s; write each key once, as key = "value" with straight quotes, in UTF-8`,
+			path, strings.TrimPrefix(err.Error(), "toml: "))
+	}
+	d.findLines(text)
+	return d, nil
+}
+
+// findLines notes where each place first appears, which decoding forgets.
+func (d *document) findLines(text []byte) {
+	var parser unstable.Parser
+	parser.Reset(text)
+	table, seen := "", map[string]int{}
+	line, counted := 1, uint32(0)
+	for parser.NextExpression() {
+		expression, place := parser.Expression(), ""
+		if expression.Kind == unstable.KeyValue {
+			place = table
+		}
+		for key := expression.Key(); key.Next(); {
+			offset := max(counted, key.Node().Raw.Offset)
+			line, counted = line+bytes.Count(text[counted:offset], []byte("\n")), offset
+			if place += "." + string(key.Node().Data); len(place) <= maxPlaceBytes {
+				d.lines[place] = cmp.Or(d.lines[place], line)
+			} else {
+				place = place[:maxPlaceBytes]
+			}
+		}
+		if expression.Kind == unstable.ArrayTable {
+			seen[place]++
+			place += "." + strconv.Itoa(seen[place]-1)
+			d.lines[place] = line
+		}
+		if expression.Kind != unstable.KeyValue {
+			table = place
+		}
+	}
+}
+
+// maxPlaceBytes is far above any setting's, and keeps absurd keys cheap.
+const maxPlaceBytes = 200
+
+// refuse records a mistake at a place or, if that is absent or inline, at its table.
+func (d *document) refuse(place, format string, args ...any) {
+	for place != "" && d.lines[place] == 0 {
+		place = place[:strings.LastIndex(place, ".")]
+	}
+	d.mistakes = append(d.mistakes, mistake{max(d.lines[place], 1), fmt.Sprintf(format, args...)})
+}
+
+// take hands out a table's values, and reports whether all were good.
+func (d *document) take(place, title string, table map[string]any, known keys) bool {
+	before := len(d.mistakes)
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		if set := known[key]; set == nil {
+			d.refuse(place+"."+key, "%.60q is no setting %s; use one of %s",
+				key, title, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		} else if err := set(table[key]); err != nil {
+			d.refuse(place+"."+key, "%s: %v", key, err)
+		}
+	}
+	return len(d.mistakes) == before
+}
+
+// table takes a table at the top of the file.
+func (d *document) table(name string, known keys) func(any) error {
+	return func(value any) error {
+		table, ok := value.(map[string]any)
+		if !ok {
+			return fmt.Errorf("this is one table; start it with the line [%s]", name)
+		}
+		d.take("."+name, "under ["+name+"]", table, known)
+		return nil
+	}
+}
+
+func (d *document) err() error {
+	const shown = 20
+	slices.SortStableFunc(d.mistakes, func(a, b mistake) int { return a.line - b.line })
+	var all []error
+	for _, m := range d.mistakes[:min(len(d.mistakes), shown)] {
+		all = append(all, fmt.Errorf("%s:%d: %s", d.path, m.line, m.text))
+	}
+	return errors.Join(all...)
+}
