@@ -1,0 +1,105 @@
+package link
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/pki"
+)
+
+// A Client is a joined host's end of the link. It is safe for concurrent use.
+type Client struct {
+	identity   *pki.Identity
+	controller string
+	web        *http.Client
+	localIP    atomic.Value
+}
+
+// NewClient returns a client of the controller that the identity has joined.
+func NewClient(id *pki.Identity) *Client {
+	c := &Client{identity: id, controller: id.Membership().Controller}
+	c.web = newHTTPClient(id.ClientTLS(), c.dial)
+	return c
+}
+
+func (c *Client) url(path string) string { return "https://" + c.controller + path }
+
+func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if err := c.identity.CheckExpiry(); err != nil {
+		return nil, err // the handshake would not say why it failed
+	}
+	conn, err := (&net.Dialer{Timeout: dialLimit}).DialContext(ctx, network, address)
+	if err == nil {
+		c.localIP.Store(conn.LocalAddr().(*net.TCPAddr).IP.String())
+	}
+	return conn, err
+}
+
+// LocalIP returns the address from which this host last reached the controller.
+func (c *Client) LocalIP() string {
+	ip, _ := c.localIP.Load().(string)
+	return ip
+}
+
+// Renew asks for a new certificate.
+func (c *Client) Renew(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	client := connect.NewClient[api.Empty, certificateResponse](c.web, c.url(renewPath), clientOptions(maxEnrolmentBytes))
+	response, err := client.CallUnary(ctx, connect.NewRequest(&api.Empty{}))
+	if err != nil {
+		return nil, plain(err)
+	}
+	return response.Msg.Certificate, nil
+}
+
+// A Follower takes orders from a stream until it breaks.
+type Follower func(context.Context, api.Stream[api.Orders, api.Report]) error
+
+// Follow gives the follower one stream after another, until ctx ends.
+func (c *Client) Follow(ctx context.Context, follow Follower) {
+	const steady, reminder = 5 * time.Second, 10 * time.Minute
+	var logged time.Time
+	var loggedRefusal bool
+	for failures := 0; ctx.Err() == nil; failures++ {
+		var connected time.Time
+		err := c.followOnce(ctx, follow, func() {
+			connected, logged = time.Now(), time.Time{}
+			slog.Info("connected", "controller", c.controller)
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		if !connected.IsZero() && time.Since(connected) > steady {
+			failures = 0
+		}
+		refusal := connect.CodeOf(err) == connect.CodePermissionDenied || c.identity.CheckExpiry() != nil
+		if refusal != loggedRefusal || time.Since(logged) > reminder {
+			logged, loggedRefusal = time.Now(), refusal
+			slog.Warn("no link to the controller; buffers stay as they are", "controller", c.controller, "error", plain(err))
+		}
+		pause(ctx, failures)
+	}
+}
+
+func (c *Client) followOnce(ctx context.Context, follow Follower, onFirst func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	client := connect.NewClient[api.Report, api.Orders](c.web, c.url(followPath), clientOptions(maxAnswerBytes))
+	bidi := client.CallBidiStream(ctx)
+	// The headers go at once, since the first report may wait for a sick drive. Receive tells of a failure.
+	_ = bidi.Send(nil)
+	// The transport notices the end of ctx only once the request's body is closed.
+	context.AfterFunc(ctx, func() { _ = bidi.CloseRequest() })
+	defer func() {
+		cancel()
+		_ = bidi.CloseResponse()
+	}()
+	return follow(ctx, &followedStream{BidiStreamForClient: bidi, onFirst: onFirst})
+}

@@ -1,0 +1,64 @@
+package link
+
+import (
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"dataaccelerator/internal/api"
+)
+
+// A servedStream can outlive its handler, which the stream inside must not.
+type servedStream struct {
+	bidi *connect.BidiStream[api.Report, api.Orders]
+	// inUse is shared by Send and Receive.
+	inUse  sync.RWMutex
+	closed bool
+}
+
+func (s *servedStream) Send(orders *api.Orders) error {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	if s.closed {
+		return net.ErrClosed
+	}
+	return s.bidi.Send(orders)
+}
+
+func (s *servedStream) Receive() (*api.Report, error) {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	if s.closed {
+		return nil, net.ErrClosed
+	}
+	return s.bidi.Receive()
+}
+
+// close interrupts a Send and a Receive that are under way, and waits for them.
+func (s *servedStream) close(response *http.ResponseController) {
+	// HTTP/2 supports both. Writing gets a moment, to tell the host why.
+	_ = response.SetReadDeadline(time.Now().Add(-time.Second))
+	_ = response.SetWriteDeadline(time.Now().Add(time.Second))
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	s.closed = true
+}
+
+// A followedStream tells when the controller first speaks.
+type followedStream struct {
+	*connect.BidiStreamForClient[api.Report, api.Orders]
+	onFirst func()
+	heard   bool
+}
+
+func (s *followedStream) Receive() (*api.Orders, error) {
+	orders, err := s.BidiStreamForClient.Receive()
+	if err == nil && !s.heard {
+		s.heard = true
+		s.onFirst()
+	}
+	return orders, err
+}
