@@ -38,10 +38,15 @@ type envelope struct {
 }
 
 // A Store reads and writes tables. It is safe for concurrent use.
-type Store struct{ kv clientv3.KV }
+type Store struct {
+	kv clientv3.KV
+	// fence is what must hold for a write to be made; lost hears when it does not.
+	fence []clientv3.Cmp
+	lost  func(error)
+}
 
 // New returns a store on an etcd client.
-func New(kv clientv3.KV) *Store { return &Store{kv} }
+func New(kv clientv3.KV) *Store { return &Store{kv: kv} }
 
 // Load returns every record. It refuses a format that it does not know, so
 // that an older release never rewrites a newer one's records.
@@ -121,8 +126,13 @@ func (s *Store) Commit(ctx context.Context, changes []Change) error {
 			}
 			operations = append(operations, changes[0]...)
 		}
-		if _, err := s.kv.Txn(ctx).Then(operations...).Commit(); err != nil {
+		response, err := s.kv.Txn(ctx).If(s.fence...).Then(operations...).Commit()
+		if err != nil {
 			return fmt.Errorf("write to etcd: %w", err)
+		}
+		if !response.Succeeded {
+			s.lost(ErrLockLost)
+			return ErrLockLost
 		}
 	}
 	return nil
