@@ -1,78 +1,109 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"time"
+	"io"
 
 	"github.com/spf13/cobra"
 
-	"dataaccelerator/internal/account"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/daemon"
+	"dataaccelerator/internal/pki"
 	"dataaccelerator/internal/version"
 )
 
 func rootCommand() *cobra.Command {
-	var s daemon.Standalone
-	var capacity, slurmUser string
-	command := &cobra.Command{
-		Use:   "dacd --standalone DIR",
+	var standalone standaloneFlags
+	root := &cobra.Command{
+		Use:   "dacd",
 		Short: "Make, stage and erase burst buffers",
 		Long: "dacd makes, stages and erases burst buffers. It stays in the foreground, and\n" +
 			"carries on where it stopped. As root it serves every user, otherwise only its own.",
-		Example: "  dacd --standalone /scratch/dac --capacity 500GiB &\n" +
-			"  DAC_SOCKET=/scratch/dac/dacd.sock dacctl run job.sh",
-		Version: version.String(), SilenceErrors: true, SilenceUsage: true,
+		Example: "  dacd init                                           # the controller's first start\n" +
+			"  dacd join TOKEN                                     # any other host's first start\n" +
+			"  dacd                                                # later starts\n" +
+			"  dacd --standalone /scratch/dac --capacity 500GiB    # one machine, no cluster",
+		Version: version.String(), SilenceErrors: true, SilenceUsage: true, Args: noArguments,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		RunE: func(command *cobra.Command, _ []string) error {
+			if flags := command.Flags(); flags.NFlag() > 1 || flags.NFlag() == 1 && !flags.Changed("config") {
+				return standalone.run(command)
+			}
+			return withSettings(command, daemon.Run)
+		},
+	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.PersistentFlags().String("config", "", "read the settings from `FILE` (default: "+config.DefaultPath+", if it exists)")
+	standalone.addTo(root)
+	root.AddCommand(initCommand(), joinCommand())
+	return root
+}
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "init", Short: "Start a cluster with this host as its controller, unless that is done, and serve", Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error { return withSettings(command, daemon.Init) },
+	}
+}
+
+func joinCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "join TOKEN", Short: "Join a cluster, unless that is done, and serve",
+		Long: "Join a cluster, unless that is done, and serve. dacctl token prints a TOKEN.\n" +
+			"Give - to read it from standard input, where other users cannot see it.",
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usageError{fmt.Errorf("unexpected argument %q", args[0])}
+			if len(args) != 1 {
+				return usageError{errors.New("give one token from dacctl token, or - to read it from standard input")}
 			}
 			return nil
 		},
-		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if s.Dir == "" {
-				return usageError{errors.New("give --standalone DIR")}
+		RunE: func(command *cobra.Command, args []string) error {
+			text, err := tokenText(command, args[0])
+			if err != nil {
+				return err
 			}
-			if min(s.Hold, s.StallLimit, s.LingerLimit, s.AbandonLimit) <= 0 {
-				return usageError{errors.New("the hold and the limits must be above zero, such as 90s or 96h")}
+			token, err := pki.ParseToken(text)
+			if err != nil {
+				return err
 			}
-			if capacity != "" {
-				if s.Capacity, err = buffer.ParseSize(capacity); err != nil {
-					return usageError{fmt.Errorf("--capacity: %w", err)}
-				}
-				if s.Capacity < buffer.MiB {
-					return usageError{errors.New("--capacity: give 1MiB or more")}
-				}
-			}
-			uid, err := lookUpUID(slurmUser)
-			if err == nil {
-				s.Operators = []uint32{uid}
-			} else if command.Flags().Changed("slurm-user") {
-				return usageError{fmt.Errorf("--slurm-user: %w; give SlurmUser from slurm.conf", err)}
-			}
-			return s.Run(command.Context())
+			return withSettings(command, func(ctx context.Context, c config.Config) error { return daemon.Join(ctx, c, token) })
 		},
 	}
-	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	flags := command.Flags()
-	flags.StringVar(&s.Dir, "standalone", "", "run every role, with the state and the pool under `DIR`")
-	flags.StringVar(&capacity, "capacity", "", "the pool's `SIZE` (default: as last time, or the free space)")
-	flags.StringVar(&slurmUser, "slurm-user", "slurm", "the `USER` that slurmctld runs as, who may act for others")
-	flags.DurationVar(&s.Hold, "hold", 96*time.Hour, "how long a buffer with unsaved output is kept")
-	flags.StringVar(&s.HoldCommand, "hold-command", "", "the `PROGRAM` that tells an owner of a hold")
-	flags.DurationVar(&s.StallLimit, "stall-limit", 10*time.Minute, "how long a copy may make no progress")
-	flags.DurationVar(&s.LingerLimit, "linger-limit", 2*time.Minute, "how long stage-out waits for a job's processes; keep it above Slurm's KillWait")
-	flags.DurationVar(&s.AbandonLimit, "abandon-limit", time.Minute, "how long a job outlives a killed dacctl run before it is saved")
-	flags.DurationVar(&s.IdleExit, "idle-exit", 0, "exit after this long with nothing to do (default: never)")
-	return command
 }
 
-func lookUpUID(user string) (uint32, error) {
-	if uid, err := strconv.ParseUint(user, 10, 32); err == nil {
-		return uint32(uid), nil
+// tokenText lets a signal end the wait for standard input.
+func tokenText(command *cobra.Command, argument string) (string, error) {
+	if argument != "-" {
+		return argument, nil
 	}
-	found, err := account.LookupName(user)
-	return found.UID, err
+	var text []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		text, err = io.ReadAll(io.LimitReader(command.InOrStdin(), pki.MaxTokenBytes+1))
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return string(text), err
+	case <-command.Context().Done():
+		return "", context.Cause(command.Context())
+	}
+}
+
+func noArguments(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usageError{fmt.Errorf("unexpected argument %.20q", args[0])} // it may be a token
+	}
+	return nil
+}
+
+func withSettings(command *cobra.Command, run func(context.Context, config.Config) error) error {
+	c, err := config.Load(command.Flag("config").Value.String())
+	if err != nil {
+		return err
+	}
+	return run(command.Context(), c)
 }

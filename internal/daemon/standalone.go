@@ -8,16 +8,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/directory"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/controller"
-	"dataaccelerator/internal/store"
 )
 
 // Standalone is a daemon with every role and one pool, all under one directory.
@@ -44,6 +40,9 @@ func (s Standalone) Run(ctx context.Context) error {
 		return err
 	}
 	defer dir.close()
+	if exists(dir.pki()) {
+		return fmt.Errorf("%s belongs to a host of a cluster; choose another directory for --standalone", dir.path)
+	}
 	poolDir, mountRoot := filepath.Join(dir.path, "pool"), filepath.Join(dir.path, "mnt")
 	if err := makeDirs(0o711, poolDir, mountRoot); err != nil {
 		return err
@@ -52,55 +51,32 @@ func (s Standalone) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	records, closeStore, err := store.Embed(ctx, dir.etcd())
+	p := newProcess(ctx, dir, buffer.Host{Name: standaloneHost, Roles: buffer.Roles})
+	defer p.close()
+	records, err := p.embedStore()
 	if err != nil {
 		return err
 	}
-	defer closeStore()
-
-	group, ctx := errgroup.WithContext(ctx)
-	control, err := controller.Open(ctx, records, controller.Settings{
+	control, err := p.startController(records, controller.Settings{
 		Pools: []controller.Pool{{
 			Name: "default", Backend: directory.Name, Path: poolDir, Grain: buffer.MiB, Capacity: capacity,
 		}},
 		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators,
-		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit,
-		StepLimit: 2 * time.Minute, AbsenceLimit: time.Minute,
-		SaveView: func(v api.View) error { return api.SaveView(dir.socket(), v) },
-	})
+		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
+	}, p.machine())
 	if err != nil {
 		return err
 	}
-	host := &agent.Host{
-		Name: standaloneHost, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
-		StagingDir: dir.staging(), JournalDir: dir.journals(),
-	}
-	local, err := listenLocally(dir.socket(), api.Caller{Host: standaloneHost, Roles: buffer.Roles}, control.Handler())
+	local, err := p.serveLocally(control.Handler())
 	if err != nil {
 		return err
 	}
-	group.Go(func() error { control.Run(); return nil })
-	if err := control.Enrol(ctx, buffer.Host{Name: standaloneHost, Roles: buffer.Roles}); err != nil {
-		return err
-	}
-	group.Go(func() error { linkLocally(ctx, control, standaloneHost, agent.New(ctx, host)); return nil })
-	group.Go(func() error { return local.serve(ctx) })
 	if s.IdleExit > 0 {
-		go func() { local.awaitIdle(ctx, s.IdleExit, control.Idle); stop() }()
+		p.start(func() error { local.awaitIdle(p.ctx, s.IdleExit, control.Idle); p.stop(nil); return nil })
 	}
 	slog.Info("ready", "socket", dir.socket(), "capacity", capacity.String())
-	return group.Wait()
-}
-
-// linkLocally joins a controller and an agent of one process, until ctx ends.
-func linkLocally(ctx context.Context, control *controller.Controller, name string, a *agent.Agent) {
-	controllerEnd, hostEnd := api.Pipe(ctx)
-	go func() { _ = control.ServeHost(ctx, name, controllerEnd) }() // a pipe breaks only when ctx ends
-	_ = a.Follow(ctx, hostEnd)
-	a.Wait()
+	return p.wait()
 }
 
 func (s Standalone) capacity(poolDir, socket string) (buffer.Size, error) {

@@ -1,0 +1,159 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"dataaccelerator/internal/account"
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend/moosefs"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/config"
+	"dataaccelerator/internal/controller"
+	"dataaccelerator/internal/link"
+	"dataaccelerator/internal/pki"
+	"dataaccelerator/internal/store"
+)
+
+// etcdLease is how long a crashed controller keeps its successor waiting.
+const etcdLease = 15 * time.Second
+
+func checkController(c config.Config) error {
+	if c.Roles != nil && !slices.Contains(c.Roles, buffer.ControllerRole) {
+		return fmt.Errorf(`%s: this host is to be the controller; add "controller" to roles`, c.Path)
+	}
+	return c.CheckController()
+}
+
+// control serves as the controller.
+func (m *member) control(ctx context.Context) error {
+	if was, joined := m.identity.Host(); joined && was.Name != m.Name {
+		return fmt.Errorf("%s names this host %s, but the cluster knows its controller as %s; change the name back", m.Path, m.Name, was.Name)
+	}
+	settings, err := m.controllerSettings()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", m.Controller.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; change listen under [controller] in %s", err, m.Path)
+	}
+	defer listener.Close()
+	ip, advertised := m.controllerAddresses(listener.Addr().(*net.TCPAddr))
+
+	p := newProcess(ctx, m.dir, buffer.Host{
+		Name: m.Name, Enrolment: pki.Enrolment(m.identity.PublicKey()), Roles: pki.SortRoles(append(m.Roles, buffer.ControllerRole)),
+	})
+	defer p.close()
+	machine, err := m.machine(p, m.authority.Fingerprint(), func() string { return ip })
+	if err != nil {
+		return err
+	}
+	records, err := m.openStore(p)
+	if err != nil {
+		return err
+	}
+	control, err := p.startController(records, settings, machine)
+	if err != nil {
+		return err
+	}
+	if err := m.certifyController(p); err != nil {
+		return err
+	}
+	handler := m.withTokens(control, advertised)
+	server := &link.Server{Cluster: control, API: handler, Authority: m.authority, Lifetime: m.Controller.CertificateLifetime}
+	p.start(func() error { return server.Serve(p.ctx, listener, m.authority.ServerTLS(m.identity)) })
+	if _, err := p.serveLocally(handler); err != nil {
+		return err
+	}
+	slog.Info("ready", "socket", m.dir.socket(), "host", m.Name, "roles", p.self.Roles, "controller", advertised)
+	return p.wait()
+}
+
+// certifyController issues the controller's own certificate, now and whenever it is due.
+func (m *member) certifyController(p *process) error {
+	issue := func(context.Context) ([]byte, error) {
+		return m.authority.Issue(m.identity.PublicKey(), p.self.Name, p.self.Roles, time.Now().Add(m.Controller.CertificateLifetime))
+	}
+	certificate, err := issue(p.ctx)
+	if err != nil {
+		return err
+	}
+	if err := m.identity.Accept(certificate, pki.Membership{Authority: m.authority.Fingerprint()}); err != nil {
+		return err
+	}
+	p.parts.Go(func() { m.identity.KeepFresh(p.ctx, issue) })
+	return nil
+}
+
+func (m *member) openStore(p *process) (records *store.Store, err error) {
+	if len(m.Etcd.Endpoints) == 0 {
+		return p.embedStore()
+	}
+	if exists(m.dir.etcd()) {
+		return nil, fmt.Errorf("%s names an external etcd, but this cluster's records are in %s; remove [etcd], or move that directory away to start without them",
+			m.Path, m.dir.etcd())
+	}
+	records, p.closeStore, err = store.External{
+		Endpoints: m.Etcd.Endpoints, CA: m.Etcd.CA, Cert: m.Etcd.Cert, Key: m.Etcd.Key,
+		Cluster: m.authority.Fingerprint().Cluster(), Holder: m.Name, Lease: etcdLease,
+	}.Open(p.ctx, p.stop)
+	return records, err
+}
+
+func (m *member) controllerSettings() (controller.Settings, error) {
+	c := m.Controller
+	settings := controller.Settings{
+		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
+		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
+	}
+	for _, p := range m.Pools {
+		pool := controller.Pool{Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity}
+		if p.Backend == moosefs.Name {
+			pool.Cost, pool.Features = moosefs.Cost, []buffer.Feature{buffer.ShareFeature}
+			settings.Site.FirstPort, settings.Site.LastPort = c.FirstPort, c.LastPort
+		}
+		settings.Pools = append(settings.Pools, pool)
+	}
+	uid, err := LookUpUID(cmp.Or(c.SlurmUser, "slurm"))
+	if err == nil {
+		settings.Operators = []uint32{uid}
+	} else if c.SlurmUser != "" {
+		return settings, fmt.Errorf("%s: slurm_user: %w; give SlurmUser from slurm.conf", m.Path, err)
+	}
+	return settings, nil
+}
+
+// LookUpUID takes a user's name or number.
+func LookUpUID(user string) (uint32, error) {
+	if uid, err := strconv.ParseUint(user, 10, 32); err == nil {
+		return uint32(uid), nil
+	}
+	found, err := account.LookupName(user)
+	return found.UID, err
+}
+
+// withTokens returns the controller's API, with the call that needs the authority.
+func (m *member) withTokens(control *controller.Controller, advertised string) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", control.Handler())
+	api.NewToken.Handle(mux, func(_ context.Context, caller api.Caller, r api.TokenRequest) (api.TokenResponse, error) {
+		if err := control.RequireAdmin(caller); err != nil {
+			return api.TokenResponse{}, err
+		}
+		token, err := m.authority.NewToken(advertised, r.Roles, cmp.Or(r.Lifetime, time.Hour))
+		if err != nil {
+			return api.TokenResponse{}, api.Invalid("%w", err)
+		}
+		slog.Info("token made", "roles", token.Roles, "expires", token.Expires, "uid", caller.UID, "host", caller.Host)
+		return api.TokenResponse{Token: token.Text(), Expires: token.Expires}, nil
+	})
+	return mux
+}

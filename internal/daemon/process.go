@@ -1,0 +1,108 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"dataaccelerator/internal/agent"
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/directory"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/controller"
+	"dataaccelerator/internal/store"
+)
+
+// stepLimit bounds making, growing, attaching and detaching a buffer.
+const stepLimit = 2 * time.Minute
+
+// A process is the running parts of one daemon. The first to fail stops the
+// rest. Stopping leaves buffers, their servers and their mounts as they are.
+type process struct {
+	dir  stateDir
+	self buffer.Host
+
+	parent, ctx context.Context
+	stop        context.CancelCauseFunc
+	parts       sync.WaitGroup
+	closeStore  func()
+}
+
+func newProcess(ctx context.Context, dir stateDir, self buffer.Host) *process {
+	p := &process{dir: dir, self: self, parent: ctx}
+	p.ctx, p.stop = context.WithCancelCause(ctx)
+	return p
+}
+
+func (p *process) start(part func() error) {
+	p.parts.Go(func() {
+		if err := part(); err != nil {
+			p.stop(err)
+		}
+	})
+}
+
+// wait returns the failure that stopped the process, or nil if it was asked to stop.
+func (p *process) wait() error {
+	<-p.ctx.Done()
+	if err := context.Cause(p.ctx); p.parent.Err() == nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func (p *process) close() {
+	p.stop(nil)
+	p.parts.Wait()
+	if p.closeStore != nil {
+		p.closeStore()
+	}
+}
+
+func (p *process) embedStore() (records *store.Store, err error) {
+	if err := makeDirs(0o700, p.dir.etcd()); err != nil {
+		return nil, err
+	}
+	records, p.closeStore, err = store.Embed(p.ctx, p.dir.etcd())
+	return records, err
+}
+
+// machine returns this host with what needs neither drives nor root.
+func (p *process) machine() *agent.Host {
+	return &agent.Host{
+		Name: p.self.Name, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
+		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(),
+	}
+}
+
+// startController runs the controller, with this host as a member that follows it through a pipe.
+func (p *process) startController(records *store.Store, settings controller.Settings, machine agent.Machine) (*controller.Controller, error) {
+	settings.StepLimit = stepLimit
+	settings.SaveView = func(v api.View) error { return api.SaveView(p.dir.socket(), v) }
+	control, err := controller.Open(p.ctx, records, settings)
+	if err != nil {
+		return nil, err
+	}
+	p.parts.Go(control.Run)
+	if err := control.Enrol(p.ctx, p.self); err != nil {
+		return nil, err
+	}
+	controllerEnd, hostEnd := api.Pipe(p.ctx)
+	a := agent.New(p.ctx, machine)
+	// A pipe breaks only when the process stops.
+	p.parts.Go(func() { _ = control.ServeHost(p.ctx, p.self.Name, controllerEnd) })
+	p.parts.Go(func() { _ = a.Follow(p.ctx, hostEnd); a.Wait() })
+	return control, nil
+}
+
+// serveLocally opens the host's socket.
+func (p *process) serveLocally(handler http.Handler) (*localServer, error) {
+	local, err := listenLocally(p.dir.socket(), api.Caller{Host: p.self.Name, Roles: p.self.Roles}, handler)
+	if err == nil {
+		p.start(func() error { return local.serve(p.ctx) })
+	}
+	return local, err
+}
