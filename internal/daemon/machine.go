@@ -32,7 +32,7 @@ func (h clusterHost) Inventory(ctx context.Context) (api.Inventory, error) {
 }
 
 // machine returns this host with all that its roles and its user allow.
-func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
+func (m *member) machine(p *process, _ pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
 	host, serves := clusterHost{p.machine(), defaultIP}, p.self.Is(buffer.StorageRole)
 	host.Facts = buffer.HostFacts{Address: m.Address, Switch: m.Switch}
 	if os.Geteuid() != 0 {

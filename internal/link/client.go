@@ -89,17 +89,22 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 	}
 }
 
-func (c *Client) followOnce(ctx context.Context, follow Follower, onFirst func()) error {
+func (c *Client) followOnce(ctx context.Context, follow Follower, onConnected func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	client := connect.NewClient[api.Report, api.Orders](c.web, c.url(followPath), clientOptions(maxAnswerBytes))
 	bidi := client.CallBidiStream(ctx)
-	// The headers go at once, since the first report may wait for a sick drive. Receive tells of a failure.
-	_ = bidi.Send(nil)
+	_ = bidi.Send(nil) // only the headers; Receive tells of a failure
 	// The transport notices the end of ctx only once the request's body is closed.
 	context.AfterFunc(ctx, func() { _ = bidi.CloseRequest() })
 	defer func() {
 		cancel()
 		_ = bidi.CloseResponse()
 	}()
-	return follow(ctx, &followedStream{BidiStreamForClient: bidi, onFirst: onFirst})
+	// The follower starts only on a link that works, so LocalIP is known by then.
+	first, err := bidi.Receive()
+	if err != nil {
+		return err
+	}
+	onConnected()
+	return follow(ctx, &followedStream{bidi, first})
 }

@@ -47,18 +47,16 @@ func (s *servedStream) close(response *http.ResponseController) {
 	s.closed = true
 }
 
-// A followedStream tells when the controller first speaks.
+// A followedStream starts with orders that have been received already.
 type followedStream struct {
 	*connect.BidiStreamForClient[api.Report, api.Orders]
-	onFirst func()
-	heard   bool
+	first *api.Orders
 }
 
 func (s *followedStream) Receive() (*api.Orders, error) {
-	orders, err := s.BidiStreamForClient.Receive()
-	if err == nil && !s.heard {
-		s.heard = true
-		s.onFirst()
+	if orders := s.first; orders != nil {
+		s.first = nil
+		return orders, nil
 	}
-	return orders, err
+	return s.BidiStreamForClient.Receive()
 }
