@@ -15,6 +15,7 @@ import (
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/drive"
 	"dataaccelerator/internal/firewall"
 	"dataaccelerator/internal/pki"
 )
@@ -32,7 +33,7 @@ func (h clusterHost) Inventory(ctx context.Context) (api.Inventory, error) {
 }
 
 // machine returns this host with all that its roles and its user allow.
-func (m *member) machine(p *process, _ pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
+func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
 	host, serves := clusterHost{p.machine(), defaultIP}, p.self.Is(buffer.StorageRole)
 	host.Facts = buffer.HostFacts{Address: m.Address, Switch: m.Switch}
 	if os.Geteuid() != 0 {
@@ -47,6 +48,10 @@ func (m *member) machine(p *process, _ pki.Fingerprint, defaultIP func() string)
 		return "", fmt.Errorf("%s does not have the storage role", m.Name)
 	}
 	if serves {
+		drives := drive.NewManager(drive.Settings{
+			Patterns: m.Storage.Drives, Cluster: authority.Cluster(), Zero: m.Storage.Zero, Dir: drivesDir,
+		})
+		host.Drives, device = drives, drives.Device
 		var system unix.Sysinfo_t
 		if err := unix.Sysinfo(&system); err != nil {
 			return host, fmt.Errorf("measure the memory: %w", err)
