@@ -81,6 +81,7 @@ func (p part) exports() string {
 	return text.String()
 }
 
+// chunkserverSettings has zeros stored like any data, so that a file which was written in full has its room.
 func (p part) chunkserverSettings(c chunkserver, data, drives string) string {
 	return p.daemonSettings(data) + fmt.Sprintf(`HDD_CONF_FILENAME = %s
 MASTER_HOST = %s
@@ -90,6 +91,7 @@ BIND_HOST = %[4]s
 CSSERV_LISTEN_HOST = %[4]s
 CSSERV_LISTEN_PORT = %[5]d
 HDD_TEST_SPEED = 0
+HDD_SPARSIFY_ON_WRITE = 0
 HDD_REBALANCE_UTILIZATION = 0
 `, drives, p.Slices[0].Address, p.Port+chunkserverPort, c.Address, c.Port)
 }
