@@ -116,6 +116,8 @@ type CreateRequest struct {
 	Type   string `json:"type,omitempty"`
 	// Lifetime, if set, is how long after its creation the buffer is erased.
 	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
+	// BySlurm means that Slurm is asking, and so knows of the buffer already.
+	BySlurm bool `json:"by_slurm,omitempty"`
 	// WholeDrives is optimization_strategy=interference.
 	WholeDrives bool `json:"whole_drives,omitempty"`
 }

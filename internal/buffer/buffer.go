@@ -40,6 +40,8 @@ type Buffer struct {
 	Volume *Volume `json:"volume,omitempty"`
 	// Uses lists the persistent buffers that the job attaches.
 	Uses []Use `json:"uses,omitempty"`
+	// Unannounced marks a persistent buffer that was made without Slurm.
+	Unannounced bool `json:"unannounced,omitempty"`
 	// Shares and Expires belong to a persistent buffer.
 	Shares  []Share   `json:"shares,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`

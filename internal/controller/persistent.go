@@ -37,7 +37,7 @@ func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r 
 				}
 				return e, nil
 			}
-			b := &buffer.Buffer{Name: r.Name, Persistent: true, Owner: owner.User}
+			b := &buffer.Buffer{Name: r.Name, Persistent: true, Owner: owner.User, Unannounced: !r.BySlurm}
 			if err := c.size(b, r.Pool, r.Capacity); err != nil {
 				return nil, err
 			}

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"strings"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -20,8 +21,13 @@ func (c *Controller) makeView(l *ledger) api.View {
 		}
 		// Slurm would adopt a token that is no job id as a persistent buffer.
 		if b.Live() && (b.Persistent || !strings.HasPrefix(b.Name, api.RunPrefix)) {
+			created := b.Created
+			if b.Unannounced {
+				// Slurm ignores a session that it did not make until it is older than OtherTimeout.
+				created = created.Add(-24 * time.Hour)
+			}
 			view.Sessions = append(view.Sessions, api.Session{
-				ID: b.Serial, Token: b.Name, Owner: b.Owner.UID, Created: b.Created.Unix(), Pool: b.Pool, Capacity: b.Capacity,
+				ID: b.Serial, Token: b.Name, Owner: b.Owner.UID, Created: created.Unix(), Pool: b.Pool, Capacity: b.Capacity,
 			})
 		}
 	}

@@ -167,7 +167,7 @@ func (t tool) teardown(ctx context.Context, a arguments) (err error) {
 
 func (t tool) createPersistent(ctx context.Context, a arguments) error {
 	_, err := api.CreatePersistent.Call(ctx, t.client(t.limits.restart), api.CreateRequest{
-		Name: a.token, UID: a.uid, Pool: a.pool, Capacity: a.capacity, Access: a.access, Type: a.kind,
+		Name: a.token, UID: a.uid, Pool: a.pool, Capacity: a.capacity, Access: a.access, Type: a.kind, BySlurm: true,
 	})
 	if err != nil {
 		return err
