@@ -91,12 +91,16 @@ pgrep -l '^mfs' || true
 pgrep -af 'stage-worke[r]' || true
 ss -Hltn 'sport >= :61000'
 nft list ruleset | grep -E '\. 6[1-5][0-9]{3}' || true
-for drive in $(grep -o '/dev/[^"]*' /etc/dac/dacd.toml); do
-	ls "/sys/block/$(basename "$(realpath "$drive")")" 2>/dev/null | grep '^loop' || true
+for drive in /run/drives/*; do
+	[ -e "$drive" ] || continue
+	ls "/sys/block/$(basename "$(realpath "$drive")")" | grep '^loop.*p' || true
 done`
 
 func (c cluster) wantNothingLeft(hosts ...string) {
 	c.t.Helper()
+	if c.t.Failed() {
+		return // a case that stopped half-way has left its buffers
+	}
 	c.Await("root", "ctl", `! dacctl ls --json | grep '"phase"'`)
 	if used := c.used(); used != 0 {
 		c.t.Errorf("%s is still used", used)

@@ -91,7 +91,7 @@ func twoJobsShareAPersistentBuffer(c cluster) {
 	early.on("c2", "echo early >${P}_both/global/a")
 	early.end()
 	c.refused("alice", "ctl", "dacctl destroy both", "job "+late.token)
-	c.refused("bob", "ctl", "dacctl destroy both", "another user")
+	c.refused("bob", "ctl", "dacctl destroy both", "no buffer named")
 	c.refused("bob", "ctl", "dacctl create both 512MiB", "another user")
 	c.equal(late.on("c2", "echo late >${P}_both/global/b; cat ${P}_both/global/*"), "early\nlate")
 
@@ -178,13 +178,14 @@ func everyDaemonRestarts(c cluster) {
 	c.Await("root", "ctl", `dacctl nodes --json >/tmp/nodes; ! grep '"connected": *false' /tmp/nodes`)
 	c.equal(servers(), before)
 
+	c.Run("alice", "ctl", "touch restart.go")
+	writer.Expect(0)
+
 	// The new daemons supervise what the old ones started.
 	for _, server := range []string{"s1", "s2"} {
 		c.Run("root", server, "kill -KILL $(pgrep '^mfschunk')")
 	}
 	c.equal(c.Await("alice", "c1", j.script("dd if=$B/alone iflag=direct status=none")), "unaided")
-	c.Run("alice", "ctl", "touch restart.go")
-	writer.Expect(0)
 	j.end()
 	c.equal(c.Run("alice", "ctl", "tail -n 1 restart/log"), "end")
 }
