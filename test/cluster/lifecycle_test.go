@@ -2,8 +2,6 @@ package cluster_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,12 +15,8 @@ const (
 )
 
 func TestLifeCycle(t *testing.T) {
-	config := filepath.Join(t.TempDir(), "pools.toml")
-	pool := "[[pool]]\nname = 'default'\nbackend = 'moosefs'\ngrain = '512MiB'\nuser_limit = '16GiB'\n"
-	if err := os.WriteFile(config, []byte(pool), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	c := newCluster(t, "--compute", "4", "--config", config)
+	c := newCluster(t, "--compute", "4", "--config",
+		configFile(t, "[[pool]]\nname = 'default'\nbackend = 'moosefs'\ngrain = '512MiB'\nuser_limit = '16GiB'\n"))
 	c.together(map[string]func(cluster){
 		"four nodes write one file":          fourNodesWriteOneFile,
 		"pre_run fails on one node of three": preRunFailsOnOneNode,
