@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -139,6 +140,8 @@ func serversReboot(c cluster) {
 	writer.begin()
 	writer.on("c1", "for i in 1 2 3 4 5 6 7 8; do cp lasting ${P}_lasting/global/$i; done")
 	writer.end()
+	// The job's writes are safe once the servers have flushed by themselves, long before the kernel would.
+	time.Sleep(6 * time.Second)
 	for _, server := range []string{"s1", "s2"} {
 		c.Crash(server)
 	}

@@ -74,7 +74,7 @@ func (b *Backend) furnish(ctx context.Context, p part) error {
 	if err == nil {
 		err = within(ctx, listenLimit, func() error { return backend.Furnish(c.path, p.Owner) })
 	}
-	return errors.Join(err, c.discard(ctx))
+	return errors.Join(err, c.discard(ctx), p.flush(0))
 }
 
 // Serve mounts this host's finished slices, and starts or adopts their daemons.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,8 @@ type steward struct {
 	part atomic.Pointer[part]
 	life context.Context
 	stop context.CancelFunc
+	// flushers hold their slices open.
+	flushers sync.WaitGroup
 	// guarded counts the slices, from the first, that appoint has dealt with.
 	guarded int
 	// closedSince is zero unless the master was closed at the last look.
@@ -52,6 +55,7 @@ func (b *Backend) appoint(p part, count int) {
 		for _, i := range c.indexes {
 			if i >= s.guarded {
 				go p.guardSlice(s.life, c, i)
+				s.flushers.Go(func() { p.keepFlushing(s.life, i) })
 			}
 		}
 	}
@@ -61,6 +65,7 @@ func (b *Backend) appoint(p part, count int) {
 func (b *Backend) dismiss(id buffer.ID) {
 	if s, has := b.stewards.LoadAndDelete(id); has {
 		s.(*steward).stop()
+		s.(*steward).flushers.Wait()
 	}
 }
 
