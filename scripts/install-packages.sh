@@ -7,7 +7,7 @@ packages=(
 	make git shellcheck lua-check lua5.1
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
 	e2fsprogs fuse3 iproute2 nftables procps rsync rclone
-	moosefs-master moosefs-chunkserver moosefs-client xfsprogs
+	moosefs-master moosefs-chunkserver moosefs-client xfsprogs etcd-server openssl
 )
 
 missing=()
