@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"strconv"
@@ -116,6 +117,8 @@ func (l *Lab) startHelper(name string, cmd *exec.Cmd, prepare func() error) erro
 		return err
 	}
 	defer release.Close()
+	// A pipe of the caller's would stay open for as long as the lab. Kernels before 5.11 refuse this.
+	_ = unix.CloseRange(firstExtraFile, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", name, err)
 	}
