@@ -59,7 +59,10 @@ func (b *Backend) Create(ctx context.Context, v buffer.Volume) error {
 	if err := p.awaitChunkservers(ctx); err != nil {
 		return err
 	}
-	if err := b.whileHolding(ctx, p.dir, func() error { return p.tune(ctx) }); err != nil || v.Made > 0 {
+	err = retry(ctx, listenLimit, func() error {
+		return b.whileHolding(ctx, p.dir, func() error { return p.tune(ctx) })
+	})
+	if err != nil || v.Made > 0 {
 		return err
 	}
 	return b.furnish(ctx, p)
