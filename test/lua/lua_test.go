@@ -1,0 +1,163 @@
+// Package lua_test runs, in a lab, what is particular to Slurm's Lua plugin.
+package lua_test
+
+import (
+	"encoding/json"
+	"flag"
+	"strings"
+	"testing"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/test/rig"
+)
+
+func TestMain(m *testing.M) {
+	// The subtests mostly wait for Slurm's clock. The command line is parsed later, and wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	rig.Main(m)
+}
+
+const jobdw = "#DW jobdw capacity=1GiB pool=default"
+
+func TestLuaPlugin(t *testing.T) {
+	lab := rig.StartLab(t, "--plugin", "lua", "--servers", "1", "--drives", "1")
+	for name, test := range map[string]func(user){
+		"refusals":           testRefusals,
+		"persistent buffers": testPersistentBuffers,
+		"hurry":              testHurry,
+		"failed stage-out":   testFailedStageOut,
+		"status":             testStatus,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(user{t, lab.For(t), "alice"})
+		})
+	}
+}
+
+func testRefusals(alice user) {
+	for want, lines := range map[string][]string{
+		"capacity=1536GiB":             {"#DW jobdw capacity=1.5TiB pool=default"},
+		"more than the whole of pool":  {"#DW jobdw capacity=900TiB pool=default"},
+		"write #DW destroy_persistent": {jobdw, "#BB destroy_persistent name=old"},
+		"such as 7d":                   {"#DW create_persistent name=a capacity=1GiB pool=default expires=soon"},
+	} {
+		if output, err := alice.trySubmit(lines...); err == nil || !strings.Contains(output, want) {
+			alice.t.Errorf("%q: %v, %q; want a refusal with %q", lines, err, output, want)
+		}
+	}
+}
+
+func testPersistentBuffers(alice user) {
+	const use, file = "#DW persistentdw name=genome", "$DW_PERSISTENT_STRIPED_genome/a"
+	const destroy = "#DW destroy_persistent name=genome"
+	create := alice.submit("#DW create_persistent name=genome capacity=2GiB pool=default expires=7d", use, "echo kept >"+file)
+	alice.awaitEnd(create)
+	if job, made := alice.show(create), alice.show("genome"); job.Capacity != 0 || made.Capacity != 2*buffer.GiB || made.Expires.IsZero() {
+		alice.t.Errorf("the job had %s, and made %+v", job.Capacity, made)
+	}
+
+	bob := user{alice.t, alice.lab, "bob"}
+	refused := bob.submit(destroy)
+	read := alice.submit(use, "cat "+file+" >genome.txt")
+	bob.await("scontrol show job " + refused + " | grep 'belongs to another user'")
+	bob.run("scancel " + refused)
+	alice.awaitEnd(read)
+	alice.wantOutput("cat genome.txt", "kept")
+
+	alice.awaitEnd(alice.submit(destroy))
+	alice.awaitPhase("genome", buffer.Released)
+}
+
+func testHurry(alice user) {
+	job := alice.submit("#SBATCH --nodes=2", jobdw,
+		"#DW stage_out type=file source=$DW_JOB_STRIPED/a destination=~/hurried",
+		"touch $DW_JOB_STRIPED/a started", "sleep 600")
+	alice.await("test -e started")
+	if nodes := strings.Join(alice.show(job).Nodes, " "); nodes != "c1 c2" {
+		alice.t.Errorf("the buffer is attached to %q", nodes)
+	}
+	alice.run("scancel --hurry " + job)
+	alice.awaitPhase(job, buffer.Released)
+	alice.run("test ! -e hurried")
+	if dropped := alice.show(job).Dropped; len(dropped) != 1 {
+		alice.t.Errorf("the record says that %q was dropped", dropped)
+	}
+}
+
+func testFailedStageOut(alice user) {
+	alice.run("mkdir -m 555 locked")
+	job := alice.submit(jobdw, "#DW stage_out type=file source=$DW_JOB_STRIPED/a destination=~/locked/%j", "echo result >$DW_JOB_STRIPED/a")
+	alice.awaitEnd(job)
+	alice.awaitPhase(job, buffer.Held)
+	alice.wantOutput("scontrol show job "+job, "permission denied")
+	alice.run("chmod 755 locked; dacctl retry " + job)
+	alice.wantOutput("cat locked/"+job, "result")
+}
+
+func testStatus(alice user) {
+	alice.wantOutput("scontrol show bbstat", "moosefs")
+	for _, word := range []string{"$(echo run)", "`echo run`", "'; echo run; '", "a b", "*"} {
+		quoted := "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		alice.wantOutput("scontrol show bbstat "+quoted, `There is no table "`+word+`"`)
+	}
+}
+
+// A user works at home, on the controller's host.
+type user struct {
+	t    *testing.T
+	lab  *rig.Lab
+	name string
+}
+
+func (u user) run(script string) string {
+	u.t.Helper()
+	return u.lab.Run(u.name, "ctl", script)
+}
+
+func (u user) await(script string) {
+	u.t.Helper()
+	u.lab.Await(u.name, "ctl", script)
+}
+
+func (u user) wantOutput(script, want string) {
+	u.t.Helper()
+	if got := u.run(script); !strings.Contains(got, want) {
+		u.t.Errorf("%s printed %q, want %q", script, got, want)
+	}
+}
+
+func (u user) trySubmit(lines ...string) (string, error) {
+	return u.lab.Try(u.name, "ctl", "sbatch --parsable <<'END'\n#!/bin/sh\n"+strings.Join(lines, "\n")+"\nEND")
+}
+
+func (u user) submit(lines ...string) (job string) {
+	u.t.Helper()
+	job, err := u.trySubmit(lines...)
+	if err != nil {
+		u.t.Fatalf("submit %q: %v\n%s", lines, err, job)
+	}
+	return job
+}
+
+// awaitEnd returns once Slurm has torn the job's buffer down.
+func (u user) awaitEnd(job string) {
+	u.t.Helper()
+	u.await("scontrol show job " + job + " | grep JobState=COMPLETED")
+}
+
+func (u user) awaitPhase(name string, phase buffer.Phase) {
+	u.t.Helper()
+	u.await("dacctl show " + name + " | grep -x 'Phase: *" + string(phase) + "'")
+}
+
+func (u user) show(name string) (status api.Status) {
+	u.t.Helper()
+	if err := json.Unmarshal([]byte(u.run("dacctl show --json "+name)), &status); err != nil {
+		u.t.Fatal(err)
+	}
+	return status
+}
