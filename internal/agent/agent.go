@@ -20,12 +20,14 @@ type Machine interface {
 	// Perform does one task. It reports a copy's progress as it goes, and
 	// returns soon after ctx ends.
 	Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome
+	// Sweep undoes the attachments that the controller gave up on while the host was away.
+	Sweep(ctx context.Context, keepTokens map[string]bool)
 	Inventory(context.Context) (api.Inventory, error)
 	RunErrand(context.Context, api.Errand) error
 }
 
-// An Agent runs the tasks that the controller assigns. It stores nothing:
-// after a restart it is given its tasks again, and each can be repeated.
+// An Agent runs the tasks that the controller assigns. It stores none:
+// after a restart it is given them again, and each can be repeated.
 type Agent struct {
 	life    context.Context
 	machine Machine
@@ -99,6 +101,9 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 		if orders.Site != nil {
 			a.machine.Configure(a.life, *orders.Site)
 		}
+		if orders.Whole {
+			a.machine.Sweep(a.life, attachedTokens(orders))
+		}
 		a.obey(orders)
 		for _, errand := range orders.Errands {
 			go func() { // a sick drive must not hold up other orders
@@ -109,6 +114,18 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 			}()
 		}
 	}
+}
+
+func attachedTokens(orders *api.Orders) map[string]bool {
+	tokens := map[string]bool{}
+	for _, tasks := range orders.Tasks {
+		for _, t := range tasks {
+			if t.Action == buffer.Attach || t.Action == buffer.Detach {
+				tokens[t.Token] = true
+			}
+		}
+	}
+	return tokens
 }
 
 func (a *Agent) takeReport() *api.Report {

@@ -35,8 +35,8 @@ type Host struct {
 	Guard func(context.Context, api.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
 	StagingDir string
-	// JournalDir is the daemon's alone.
-	JournalDir string
+	// JournalDir and AttachedDir are the daemon's alone, and on one file system.
+	JournalDir, AttachedDir string
 
 	mu      sync.Mutex
 	site    api.Site
@@ -92,16 +92,13 @@ func (h *Host) perform(ctx context.Context, t api.Task, progress func(buffer.Tra
 	case buffer.StageIn, buffer.StageOut, buffer.Rescue:
 		return h.copy(ctx, node, site, t, progress)
 	case buffer.Attach:
-		if err := makeMountRoot(site.MountRoot); err != nil {
-			return outcome, err
-		}
-		return outcome, node.Attach(ctx, t)
+		return outcome, h.attach(ctx, node, t)
 	case buffer.Detach:
 		outcome.Lingering = !t.Hurry && lingers(ctx, t, site.LingerLimit)
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
 		}
-		return outcome, node.Detach(ctx, t)
+		return outcome, h.detach(ctx, node, t)
 	case buffer.Await:
 		return buffer.Outcome{Lingering: lingers(ctx, t, awaitLimit)}, nil
 	case buffer.Erase:

@@ -105,6 +105,8 @@ type AdoptRequest struct {
 type ChangeRequest struct {
 	Name   string `json:"name"`
 	Change Change `json:"change"`
+	// Force removes dead hardware whose buffers only wait to be erased.
+	Force bool `json:"force,omitempty"`
 }
 
 // A Change is something to do with a host or a drive.

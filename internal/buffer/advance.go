@@ -293,6 +293,20 @@ func (b *Buffer) erase(now time.Time) {
 	b.begin(Erase, Erasing, hosts, now)
 }
 
+// WriteOff ends the wait of an erasing buffer for slices on hardware that is
+// gone. A gone host's journals go with it.
+func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, now time.Time) {
+	if b.Volume != nil {
+		b.Volume.Slices = slices.DeleteFunc(b.Volume.Slices, func(s Slice) bool {
+			return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive
+		})
+	}
+	if b.Mover == goneHost {
+		b.Mover = ""
+	}
+	b.erase(now)
+}
+
 // finishErasing never gives up, because the space is free only once it is erased.
 func (b *Buffer) finishErasing(now time.Time) {
 	switch step := b.Steps[Erase]; {

@@ -42,6 +42,8 @@ type Buffer struct {
 	Uses []Use `json:"uses,omitempty"`
 	// Unannounced marks a persistent buffer that was made without Slurm.
 	Unannounced bool `json:"unannounced,omitempty"`
+	// AwaitsScript marks one that Slurm has made, until the setup of the job that asked for it.
+	AwaitsScript bool `json:"awaits_script,omitempty"`
 	// Shares and Expires belong to a persistent buffer.
 	Shares  []Share   `json:"shares,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
@@ -133,3 +135,6 @@ func (b *Buffer) UniqueName() string { return b.Name + "@" + string(b.ID) }
 
 // Ran reports whether the job may have written in the buffer.
 func (b *Buffer) Ran() bool { return b.Steps[Attach].Succeeded() }
+
+// Hurried reports whether there is nothing to save, and so no need to wait for the job's processes.
+func (b *Buffer) Hurried() bool { return b.Want.Drop != "" || !b.Ran() }

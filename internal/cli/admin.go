@@ -23,20 +23,25 @@ type change struct {
 
 func addChanges(parent *cobra.Command, p api.Procedure[api.ChangeRequest, api.Empty], exampleName string, changes ...change) {
 	for _, c := range changes {
-		parent.AddCommand(&cobra.Command{
+		var force bool
+		cmd := &cobra.Command{
 			Use:     string(c.Change) + " NAME",
 			Short:   c.short,
 			Long:    c.long,
 			Example: fmt.Sprintf("  dacctl %s %s %s", parent.Name(), c.Change, exampleName),
 			Args:    operands("NAME"),
 			RunE: func(cmd *cobra.Command, args []string) error {
-				if _, err := call(cmd.Context(), clusterDaemon(), p, api.ChangeRequest{Name: args[0], Change: c.Change}); err != nil {
+				if _, err := call(cmd.Context(), clusterDaemon(), p, api.ChangeRequest{Name: args[0], Change: c.Change, Force: force}); err != nil {
 					return err
 				}
 				notef(cmd.ErrOrStderr(), "%s %s", args[0], c.result)
 				return nil
 			},
-		})
+		}
+		if c.Change == api.Remove {
+			cmd.Flags().BoolVar(&force, "force", false, "give up on erasing the slices of hardware that is dead")
+		}
+		parent.AddCommand(cmd)
 	}
 }
 

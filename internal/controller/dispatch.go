@@ -47,7 +47,7 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 		task := api.Task{
 			TaskID: api.TaskID{
 				Buffer: b.ID, Action: action, Attempt: attempt,
-				Hurry: action == buffer.Detach && (b.Want.Drop != "" || !b.Ran()),
+				Hurry: action == buffer.Detach && b.Hurried(),
 			},
 			Token: b.Name, Owner: b.Owner, Volumes: volumes, Private: b.Request.Job.Has(buffer.Private),
 			Staging: b.Staging(action),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -101,6 +102,9 @@ func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRe
 // label has the host write a recorded drive's label, and drops the record if it refuses.
 func (c *Controller) label(ctx context.Context, d *buffer.Drive, force bool) error {
 	refusal := c.runErrand(ctx, d.Host, api.Errand{Adopt: d.Path, Drive: d.ID, Force: force})
+	if errors.Is(refusal, errNoAnswer) {
+		return api.Failed("%s has not finished erasing %s; dacctl drives shows it as missing until it has", d.Host, d.Path)
+	}
 	return c.administer(ctx, func() error {
 		if now := c.drives[d.ID]; refusal != nil && now != nil && now.Missing {
 			c.deleteDrive(d.ID)
@@ -136,8 +140,8 @@ func (c *Controller) changeDrive(ctx context.Context, caller api.Caller, r api.C
 			c.putDrive(d)
 			return nil
 		case api.Remove:
-			if names := c.buffersOnDrive(d.ID); len(names) > 0 {
-				return api.Failed("%s still holds the buffers %s; drain it, and remove it once they are gone", r.Name, strings.Join(names, ", "))
+			if err := c.vacate(r.Name, c.buffersOnDrive(d.ID), r.Force && d.Missing, "", d.ID); err != nil {
+				return err
 			}
 			removed = *d
 			c.deleteDrive(d.ID)
@@ -153,8 +157,8 @@ func (c *Controller) changeDrive(ctx context.Context, caller api.Caller, r api.C
 	return api.Empty{}, err
 }
 
-func (c *Controller) buffersOnDrive(id buffer.DriveID) []string {
-	return names(c.inOrder(func(b *buffer.Buffer) bool { return slices.Contains(b.Volume.Drives(), id) }))
+func (c *Controller) buffersOnDrive(id buffer.DriveID) []*entry {
+	return c.inOrder(func(b *buffer.Buffer) bool { return slices.Contains(b.Volume.Drives(), id) })
 }
 
 func (c *Controller) listDrives(ctx context.Context, caller api.Caller, _ api.Empty) (api.DrivesResponse, error) {
@@ -209,7 +213,7 @@ func candidateStatus(host string, device buffer.Device) api.DriveStatus {
 }
 
 func (c *Controller) driveStatus(l *ledger, d *buffer.Drive) api.DriveStatus {
-	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Buffers: c.buffersOnDrive(d.ID)}
+	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Buffers: names(c.buffersOnDrive(d.ID))}
 	if pool, found := c.pool(d.Pool); found {
 		s.Usable, s.Free = placement.Pool{Grain: pool.Grain, Cost: pool.Cost, Taken: l.taken}.Room(*d)
 	}

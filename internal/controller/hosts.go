@@ -143,6 +143,9 @@ func (c *Controller) takeResult(host string, r api.Result) {
 	}
 }
 
+// errNoAnswer means that an errand may yet be done.
+var errNoAnswer = errors.New("no answer")
+
 // runErrand has a host do one errand, and waits for its answer.
 func (c *Controller) runErrand(ctx context.Context, host string, errand api.Errand) error {
 	c.mu.Lock()
@@ -164,9 +167,9 @@ func (c *Controller) runErrand(ctx context.Context, host string, errand api.Erra
 		}
 		return nil
 	case <-l.ctx.Done():
-		return api.Failed("%s disconnected before it answered; try again", host)
+		return api.Failed("%w from %s, which disconnected; try again", errNoAnswer, host)
 	case <-time.After(c.StepLimit):
-		return api.Failed("%s did not answer within %s; see its dacd's log", host, c.StepLimit)
+		return api.Failed("%w from %s within %s; it may be erasing a drive, so see its dacd's log", errNoAnswer, host, c.StepLimit)
 	case <-ctx.Done():
 		return ctx.Err()
 	}

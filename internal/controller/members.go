@@ -78,9 +78,9 @@ func (c *Controller) longAbsent(host string) bool {
 	return absent && time.Since(since) >= c.AbsenceLimit
 }
 
-// buffersOn names, for each host, the buffers that it serves, copies or has attached.
-func (c *Controller) buffersOn() map[string][]string {
-	names := map[string][]string{}
+// buffersOn lists, for each host, the buffers that it serves, copies or has attached.
+func (c *Controller) buffersOn() map[string][]*entry {
+	on := map[string][]*entry{}
 	for _, e := range c.inOrder(not(inPhase(buffer.Released))) {
 		b := e.work
 		hosts := b.Volume.Hosts()
@@ -91,10 +91,10 @@ func (c *Controller) buffersOn() map[string][]string {
 			hosts = append(hosts, b.Mover)
 		}
 		for _, host := range slices.Compact(slices.Sorted(slices.Values(hosts))) {
-			names[host] = append(names[host], b.Name)
+			on[host] = append(on[host], e)
 		}
 	}
-	return names
+	return on
 }
 
 func (c *Controller) listHosts(_ context.Context, caller api.Caller, _ api.Empty) (api.HostsResponse, error) {
@@ -133,7 +133,7 @@ func (c *Controller) changeHost(ctx context.Context, caller api.Caller, r api.Ch
 			c.putHost(h)
 			return nil
 		case api.Remove:
-			return c.removeHost(h)
+			return c.removeHost(h, r.Force)
 		}
 		return unknownChange(r.Change)
 	})
@@ -143,12 +143,12 @@ func unknownChange(change api.Change) error {
 	return api.Invalid("%q is no change; give drain, undrain or remove", change)
 }
 
-func (c *Controller) removeHost(h *buffer.Host) error {
+func (c *Controller) removeHost(h *buffer.Host, force bool) error {
 	if h.Is(buffer.ControllerRole) {
 		return api.Failed("%s is the controller, and cannot be removed", h.Name)
 	}
-	if names := c.buffersOn()[h.Name]; len(names) > 0 {
-		return api.Failed("%s still has the buffers %s; drain it, and remove it once they are gone", h.Name, strings.Join(names, ", "))
+	if err := c.vacate(h.Name, c.buffersOn()[h.Name], force && !c.connected(h.Name), h.Name, ""); err != nil {
+		return err
 	}
 	for _, d := range c.drives {
 		if d.Host == h.Name {
@@ -163,5 +163,18 @@ func (c *Controller) removeHost(h *buffer.Host) error {
 	delete(c.hosts, h.Name)
 	c.stage("host/"+h.Name, store.Hosts.Delete(h.Name))
 	c.updateSite()
+	return nil
+}
+
+// vacate refuses to let hardware go while buffers are on it. Dead hardware may
+// go unerased, since adopting a drive again erases all of it.
+func (c *Controller) vacate(name string, buffers []*entry, dead bool, host string, drive buffer.DriveID) error {
+	if len(buffers) > 0 && !dead || slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Phase != buffer.Erasing }) {
+		return api.Failed("%s still has the buffers %s; drain it, and remove it once they are gone. "+
+			"If it is dead, end, destroy or discard them, and add --force", name, strings.Join(names(buffers), ", "))
+	}
+	for _, e := range buffers {
+		c.edit(e, func(b *buffer.Buffer) { b.WriteOff(host, drive, time.Now()) })
+	}
 	return nil
 }

@@ -37,16 +37,19 @@ func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r 
 				}
 				return e, nil
 			}
-			b := &buffer.Buffer{Name: r.Name, Persistent: true, Owner: owner.User, Unannounced: !r.BySlurm}
+			b := &buffer.Buffer{Name: r.Name, Persistent: true, Owner: owner.User, Unannounced: !r.BySlurm, AwaitsScript: r.BySlurm}
 			if err := c.size(b, r.Pool, r.Capacity); err != nil {
+				return nil, err
+			}
+			if r.WholeDrives {
+				b.Request.Job = &buffer.Space{Capacity: r.Capacity, Hints: map[string]string{buffer.StrategyHint: buffer.Interference}}
+			}
+			if err := c.checkWholeDrives(b); err != nil {
 				return nil, err
 			}
 			if pool, _ := c.pool(b.Pool); c.ledger().overLimit(pool, b.Owner, b.Capacity) {
 				return nil, api.Failed("with %s more, the owner's buffers would pass the %s that pool %s gives one user; destroy one first",
 					b.Capacity, pool.UserLimit, pool.Name)
-			}
-			if r.WholeDrives {
-				b.Request.Job = &buffer.Space{Capacity: r.Capacity, Hints: map[string]string{buffer.StrategyHint: buffer.Interference}}
 			}
 			if r.Lifetime > 0 {
 				b.Expires = time.Now().Add(r.Lifetime)
@@ -91,7 +94,7 @@ func (c *Controller) users(id buffer.ID) []*entry {
 			return false
 		}
 		// A held job's unsaved output may lie there.
-		return b.Phase != buffer.Held || slices.ContainsFunc(b.Request.StageOut, func(s buffer.Stage) bool {
+		return b.Phase != buffer.Held || b.Uses[i].Guest != buffer.GuestRead && slices.ContainsFunc(b.Request.StageOut, func(s buffer.Stage) bool {
 			return s.Type == buffer.List || s.Buffer.Persistent == b.Uses[i].Name
 		})
 	})
@@ -126,8 +129,13 @@ func (c *Controller) claimPersistent(job *buffer.Buffer, user account.Account) e
 func (c *Controller) applyLifetimes(job *buffer.Buffer) {
 	for _, creation := range job.Request.Create {
 		e := c.latest(creation.Name, true)
-		if e != nil && creation.Lifetime > 0 && e.work.Owner.UID == job.Owner.UID && e.work.Expires.IsZero() {
-			c.edit(e, func(b *buffer.Buffer) { b.Expires = time.Now().Add(creation.Lifetime) })
+		// A line that found the name taken must not put an end to older data.
+		if e != nil && e.work.AwaitsScript && e.work.Owner.UID == job.Owner.UID {
+			c.edit(e, func(b *buffer.Buffer) {
+				if b.AwaitsScript = false; creation.Lifetime > 0 {
+					b.Expires = time.Now().Add(creation.Lifetime)
+				}
+			})
 		}
 	}
 }

@@ -75,7 +75,7 @@ func (l *ledger) enter(v *buffer.Volume) {
 	l.used[v.Pool] += v.Capacity
 	l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Capacity
 	pool, _ := l.c.pool(v.Pool)
-	for i := range pool.Cost.VolumePorts {
+	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // all may have been written off
 		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
 	}
 	for _, s := range v.Slices {

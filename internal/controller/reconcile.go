@@ -115,8 +115,20 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 		o.Outage = true
 		changed = b.Record(action, step.Attempt, host, o, clock.now) || changed
 	}
+	// A node without its dacd may still run the job. By the linger limit, Slurm has killed that.
+	var earliest time.Time
+	if action == buffer.Detach && !b.Hurried() {
+		earliest = step.Started.Add(c.Site.LingerLimit)
+	}
+	if action == buffer.Await {
+		for _, host := range slices.Clone(step.Pending) {
+			if c.hosts[host] == nil {
+				giveUp(host, buffer.Outcome{Error: "it has left the cluster"})
+			}
+		}
+	}
 	for host, since := range c.absent {
-		if slices.Contains(step.Pending, host) && clock.passed(since.Add(c.AbsenceLimit)) {
+		if slices.Contains(step.Pending, host) && clock.passed(latest(since.Add(c.AbsenceLimit), earliest)) {
 			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it"})
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/directive"
+	"dataaccelerator/internal/placement"
 	"dataaccelerator/internal/store"
 )
 
@@ -122,6 +123,7 @@ func (c *Controller) checkJob(b *buffer.Buffer, r api.SetupRequest) error {
 		if err := c.size(b, name, max(job.Capacity, r.Booked)); err != nil {
 			return err
 		}
+		return c.checkWholeDrives(b)
 	}
 	return nil
 }
@@ -154,6 +156,22 @@ func (c *Controller) size(b *buffer.Buffer, poolName string, capacity buffer.Siz
 		return api.Invalid("pool %s gives one user %s, so it cannot give %s; ask for less", pool.Name, pool.UserLimit, capacity)
 	}
 	b.Pool, b.Capacity = pool.Name, capacity.RoundUp(pool.Grain)
+	return nil
+}
+
+// checkWholeDrives refuses a request that its owner's limit would keep waiting in an empty pool.
+func (c *Controller) checkWholeDrives(b *buffer.Buffer) error {
+	pool, _ := c.pool(b.Pool)
+	if !b.Request.Job.WholeDrives() || !pool.onDrives() || pool.UserLimit == 0 {
+		return nil
+	}
+	empty := (&ledger{c: c}).drives(pool, func(string) bool { return true })
+	drives, _ := empty.Place(placement.Request{Capacity: b.Capacity, WholeDrives: true})
+	var whole buffer.Volume
+	if whole.Add(drives); whole.Capacity > pool.UserLimit {
+		return api.Invalid("whole drives would come to %s, and pool %s gives one user %s; do without optimization_strategy=interference",
+			whole.Capacity, pool.Name, pool.UserLimit)
+	}
 	return nil
 }
 

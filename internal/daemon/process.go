@@ -74,7 +74,7 @@ func (p *process) embedStore() (records *store.Store, err error) {
 func (p *process) machine() *agent.Host {
 	return &agent.Host{
 		Name: p.self.Name, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
-		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(),
+		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/test/rig"
 )
 
 func TestOneServerOfTwentyFourLargeDrives(t *testing.T) {
@@ -26,14 +27,16 @@ func TestOneServerOfTwentyFourLargeDrives(t *testing.T) {
 
 func TestHardware(t *testing.T) {
 	c := newCluster(t, "--drive-size", "4GiB", "--spare-drives", "1", "--compute", "1", "--config",
-		configFile(t, "[controller]\nabsence_limit = '10s'\n[[pool]]\nname = 'second'\nbackend = 'moosefs'\ngrain = '1GiB'\n"))
+		configFile(t, "[controller]\nabsence_limit = '8s'\nlinger_limit = '20s'\n[[pool]]\nname = 'second'\nbackend = 'moosefs'\ngrain = '1GiB'\n"))
 	c.alone("adopting", adopting)
 	c.alone("draining and removing", draining)
 	c.alone("whole drives", wholeDrives)
 	c.alone("erasing and closed ports", erasing)
 	c.alone("the servers reboot", serversReboot)
 	c.alone("a compute node crashes", aNodeCrashes)
-	c.wantNothingLeft("s1", "s2")
+	c.wantNothingLeft("s1", "s2", "c1")
+	c.alone("a growth fails half-way, and a server dies", aGrowthFails)
+	c.wantNothingLeft("s1")
 }
 
 func configFile(t *testing.T, text string) string {
@@ -156,10 +159,38 @@ func serversReboot(c cluster) {
 }
 
 func aNodeCrashes(c cluster) {
-	j := c.job("alice", "c1", smallest, stageOut+"crashed")
+	j := c.job("alice", "c1", smallest+" access_mode=striped,private", stageOut+"crashed")
 	j.begin()
 	j.on("c1", "echo result >$B/result")
 	c.Crash("c1")
 	j.end()
 	c.equal(c.Run("alice", "ctl", "cat crashed/result"), "result")
+	c.Start("c1")
+}
+
+func aGrowthFails(c cluster) {
+	c.Run("root", "ctl", "dacctl nodes drain s2")
+	c.Run("alice", "ctl", "dacctl create grown 512MiB; head -c 1M /dev/urandom >piece")
+	c.Run("root", "ctl", "dacctl nodes undrain s2")
+	c.Run("root", "s1", "mount --bind /bin/false $(realpath $(command -v mkfs.xfs))")
+	c.refused("alice", "ctl", "dacctl grow grown 3GiB", "on s1")
+	j := c.job("alice", "c1", "#DW persistentdw name=grown")
+	j.begin()
+	rig.Eventually(c.t, "the slices that did join take data", func() bool {
+		j.on("c1", "cp piece $(mktemp -p ${P}_grown/global); sleep 0.2")
+		return c.Run("root", "s2", "find /var/lib/dac/moosefs/volumes -name 'chunk_*'") != ""
+	})
+	for _, server := range []string{"s1", "s2"} {
+		c.Run("root", server, "sync -f /var/lib/dac/moosefs/volumes/*/slice-*")
+	}
+	c.Crash("s2")
+	c.Start("s2")
+	c.Await("alice", "c1", j.script("for file in ${P}_grown/global/*; do dd if=$file iflag=direct bs=1M status=none | cmp - piece; done"))
+	j.end()
+
+	c.Crash("s2")
+	c.refused("root", "ctl", "dacctl nodes remove s2 --force", "grown")
+	c.Run("alice", "ctl", "dacctl destroy grown")
+	c.refused("root", "ctl", "dacctl nodes remove s2", "--force")
+	c.Run("root", "ctl", "dacctl nodes remove s2 --force")
 }

@@ -129,6 +129,8 @@ until [ -e ~/growth.go ]; do sleep 0.2; done
 	if used := c.used(); used != 2*buffer.GiB {
 		c.t.Errorf("Slurm is told that %s is used", used)
 	}
+	free := c.total("default") - 2*buffer.GiB
+	c.Await("root", "ctl", fmt.Sprintf("scontrol show burst | grep -E 'FreeSpace=(%s|%dMiB) '", free.Exact(), free/buffer.MiB))
 	c.Run("alice", "ctl", "touch growth.go")
 	c.finish("alice", "growth", id)
 }

@@ -131,3 +131,15 @@ func TestAQuarterOfAMillionEmptyFiles(t *testing.T) {
 		t.Errorf("%d files were reported and %d arrived", reported, len(arrived))
 	}
 }
+
+func TestExpiryDoesNotReachAnOlderBufferOfTheSameName(t *testing.T) {
+	s := newSite(t)
+	s.dacctl("create", "older", "1MiB").Expect(0)
+	for i, name := range []string{"older", "newer"} {
+		s.function("create_persistent", "-c", "CLI", "-t", name, "-u", fmt.Sprint(s.user.UID), "-C", "default:1048576").Expect(0)
+		s.job(i+1, 0, "#BB create_persistent name="+name+" capacity=1MiB expires=1d").do("setup", "teardown")
+	}
+	if older, newer := s.show("older").Expires, s.show("newer").Expires; !older.IsZero() || newer.IsZero() {
+		t.Errorf("they expire at %s and %s", older, newer)
+	}
+}

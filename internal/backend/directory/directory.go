@@ -62,6 +62,9 @@ func (Backend) Unmount(_ context.Context, path string) error {
 
 // Destroy removes the volume's directory. It follows no link.
 func (Backend) Destroy(_ context.Context, v buffer.Volume) error {
+	if _, err := os.Stat(v.Path); err != nil && v.Made > 0 {
+		return fmt.Errorf("the buffer may only be out of sight; is %s mounted? %w", v.Path, err)
+	}
 	if err := checkNoMounts(top(v)); err != nil {
 		return err
 	}
@@ -76,9 +79,7 @@ func (Backend) Destroy(_ context.Context, v buffer.Volume) error {
 func checkNoMounts(top string) error {
 	resolved, err := filepath.EvalSymlinks(top)
 	if errors.Is(err, fs.ErrNotExist) {
-		// Unless the pool is there, the volume may only be out of sight.
-		_, err = os.Stat(filepath.Dir(top))
-		return err
+		return nil
 	}
 	if err != nil {
 		return err

@@ -86,7 +86,11 @@ func (b *Backend) Serve(ctx context.Context, v buffer.Volume) error {
 	if err != nil {
 		return err
 	}
-	return b.start(ctx, p, v.Made)
+	count := v.Made
+	if p.hasJoined(ctx) {
+		count = len(v.Slices)
+	}
+	return b.start(ctx, p, count)
 }
 
 // start serves this host's share of the volume's first count slices.

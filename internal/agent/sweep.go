@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/google/renameio/v2"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/attach"
+	"dataaccelerator/internal/buffer"
+)
+
+const attachmentVersion = 1
+
+// An attachment notes what a job has mounted here. The controller gives up on
+// a node that is away, so the node must know what to undo when it returns.
+type attachment struct {
+	Version   int    `json:"version"`
+	MountRoot string `json:"mount_root"`
+	// Volumes holds only each one's backend and access.
+	Volumes map[string]buffer.Volume `json:"volumes"`
+}
+
+func (h *Host) attach(ctx context.Context, node attach.Node, t api.Task) error {
+	note := attachment{attachmentVersion, node.MountRoot, map[string]buffer.Volume{}}
+	for name, v := range t.Volumes {
+		note.Volumes[name] = buffer.Volume{Backend: v.Backend, Access: v.Access}
+	}
+	data, err := json.Marshal(note)
+	if err == nil {
+		err = renameio.WriteFile(filepath.Join(h.AttachedDir, t.Token), data, 0o600, renameio.WithTempDir(h.JournalDir))
+	}
+	if err := errors.Join(err, makeMountRoot(node.MountRoot)); err != nil {
+		return err
+	}
+	return node.Attach(ctx, t)
+}
+
+func (h *Host) detach(ctx context.Context, node attach.Node, t api.Task) error {
+	if err := node.Detach(ctx, t); err != nil {
+		return err
+	}
+	if err := os.Remove(filepath.Join(h.AttachedDir, t.Token)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Sweep detaches every job but those with these tokens.
+func (h *Host) Sweep(ctx context.Context, keep map[string]bool) {
+	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
+	defer cancel()
+	notes, err := os.ReadDir(h.AttachedDir)
+	if err != nil {
+		slog.Error("cannot look for the mounts of jobs that have ended", "error", err)
+	}
+	var sweeps sync.WaitGroup
+	for _, note := range notes {
+		if token := note.Name(); !keep[token] {
+			sweeps.Go(func() {
+				if err := h.sweepJob(ctx, token); err != nil {
+					slog.Error("cannot detach a job that has ended", "token", token, "error", err)
+				}
+			})
+		}
+	}
+	sweeps.Wait()
+}
+
+func (h *Host) sweepJob(ctx context.Context, token string) error {
+	data, err := os.ReadFile(filepath.Join(h.AttachedDir, token))
+	if err != nil {
+		return err
+	}
+	var note attachment
+	if err := json.Unmarshal(data, &note); err != nil {
+		return err
+	}
+	if note.Version != attachmentVersion {
+		return fmt.Errorf("its note has format %d, and this release reads %d", note.Version, attachmentVersion)
+	}
+	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends}, api.Task{Token: token, Volumes: note.Volumes})
+}
