@@ -22,6 +22,7 @@ bench: build
 	go run ./test/bench $(BENCH_FLAGS)
 
 lint: $(GOLANGCI_LINT)
+	go mod tidy -diff
 	go vet ./...
 	$(GOLANGCI_LINT) run --allow-serial-runners ./...
 	shellcheck $(SHELL_FILES)
