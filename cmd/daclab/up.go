@@ -49,6 +49,7 @@ func upCommand(dir *string) *cobra.Command {
 	flags.StringVar(&driveSize, "drive-size", "32GiB", "each drive's `SIZE`; only what is written takes space")
 	flags.IntVar(&spec.Compute, "compute", 2, "`N` compute nodes, c1 and up")
 	flags.IntVar(&spec.Login, "login", 0, "`N` login nodes, l1 and up")
+	flags.IntVar(&spec.Rails, "rails", 1, "`N` interfaces in each server, on one subnet")
 	flags.StringVar(&spec.LinkRate, "link-rate", "", "limit each server's link to `RATE`, such as 400mbit")
 	flags.StringVar(&spec.CentralRate, "central-rate", "", "serve /central from a MooseFS, behind a link of `RATE` on each host")
 	flags.StringVar(&spec.Plugin, "plugin", lab.DataWarp, "Slurm's burst buffer `PLUGIN`: datawarp or lua")

@@ -23,7 +23,7 @@ type Machine interface {
 	// Sweep undoes the attachments that the controller gave up on while the host was away.
 	Sweep(ctx context.Context, keepTokens map[string]bool)
 	Inventory(context.Context) (api.Inventory, error)
-	RunErrand(context.Context, api.Errand) error
+	RunErrand(context.Context, api.Errand) ([]api.Finding, error)
 }
 
 // An Agent runs the tasks that the controller assigns. It stores none:
@@ -82,7 +82,7 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	a.mu.Lock()
-	a.report = api.Report{Errands: map[int]string{}}
+	a.report = api.Report{Errands: map[int]api.Answer{}}
 	a.mu.Unlock()
 	errands := make(chan api.Errand)
 	go a.survey(ctx, errands)
@@ -133,7 +133,7 @@ func (a *Agent) takeReport() *api.Report {
 	defer a.mu.Unlock()
 	report := a.report
 	report.Results = slices.Collect(maps.Values(a.unsent))
-	a.report = api.Report{Errands: map[int]string{}}
+	a.report = api.Report{Errands: map[int]api.Answer{}}
 	clear(a.unsent)
 	return &report
 }

@@ -29,17 +29,19 @@ func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err erro
 	return inventory, err
 }
 
-// RunErrand adopts or forgets a drive.
-func (h *Host) RunErrand(ctx context.Context, e api.Errand) error {
+// RunErrand examines this host, or adopts or forgets a drive.
+func (h *Host) RunErrand(ctx context.Context, e api.Errand) ([]api.Finding, error) {
 	switch {
+	case e.Examine != nil:
+		return h.examine(ctx, *e.Examine), nil
 	case e.Drive == "":
-		return nil
+		return nil, nil
 	case h.Drives == nil:
-		return errors.New("it does not run the storage role; add that to its configuration")
+		return nil, errors.New("it does not run the storage role; add that to its configuration")
 	case e.Forget:
-		return h.Drives.Forget(ctx, e.Drive)
+		return nil, h.Drives.Forget(ctx, e.Drive)
 	}
-	return h.Drives.Adopt(ctx, e.Adopt, e.Drive, e.Force)
+	return nil, h.Drives.Adopt(ctx, e.Adopt, e.Drive, e.Force)
 }
 
 func (h *Host) eraseSlices(ctx context.Context, v buffer.Volume) error {

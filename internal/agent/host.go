@@ -31,6 +31,10 @@ type Host struct {
 	Backends map[string]backend.Backend
 	// Drives is nil unless the host is a storage server.
 	Drives Drives
+	// Mounts is whether jobs or users run here.
+	Mounts bool
+	// Examine, if set, adds the daemon's own findings to an examination.
+	Examine func() []api.Finding
 	// Guard, if set, closes volumes' ports to this host's users, and to hosts that are no peers.
 	Guard func(context.Context, api.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
@@ -158,6 +162,7 @@ func (h *Host) copy(
 	job := stage.Job{
 		Staging: t.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
 		Journal: filepath.Join(journals, string(t.Action)), StallLimit: site.StallLimit,
+		NUMA: t.Volumes[""].ZoneOn(h.Name),
 	}
 	for name := range t.Volumes {
 		job.Roots[name] = buffer.MountPoint(node.MountRoot, t.Token, name)

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -14,7 +15,7 @@ const surveyPeriod = time.Minute
 // survey reports the inventory at once, after each errand, and now and then.
 // Errands run one at a time, and their answers belong to one link.
 func (a *Agent) survey(ctx context.Context, errands <-chan api.Errand) {
-	answers := map[int]string{}
+	answers := map[int]api.Answer{}
 	for {
 		inventory, err := a.machine.Inventory(ctx)
 		a.mu.Lock()
@@ -24,19 +25,19 @@ func (a *Agent) survey(ctx context.Context, errands <-chan api.Errand) {
 			} else {
 				slog.Error("cannot take this host's inventory", "error", err)
 			}
-			for number, failure := range answers {
-				a.report.Errands[number] = failure
-			}
+			maps.Copy(a.report.Errands, answers)
 			a.news.Set()
 		}
 		a.mu.Unlock()
 		clear(answers)
 		select {
 		case errand := <-errands:
-			answers[errand.Number] = ""
-			if err := a.machine.RunErrand(a.life, errand); err != nil {
-				answers[errand.Number] = err.Error()
+			findings, err := a.machine.RunErrand(a.life, errand)
+			answer := api.Answer{Findings: findings, Clock: time.Now()}
+			if err != nil {
+				answer.Error = err.Error()
 			}
+			answers[errand.Number] = answer
 		case <-time.After(surveyPeriod):
 		case <-ctx.Done():
 			return

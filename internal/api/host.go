@@ -46,6 +46,16 @@ type Errand struct {
 	// Forget wipes Drive's label.
 	Forget bool           `json:"forget,omitempty"`
 	Drive  buffer.DriveID `json:"drive,omitempty"`
+	// Examine asks for Findings.
+	Examine *Examination `json:"examine,omitempty"`
+}
+
+// An Answer ends an errand.
+type Answer struct {
+	Error    string    `json:"error,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+	// Clock is the host's, as it finished.
+	Clock time.Time `json:"clock"`
 }
 
 // An Inventory is what a host has.
@@ -79,8 +89,8 @@ type Task struct {
 type Report struct {
 	Results   []Result   `json:"results,omitempty"`
 	Inventory *Inventory `json:"inventory,omitempty"`
-	// Errands holds each finished errand's error text, empty for success.
-	Errands map[int]string `json:"errands,omitempty"`
+	// Errands holds the answers by number.
+	Errands map[int]Answer `json:"errands,omitempty"`
 }
 
 // A Result is a task's outcome or, until Done, its progress.

@@ -29,7 +29,19 @@ type Backend interface {
 	Unmount(ctx context.Context, path string) error
 	// Destroy stops this host's part and lets go of its slices, for the agent to erase.
 	Destroy(ctx context.Context, v buffer.Volume) error
+	// Needs lists what a host must have in order to mount, or to serve as well.
+	Needs(serves bool) Needs
 }
+
+// Needs is what a backend takes from the system.
+type Needs struct {
+	Programs []Program
+	// FileSystems are named as their kernel modules are.
+	FileSystems []string
+}
+
+// A Program is a command, and the package that has it.
+type Program struct{ Name, Package string }
 
 // A Host is what a backend on drives is given to work with.
 type Host struct {

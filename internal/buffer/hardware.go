@@ -39,6 +39,30 @@ type HostFacts struct {
 	Switch  string `json:"switch,omitempty"`
 	// Memory is how much its file system servers may use.
 	Memory Size `json:"memory_bytes,omitempty"`
+	// Rails, if it has any, carry its slices' traffic in place of Address.
+	Rails []Rail `json:"rails,omitempty"`
+}
+
+// A Rail is one of a server's network interfaces.
+type Rail struct {
+	Interface string `json:"interface"`
+	Address   string `json:"address"`
+	// NUMA is its zone, or -1 if the kernel does not say.
+	NUMA int `json:"numa"`
+}
+
+// Addresses lists every address that the host may serve on, or connect from.
+func (f HostFacts) Addresses() []string {
+	var all []string
+	if f.Address != "" {
+		all = append(all, f.Address)
+	}
+	for _, r := range f.Rails {
+		if r.Address != f.Address {
+			all = append(all, r.Address)
+		}
+	}
+	return all
 }
 
 // Is reports whether h has the role.

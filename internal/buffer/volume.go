@@ -66,6 +66,8 @@ type Slice struct {
 	// Address and Port are where its server listens. Address is set only in orders.
 	Address string `json:"address,omitempty"`
 	Port    int    `json:"port,omitempty"`
+	// NUMA is its drive's zone, if that is known. It is set only in orders.
+	NUMA *int `json:"numa,omitempty"`
 	// Number, Offset and Length make a partition of Drive. A directory has none.
 	Drive  DriveID `json:"drive,omitempty"`
 	Number int     `json:"number,omitempty"`
@@ -109,4 +111,19 @@ func (v *Volume) Drives() []DriveID {
 		}
 	}
 	return drives
+}
+
+// ZoneOn returns the NUMA zone of a host's slices, or nil unless they share one.
+func (v Volume) ZoneOn(host string) *int {
+	var zone *int
+	for _, s := range v.Slices {
+		if s.Host != host {
+			continue
+		}
+		if s.NUMA == nil || zone != nil && *zone != *s.NUMA {
+			return nil
+		}
+		zone = s.NUMA
+	}
+	return zone
 }

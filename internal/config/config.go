@@ -32,11 +32,20 @@ type Config struct {
 	Switch   string
 	StateDir string
 
+	Network    Network
 	Storage    Storage
 	Controller Controller
 	Etcd       Etcd
 	// Pools has the default pool first, and is never empty.
 	Pools []Pool
+}
+
+// Network is a server's rails.
+type Network struct {
+	// Rails names interfaces.
+	Rails []string
+	// Apply means that dacd sets their ARP and routing, where otherwise it only checks them.
+	Apply bool
 }
 
 // Storage is what a storage server follows.

@@ -18,6 +18,7 @@ func (c *Config) read(d *document) {
 		"address":    one(&c.Address, "10.0.0.11", parseIP),
 		"switch":     one(&c.Switch, "leaf1", parseName),
 		"state_dir":  one(&c.StateDir, "/var/lib/dac", parsePath),
+		"network":    d.table("network", c.Network.keys()),
 		"storage":    d.table("storage", c.Storage.keys()),
 		"controller": d.table("controller", c.Controller.keys()),
 		"etcd":       d.table("etcd", c.Etcd.keys()),
@@ -31,6 +32,16 @@ func (c *Config) read(d *document) {
 	}
 	if (c.Etcd.Cert == "") != (c.Etcd.Key == "") {
 		d.refuse(".etcd", "[etcd] has only one of cert and key; give both")
+	}
+}
+
+func (n *Network) keys() keys {
+	return keys{
+		"rails": list(&n.Rails, "eth0", parseName),
+		"routing": one(&n.Apply, "check", func(text string) (bool, error) {
+			way, err := oneOf("check", "apply")(text)
+			return way == "apply", err
+		}),
 	}
 }
 

@@ -117,23 +117,11 @@ func (c *Controller) serverVolumes(b *buffer.Buffer) map[string]buffer.Volume {
 	}
 	v := c.addressed(b.Volume)
 	for _, name := range hosts {
-		if h := c.hosts[name]; h != nil && h.Address != "" {
-			v.Peers = append(v.Peers, h.Address)
+		if h := c.hosts[name]; h != nil {
+			v.Peers = append(v.Peers, h.Addresses()...)
 		}
 	}
 	slices.Sort(v.Peers)
 	v.Peers = slices.Compact(v.Peers)
 	return map[string]buffer.Volume{"": v}
-}
-
-// addressed returns v with its servers' present addresses.
-func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
-	v := *stored
-	v.Slices = slices.Clone(v.Slices)
-	for i, s := range v.Slices {
-		if h := c.hosts[s.Host]; h != nil {
-			v.Slices[i].Address = h.Address
-		}
-	}
-	return v
 }

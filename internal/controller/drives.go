@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -30,10 +31,12 @@ func (c *Controller) deleteDrive(id buffer.DriveID) {
 // takeInventory updates the drives on record for a host. A label alone never
 // makes a drive: after a restored backup it may cover slices that no record knows.
 func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inventory) {
-	if address, err := netip.ParseAddr(inventory.Address); err != nil || address.Zone() != "" {
-		inventory.Address = "" // it ends up in other hosts' firewalls and files
+	// Addresses end up in other hosts' firewalls and files.
+	if !isAddress(inventory.Address) {
+		inventory.Address = ""
 	}
-	if h.HostFacts != inventory.HostFacts {
+	inventory.Rails = slices.DeleteFunc(inventory.Rails, func(r buffer.Rail) bool { return !isAddress(r.Address) })
+	if !reflect.DeepEqual(h.HostFacts, inventory.HostFacts) {
 		h.HostFacts = inventory.HostFacts
 		c.putHost(h)
 		for _, e := range c.active {
@@ -56,6 +59,11 @@ func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inven
 			c.putDrive(&now)
 		}
 	}
+}
+
+func isAddress(text string) bool {
+	address, err := netip.ParseAddr(text)
+	return err == nil && address.Zone() == ""
 }
 
 func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRequest) (api.DriveStatus, error) {

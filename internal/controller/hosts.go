@@ -20,7 +20,7 @@ type link struct {
 	// devices is the host's last inventory.
 	devices []buffer.Device
 	// errands holds a channel for the answer to each that is under way.
-	errands    map[int]chan string
+	errands    map[int]chan api.Answer
 	lastErrand int
 }
 
@@ -69,7 +69,7 @@ func (c *Controller) connect(ctx context.Context, host string) (*link, error) {
 	}
 	l := &link{
 		unsent: api.Orders{Whole: true, Site: new(c.site), Tasks: map[buffer.ID][]api.Task{}},
-		news:   wake.New(), errands: map[int]chan string{},
+		news:   wake.New(), errands: map[int]chan api.Answer{},
 	}
 	l.ctx, l.cut = context.WithCancel(ctx)
 	for id, e := range c.active {
@@ -116,9 +116,9 @@ func (c *Controller) receive(host string, l *link, report *api.Report) {
 	if report.Inventory != nil {
 		c.takeInventory(c.hosts[host], l, report.Inventory)
 	}
-	for number, failure := range report.Errands {
+	for number, result := range report.Errands {
 		if answer := l.errands[number]; answer != nil {
-			answer <- failure
+			answer <- result
 			delete(l.errands, number)
 		}
 	}
@@ -146,31 +146,37 @@ func (c *Controller) takeResult(host string, r api.Result) {
 // errNoAnswer means that an errand may yet be done.
 var errNoAnswer = errors.New("no answer")
 
-// runErrand has a host do one errand, and waits for its answer.
+// runErrand is ask, for an errand that only succeeds or fails.
 func (c *Controller) runErrand(ctx context.Context, host string, errand api.Errand) error {
+	answer, err := c.ask(ctx, host, errand)
+	if answer.Error != "" {
+		return api.Failed("on %s: %s", host, answer.Error)
+	}
+	return err
+}
+
+// ask has a host do one errand, and waits for its answer.
+func (c *Controller) ask(ctx context.Context, host string, errand api.Errand) (none api.Answer, _ error) {
 	c.mu.Lock()
 	l := c.links[host]
 	if l == nil {
 		c.mu.Unlock()
-		return api.Failed("no host named %q is connected; see dacctl nodes", host)
+		return none, api.Failed("no host named %q is connected; see dacctl nodes", host)
 	}
-	answer := make(chan string, 1)
+	answer := make(chan api.Answer, 1)
 	l.lastErrand++
 	errand.Number, l.errands[l.lastErrand] = l.lastErrand, answer
 	l.unsent.Errands = append(l.unsent.Errands, errand)
 	l.news.Set()
 	c.mu.Unlock()
 	select {
-	case failure := <-answer:
-		if failure != "" {
-			return api.Failed("on %s: %s", host, failure)
-		}
-		return nil
+	case result := <-answer:
+		return result, nil
 	case <-l.ctx.Done():
-		return api.Failed("%w from %s, which disconnected; try again", errNoAnswer, host)
+		return none, api.Failed("%w from %s, which disconnected; try again", errNoAnswer, host)
 	case <-time.After(c.StepLimit):
-		return api.Failed("%w from %s within %s; it may be erasing a drive, so see its dacd's log", errNoAnswer, host, c.StepLimit)
+		return none, api.Failed("%w from %s within %s; it may be erasing a drive, so see its dacd's log", errNoAnswer, host, c.StepLimit)
 	case <-ctx.Done():
-		return ctx.Err()
+		return none, ctx.Err()
 	}
 }

@@ -57,8 +57,8 @@ func (c *Controller) putHost(h *buffer.Host) {
 func (c *Controller) updateSite() {
 	var servers []string
 	for _, h := range c.hosts {
-		if h.Is(buffer.StorageRole) && h.Address != "" {
-			servers = append(servers, h.Address)
+		if h.Is(buffer.StorageRole) {
+			servers = append(servers, h.Addresses()...)
 		}
 	}
 	if slices.Sort(servers); slices.Equal(servers, c.site.Servers) {

@@ -35,6 +35,7 @@ func (c *Controller) Handler() http.Handler {
 	api.Adopt.Handle(mux, c.adopt)
 	api.ChangeHost.Handle(mux, c.changeHost)
 	api.ChangeDrive.Handle(mux, c.changeDrive)
+	api.Doctor.Handle(mux, c.doctor)
 	return mux
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,27 +16,62 @@ import (
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/drive"
 	"dataaccelerator/internal/firewall"
 	"dataaccelerator/internal/pki"
+	"dataaccelerator/internal/rail"
 )
 
 // A clusterHost learns its default address only once it reaches the controller.
 type clusterHost struct {
 	*agent.Host
 	defaultIP func() string
+	network   config.Network
 }
 
 func (h clusterHost) Inventory(ctx context.Context) (api.Inventory, error) {
 	inventory, err := h.Host.Inventory(ctx)
 	inventory.Address = cmp.Or(inventory.Address, h.defaultIP())
+	if err == nil {
+		inventory.Rails, err = h.rails()
+	}
 	return inventory, err
+}
+
+// rails sets the rails up again each time, since a link that goes down loses its routes.
+func (h clusterHost) rails() ([]buffer.Rail, error) {
+	if h.network.Apply {
+		if err := rail.Apply(h.network.Rails); err != nil {
+			slog.Error("the rails may share one link; see dacctl doctor", "error", err)
+		}
+	}
+	return rail.Describe(h.network.Rails)
+}
+
+// examine checks what only the daemon knows of.
+func (m *member) examine() []api.Finding {
+	findings := rail.Check(m.Network.Rails)
+	if expires, overdue := m.identity.Overdue(time.Now()); overdue {
+		findings = append(findings, api.Finding{
+			Check: "certificate", Problem: "its certificate has not been renewed, and expires at " + expires.Format(time.RFC3339),
+			Fix: "see its dacd's log; its state directory may be full or read-only",
+		})
+	}
+	return findings
 }
 
 // machine returns this host with all that its roles and its user allow.
 func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
-	host, serves := clusterHost{p.machine(), defaultIP}, p.self.Is(buffer.StorageRole)
+	host, serves := clusterHost{p.machine(), defaultIP, m.Network}, p.self.Is(buffer.StorageRole)
 	host.Facts = buffer.HostFacts{Address: m.Address, Switch: m.Switch}
+	host.Mounts, host.Examine = p.self.Is(buffer.ComputeRole) || p.self.Is(buffer.LoginRole), m.examine
+	if _, err := host.rails(); err != nil {
+		return host, err
+	}
+	for _, f := range rail.Check(m.Network.Rails) {
+		slog.Warn(f.Problem, "fix", f.Fix)
+	}
 	if os.Geteuid() != 0 {
 		slog.Warn("without root, this host can use only directory pools, and serves only this user")
 		return host, nil

@@ -45,6 +45,7 @@ type table = map[string]any
 type additions struct {
 	Controller table   `toml:"controller"`
 	Etcd       table   `toml:"etcd"`
+	Network    table   `toml:"network"`
 	Storage    table   `toml:"storage"`
 	Pools      []table `toml:"pool"`
 }
@@ -57,7 +58,7 @@ func (s Spec) additions() (additions, error) {
 	switch {
 	case errors.As(err, &unknown):
 		line, _ := unknown.Errors[0].Position()
-		return a, fmt.Errorf("line %d: put settings under [controller], [etcd], [storage] or [[pool]]", line)
+		return a, fmt.Errorf("line %d: put settings under [controller], [etcd], [network], [storage] or [[pool]]", line)
 	case errors.As(err, &mistake):
 		line, _ := mistake.Position()
 		return a, fmt.Errorf("line %d: %w", line, err)
@@ -100,6 +101,11 @@ func (s Spec) daemonConfig(h host, devices []string) (string, error) {
 		section("etcd", table{}, a.Etcd)
 	case serverKind:
 		section("storage", table{"drives": devices, "memory": "16GiB"}, a.Storage)
+		own := table{}
+		if s.Rails > 1 {
+			own["rails"] = s.railNames(h)
+		}
+		section("network", own, a.Network)
 	}
 	text, err := toml.Marshal(config)
 	return string(text), err

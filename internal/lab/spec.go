@@ -19,6 +19,8 @@ type Spec struct {
 	Drives      int         `json:"drives"`
 	SpareDrives int         `json:"spare_drives"`
 	DriveSize   buffer.Size `json:"drive_bytes"`
+	// Rails is each server's interfaces on the cluster's subnet.
+	Rails int `json:"rails"`
 	// LinkRate and CentralRate are in tc's spelling. Empty means no limit.
 	LinkRate    string `json:"link_rate,omitempty"`
 	CentralRate string `json:"central_rate,omitempty"`
@@ -35,6 +37,7 @@ const (
 
 const (
 	maxHostsOfKind = 64
+	maxRails       = 4
 	maxDrives      = 64
 	minDriveSize   = buffer.GiB
 	maxDriveSize   = 15 * buffer.TiB // ext4 holds no file of 16TiB
@@ -61,6 +64,7 @@ func (s Spec) Check() error {
 	// With no drive to list, a server's dacd would consider every disk.
 	count("drives", s.Drives, 1, maxDrives)
 	count("spare-drives", s.SpareDrives, 0, maxDrives)
+	count("rails", s.Rails, 1, maxRails)
 	rate("link-rate", s.LinkRate)
 	rate("central-rate", s.CentralRate)
 	if s.DriveSize < minDriveSize || s.DriveSize > maxDriveSize {

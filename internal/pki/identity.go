@@ -135,13 +135,23 @@ func (id *Identity) CheckExpiry() error {
 	return nil
 }
 
+// Overdue reports whether half of the certificate's life has passed, which KeepFresh should prevent.
+func (id *Identity) Overdue(now time.Time) (expires time.Time, overdue bool) {
+	issued, life := id.span()
+	return issued.Add(life), now.Sub(issued) > life/2
+}
+
+func (id *Identity) span() (issued time.Time, life time.Duration) {
+	_, certificate := id.pair()
+	issued = certificate.NotBefore.Add(backdating)
+	return issued, certificate.NotAfter.Sub(issued)
+}
+
 // KeepFresh replaces a joined host's certificate whenever a third of its life
 // has passed, until ctx ends.
 func (id *Identity) KeepFresh(ctx context.Context, renew func(context.Context) ([]byte, error)) {
 	for ctx.Err() == nil {
-		_, certificate := id.pair()
-		issued := certificate.NotBefore.Add(backdating)
-		life := certificate.NotAfter.Sub(issued)
+		issued, life := id.span()
 		if time.Since(issued) >= life/3 {
 			der, err := renew(ctx)
 			if err == nil {
@@ -150,7 +160,7 @@ func (id *Identity) KeepFresh(ctx context.Context, renew func(context.Context) (
 			if err == nil {
 				slog.Info("renewed the certificate")
 			} else if ctx.Err() == nil {
-				slog.Warn("cannot renew the certificate yet", "expires", certificate.NotAfter, "error", err)
+				slog.Warn("cannot renew the certificate yet", "expires", issued.Add(life), "error", err)
 			}
 		}
 		// One long timer would miss a change of the clock, or a suspension.

@@ -126,22 +126,31 @@ func (b *bounds) checkCentral(target string) error {
 
 func (b *bounds) checkMounted(root string) error {
 	err, known := b.mounted[root]
-	if known {
-		return err
+	if !known {
+		if err = CheckMounted(root); errors.Is(err, fs.ErrPermission) {
+			err = syscall.EACCES // the user's problem, not an outage
+		} else if err != nil {
+			err = fmt.Errorf("%w: %w; mount it on this host", errOutage, err)
+		}
+		b.mounted[root] = err
 	}
+	return err
+}
+
+// CheckMounted fails unless a central root lies on another file system than the host's own.
+func CheckMounted(root string) error {
 	var host, central syscall.Stat_t
-	if err = syscall.Stat("/", &host); err == nil {
+	err := syscall.Stat("/", &host)
+	if err == nil {
 		err = syscall.Stat(root+"/.", &central) // the dot sets off an automounter
 	}
 	switch {
-	case errors.Is(err, fs.ErrPermission): // the user's problem, not an outage
 	case err != nil:
-		err = fmt.Errorf("%w: %s: %w; mount it on this host", errOutage, root, err)
+		return fmt.Errorf("%s: %w", root, err)
 	case central.Dev == host.Dev:
-		err = fmt.Errorf("%w: %s is not mounted; mount it on this host", errOutage, root)
+		return fmt.Errorf("%s is not mounted", root)
 	}
-	b.mounted[root] = err
-	return err
+	return nil
 }
 
 // under reports whether a resolved path lies in a directory, wherever that leads.

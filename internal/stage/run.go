@@ -12,12 +12,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/numa"
 )
 
 // WorkerArgument is the first argument that tells a program's main to call Work.
@@ -36,6 +36,8 @@ type Job struct {
 	Journal string `json:"journal"`
 	// StallLimit is how long the copy may make no progress. Zero means no limit.
 	StallLimit time.Duration `json:"stall_limit"`
+	// NUMA, if set, is the zone to run in.
+	NUMA *int `json:"-"`
 }
 
 // An order is what the worker reads from its standard input. Both ends of the
@@ -121,9 +123,10 @@ func start(o order) (*worker, error) {
 		started := make(chan error)
 		go func() {
 			// The kernel sends Pdeathsig when the starting thread ends, not the process.
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			err := cmd.Start()
+			err := numa.Confine(o.Job.NUMA)
+			if err == nil {
+				err = cmd.Start()
+			}
 			started <- err
 			if err == nil {
 				w.exited <- cmd.Wait()

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"dataaccelerator/internal/numa"
+
 	"github.com/google/renameio/v2"
 	"github.com/prometheus/procfs"
 )
@@ -146,7 +148,15 @@ func start(program Program) (process, <-chan struct{}, error) {
 	cmd.Dir, cmd.Env = program.Dir, []string{searchPath}
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{wait}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	started := make(chan error)
+	go func() {
+		err := numa.Confine(program.NUMA)
+		if err == nil {
+			err = cmd.Start()
+		}
+		started <- err
+	}()
+	if err := <-started; err != nil {
 		return process{}, nil, err
 	}
 	p, err := record(program.Dir, cmd.Process.Pid)

@@ -27,6 +27,8 @@ const (
 type Program struct {
 	Dir, Path string
 	Args      []string
+	// NUMA, if set, is the zone to run in.
+	NUMA *int
 }
 
 // keepers maps a directory to its *keeper.

@@ -25,6 +25,9 @@ type Backend struct{}
 
 func top(v buffer.Volume) string { return filepath.Join(v.Path, string(v.ID)) }
 
+// Needs nothing.
+func (Backend) Needs(bool) backend.Needs { return backend.Needs{} }
+
 // Create makes the volume's directory.
 func (Backend) Create(_ context.Context, v buffer.Volume) error {
 	if v.Made > 0 {

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"syscall"
 
+	"dataaccelerator/internal/backend"
+
 	"github.com/google/renameio/v2"
 )
 
@@ -22,6 +24,18 @@ var (
 	mfschunkserver = program{"mfschunkserver", "moosefs-chunkserver"}
 	mfsmount       = program{"mfsmount", "moosefs-client"}
 )
+
+// Needs lists what the host must have.
+func (*Backend) Needs(serves bool) backend.Needs {
+	needs, programs := backend.Needs{FileSystems: []string{"fuse"}}, []program{mfsmount}
+	if serves {
+		needs.FileSystems, programs = append(needs.FileSystems, "xfs"), append(programs, mkfs, mfsmaster, mfschunkserver)
+	}
+	for _, p := range programs {
+		needs.Programs = append(needs.Programs, backend.Program{Name: p.name, Package: p.debianPackage})
+	}
+	return needs
+}
 
 func (p program) path() (string, error) {
 	path, err := exec.LookPath(p.name)

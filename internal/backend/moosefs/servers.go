@@ -51,7 +51,7 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	if err := configure(ctx, settings, p.chunkserverSettings(c, data, drives)); err != nil {
 		return err
 	}
-	return keep(ctx, mfschunkserver, dir, c.address(), listenLimit, "-f", "-c", settings, "start")
+	return keep(ctx, mfschunkserver, dir, c.NUMA, c.address(), listenLimit, "-f", "-c", settings, "start")
 }
 
 // masterConfig is given to the master as a relative path, and so names two files:
@@ -76,7 +76,7 @@ func (p part) startMaster(ctx context.Context) error {
 		return err
 	}
 	// With -a, the master replays its change log after a crash.
-	return keep(ctx, mfsmaster, dir, masterAddress(p.Volume, chunkserverPort), limit, "-f", "-a", "-c", masterConfig, "start")
+	return keep(ctx, mfsmaster, dir, p.Slices[0].NUMA, masterAddress(p.Volume, chunkserverPort), limit, "-f", "-a", "-c", masterConfig, "start")
 }
 
 // configure writes a daemon's settings. If they change, a server has a new address, and the daemon must start afresh.
@@ -113,12 +113,12 @@ func (p part) openMaster(ctx context.Context) error {
 }
 
 // keep starts or adopts a daemon, and waits until it listens.
-func keep(ctx context.Context, daemon program, dir, address string, limit time.Duration, args ...string) error {
+func keep(ctx context.Context, daemon program, dir string, zone *int, address string, limit time.Duration, args ...string) error {
 	path, err := daemon.path()
 	if err != nil {
 		return err
 	}
-	if err := supervise.Keep(ctx, supervise.Program{Dir: dir, Path: path, Args: args}); err != nil {
+	if err := supervise.Keep(ctx, supervise.Program{Dir: dir, Path: path, Args: args, NUMA: zone}); err != nil {
 		return err
 	}
 	err = retry(ctx, limit, func() error {

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/doctor"
+)
+
+func newDoctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check every host, and say how to fix what is wrong",
+		Long: `Check every host's programs, modules, drives, rails, clock, certificate and
+central file systems, and Slurm's settings. It changes nothing, and exits with 1
+if it finds a problem. This needs root, on a host with the admin role.`,
+		Example: `  dacctl doctor
+  dacctl doctor --json | jq '.findings[] | select(.check == "rails")'`,
+		Args: operands(),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		d, err := call(cmd.Context(), clusterDaemon(), api.Doctor, api.Empty{})
+		if err != nil {
+			return err
+		}
+		switch answers, err := doctor.AskSlurm(cmd.Context()); {
+		case errors.Is(err, exec.ErrNotFound):
+			notef(cmd.ErrOrStderr(), "Slurm's settings were not checked, since its commands are not on PATH")
+		case err != nil:
+			d.Findings = append(d.Findings, api.Finding{Check: "slurm", Problem: err.Error(), Fix: "start slurmctld, or set SLURM_CONF"})
+		default:
+			d.Findings = append(d.Findings, answers.Check(d)...)
+		}
+		if *asJSON {
+			err = printJSON(cmd.OutOrStdout(), map[string]any{"examined": orEmpty(d.Examined), "findings": d.Findings})
+		} else {
+			printDiagnosis(cmd, d)
+		}
+		if err == nil && len(d.Findings) > 0 {
+			err = fmt.Errorf("problems found: %d", len(d.Findings))
+		}
+		return err
+	}
+	return cmd
+}
+
+func printDiagnosis(cmd *cobra.Command, d api.Diagnosis) {
+	for _, f := range d.Findings {
+		place := f.Check
+		if f.Host != "" {
+			place = f.Host + ": " + f.Check
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n    fix: %s\n", escape(place), escape(f.Problem), escape(f.Fix))
+	}
+	if len(d.Findings) == 0 {
+		fmt.Fprintf(cmd.OutOrStdout(), "No problems found. Hosts examined: %d\n", len(d.Examined))
+	}
+}

@@ -1,0 +1,45 @@
+package controller
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
+
+func TestSlicesTakeTheRailsOfTheirZoneInTurn(t *testing.T) {
+	server := buffer.HostFacts{Address: "own", Rails: []buffer.Rail{{Address: "a0"}, {Address: "b0"}, {Address: "c1", NUMA: 1}}}
+	dealer := railDealer{dealt: map[string]int{}}
+	var got []string
+	for _, zone := range []int{0, 1, 0, 1, 0} {
+		got = append(got, dealer.next(server, &zone))
+	}
+	if want := []string{"a0", "c1", "b0", "c1", "a0"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+
+	for _, zone := range []*int{nil, new(7)} {
+		dealer = railDealer{first: 1, dealt: map[string]int{}}
+		got = []string{dealer.next(server, zone), dealer.next(server, zone), dealer.next(server, zone)}
+		if want := []string{"b0", "c1", "a0"}; !slices.Equal(got, want) {
+			t.Errorf("with no rail nearby, got %v, want %v", got, want)
+		}
+	}
+	if got := dealer.next(buffer.HostFacts{Address: "own"}, nil); got != "own" {
+		t.Errorf("with no rails, got %s", got)
+	}
+}
+
+func TestASlowAnswerIsNoWrongClock(t *testing.T) {
+	asked := time.Unix(1_800_000_000, 0)
+	for offset, want := range map[time.Duration]string{
+		-time.Minute: "1m0s behind", -time.Second: "", 15 * time.Second: "", 21 * time.Second: "", 30 * time.Second: "10s ahead",
+	} {
+		f, wrong := checkClock(asked, asked.Add(offset), asked.Add(20*time.Second))
+		if wrong != (want != "") || !strings.Contains(f.Problem, want) {
+			t.Errorf("at %s: wrong is %t, with %q", offset, wrong, f.Problem)
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package controller
+
+import (
+	"hash/crc32"
+	"slices"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// addressed returns v with each slice's present address and NUMA zone.
+func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
+	v := *stored
+	v.Slices = slices.Clone(v.Slices)
+	dealer := railDealer{first: int(crc32.ChecksumIEEE([]byte(v.ID)) >> 8), dealt: map[string]int{}}
+	for i := range v.Slices {
+		s := &v.Slices[i]
+		if d := c.drives[s.Drive]; d != nil && d.NUMA >= 0 {
+			s.NUMA = new(d.NUMA)
+		}
+		if h := c.hosts[s.Host]; h != nil {
+			s.Address = dealer.next(h.HostFacts, s.NUMA)
+		}
+	}
+	return v
+}
+
+// A railDealer deals one volume's slices, in order, to their servers' rails.
+// Growth changes no earlier slice's rail.
+type railDealer struct {
+	// first differs between volumes, so that those of one slice spread too.
+	first int
+	// dealt counts slices by the first address of the rails that they could use.
+	dealt map[string]int
+}
+
+func (d railDealer) next(h buffer.HostFacts, zone *int) string {
+	rails := slices.DeleteFunc(slices.Clone(h.Rails), func(r buffer.Rail) bool { return zone == nil || r.NUMA != *zone })
+	if len(rails) == 0 {
+		rails = h.Rails
+	}
+	if len(rails) == 0 {
+		return h.Address
+	}
+	turn := d.first + d.dealt[rails[0].Address]
+	d.dealt[rails[0].Address]++
+	return rails[turn%len(rails)].Address
+}
