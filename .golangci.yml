@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [vm]
 linters:
   enable:
     - bodyclose
@@ -26,6 +28,8 @@ linters:
               desc: slurmctld stands still while dacctl starts
             - pkg: dataaccelerator/internal/store
               desc: only controllers talk to etcd
+    misspell:
+      ignore-rules: [exportfs]
     nolintlint:
       require-explanation: true
       require-specific: true

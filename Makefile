@@ -6,7 +6,7 @@ GOLANGCI_LINT := $(shell go env GOPATH)/bin/golangci-lint-$(GOLANGCI_LINT_VERSIO
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build demo bench test lint clean
+.PHONY: build demo bench test test-vm lint clean
 
 build:
 	go build -ldflags '-X dataaccelerator/internal/version.fromGit=$(VERSION)' -o bin/ ./cmd/...
@@ -18,12 +18,15 @@ test:
 	@scripts/install-packages.sh --check
 	go test -timeout 15m -parallel 8 ./...
 
+test-vm:
+	go test -tags vm -timeout 30m -count 1 -v ./test/vm
+
 bench: build
 	go run ./test/bench $(BENCH_FLAGS)
 
 lint: $(GOLANGCI_LINT)
 	go mod tidy -diff
-	go vet ./...
+	go vet -tags vm ./...
 	$(GOLANGCI_LINT) run --allow-serial-runners ./...
 	shellcheck $(SHELL_FILES)
 	$(if $(LUA_FILES),luacheck --quiet $(LUA_FILES))

@@ -1,0 +1,99 @@
+//go:build vm
+
+// Package vm_test runs the product on Debian's own kernel. See make test-vm.
+package vm_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/need"
+	"dataaccelerator/test/guest"
+	"dataaccelerator/test/rig"
+)
+
+func TestMain(m *testing.M) {
+	guest.Serve()
+	rig.Main(m)
+}
+
+// A site is a server with two NVMe drives, which is also the controller, and a
+// compute node, which also exports /central with root_squash and /shared without.
+type site struct {
+	t            *testing.T
+	server, node *guest.Guest
+}
+
+const asAlice = "setpriv --reuid 61001 --regid 61001 --clear-groups "
+
+const controllerConfig = `roles = ["controller", "storage"]
+address = "%s"
+[storage]
+drives = ["/dev/nvme*n1"]
+memory = "2GiB"
+[controller]
+central_roots = ["/central"]
+[[pool]]
+name = "shared"
+backend = "directory"
+path = "/shared/pool"
+capacity = "1GiB"
+[[pool]]
+name = "flash"
+backend = "moosefs"
+grain = "512MiB"
+`
+
+func newSite(t *testing.T) site {
+	need.Program(t, "exportfs", "nfs-kernel-server")
+	bin := rig.Binaries(t)
+	network := guest.NewNetwork(t, filepath.Join(bin, "dacd"), filepath.Join(bin, "dacctl"))
+	s := site{t, network.Add("s1", 2*buffer.GiB, 2*buffer.GiB), network.Add("c1")}
+	guest.Boot(s.server, s.node)
+	s.node.Run(`mkdir -p /export; mount -t tmpfs -o size=200m,mode=755 export /export
+		install -d -o 61001 -g 61001 -m 700 /export/central/alice; install -d -m 711 /export/shared/pool
+		modprobe nfsd; mount -t nfsd nfsd /proc/fs/nfsd
+		exportfs -o ro,fsid=0,no_subtree_check 10.9.0.0/24:/export
+		for name in central shared; do mount --bind /export/$name /export/$name; done
+		exportfs -o rw,fsid=1,no_subtree_check,root_squash 10.9.0.0/24:/export/central
+		exportfs -o rw,fsid=2,no_subtree_check,no_root_squash 10.9.0.0/24:/export/shared
+		rpc.mountd -N 2 -N 3; rpc.nfsd -N 3 --grace-time 10 --lease-time 10 4`)
+	for _, g := range []*guest.Guest{s.server, s.node} {
+		g.Run(`echo alice:x:61001:61001::/central/alice:/bin/sh >>/etc/passwd; echo alice:x:61001: >>/etc/group
+			modprobe -a fuse nfsv4; mkdir -p /etc/dac /central /shared
+			for name in central shared; do mount -t nfs4 -o retry=0 ` + s.node.Address + `:/$name /$name; done`)
+		t.Cleanup(func() {
+			if t.Failed() {
+				log, _ := g.Try("tail -n 40 /tmp/dacd.log")
+				t.Logf("the end of %s's dacd log:\n%s", g.Name, log)
+			}
+		})
+	}
+	s.server.Run(fmt.Sprintf("cat >/etc/dac/dacd.toml <<'E'\n"+controllerConfig+"E\ndacd init >/tmp/dacd.log 2>&1 &", s.server.Address))
+	s.node.Run("dacd join " + s.server.Await("dacctl token --roles compute 2>/dev/null") + " >/tmp/dacd.log 2>&1 &")
+	s.node.Await("dacctl pools")
+	return s
+}
+
+func (s site) in(t *testing.T) site { return site{t, s.server.For(t), s.node.For(t)} }
+
+func (s site) equal(got, want string) {
+	s.t.Helper()
+	if got != want {
+		s.t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// job writes a script, and returns a function that spells one of Slurm's calls for it.
+func (s site) job(token string, directives ...string) func(function string) string {
+	s.server.Run(fmt.Sprintf("echo c1 >/tmp/nodes; cat >/tmp/%s.sh <<'E'\n#!/bin/sh\n%s\nE", token, strings.Join(directives, "\n")))
+	return func(function string) string {
+		flags := map[string]string{
+			"setup": " --caller SLURM --user 61001 --groupid 61001 --capacity shared:0", "pre_run": " --nodehostnamefile /tmp/nodes",
+		}
+		return fmt.Sprintf("dacctl --function %s --token %s --job /tmp/%[2]s.sh%s\n", function, token, flags[function])
+	}
+}
