@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/need"
 	"dataaccelerator/test/rig"
@@ -15,7 +16,7 @@ import (
 // Each test here is a way in which a result could vanish while every call succeeds.
 
 func TestAnAbandonedRunSparesItsRerun(t *testing.T) {
-	s := newSite(t, "--abandon-limit", "2s")
+	s := newSite(t, "--abandon-limit", "6s")
 	// The child outlives the kill, and keeps the first stage-out waiting.
 	first := s.dacctl("run", s.script("first.sh", jobdw, stageOut,
 		"mkdir $B/data; printf partial >$B/data/r",
@@ -141,5 +142,23 @@ func TestExpiryDoesNotReachAnOlderBufferOfTheSameName(t *testing.T) {
 	}
 	if older, newer := s.show("older").Expires, s.show("newer").Expires; !older.IsZero() || newer.IsZero() {
 		t.Errorf("they expire at %s and %s", older, newer)
+	}
+}
+
+func TestAHoldOutlastsStorageThatHangs(t *testing.T) {
+	s := newSite(t, "--stall-limit", "1s", "--hold", "1s")
+	s.stall(outEntry)
+	j := s.job(1, small, listOut)
+	j.begin()
+	j.work("printf result >$B/a")
+	j.do("teardown")
+	var status api.Status
+	rig.Eventually(t, "the hold's last stage-out has failed", func() bool {
+		status = s.show("1")
+		last := status.Steps[buffer.StageOut]
+		return last.Over() && !last.Started.Before(status.HeldUntil)
+	})
+	if status.Phase != buffer.Held {
+		t.Errorf("it is %s, having dropped %q", status.Phase, status.Dropped)
 	}
 }
