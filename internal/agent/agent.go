@@ -23,7 +23,7 @@ type Machine interface {
 	// Sweep undoes the attachments that the controller gave up on while the host was away.
 	Sweep(ctx context.Context, keepTokens map[string]bool)
 	Inventory(context.Context) (api.Inventory, error)
-	RunErrand(context.Context, api.Errand) ([]api.Finding, error)
+	RunErrand(context.Context, api.Errand) (api.Answer, error)
 }
 
 // An Agent runs the tasks that the controller assigns. It stores none:

@@ -12,10 +12,10 @@ import (
 // A performer is a machine that only does tasks.
 type performer func(context.Context, api.Task, func(buffer.Transfer)) buffer.Outcome
 
-func (performer) Sweep(context.Context, map[string]bool)                       {}
-func (performer) Configure(context.Context, api.Site)                          {}
-func (performer) Inventory(context.Context) (api.Inventory, error)             { return api.Inventory{}, nil }
-func (performer) RunErrand(context.Context, api.Errand) ([]api.Finding, error) { return nil, nil }
+func (performer) Sweep(context.Context, map[string]bool)                    {}
+func (performer) Configure(context.Context, api.Site)                       {}
+func (performer) Inventory(context.Context) (api.Inventory, error)          { return api.Inventory{}, nil }
+func (performer) RunErrand(context.Context, api.Errand) (api.Answer, error) { return api.Answer{}, nil }
 func (p performer) Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome {
 	return p(ctx, t, progress)
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/attach"
 	"dataaccelerator/internal/buffer"
 )
 
@@ -29,19 +30,34 @@ func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err erro
 	return inventory, err
 }
 
-// RunErrand examines this host, or adopts or forgets a drive.
-func (h *Host) RunErrand(ctx context.Context, e api.Errand) ([]api.Finding, error) {
+// RunErrand examines this host, spells out a volume, or adopts or forgets a drive.
+func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, err error) {
 	switch {
 	case e.Examine != nil:
-		return h.examine(ctx, *e.Examine), nil
+		answer.Findings = h.examine(ctx, *e.Examine)
+	case e.Plan != nil:
+		answer.Plan, err = h.plan(*e.Plan)
 	case e.Drive == "":
-		return nil, nil
 	case h.Drives == nil:
-		return nil, errors.New("it does not run the storage role; add that to its configuration")
+		err = errors.New("it does not run the storage role; add that to its configuration")
 	case e.Forget:
-		return nil, h.Drives.Forget(ctx, e.Drive)
+		err = h.Drives.Forget(ctx, e.Drive)
+	default:
+		err = h.Drives.Adopt(ctx, e.Adopt, e.Drive, e.Force)
 	}
-	return nil, h.Drives.Adopt(ctx, e.Adopt, e.Drive, e.Force)
+	return answer, err
+}
+
+func (h *Host) plan(v buffer.Volume) (string, error) {
+	b, err := attach.Node{Backends: h.Backends}.Backend(v)
+	if err != nil {
+		return "", err
+	}
+	plan, err := b.Plan(v)
+	if err != nil {
+		return "", err
+	}
+	return plan.String(), nil
 }
 
 func (h *Host) eraseSlices(ctx context.Context, v buffer.Volume) error {

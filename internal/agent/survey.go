@@ -32,9 +32,8 @@ func (a *Agent) survey(ctx context.Context, errands <-chan api.Errand) {
 		clear(answers)
 		select {
 		case errand := <-errands:
-			findings, err := a.machine.RunErrand(a.life, errand)
-			answer := api.Answer{Findings: findings, Clock: time.Now()}
-			if err != nil {
+			answer, err := a.machine.RunErrand(a.life, errand)
+			if answer.Clock = time.Now(); err != nil {
 				answer.Error = err.Error()
 			}
 			answers[errand.Number] = answer

@@ -25,6 +25,8 @@ var (
 	ListDrives = Procedure[Empty, DrivesResponse]{"ListDrives"}
 	// Adopt labels a device and adds it to a pool. Repeating it succeeds.
 	Adopt = Procedure[AdoptRequest, DriveStatus]{"Adopt"}
+	// Plan returns a buffer's layout, and how its servers make it. It holds no secret.
+	Plan = Procedure[Named, PlanResponse]{"Plan"}
 	// ChangeHost drains, undrains or removes a host. One that holds buffers is not removed.
 	ChangeHost = Procedure[ChangeRequest, Empty]{"ChangeHost"}
 	// ChangeDrive does the same for a drive, named by its id or as HOST:PATH.
@@ -91,6 +93,21 @@ type DriveStatus struct {
 	Free   buffer.Size `json:"free_bytes"`
 	// Buffers names those with a slice on it.
 	Buffers []string `json:"buffers,omitempty"`
+}
+
+// PlanResponse lays a buffer out.
+type PlanResponse struct {
+	UniqueName string         `json:"unique_name"`
+	Backend    string         `json:"backend"`
+	Slices     []buffer.Slice `json:"slices"`
+	Hosts      []HostPlan     `json:"hosts"`
+}
+
+// HostPlan is one server's commands and files, or why they are unknown.
+type HostPlan struct {
+	Host   string `json:"host"`
+	Script string `json:"script"`
+	Error  string `json:"error,omitempty"`
 }
 
 // AdoptRequest names a device on a server. An empty Pool is the default one.

@@ -48,12 +48,15 @@ type Errand struct {
 	Drive  buffer.DriveID `json:"drive,omitempty"`
 	// Examine asks for Findings.
 	Examine *Examination `json:"examine,omitempty"`
+	// Plan asks how the host makes its part of a volume.
+	Plan *buffer.Volume `json:"plan,omitempty"`
 }
 
 // An Answer ends an errand.
 type Answer struct {
 	Error    string    `json:"error,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
+	Plan     string    `json:"plan,omitempty"`
 	// Clock is the host's, as it finished.
 	Clock time.Time `json:"clock"`
 }

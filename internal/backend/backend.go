@@ -29,6 +29,8 @@ type Backend interface {
 	Unmount(ctx context.Context, path string) error
 	// Destroy stops this host's part and lets go of its slices, for the agent to erase.
 	Destroy(ctx context.Context, v buffer.Volume) error
+	// Plan describes Create, and changes nothing.
+	Plan(v buffer.Volume) (*Plan, error)
 	// Needs lists what a host must have in order to mount, or to serve as well.
 	Needs(serves bool) Needs
 }

@@ -36,6 +36,7 @@ func (c *Controller) Handler() http.Handler {
 	api.ChangeHost.Handle(mux, c.changeHost)
 	api.ChangeDrive.Handle(mux, c.changeDrive)
 	api.Doctor.Handle(mux, c.doctor)
+	api.Plan.Handle(mux, c.plan)
 	return mux
 }
 

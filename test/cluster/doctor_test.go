@@ -2,14 +2,18 @@ package cluster_test
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+
+	"dataaccelerator/test/rig"
 )
 
 func TestDoctorAndRails(t *testing.T) {
 	c := newCluster(t, "--servers", "1", "--rails", "2", "--compute", "1")
 	c.alone("ARP flux", arpFlux)
+	c.alone("a plan", aPlan)
 	c.alone("other faults", otherFaults)
 }
 
@@ -52,9 +56,9 @@ func (c cluster) trafficOfAJob() (received, sent map[string]int) {
 
 func arpFlux(c cluster) {
 	// Both rails answer for both addresses, so one of the two is learned wrongly.
-	if c.answerFor(rails["eth0"]) == "eth0" && c.answerFor(rails["rail2"]) == "rail2" {
-		c.t.Error("ARP shows no flux")
-	}
+	rig.Eventually(c.t, "ARP shows the flux", func() bool {
+		return c.answerFor(rails["eth0"]) != "eth0" || c.answerFor(rails["rail2"]) != "rail2"
+	})
 	if _, sent := c.trafficOfAJob(); sent["rail2"] > 1 || sent["eth0"] < 30 {
 		c.t.Errorf("with flux, one rail should send everything; they sent %v MiB", sent)
 	}
@@ -75,6 +79,26 @@ func arpFlux(c cluster) {
 		}
 	}
 	c.equal(c.Run("root", "s1", "ip rule | grep -c 'lookup 742'"), "2")
+}
+
+// aPlan holds the plan to what really runs, and to the files that are really there.
+func aPlan(c cluster) {
+	c.Run("alice", "ctl", "dacctl create planned 1GiB")
+	c.refused("alice", "ctl", "dacctl plan planned", "needs root")
+	plan := c.Run("root", "ctl", "dacctl plan planned")
+	facts := c.Run("root", "s1", `ps -o args= -C mfsmaster,mfschunkserver | grep -w start | sed 's,^[^ ]*/,,; s/ *$//'
+		findmnt -rn -t xfs -o UUID,TARGET | grep /volumes/ | tr ' ' '\n'
+		cat /var/lib/dac/moosefs/volumes/*/*/*.cfg`)
+	secret := regexp.MustCompile(`\b[0-9a-f]{32}\b`)
+	if !secret.MatchString(facts) || secret.MatchString(plan+c.Run("root", "ctl", "dacctl plan --json planned")) {
+		c.t.Errorf("the secrets should be in the files, and not in the plan:\n%s", plan)
+	}
+	for fact := range strings.SplitSeq(secret.ReplaceAllString(facts, "(hidden)"), "\n") {
+		if !strings.Contains(plan, fact) {
+			c.t.Errorf("the plan lacks %q", fact)
+		}
+	}
+	c.Run("alice", "ctl", "dacctl destroy planned")
 }
 
 func otherFaults(c cluster) {

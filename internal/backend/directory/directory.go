@@ -36,6 +36,15 @@ func (Backend) Create(_ context.Context, v buffer.Volume) error {
 	return backend.Furnish(top(v), v.Owner)
 }
 
+// Plan spells out Create.
+func (Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
+	plan := backend.NewPlan()
+	plan.Run("install", "-d", "-m", "711", top(v))
+	plan.Run("install", "-d", "-m", "755", filepath.Join(top(v), buffer.PrivateDir))
+	plan.Run("install", "-d", "-m", "700", "-o", fmt.Sprint(v.Owner.UID), "-g", fmt.Sprint(v.Owner.GID), filepath.Join(top(v), buffer.StripedDir))
+	return plan, nil
+}
+
 // Serve checks that the volume is still there.
 func (Backend) Serve(_ context.Context, v buffer.Volume) error {
 	if _, err := os.Stat(top(v)); err != nil {

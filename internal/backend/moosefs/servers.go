@@ -24,6 +24,13 @@ func (p part) chunkserverDir(c chunkserver) string {
 	return filepath.Join(p.sliceDir(c.indexes[0]), "chunkserver")
 }
 
+func (p part) chunkserverFiles(c chunkserver) (settings, drives string) {
+	dir := filepath.Join(p.dir, chunkserverPrefix+strconv.Itoa(c.indexes[0]))
+	return filepath.Join(dir, "chunkserver.cfg"), filepath.Join(dir, "drives.cfg")
+}
+
+func chunkserverArguments(settings string) []string { return []string{"-f", "-c", settings, "start"} }
+
 // startChunkserver brings up a chunkserver, its slices, and the master if it lives on one of them.
 func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	for _, i := range c.indexes {
@@ -39,9 +46,8 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 			}
 		}
 	}
-	dir := filepath.Join(p.dir, chunkserverPrefix+strconv.Itoa(c.indexes[0]))
-	settings, drives := filepath.Join(dir, "chunkserver.cfg"), filepath.Join(dir, "drives.cfg")
-	data := p.chunkserverDir(c)
+	settings, drives := p.chunkserverFiles(c)
+	dir, data := filepath.Dir(settings), p.chunkserverDir(c)
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(data, 0o700)); err != nil {
 		return err
 	}
@@ -51,12 +57,17 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	if err := configure(ctx, settings, p.chunkserverSettings(c, data, drives)); err != nil {
 		return err
 	}
-	return keep(ctx, mfschunkserver, dir, c.NUMA, c.address(), listenLimit, "-f", "-c", settings, "start")
+	return keep(ctx, mfschunkserver, dir, c.NUMA, c.address(), listenLimit, chunkserverArguments(settings)...)
 }
 
 // masterConfig is given to the master as a relative path, and so names two files:
 // closedSettings where it starts, and openSettings in its data directory, where it then moves.
 const masterConfig = "master.cfg"
+
+// masterArguments has -a, with which the master replays its change log after a crash.
+var masterArguments = []string{"-f", "-a", "-c", masterConfig, "start"}
+
+const emptyMetadata = "MFSM NEW"
 
 func (p part) startMaster(ctx context.Context) error {
 	dir, limit := p.masterFile(""), startLimit
@@ -75,8 +86,7 @@ func (p part) startMaster(ctx context.Context) error {
 	if err := configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
 		return err
 	}
-	// With -a, the master replays its change log after a crash.
-	return keep(ctx, mfsmaster, dir, p.Slices[0].NUMA, masterAddress(p.Volume, chunkserverPort), limit, "-f", "-a", "-c", masterConfig, "start")
+	return keep(ctx, mfsmaster, dir, p.Slices[0].NUMA, masterAddress(p.Volume, chunkserverPort), limit, masterArguments...)
 }
 
 // configure writes a daemon's settings. If they change, a server has a new address, and the daemon must start afresh.
@@ -97,7 +107,7 @@ func (p part) seedMetadata() error {
 	if err := os.MkdirAll(draft, 0o700); err != nil {
 		return err
 	}
-	if _, err := writePrivate(filepath.Join(draft, "metadata.mfs"), "MFSM NEW"); err != nil {
+	if _, err := writePrivate(filepath.Join(draft, "metadata.mfs"), emptyMetadata); err != nil {
 		return err
 	}
 	return os.Rename(draft, p.metadataDir())

@@ -26,6 +26,9 @@ const (
 	spare = 96 * buffer.MiB
 )
 
+// xfsOptions has allocsize, or XFS would count room that it only expects a growing chunk to need.
+const xfsOptions = "nouuid,allocsize=4k"
+
 // margin is the rest of a slice, which takes the chunks that are under way when it becomes full.
 func margin(s buffer.Slice) buffer.Size {
 	headers := s.Size / 1000
@@ -83,13 +86,12 @@ func (p part) mountDevice(ctx context.Context, index int, device string) error {
 	case !ours && index < p.Made:
 		return fmt.Errorf("%s no longer holds this buffer's file system, and is left as it is; was the drive overwritten?", device)
 	case !ours:
-		if err := format(ctx, device, uuid); err != nil {
+		if err := mkfs.run(ctx, formatArguments(device, uuid)...); err != nil {
 			return err
 		}
 	}
-	// Without allocsize, XFS counts room that it only expects a growing chunk to need.
 	const flags = unix.MS_NOATIME | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
-	if err := unix.Mount(device, p.sliceDir(index), "xfs", flags, "nouuid,allocsize=4k"); err != nil {
+	if err := unix.Mount(device, p.sliceDir(index), "xfs", flags, xfsOptions); err != nil {
 		return fmt.Errorf("mount %s as XFS: %w", device, err)
 	}
 	return nil
@@ -110,11 +112,11 @@ func holdsXFS(device string, uuid []byte) (bool, error) {
 	return bytes.HasPrefix(super, []byte("XFSB")) && bytes.HasPrefix(super[uuidAt:], uuid) && super[unfinishedAt] == 0, nil
 }
 
-// format leaves out the features for which XFS reserves a share of the slice.
-func format(ctx context.Context, device string, uuid []byte) error {
+// formatArguments leaves out the features for which XFS reserves a share of the slice.
+func formatArguments(device string, uuid []byte) []string {
 	features := fmt.Sprintf("reflink=0,rmapbt=0,finobt=0,inobtcount=0,uuid=%x-%x-%x-%x-%x",
 		uuid[:4], uuid[4:6], uuid[6:8], uuid[8:10], uuid[10:])
-	return mkfs.run(ctx, "-q", "-f", "-K", "-m", features, "-l", fmt.Sprintf("size=%d", int64(logSize)), device)
+	return []string{"-q", "-f", "-K", "-m", features, "-l", fmt.Sprintf("size=%d", int64(logSize)), device}
 }
 
 // releaseSlice unmounts a slice. Removing the directory also takes the mount out
