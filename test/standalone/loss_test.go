@@ -33,11 +33,13 @@ func TestAnAbandonedRunSparesItsRerun(t *testing.T) {
 
 func TestTwoResultsWithOneDestinationAreHeld(t *testing.T) {
 	s := newSite(t)
+	s.sh("mkdir run1; ln -s run1 latest")
 	s.write("list", "$B/a/r $C/out/\n$B/b/r $C/out/\n")
 	for i, directives := range [][]string{
 		{"#DW stage_out type=list source=$C/list"},
 		{"#DW stage_out type=directory source=$B/a destination=$C/out", "#DW stage_out type=directory source=$B/b destination=$C/out"},
 		{"#DW stage_out type=directory source=$B/a destination=$C/out", "#DW stage_out type=file source=$B/b/r destination=$C/out/r"},
+		{"#DW stage_out type=file source=$B/a/r destination=$C/run1/r", "#DW stage_out type=file source=$B/b/r destination=$C/latest/r"},
 	} {
 		j := s.job(i+1, small, directives...)
 		j.begin()
