@@ -101,10 +101,10 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 		if orders.Site != nil {
 			a.machine.Configure(a.life, *orders.Site)
 		}
-		if orders.Whole {
+		if a.obey(orders); orders.Whole {
+			a.awaitCancelled(ctx)
 			a.machine.Sweep(a.life, attachedTokens(orders))
 		}
-		a.obey(orders)
 		for _, errand := range orders.Errands {
 			go func() { // a sick drive must not hold up other orders
 				select {
@@ -112,6 +112,26 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 				case <-ctx.Done():
 				}
 			}()
+		}
+	}
+}
+
+// awaitCancelled gives the work that is no longer assigned a while to stop.
+func (a *Agent) awaitCancelled(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, awaitLimit)
+	defer cancel()
+	var stopping []chan struct{}
+	a.mu.Lock()
+	for _, l := range a.lanes {
+		if len(l.tasks) == 0 {
+			stopping = append(stopping, l.last)
+		}
+	}
+	a.mu.Unlock()
+	for _, stopped := range stopping {
+		select {
+		case <-stopped:
+		case <-ctx.Done():
 		}
 	}
 }

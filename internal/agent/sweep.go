@@ -25,12 +25,13 @@ const attachmentVersion = 1
 type attachment struct {
 	Version   int    `json:"version"`
 	MountRoot string `json:"mount_root"`
+	UID       uint32 `json:"uid"`
 	// Volumes holds only each one's backend and access.
 	Volumes map[string]buffer.Volume `json:"volumes"`
 }
 
 func (h *Host) attach(ctx context.Context, node attach.Node, t api.Task) error {
-	note := attachment{attachmentVersion, node.MountRoot, map[string]buffer.Volume{}}
+	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]buffer.Volume{}}
 	for name, v := range t.Volumes {
 		note.Volumes[name] = buffer.Volume{Backend: v.Backend, Access: v.Access}
 	}
@@ -87,5 +88,10 @@ func (h *Host) sweepJob(ctx context.Context, token string) error {
 	if note.Version != attachmentVersion {
 		return fmt.Errorf("its note has format %d, and this release reads %d", note.Version, attachmentVersion)
 	}
-	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends}, api.Task{Token: token, Volumes: note.Volumes})
+	t := api.Task{Token: token, Owner: buffer.User{UID: note.UID}, Volumes: note.Volumes}
+	// The records may be the ones that are wrong, as after restoring a backup.
+	if lingers(ctx, t, awaitLimit) {
+		return errors.New("the controller does not know it, but it still has processes, so its mounts stay")
+	}
+	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends}, t)
 }

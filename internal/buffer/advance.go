@@ -294,9 +294,14 @@ func (b *Buffer) erase(now time.Time) {
 }
 
 // WriteOff ends the wait of an erasing buffer for slices on hardware that is
-// gone. A gone host's journals go with it.
-func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, now time.Time) {
+// gone. A gone host's journals go with it; its part in a shared directory passes to heir.
+func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now time.Time) {
 	if b.Volume != nil {
+		for i, s := range b.Volume.Slices {
+			if s.Host == goneHost && s.Drive == "" {
+				b.Volume.Slices[i].Host = heir
+			}
+		}
 		b.Volume.Slices = slices.DeleteFunc(b.Volume.Slices, func(s Slice) bool {
 			return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive
 		})

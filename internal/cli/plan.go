@@ -31,13 +31,13 @@ It is for reading: run by hand, it would format a live buffer.`,
 		if *asJSON {
 			return printJSON(out, plan)
 		}
-		t := table{{"SLICE", "HOST", "USABLE", "DRIVE", "PARTITION", "OFFSET", "LENGTH", "ADDRESS"}}
+		t := table{{"SLICE", "HOST", "USABLE", "DRIVE", "PARTITION", "OFFSET", "LENGTH"}}
 		for i, s := range plan.Slices {
 			if s.Drive == "" {
-				t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), "", "", "", "", "")
+				t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), "", "", "", "")
 				continue
 			}
-			t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), string(s.Drive), strconv.Itoa(s.Number), s.Offset.Exact(), s.Length.Exact(), s.Address)
+			t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), string(s.Drive), strconv.Itoa(s.Number), s.Offset.Exact(), s.Length.Exact())
 		}
 		err = t.print(out)
 		for _, h := range plan.Hosts {

@@ -70,6 +70,14 @@ func (c *Controller) examine(ctx context.Context, host string, needs api.Examina
 	asked := time.Now()
 	answer, err := c.ask(ctx, host, api.Errand{Examine: &needs})
 	if err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.connected(host) {
+			return []api.Finding{{
+				Host: host, Check: "link", Problem: "its dacd is connected, but did not finish in time",
+				Fix: "read its log; it may be erasing a drive, or waiting for a file system",
+			}}, false
+		}
 		return []api.Finding{{
 			Host: host, Check: "link", Problem: "its dacd does not answer",
 			Fix: "start it and read its log, or run: dacctl nodes remove " + host,

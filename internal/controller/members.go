@@ -174,7 +174,12 @@ func (c *Controller) vacate(name string, buffers []*entry, dead bool, host strin
 			"If it is dead, end, destroy or discard them, and add --force", name, strings.Join(names(buffers), ", "))
 	}
 	for _, e := range buffers {
-		c.edit(e, func(b *buffer.Buffer) { b.WriteOff(host, drive, time.Now()) })
+		if v := e.work.Volume; v != nil && v.Path != "" && c.anyServer(e.work) == "" {
+			return api.Failed("no other server could erase the directory of %s; start or undrain one first", e.work.Name)
+		}
+	}
+	for _, e := range buffers {
+		c.edit(e, func(b *buffer.Buffer) { b.WriteOff(host, drive, c.anyServer(b), time.Now()) })
 	}
 	return nil
 }

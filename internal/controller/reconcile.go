@@ -129,7 +129,7 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 	}
 	for host, since := range c.absent {
 		if slices.Contains(step.Pending, host) && clock.passed(latest(since.Add(c.AbsenceLimit), earliest)) {
-			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it"})
+			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it", Lingering: action == buffer.Await})
 		}
 	}
 	// Copies have no limit here: their hosts end them for lack of progress.

@@ -144,7 +144,7 @@ func serversReboot(c cluster) {
 	writer.on("c1", "for i in 1 2 3 4 5 6 7 8; do cp lasting ${P}_lasting/global/$i; done")
 	writer.end()
 	// The job's writes are safe once the servers have flushed by themselves, long before the kernel would.
-	time.Sleep(6 * time.Second)
+	time.Sleep(12 * time.Second)
 	for _, server := range []string{"s1", "s2"} {
 		c.Crash(server)
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -77,7 +78,7 @@ func (b *Backend) furnish(ctx context.Context, p part) error {
 	if err == nil {
 		err = within(ctx, listenLimit, func() error { return backend.Furnish(c.path, p.Owner) })
 	}
-	return errors.Join(err, c.discard(ctx), p.flush(0))
+	return errors.Join(err, c.discard(ctx), within(ctx, listenLimit, func() error { return p.flush(0) }))
 }
 
 // Serve mounts this host's finished slices, and starts or adopts their daemons.
@@ -86,11 +87,22 @@ func (b *Backend) Serve(ctx context.Context, v buffer.Volume) error {
 	if err != nil {
 		return err
 	}
-	count := v.Made
-	if p.hasJoined(ctx) {
-		count = len(v.Slices)
+	// Slices of a growth that failed elsewhere may have joined, and hold data.
+	var joined []chunkserver
+	later := slices.DeleteFunc(p.ownChunkservers(len(v.Slices)), func(c chunkserver) bool { return c.indexes[0] < v.Made })
+	for _, c := range later {
+		if p.isFormatted(ctx, c) {
+			joined = append(joined, c)
+		}
 	}
-	return b.start(ctx, p, count)
+	if len(joined) == len(later) {
+		return b.start(ctx, p, len(v.Slices))
+	}
+	errs := []error{b.start(ctx, p, v.Made)}
+	for _, c := range joined {
+		errs = append(errs, b.whileHolding(ctx, p.dir, func() error { return p.startChunkserver(ctx, c) }))
+	}
+	return errors.Join(errs...)
 }
 
 // start serves this host's share of the volume's first count slices.

@@ -136,13 +136,9 @@ func releaseSlice(ctx context.Context, dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// hasJoined reports whether this host has formatted all of its slices beyond the
-// finished ones. They may then hold data, though the growth failed on another host.
-func (p part) hasJoined(ctx context.Context) bool {
-	for i := p.Made; i < len(p.Slices); i++ {
-		if p.Slices[i].Host != p.host.Name {
-			continue
-		}
+// isFormatted reports whether all of a chunkserver's slices hold this volume's file system.
+func (p part) isFormatted(ctx context.Context, c chunkserver) bool {
+	for _, i := range c.indexes {
 		device, err := p.host.Device(ctx, p.Slices[i])
 		if err != nil {
 			return false

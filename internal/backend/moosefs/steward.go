@@ -65,7 +65,8 @@ func (b *Backend) appoint(p part, count int) {
 func (b *Backend) dismiss(id buffer.ID) {
 	if s, has := b.stewards.LoadAndDelete(id); has {
 		s.(*steward).stop()
-		s.(*steward).flushers.Wait()
+		// One that a sick drive holds up will fail the unmount, after the daemons are stopped.
+		_ = within(context.Background(), stopLimit, func() error { s.(*steward).flushers.Wait(); return nil })
 	}
 }
 
