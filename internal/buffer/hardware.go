@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"regexp"
 	"slices"
 	"time"
 )
@@ -19,6 +20,9 @@ const (
 
 // Roles lists every role.
 var Roles = []Role{ControllerRole, AdminRole, StorageRole, ComputeRole, LoginRole}
+
+// NamePattern is the rule for naming a host, a pool or a switch. It keeps names safe in paths and keys.
+var NamePattern = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]{0,63}$`)
 
 // A Host is the record of one member of the cluster.
 type Host struct {

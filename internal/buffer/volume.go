@@ -94,9 +94,15 @@ func (v *Volume) Hosts() []string {
 // Add appends slices, and their capacity.
 func (v *Volume) Add(more []Slice) {
 	v.Slices = append(v.Slices, more...)
-	for _, s := range more {
-		v.Capacity += s.Size
+	v.Capacity += Usable(more)
+}
+
+// Usable returns the bytes that the slices offer together.
+func Usable(all []Slice) (size Size) {
+	for _, s := range all {
+		size += s.Size
 	}
+	return size
 }
 
 // Drives lists the drives that hold v. A nil Volume has none.

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,10 +58,8 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	}
 }
 
-var namePattern = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]{0,63}$`)
-
 func parseName(text string) (string, error) {
-	if !namePattern.MatchString(text) {
+	if !buffer.NamePattern.MatchString(text) {
 		return "", fmt.Errorf("%q is no name; use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit", text)
 	}
 	return text, nil

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,13 +12,10 @@ import (
 	"dataaccelerator/internal/store"
 )
 
-// hostPattern keeps hosts' names safe as file names and keys.
-var hostPattern = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]{0,63}$`)
-
 // Enrol records a host that has proved its right to join. Repeating it
 // succeeds, but a name that is taken under another enrolment is refused.
 func (c *Controller) Enrol(ctx context.Context, h buffer.Host) error {
-	if !hostPattern.MatchString(h.Name) {
+	if !buffer.NamePattern.MatchString(h.Name) {
 		return api.Invalid("%q cannot name a host; use Slurm's node name, of up to 64 letters, digits, dots, dashes and underscores", h.Name)
 	}
 	return c.administer(ctx, func() error {

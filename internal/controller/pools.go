@@ -131,11 +131,7 @@ func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer
 	if err != nil {
 		return nil, fmt.Errorf("%w in pool %s, where held buffers have %s", err, p.Name, l.held[p.Name])
 	}
-	var size buffer.Size
-	for _, s := range more {
-		size += s.Size
-	}
-	if l.overLimit(p, b.Owner, size) {
+	if size := buffer.Usable(more); l.overLimit(p, b.Owner, size) {
 		return nil, fmt.Errorf("waiting for the owner's other buffers: needs %s, they hold %s, and pool %s gives one user %s",
 			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
 	}

@@ -167,10 +167,9 @@ func (c *Controller) checkWholeDrives(b *buffer.Buffer) error {
 	}
 	empty := (&ledger{c: c}).drives(pool, func(string) bool { return true })
 	drives, _ := empty.Place(placement.Request{Capacity: b.Capacity, WholeDrives: true})
-	var whole buffer.Volume
-	if whole.Add(drives); whole.Capacity > pool.UserLimit {
+	if whole := buffer.Usable(drives); whole > pool.UserLimit {
 		return api.Invalid("whole drives would come to %s, and pool %s gives one user %s; do without optimization_strategy=interference",
-			whole.Capacity, pool.Name, pool.UserLimit)
+			whole, pool.Name, pool.UserLimit)
 	}
 	return nil
 }
