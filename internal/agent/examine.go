@@ -14,6 +14,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/stage"
+	"dataaccelerator/internal/wait"
 )
 
 // pathLimit is how long a file system may take to answer an examination.
@@ -36,6 +37,9 @@ func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
 	for _, name := range e.Backends {
 		if b := h.Backends[name]; b != nil {
 			findings = append(findings, checkNeeds(ctx, b.Needs(serves))...)
+			if examiner, ok := b.(backend.Examiner); ok {
+				findings = append(findings, examiner.Examine(ctx, serves)...)
+			}
 		} else {
 			findings = append(findings, api.Finding{
 				Check: "programs", Problem: "its dacd has no " + name + " backend", Fix: "upgrade it, or run it as root",
@@ -43,7 +47,7 @@ func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
 		}
 	}
 	for _, dir := range e.Directories {
-		if err := answersInTime(dir, checkPoolDirectory); err != nil {
+		if err := answersInTime(ctx, dir, checkPoolDirectory); err != nil {
 			findings = append(findings, api.Finding{
 				Check: "pools", Problem: err.Error(), Fix: "mount it without root_squash, and let only its owner write in it",
 			})
@@ -51,7 +55,7 @@ func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
 	}
 	if serves {
 		for _, root := range site.CentralRoots {
-			if err := answersInTime(root, stage.CheckMounted); err != nil && !errors.Is(err, fs.ErrPermission) { // root may be squashed
+			if err := answersInTime(ctx, root, stage.CheckMounted); err != nil && !errors.Is(err, fs.ErrPermission) { // root may be squashed
 				findings = append(findings, api.Finding{
 					Check: "central", Problem: err.Error(), Fix: "mount it, or correct central_roots on the controller",
 				})
@@ -64,7 +68,7 @@ func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
 func checkNeeds(ctx context.Context, needs backend.Needs) []api.Finding {
 	var findings []api.Finding
 	for _, p := range needs.Programs {
-		if _, err := exec.LookPath(p.Name); err != nil {
+		if _, err := p.Path(); err != nil {
 			findings = append(findings, api.Finding{
 				Check: "programs", Problem: p.Name + " is not on dacd's PATH", Fix: "install the package " + p.Package,
 			})
@@ -93,13 +97,10 @@ func checkPoolDirectory(path string) error {
 }
 
 // answersInTime leaves a check of a dead file system behind.
-func answersInTime(path string, check func(string) error) error {
-	done := make(chan error, 1)
-	go func() { done <- check(path) }()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(pathLimit):
+func answersInTime(ctx context.Context, path string, check func(string) error) error {
+	err := wait.Within(ctx, pathLimit, func() error { return check(path) })
+	if errors.Is(err, context.DeadlineExceeded) {
 		return errors.New(path + " does not answer")
 	}
+	return err
 }

@@ -70,7 +70,12 @@ func (h *Host) eraseSlices(ctx context.Context, v buffer.Volume) error {
 			if h.Drives == nil {
 				return fmt.Errorf("drive %s cannot be erased while this host does not run the storage role", s.Drive)
 			}
-			return h.Drives.Erase(ctx, s)
+			for _, partition := range s.Partitions() {
+				if err := h.Drives.Erase(ctx, partition); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 	}
 	return erasures.Wait()

@@ -102,7 +102,9 @@ func (h *Host) perform(ctx context.Context, t api.Task, progress func(buffer.Tra
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
 		}
-		return outcome, h.detach(ctx, node, t)
+		err = h.detach(ctx, node, t)
+		outcome.Unflushed = errors.Is(err, backend.ErrUnflushed)
+		return outcome, err
 	case buffer.Await:
 		return buffer.Outcome{Lingering: lingers(ctx, t, awaitLimit)}, nil
 	case buffer.Erase:
@@ -173,7 +175,7 @@ func (h *Host) copy(
 func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
 	// A daemon that was killed during a copy left its mounts.
 	node.MountRoot, t.Token = h.StagingDir, string(t.Buffer)
-	if err := node.Detach(ctx, t); err != nil {
+	if err := node.Detach(ctx, t); err != nil && !errors.Is(err, backend.ErrUnflushed) {
 		return err
 	}
 	if err := onOwnVolume(ctx, node, t, backend.Backend.Destroy); err != nil {

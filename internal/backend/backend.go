@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 )
 
@@ -26,8 +28,10 @@ type Backend interface {
 	// the daemon can write path's parent. Another volume's mount there is replaced.
 	Mount(ctx context.Context, v buffer.Volume, path string) error
 	// Unmount removes path, even if it is in use. A missing path is no error.
+	// After ErrUnflushed, path is gone too.
 	Unmount(ctx context.Context, path string) error
 	// Destroy stops this host's part and lets go of its slices, for the agent to erase.
+	// A volume with a manager then gets one more call, on that host, with Manager.Due set.
 	Destroy(ctx context.Context, v buffer.Volume) error
 	// Plan describes Create, and changes nothing.
 	Plan(v buffer.Volume) (*Plan, error)
@@ -42,9 +46,6 @@ type Needs struct {
 	FileSystems []string
 }
 
-// A Program is a command, and the package that has it.
-type Program struct{ Name, Package string }
-
 // A Host is what a backend on drives is given to work with.
 type Host struct {
 	Name string
@@ -52,6 +53,32 @@ type Host struct {
 	Dir string
 	// Device returns the path of a slice's block device, which it makes if need be.
 	Device func(context.Context, buffer.Slice) (string, error)
+	// Network returns how the host is connected now.
+	Network func() (Network, error)
+	// Execute and Pause are set only to record or replay commands.
+	Execute func(context.Context, Command) (string, error)
+	Pause   time.Duration
+}
+
+// A Network is what a host's file system traffic uses.
+type Network struct {
+	// Rails holds its rails or, if it lists none, the interface that has its address.
+	Rails []buffer.Rail
+	// Apply means that LNet is set up, where otherwise it is only checked.
+	Apply bool
+	// LNet is the Lustre network that the rails are on, such as tcp or o2ib1.
+	LNet   string
+	Routes []Route
+	// RDMA is for BeeGFS.
+	RDMA bool
+}
+
+// A Route leads to another Lustre network, through the router with the NID Gateway.
+type Route struct{ Network, Gateway string }
+
+// An Examiner is a backend that can find faults beyond a lack of its Needs.
+type Examiner interface {
+	Examine(ctx context.Context, serves bool) []api.Finding
 }
 
 // Furnish makes the directories at the top of a new volume. The top and

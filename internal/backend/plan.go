@@ -24,13 +24,11 @@ func quote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-// Run adds a command.
-func (p *Plan) Run(program string, args ...string) {
-	p.text.WriteString(program)
-	for _, arg := range args {
-		p.text.WriteString(" " + quote(arg))
+// Run adds commands.
+func (p *Plan) Run(commands ...Command) {
+	for _, c := range commands {
+		fmt.Fprintln(&p.text, c)
 	}
-	p.text.WriteString("\n")
 }
 
 // Write adds a file, whose text ends in a newline.

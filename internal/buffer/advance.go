@@ -2,7 +2,6 @@ package buffer
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -209,17 +208,20 @@ func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
 	}
 	held := !b.HeldUntil.IsZero()
 	lingering := !held && len(b.lingering()) > 0 && len(b.Request.StageOut) > 0
+	doubted := !held && b.Doubt != "" && len(b.Request.StageOut) > 0
 	switch {
 	case !step.Succeeded():
 		b.Reason = failure(StageOut, step)
 	case lingering:
 		b.Reason = fmt.Sprintf("the job's processes were still running on %s when its results were copied, "+
 			"so the copy may lack their last writes", strings.Join(b.lingering(), ", "))
+	case doubted:
+		b.Reason = b.Doubt + ", so the copy may lack them; check it, then retry or discard"
 	default:
 		b.Phase, b.Reason = Saved, ""
 		return
 	}
-	untouched := b.Volume == nil || !lingering && step.Transfer != nil && step.Transfer.Unchanged
+	untouched := b.Volume == nil || !lingering && !doubted && step.Transfer != nil && step.Transfer.Unchanged
 	switch {
 	case held && !step.Started.Before(b.HeldUntil) && !step.Outage:
 		b.drop("the hold ended", now)
@@ -265,60 +267,6 @@ func (b *Buffer) finishRescue(now time.Time) {
 		b.erase(now)
 	case step.Over():
 		b.Phase, b.Reason, b.Want.RescueTo = Held, failure(Rescue, step), ""
-	}
-}
-
-// drop erases the buffer, and records what that costs.
-func (b *Buffer) drop(why string, now time.Time) {
-	b.interrupt(now)
-	if b.Phase != Saved && (b.Ran() || b.Steps[StageOut] != nil) {
-		for _, s := range b.Request.StageOut {
-			what := fmt.Sprintf("%s to %s", s.Buffer, s.Central)
-			if s.Type == List {
-				what = "the files listed in " + s.Central
-			}
-			b.Dropped = append(b.Dropped, fmt.Sprintf("line %d, %s: not known to be whole when %s", s.Line, what, why))
-		}
-	}
-	b.erase(now)
-}
-
-func (b *Buffer) erase(now time.Time) {
-	b.Steps[Grow].interrupt(now)
-	hosts := b.Volume.Hosts()
-	copies := len(b.Request.StageIn)+len(b.Request.StageOut) > 0
-	if copies && b.Mover != "" && !slices.Contains(hosts, b.Mover) {
-		hosts = append(hosts, b.Mover) // it holds the journals
-	}
-	b.begin(Erase, Erasing, hosts, now)
-}
-
-// WriteOff ends the wait of an erasing buffer for slices on hardware that is
-// gone. A gone host's journals go with it; its part in a shared directory passes to heir.
-func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now time.Time) {
-	if b.Volume != nil {
-		for i, s := range b.Volume.Slices {
-			if s.Host == goneHost && s.Drive == "" {
-				b.Volume.Slices[i].Host = heir
-			}
-		}
-		b.Volume.Slices = slices.DeleteFunc(b.Volume.Slices, func(s Slice) bool {
-			return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive
-		})
-	}
-	if b.Mover == goneHost {
-		b.Mover = ""
-	}
-	b.erase(now)
-}
-
-// finishErasing never gives up, because the space is free only once it is erased.
-func (b *Buffer) finishErasing(now time.Time) {
-	switch step := b.Steps[Erase]; {
-	case step.Succeeded():
-		b.Phase, b.Volume, b.Released = Released, nil, now
-	case step.Over() && !now.Before(b.Due()):
-		b.erase(now)
 	}
 }
 

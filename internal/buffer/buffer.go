@@ -40,6 +40,8 @@ type Buffer struct {
 	Volume *Volume `json:"volume,omitempty"`
 	// Uses lists the persistent buffers that the job attaches.
 	Uses []Use `json:"uses,omitempty"`
+	// Service marks a persistent buffer that the controller keeps for a backend. Slurm never sees it.
+	Service bool `json:"service,omitempty"`
 	// Unannounced marks a persistent buffer that was made without Slurm.
 	Unannounced bool `json:"unannounced,omitempty"`
 	// AwaitsScript marks one that Slurm has made, until the setup of the job that asked for it.
@@ -61,6 +63,8 @@ type Buffer struct {
 	HeldUntil time.Time `json:"held_until,omitzero"`
 	// Notified means that the owner has been told of the hold.
 	Notified bool `json:"notified,omitempty"`
+	// Doubt says why the buffer may lack some of what the job wrote.
+	Doubt string `json:"doubt,omitempty"`
 	// Dropped says what was erased without being saved, and on whose word.
 	Dropped  []string  `json:"dropped,omitempty"`
 	Released time.Time `json:"released,omitzero"`

@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"time"
@@ -45,6 +46,24 @@ type HostFacts struct {
 	Memory Size `json:"memory_bytes,omitempty"`
 	// Rails, if it has any, carry its slices' traffic in place of Address.
 	Rails []Rail `json:"rails,omitempty"`
+	// LNet is the Lustre network that it is on. Empty means tcp.
+	LNet string `json:"lnet,omitempty"`
+}
+
+// LNetPattern is the rule for naming a Lustre network, in the spelling that LNet prints.
+var LNetPattern = regexp.MustCompile(`^(tcp|o2ib)([1-9][0-9]{0,3})?$`)
+
+// NIDs lists the addresses on which the host serves Lustre.
+func (f HostFacts) NIDs() []string {
+	suffix := "@" + cmp.Or(f.LNet, "tcp")
+	if len(f.Rails) == 0 {
+		return []string{f.Address + suffix}
+	}
+	var nids []string
+	for _, r := range f.Rails {
+		nids = append(nids, r.Address+suffix)
+	}
+	return nids
 }
 
 // A Rail is one of a server's network interfaces.
@@ -120,4 +139,19 @@ type Cost struct {
 	// slices that a host is given at one time. Zero means all of them.
 	SliceMemory Size
 	MaxDaemons  int
+	// Meta is the part of Overhead that up to MaxMetas slices give to a partition for metadata.
+	Meta     Size
+	MaxMetas int
+	// InodeBytes is what one file takes of that partition, if that limits their number.
+	InodeBytes Size
+	// Managed means that volumes need a Manager.
+	Managed bool
+}
+
+// InodesPerGrain returns how many files each grain can hold, or 0 if there is no such limit.
+func (c Cost) InodesPerGrain() int64 {
+	if c.InodeBytes == 0 {
+		return 0
+	}
+	return int64(c.Meta / c.InodeBytes)
 }

@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -40,6 +41,18 @@ const Interference = "interference"
 
 // WholeDrives reports whether s asks for drives of its own. A nil Space does not.
 func (s *Space) WholeDrives() bool { return s != nil && s.Hints[StrategyHint] == Interference }
+
+// InodesHint is the key in Hints whose value is the number of files to make room for.
+const InodesHint = "inodes"
+
+// Inodes returns the number of files that s asks room for, or 0. A nil Space asks for none.
+func (s *Space) Inodes() int64 {
+	if s == nil {
+		return 0
+	}
+	count, _ := strconv.ParseInt(s.Hints[InodesHint], 10, 64) // an absent hint is 0
+	return count
+}
 
 // A Mode is a way to reach a buffer.
 type Mode string

@@ -69,8 +69,10 @@ func (s *Step) Failure() string {
 
 // An Outcome is one host's answer to its part of a step.
 type Outcome struct {
-	Error     string    `json:"error,omitempty"`
-	Lingering bool      `json:"lingering,omitempty"`
+	Error     string `json:"error,omitempty"`
+	Lingering bool   `json:"lingering,omitempty"`
+	// Unflushed means that a node's last writes are not known to have reached the servers.
+	Unflushed bool      `json:"unflushed,omitempty"`
 	Outage    bool      `json:"outage,omitempty"`
 	Transfer  *Transfer `json:"transfer,omitempty"`
 }
@@ -91,6 +93,9 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 	}
 	if o.Lingering {
 		s.Lingering = append(s.Lingering, host)
+	}
+	if o.Unflushed {
+		b.Doubt = "the servers did not confirm the last writes of " + host
 	}
 	if o.Transfer != nil {
 		s.Transfer = o.Transfer

@@ -24,6 +24,13 @@ type Volume struct {
 	Port int `json:"port,omitempty"`
 	// Secret is known only to the volume's own servers.
 	Secret string `json:"secret,omitempty"`
+	// Label is a name of eight characters, for a file system that can take no more.
+	Label  string `json:"label,omitempty"`
+	Layout Layout `json:"layout,omitzero"`
+	// Manager is the service that the volume is registered with, if it needs one.
+	Manager *Manager `json:"manager,omitempty"`
+	// Manages means that the volume is such a service, and holds no files.
+	Manages bool `json:"manages,omitempty"`
 
 	// The rest is set only in orders.
 
@@ -32,6 +39,25 @@ type Volume struct {
 	// Access and Key tell a host how to mount.
 	Access Access `json:"access,omitempty"`
 	Key    string `json:"key,omitempty"`
+}
+
+// A Layout is the pool's settings as they were when a volume was placed.
+type Layout struct {
+	// InodeSpacing is the usable bytes for each file that the volume can hold.
+	InodeSpacing Size `json:"inode_spacing_bytes,omitempty"`
+	ChunkSize    Size `json:"chunk_size_bytes,omitempty"`
+	// StripeCount is zero for all slices.
+	StripeCount int `json:"stripe_count,omitempty"`
+}
+
+// A Manager is a service that outlives volumes: Lustre's MGS.
+type Manager struct {
+	Buffer ID     `json:"buffer"`
+	Host   string `json:"host"`
+	// Due means that the volume's slices are erased, and only its registration is left.
+	Due bool `json:"due,omitempty"`
+	// NIDs are its addresses on LNet. They are set only in orders.
+	NIDs []string `json:"nids,omitempty"`
 }
 
 // An Access is what a mount may do.
@@ -75,6 +101,30 @@ type Slice struct {
 	Length Size    `json:"length_bytes,omitempty"`
 	// Memory is what it costs its host.
 	Memory Size `json:"memory_bytes,omitempty"`
+	// Meta, if set, is the end of Length that is a partition of its own, for metadata.
+	Meta Size `json:"meta_bytes,omitempty"`
+	// Batch is the index of the first slice that was added with it.
+	Batch int `json:"batch,omitempty"`
+}
+
+// Data returns the partition for the contents of files.
+func (s Slice) Data() Slice {
+	s.Length, s.Meta = s.Length-s.Meta, 0
+	return s
+}
+
+// Metadata returns the other partition of a slice that has two.
+func (s Slice) Metadata() Slice {
+	s.Number, s.Offset, s.Length, s.Meta = s.Number+1, s.Offset+s.Length-s.Meta, s.Meta, 0
+	return s
+}
+
+// Partitions returns the partitions that cover s.
+func (s Slice) Partitions() []Slice {
+	if s.Meta == 0 {
+		return []Slice{s}
+	}
+	return []Slice{s.Data(), s.Metadata()}
 }
 
 // Hosts lists the servers that hold v, in slice order. A nil Volume has none.
@@ -93,7 +143,11 @@ func (v *Volume) Hosts() []string {
 
 // Add appends slices, and their capacity.
 func (v *Volume) Add(more []Slice) {
-	v.Slices = append(v.Slices, more...)
+	batch := len(v.Slices)
+	for _, s := range more {
+		s.Batch = batch
+		v.Slices = append(v.Slices, s)
+	}
 	v.Capacity += Usable(more)
 }
 

@@ -16,6 +16,7 @@ const gatherLimit = 10 * time.Second
 // admit places the queued buffers that fit, oldest first. One that does not fit
 // lets younger ones pass, since it may be waiting for a hold of days to end.
 func (c *Controller) admit(l *ledger) {
+	c.keepManager(l)
 	for _, e := range c.inOrder(func(b *buffer.Buffer) bool { return b.Phase == buffer.Queued }) {
 		err := c.dependency(e.work)
 		if err == nil {
@@ -41,11 +42,18 @@ func (c *Controller) place(l *ledger, e *entry) error {
 	if !found {
 		return fmt.Errorf("waiting for pool %s, which is no longer in the configuration", b.Pool)
 	}
+	manager, err := c.managerFor(pool)
+	if err != nil {
+		return err
+	}
 	slices, err := l.allot(pool, b, b.Capacity)
 	if err != nil {
 		return err
 	}
-	v := &buffer.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path}
+	v := &buffer.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path, Layout: pool.Layout}
+	if manager != nil {
+		v.Manager, v.Label = manager, label(b)
+	}
 	v.Add(slices)
 	if pool.onDrives() {
 		v.Secret = rand.Text()

@@ -29,6 +29,8 @@ type Settings struct {
 	OnlyHost string
 	// Operators may act for other users, beside root.
 	Operators []uint32
+	// ManagerDrive, if set, is the drive that Lustre's MGS has to itself, as HOST:PATH or an id.
+	ManagerDrive string
 	// Hold is how long an unsaved buffer is kept.
 	Hold time.Duration
 	// HoldCommand, if set, tells a buffer's owner of a hold.

@@ -35,6 +35,9 @@ func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inven
 	if !isAddress(inventory.Address) {
 		inventory.Address = ""
 	}
+	if !buffer.LNetPattern.MatchString(inventory.LNet) {
+		inventory.LNet = ""
+	}
 	inventory.Rails = slices.DeleteFunc(inventory.Rails, func(r buffer.Rail) bool { return !isAddress(r.Address) })
 	if !reflect.DeepEqual(h.HostFacts, inventory.HostFacts) {
 		h.HostFacts = inventory.HostFacts

@@ -32,6 +32,9 @@ func (c *Controller) grow(ctx context.Context, caller api.Caller, r api.GrowRequ
 
 func (c *Controller) wantGrowth(e *entry, capacity buffer.Size) error {
 	b := e.work
+	if b.Service {
+		return api.Failed("%s holds no files, and needs no more room", b.Name)
+	}
 	if b.Volume == nil || !growable(b) {
 		return api.Failed("%s is %s, with %s of its own; only a buffer that is made and in use can grow", b.Name, b.Phase, b.Capacity)
 	}

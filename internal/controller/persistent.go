@@ -79,6 +79,9 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 				return nil, api.Failed("the persistent buffer %q is in use by job %s; wait for that to end, cancel it, or settle it if it is held",
 					name, strings.Join(names(jobs), ", "))
 			}
+			if err := c.dismissTenants(e.work); err != nil {
+				return nil, err
+			}
 			c.edit(e, func(b *buffer.Buffer) { b.Want.Teardown = true })
 			return e, nil
 		},

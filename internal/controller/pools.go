@@ -17,13 +17,22 @@ type Pool struct {
 	UserLimit buffer.Size
 	Features  []buffer.Feature
 	// Cost is the backend's, for a pool of drives.
-	Cost buffer.Cost
+	Cost   buffer.Cost
+	Layout buffer.Layout
 	// Path and Capacity describe a pool in a directory that every host sees.
 	Path     string
 	Capacity buffer.Size
 }
 
 func (p Pool) onDrives() bool { return p.Path == "" }
+
+// offer describes the pool to its users, but for its size.
+func (p Pool) offer() buffer.Pool {
+	return buffer.Pool{
+		Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Features: p.Features,
+		InodesPerGrain: p.Cost.InodesPerGrain(),
+	}
+}
 
 // pool finds a pool by name. Empty means the default one.
 func (c *Controller) pool(name string) (Pool, bool) {
@@ -72,8 +81,10 @@ func (c *Controller) ledger() *ledger {
 }
 
 func (l *ledger) enter(v *buffer.Volume) {
-	l.used[v.Pool] += v.Capacity
-	l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Capacity
+	if !v.Manages { // no job can ever have that space
+		l.used[v.Pool] += v.Capacity
+		l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Capacity
+	}
 	pool, _ := l.c.pool(v.Pool)
 	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // all may have been written off
 		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
@@ -122,9 +133,7 @@ func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer
 	var more []buffer.Slice
 	var err error
 	if p.onDrives() {
-		more, err = l.drives(p, l.c.connected).Place(placement.Request{
-			Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil,
-		})
+		more, err = l.allotDrives(p, b, capacity)
 	} else {
 		more, err = l.allotDirectory(p, b, capacity)
 	}
@@ -136,13 +145,26 @@ func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer
 			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
 	}
 	for i, s := range more {
-		if s.Drive != "" {
+		if p.Cost.VolumePorts > 0 {
 			if more[i].Port, err = l.claimPorts(s.Host, 1); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return more, nil
+}
+
+func (l *ledger) allotDrives(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
+	pool := l.drives(p, l.c.connected)
+	more, err := pool.Place(placement.Request{
+		Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil,
+	})
+	var old []buffer.Slice
+	if b.Volume != nil {
+		old = b.Volume.Slices
+	}
+	pool.AddMeta(old, more, b.Request.Job.Inodes())
+	return more, err
 }
 
 func (l *ledger) overLimit(p Pool, user buffer.User, more buffer.Size) bool {

@@ -21,6 +21,12 @@ func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
 			s.Address = dealer.next(h.HostFacts, s.NUMA)
 		}
 	}
+	if v.Manager != nil {
+		v.Manager = new(*v.Manager)
+		if h := c.hosts[v.Manager.Host]; h != nil {
+			v.Manager.NIDs = h.NIDs()
+		}
+	}
 	return v
 }
 

@@ -148,14 +148,17 @@ func (c *Controller) size(b *buffer.Buffer, poolName string, capacity buffer.Siz
 		return api.Invalid("there is no pool %q; the default is %q", poolName, c.Pools[0].Name)
 	}
 	total := c.view.Pools[slices.IndexFunc(c.view.Pools, func(p buffer.Pool) bool { return p.Name == pool.Name })].Total
+	if capacity > 0 && capacity <= total {
+		capacity = pool.offer().Needs(capacity, b.Request.Job.Inodes())
+	}
 	if capacity <= 0 || capacity > total {
 		return api.Invalid("pool %s holds %s, so it cannot give %s; ask for more than nothing and no more than that",
 			pool.Name, total, capacity)
 	}
-	if pool.UserLimit > 0 && capacity.RoundUp(pool.Grain) > pool.UserLimit {
+	if pool.UserLimit > 0 && capacity > pool.UserLimit {
 		return api.Invalid("pool %s gives one user %s, so it cannot give %s; ask for less", pool.Name, pool.UserLimit, capacity)
 	}
-	b.Pool, b.Capacity = pool.Name, capacity.RoundUp(pool.Grain)
+	b.Pool, b.Capacity = pool.Name, capacity
 	return nil
 }
 

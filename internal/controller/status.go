@@ -107,7 +107,8 @@ func (c *Controller) status(b *buffer.Buffer, progress *buffer.Transfer) api.Sta
 	}
 	if job := b.Request.Job; job != nil {
 		for _, key := range slices.Sorted(maps.Keys(job.Hints)) {
-			if pool, _ := c.pool(b.Pool); key != buffer.StrategyHint || !pool.onDrives() {
+			pool, _ := c.pool(b.Pool)
+			if used := key == buffer.StrategyHint && pool.onDrives() || key == buffer.InodesHint && pool.Cost.InodeBytes > 0; !used {
 				s.UnusedHints = append(s.UnusedHints, key+"="+job.Hints[key])
 			}
 		}

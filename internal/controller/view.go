@@ -20,7 +20,7 @@ func (c *Controller) makeView(l *ledger) api.View {
 			queued[b.Pool] = min(queued[b.Pool]+b.Capacity, buffer.MaxSize)
 		}
 		// Slurm would adopt a token that is no job id as a persistent buffer.
-		if b.Live() && (b.Persistent || !strings.HasPrefix(b.Name, api.RunPrefix)) {
+		if b.Live() && !b.Service && (b.Persistent || !strings.HasPrefix(b.Name, api.RunPrefix)) {
 			created := b.Created
 			if b.Unannounced {
 				// Slurm ignores a session that it did not make until it is older than OtherTimeout.
@@ -33,10 +33,9 @@ func (c *Controller) makeView(l *ledger) api.View {
 	}
 	for _, p := range c.Pools {
 		total, free := l.room(p)
-		view.Pools = append(view.Pools, buffer.Pool{
-			Name: p.Name, Backend: p.Backend, Grain: p.Grain, Total: total, Free: max(free-queued[p.Name], 0),
-			UserLimit: p.UserLimit, Features: p.Features,
-		})
+		offer := p.offer()
+		offer.Total, offer.Free = total, max(free-queued[p.Name], 0)
+		view.Pools = append(view.Pools, offer)
 	}
 	return view
 }

@@ -57,7 +57,9 @@ func (m *mistakes) checkSpace(s buffer.Space, pools []buffer.Pool, taken map[str
 	if pool.UserLimit > 0 && pool.UserLimit < most {
 		most, what = pool.UserLimit, "pool "+pool.Name+" gives one user"
 	}
-	switch need := s.Capacity.RoundUp(grain); {
+	switch need := pool.Needs(s.Capacity, s.Inodes()); {
+	case need > most && s.Capacity.RoundUp(grain) <= most:
+		m.refuse(s.Line, "inodes=%d needs %s, which is more than %s; ask for at most %d", s.Inodes(), spell(need), what, int64(most/grain)*pool.InodesPerGrain)
 	case need > most:
 		m.refuse(s.Line, "capacity %s is more than %s; ask for at most %s", spell(s.Capacity), what, spell(most/grain*grain))
 	case need > most-taken[pool.Name]:

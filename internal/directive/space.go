@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ var yesOrNo = []string{"yes", "no", "true", "false"}
 // hints maps each tuning key to its values. Nil allows any.
 var hints = map[string][]string{
 	"client_cache":       yesOrNo,
+	buffer.InodesHint:    nil,
 	"max_mds":            yesOrNo,
 	buffer.StrategyHint:  {"bandwidth", buffer.Interference, "wear"},
 	"modified_threshold": nil,
@@ -35,6 +37,9 @@ func (p *parser) refuseLimit(line int, key string) {
 
 // hint judges a tuning key's value, and returns it in lower case.
 func (p *parser) hint(line int, key, value string) string {
+	if key == buffer.InodesHint {
+		return p.count(line, key, value)
+	}
 	if choices := hints[key]; choices != nil {
 		value = p.choice(line, key, value, choices...)
 	}
@@ -42,6 +47,21 @@ func (p *parser) hint(line int, key, value string) string {
 		p.warn(line, "the tuning hint %s is unused", quote(key+"="+value))
 	}
 	return strings.ToLower(value)
+}
+
+var countPattern = regexp.MustCompile(`^([0-9]{1,12})([kmg]?)$`)
+
+// count reads a number such as 500000 or 20M, and returns it in digits.
+func (p *parser) count(line int, key, text string) string {
+	const most = 1e12
+	if parts := countPattern.FindStringSubmatch(strings.ToLower(text)); parts != nil {
+		digits, _ := strconv.ParseFloat(parts[1], 64) // the pattern admits only digits
+		if count := digits * map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9}[parts[2]]; count > 0 && count <= most {
+			return strconv.FormatInt(int64(count), 10)
+		}
+	}
+	p.refuse(line, "%s is not a number of files from 1 to 1000G; write one such as %s=500000 or %[2]s=20M", quote(text), key)
+	return ""
 }
 
 func (p *parser) addHint(s *buffer.Space, key, value string) {
@@ -85,6 +105,9 @@ func (p *parser) readCreate(a arguments) {
 	}
 	if s.Has(buffer.Private) || s.Has(buffer.LoadBalance) {
 		p.refuse(a.line, "a persistent buffer cannot be private or ldbalance; write access=striped")
+	}
+	if s.Inodes() > 0 {
+		p.refuse(a.line, "inodes= is only for jobdw; ask for a larger capacity, which holds more files")
 	}
 	if s.WholeDrives() && !p.Lua {
 		p.warn(a.line, "Slurm's DataWarp plugin drops %s from create_persistent; use dacctl create --whole-drives in place of sbatch", buffer.StrategyHint)

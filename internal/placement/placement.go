@@ -131,7 +131,15 @@ func (p Pool) gaps(d buffer.Drive) []gap {
 		from = s.Offset + s.Length
 	}
 	slices.SortStableFunc(gaps, func(a, b gap) int { return cmp.Compare(b.cells, a.cells) })
-	return gaps[:min(len(gaps), max(d.MaxSlices-len(taken), 0))]
+	return gaps[:min(len(gaps), max(d.MaxSlices/p.partitions()-len(taken), 0))]
+}
+
+// partitions is how many numbers each slice takes.
+func (p Pool) partitions() int {
+	if p.Cost.Meta > 0 {
+		return 2
+	}
+	return 1
 }
 
 // cut turns each drive's share into slices: one, in the tightest gap, if it can.
@@ -151,7 +159,7 @@ func (p Pool) cut(shares []share, growth bool) []buffer.Slice {
 				}
 			}
 			for numbers[number] {
-				number++
+				number += p.partitions()
 			}
 			numbers[number] = true
 			n := min(g.cells, s.cells)
@@ -170,4 +178,22 @@ func (p Pool) cut(shares []share, growth bool) []buffer.Slice {
 		result[0].Memory += p.Cost.VolumeMemory
 	}
 	return result
+}
+
+// AddMeta gives partitions for metadata to a volume's new slices: up to the
+// cap, and beyond it until there is room for the files wanted. Neighbouring
+// slices are on different servers, so these spread too.
+func (p Pool) AddMeta(old, more []buffer.Slice, inodes int64) {
+	count, room := 0, buffer.Size(0)
+	for _, s := range old {
+		if s.Meta > 0 {
+			count, room = count+1, room+s.Meta
+		}
+	}
+	for i := range more {
+		if count < p.Cost.MaxMetas || room < buffer.Size(inodes)*p.Cost.InodeBytes {
+			more[i].Meta = more[i].Size / p.Grain * p.Cost.Meta
+			count, room = count+1, room+more[i].Meta
+		}
+	}
 }

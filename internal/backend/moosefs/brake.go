@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 const (
@@ -35,7 +36,7 @@ func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
 		shown := free - p.hidden(index)
 		switch {
 		case err != nil:
-			sleep(ctx, time.Second) // the chunkserver reports a failed drive
+			wait.Sleep(ctx, time.Second) // the chunkserver reports a failed drive
 			continue
 		case shown >= chunkSize:
 			limit = chunkSize
@@ -46,7 +47,7 @@ func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
 			limit = shown - chunkSize
 		}
 		soonest := time.Duration(float64(shown-limit) / float64(fastestDrive) * float64(time.Second))
-		sleep(ctx, min(max(soonest, 20*time.Millisecond), time.Second))
+		wait.Sleep(ctx, min(max(soonest, 20*time.Millisecond), time.Second))
 	}
 }
 
@@ -54,9 +55,9 @@ func (p part) brake(ctx context.Context, c chunkserver) {
 	slog.Info("a slice is full; slowing its chunkserver for a moment", "buffer", p.ID, "port", c.Port)
 	for range brakeBursts {
 		p.signal(c, unix.SIGSTOP)
-		sleep(ctx, brakePause)
+		wait.Sleep(ctx, brakePause)
 		p.signal(c, unix.SIGCONT)
-		sleep(ctx, brakeBurst)
+		wait.Sleep(ctx, brakeBurst)
 	}
 }
 

@@ -15,7 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 // A client is the mfsmount behind one mount point. It is not supervised: open
@@ -41,7 +43,7 @@ func (c client) serves(v buffer.Volume) bool {
 }
 
 func (c client) start(ctx context.Context, v buffer.Volume) error {
-	program, err := mfsmount.path()
+	program, err := mfsmount.Path()
 	if err != nil {
 		return err
 	}
@@ -49,7 +51,7 @@ func (c client) start(ctx context.Context, v buffer.Volume) error {
 	if err := errors.Join(os.MkdirAll(c.dir, 0o700), os.Mkdir(c.path, 0o700)); err != nil {
 		return err
 	}
-	if _, err := writePrivate(c.settings(), clientSettings(v)); err != nil {
+	if _, err := backend.WritePrivate(c.settings(), clientSettings(v)); err != nil {
 		return err
 	}
 	log, err := os.OpenFile(c.log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -65,17 +67,17 @@ func (c client) start(ctx context.Context, v buffer.Volume) error {
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
-	return retry(ctx, listenLimit, func() error {
+	return wait.Retry(ctx, listenLimit, func() error {
 		select {
 		case err := <-ended:
 			output, _ := os.ReadFile(c.log())
-			return finalError{errors.Join(fmt.Errorf("mfsmount ended: %s", bytes.TrimSpace(output)), err)}
+			return wait.Final(errors.Join(fmt.Errorf("mfsmount ended: %s", bytes.TrimSpace(output)), err))
 		default:
 		}
 		if !isMountPoint(c.path) {
 			return errors.New("mfsmount has not mounted the buffer")
 		}
-		return within(ctx, listenLimit, func() error { return unix.Statfs(c.path, &unix.Statfs_t{}) })
+		return wait.Within(ctx, listenLimit, func() error { return unix.Statfs(c.path, &unix.Statfs_t{}) })
 	})
 }
 
@@ -130,7 +132,7 @@ func (p process) await(ctx context.Context, limit time.Duration) error {
 	if p == nobody {
 		return nil
 	}
-	return retry(ctx, limit, func() error {
+	return wait.Retry(ctx, limit, func() error {
 		if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(p), Events: unix.POLLIN}}, 0); ended < 1 {
 			return errors.New("it still runs")
 		}

@@ -2,11 +2,8 @@ package moosefs
 
 import (
 	"errors"
-	"fmt"
 	"net"
-	"net/netip"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -28,9 +25,6 @@ const (
 	clientPort
 )
 
-// isWord reports whether text is safe in a path and in MooseFS's settings, which have no quoting.
-var isWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`).MatchString
-
 // A part is a volume as one of its servers sees it.
 type part struct {
 	buffer.Volume
@@ -39,29 +33,14 @@ type part struct {
 }
 
 func (b *Backend) partOf(v buffer.Volume) (part, error) {
-	dir, err := b.volumeDir(v.ID)
+	dir, err := b.host.VolumeDir(v.ID)
 	switch {
 	case err != nil:
 		return part{}, err
 	case v.Secret == "":
 		return part{}, errors.New("the order for a server lacks the volume's secret")
-	case v.Made < 0 || v.Made > len(v.Slices):
-		return part{}, fmt.Errorf("the order counts %d finished slices of %d", v.Made, len(v.Slices))
 	}
-	return part{Volume: v, host: b.host, dir: dir}, checkAddresses(v)
-}
-
-func checkAddresses(v buffer.Volume) error {
-	if len(v.Slices) == 0 {
-		return errors.New("the volume has no slices")
-	}
-	for _, s := range v.Slices {
-		if ip, err := netip.ParseAddr(s.Address); err != nil || !ip.Is4() || ip.IsLoopback() || ip.IsUnspecified() {
-			return fmt.Errorf("server %s has the address %q, and MooseFS needs the IPv4 address of a network interface; "+
-				"set address in that server's dacd.toml", s.Host, s.Address)
-		}
-	}
-	return nil
+	return part{Volume: v, host: b.host, dir: dir}, backend.CheckOrder(v)
 }
 
 func masterAddress(v buffer.Volume, port int) string {

@@ -5,7 +5,6 @@ package moosefs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,9 +15,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/firewall"
 	"dataaccelerator/internal/supervise"
+	"dataaccelerator/internal/wait"
 )
 
 // Name is this backend's name in settings and records.
@@ -60,7 +61,7 @@ func (b *Backend) Create(ctx context.Context, v buffer.Volume) error {
 	if err := p.awaitChunkservers(ctx); err != nil {
 		return err
 	}
-	err = retry(ctx, listenLimit, func() error {
+	err = wait.Retry(ctx, listenLimit, func() error {
 		return b.whileHolding(ctx, p.dir, func() error { return p.tune(ctx) })
 	})
 	if err != nil || v.Made > 0 {
@@ -76,9 +77,9 @@ func (b *Backend) furnish(ctx context.Context, p part) error {
 	}
 	err = b.Mount(ctx, p.ForClient(buffer.OwnAccess), c.path)
 	if err == nil {
-		err = within(ctx, listenLimit, func() error { return backend.Furnish(c.path, p.Owner) })
+		err = wait.Within(ctx, listenLimit, func() error { return backend.Furnish(c.path, p.Owner) })
 	}
-	return errors.Join(err, c.discard(ctx), within(ctx, listenLimit, func() error { return p.flush(0) }))
+	return errors.Join(err, c.discard(ctx), wait.Within(ctx, listenLimit, func() error { return p.flush(0) }))
 }
 
 // Serve mounts this host's finished slices, and starts or adopts their daemons.
@@ -126,7 +127,7 @@ func (b *Backend) start(ctx context.Context, p part, count int) error {
 
 // Destroy ends this host's daemons and unmounts its slices.
 func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
-	dir, err := b.volumeDir(v.ID)
+	dir, err := b.host.VolumeDir(v.ID)
 	if err != nil {
 		return err
 	}
@@ -144,7 +145,7 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 		}
 		for _, e := range entries {
 			if strings.HasPrefix(e.Name(), slicePrefix) {
-				errs = append(errs, releaseSlice(ctx, filepath.Join(dir, e.Name())))
+				errs = append(errs, xfs.Release(ctx, filepath.Join(dir, e.Name())))
 			}
 		}
 		if err := errors.Join(errs...); err != nil {
@@ -152,13 +153,6 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 		}
 		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))
 	})
-}
-
-func (b *Backend) volumeDir(id buffer.ID) (string, error) {
-	if !isWord(string(id)) {
-		return "", fmt.Errorf("%q is not a volume's identity", id)
-	}
-	return filepath.Join(b.host.Dir, "volumes", string(id)), nil
 }
 
 func (b *Backend) whileHolding(ctx context.Context, key string, work func() error) error {

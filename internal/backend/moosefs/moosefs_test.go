@@ -19,7 +19,7 @@ var subject = backendtest.Subject{
 	},
 	Programs: map[string]string{
 		mkfs.name: mkfs.debianPackage, mfsmaster.name: mfsmaster.debianPackage,
-		mfschunkserver.name: mfschunkserver.debianPackage, mfsmount.name: mfsmount.debianPackage, "nft": "nftables",
+		mfschunkserver.name: mfschunkserver.debianPackage, mfsmount.Name: mfsmount.debianPackage, "nft": "nftables",
 	},
 }
 

@@ -2,19 +2,18 @@ package moosefs
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 // busyGrace is how long processes may go on using a mount that has been detached.
@@ -22,10 +21,10 @@ const busyGrace = 3 * time.Second
 
 // Mount waits until the master lets this host in, and then starts a client that outlives dacd.
 func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
-	if err := checkAddresses(v); err != nil {
+	if err := backend.CheckOrder(v); err != nil {
 		return err
 	}
-	if !isWord(v.Key) {
+	if !backend.IsWord(v.Key) {
 		return errors.New("the order to mount lacks a key")
 	}
 	c, err := b.clientAt(path)
@@ -39,7 +38,7 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 		if err := c.unmount(ctx); err != nil {
 			return err
 		}
-		if err := retry(ctx, startLimit, func() error { return tryKey(ctx, v) }); err != nil {
+		if err := wait.Retry(ctx, startLimit, func() error { return tryKey(ctx, v) }); err != nil {
 			return err
 		}
 		if err := c.start(ctx, v); err != nil {
@@ -74,15 +73,9 @@ func (b *Backend) Unmount(ctx context.Context, path string) error {
 	return b.whileHolding(ctx, c.path, func() error { return c.unmount(ctx) })
 }
 
-// clientAt spells path as the kernel's list of mounts does, without touching a mount that may hang.
 func (b *Backend) clientAt(path string) (client, error) {
-	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
-	if err != nil {
-		return client{}, err
-	}
-	path = filepath.Join(parent, filepath.Base(path))
-	sum := sha256.Sum256([]byte(path))
-	return client{path: path, dir: filepath.Join(b.host.Dir, "clients", hex.EncodeToString(sum[:12]))}, nil
+	path, err := backend.Resolve(path)
+	return client{path: path, dir: b.host.ClientDir(path)}, err
 }
 
 func isMountPoint(path string) bool {
@@ -98,7 +91,7 @@ func (c client) unmount(ctx context.Context) error {
 	}
 	defer process.release()
 	var busy bool
-	err = within(context.WithoutCancel(ctx), stopLimit, func() (err error) {
+	err = wait.Within(context.WithoutCancel(ctx), stopLimit, func() (err error) {
 		busy, err = detach(c.path)
 		return err
 	})
@@ -123,7 +116,7 @@ func (c client) discard(ctx context.Context) error {
 	if err := process.kill(ctx); err != nil {
 		return fmt.Errorf("end the client of %s: %w", c.path, err)
 	}
-	if err := within(ctx, stopLimit, func() error { _, err := detach(c.path); return err }); err != nil {
+	if err := wait.Within(ctx, stopLimit, func() error { _, err := detach(c.path); return err }); err != nil {
 		return fmt.Errorf("unmount %s: %w", c.path, err)
 	}
 	return os.RemoveAll(c.dir)

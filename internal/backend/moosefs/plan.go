@@ -18,9 +18,7 @@ func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
 	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers, p.ports())
 	for _, c := range p.ownChunkservers(len(p.Slices)) {
 		for _, i := range c.indexes {
-			device := fmt.Sprint("SLICE", i)
-			plan.Run(mkfs.name, formatArguments(device, sliceUUID(p.ID, i))...)
-			plan.Run("mount", "-t", "xfs", "-o", "noatime,nosuid,nodev,noexec,"+xfsOptions, device, p.sliceDir(i))
+			p.fileSystem(i).Plan(plan, fmt.Sprint("SLICE", i))
 			if i == 0 {
 				p.planMaster(plan)
 			}
@@ -28,13 +26,13 @@ func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
 		settings, drives := p.chunkserverFiles(c)
 		plan.Write(drives, p.driveList(c))
 		plan.Write(settings, p.chunkserverSettings(c, p.chunkserverDir(c), drives))
-		plan.Run(mfschunkserver.name, chunkserverArguments(settings)...)
+		plan.Run(mfschunkserver.With(chunkserverArguments(settings)...))
 	}
 	if p.leads() {
 		open := filepath.Join(p.metadataDir(), masterConfig)
 		plan.Note("Once every chunkserver has joined:")
 		plan.Write(open, p.openSettings())
-		plan.Run(mfsmaster.name, "-c", open, "reload")
+		plan.Run(mfsmaster.With("-c", open, "reload"))
 		plan.Note("dacd then asks the master for one copy of each chunk, no trash, and a soft quota of %s.", p.Capacity)
 	}
 	return plan, nil
@@ -44,6 +42,5 @@ func (p part) planMaster(plan *backend.Plan) {
 	plan.Note("%s starts as the text %q.", filepath.Join(p.metadataDir(), "metadata.mfs"), emptyMetadata)
 	plan.Write(p.masterFile("exports.cfg"), p.exports())
 	plan.Write(p.masterFile(masterConfig), p.closedSettings())
-	plan.Run("cd", p.masterFile(""))
-	plan.Run(mfsmaster.name, masterArguments...)
+	plan.Run(backend.Program{Name: "cd"}.With(p.masterFile("")), mfsmaster.With(masterArguments...))
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 // The few requests that set up a volume are sent straight to the master. The
@@ -43,7 +44,7 @@ const (
 	answerLimit = 30 * time.Second
 )
 
-var errStrangeAnswer = finalError{errors.New("the master's answer is not that of MooseFS 3.0; install that version")}
+var errStrangeAnswer = wait.Final(errors.New("the master's answer is not that of MooseFS 3.0; install that version"))
 
 // A master is a connection to one of a master's ports.
 type master struct {
@@ -124,7 +125,7 @@ func (m *master) logIn(password string) error {
 	case err != nil:
 		return err
 	case len(answer) == 1:
-		return finalError{fmt.Errorf("the master refuses this host's key for the buffer (MooseFS status %d)", answer[0])}
+		return wait.Final(fmt.Errorf("the master refuses this host's key for the buffer (MooseFS status %d)", answer[0]))
 	case len(answer) < 16:
 		return errStrangeAnswer
 	}

@@ -7,12 +7,13 @@ import (
 
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/supervise"
+	"dataaccelerator/internal/wait"
 )
 
 // awaitChunkservers waits until the master is open, and offers the room of every slice.
 // Writes succeed earlier than that, but only on some of the drives.
 func (p part) awaitChunkservers(ctx context.Context) error {
-	return retry(ctx, startLimit, func() error {
+	return wait.Retry(ctx, startLimit, func() error {
 		m, err := dialMaster(ctx, masterAddress(p.Volume, clientPort))
 		if err != nil {
 			return fmt.Errorf("%w; its log ends: %s", err, supervise.LogTail(p.masterFile("")))

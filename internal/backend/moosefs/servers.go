@@ -10,7 +10,9 @@ import (
 	"strconv"
 	"time"
 
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/supervise"
+	"dataaccelerator/internal/wait"
 )
 
 // listenLimit bounds the start of a daemon that has nothing to load.
@@ -34,7 +36,7 @@ func chunkserverArguments(settings string) []string { return []string{"-f", "-c"
 // startChunkserver brings up a chunkserver, its slices, and the master if it lives on one of them.
 func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	for _, i := range c.indexes {
-		if err := p.mountSlice(ctx, i); err != nil {
+		if err := p.fileSystem(i).Mount(ctx); err != nil {
 			return fmt.Errorf("slice %d, on drive %s: %w", i, p.Slices[i].Drive, err)
 		}
 		if err := os.MkdirAll(p.chunkDir(i), 0o700); err != nil {
@@ -51,7 +53,7 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(data, 0o700)); err != nil {
 		return err
 	}
-	if _, err := writePrivate(drives, p.driveList(c)); err != nil {
+	if _, err := backend.WritePrivate(drives, p.driveList(c)); err != nil {
 		return err
 	}
 	if err := configure(ctx, settings, p.chunkserverSettings(c, data, drives)); err != nil {
@@ -80,7 +82,7 @@ func (p part) startMaster(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := writePrivate(p.masterFile("exports.cfg"), p.exports()); err != nil {
+	if _, err := backend.WritePrivate(p.masterFile("exports.cfg"), p.exports()); err != nil {
 		return err
 	}
 	if err := configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
@@ -91,7 +93,7 @@ func (p part) startMaster(ctx context.Context) error {
 
 // configure writes a daemon's settings. If they change, a server has a new address, and the daemon must start afresh.
 func configure(ctx context.Context, path, settings string) error {
-	changed, err := writePrivate(path, settings)
+	changed, err := backend.WritePrivate(path, settings)
 	if changed && err == nil {
 		err = supervise.Stop(ctx, filepath.Dir(path))
 	}
@@ -107,7 +109,7 @@ func (p part) seedMetadata() error {
 	if err := os.MkdirAll(draft, 0o700); err != nil {
 		return err
 	}
-	if _, err := writePrivate(filepath.Join(draft, "metadata.mfs"), emptyMetadata); err != nil {
+	if _, err := backend.WritePrivate(filepath.Join(draft, "metadata.mfs"), emptyMetadata); err != nil {
 		return err
 	}
 	return os.Rename(draft, p.metadataDir())
@@ -116,22 +118,22 @@ func (p part) seedMetadata() error {
 // openMaster lets clients in, and holds back the spare room of all present slices.
 func (p part) openMaster(ctx context.Context) error {
 	path := filepath.Join(p.metadataDir(), masterConfig)
-	if _, err := writePrivate(path, p.openSettings()); err != nil {
+	if _, err := backend.WritePrivate(path, p.openSettings()); err != nil {
 		return err
 	}
-	return mfsmaster.run(ctx, "-c", path, "reload")
+	return p.host.Shell().Do(ctx, mfsmaster.With("-c", path, "reload"))
 }
 
 // keep starts or adopts a daemon, and waits until it listens.
-func keep(ctx context.Context, daemon program, dir string, zone *int, address string, limit time.Duration, args ...string) error {
-	path, err := daemon.path()
+func keep(ctx context.Context, daemon backend.Program, dir string, zone *int, address string, limit time.Duration, args ...string) error {
+	path, err := daemon.Path()
 	if err != nil {
 		return err
 	}
 	if err := supervise.Keep(ctx, supervise.Program{Dir: dir, Path: path, Args: args, NUMA: zone}); err != nil {
 		return err
 	}
-	err = retry(ctx, limit, func() error {
+	err = wait.Retry(ctx, limit, func() error {
 		conn, err := (&net.Dialer{Timeout: dialLimit}).DialContext(ctx, "tcp4", address)
 		if err != nil {
 			return err
@@ -139,7 +141,7 @@ func keep(ctx context.Context, daemon program, dir string, zone *int, address st
 		return conn.Close()
 	})
 	if err != nil {
-		return fmt.Errorf("%s does not listen: %w; its log ends: %s", daemon.name, err, supervise.LogTail(dir))
+		return fmt.Errorf("%s does not listen: %w; its log ends: %s", daemon.Name, err, supervise.LogTail(dir))
 	}
 	return nil
 }

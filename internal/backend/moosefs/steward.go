@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 const (
@@ -66,7 +67,7 @@ func (b *Backend) dismiss(id buffer.ID) {
 	if s, has := b.stewards.LoadAndDelete(id); has {
 		s.(*steward).stop()
 		// One that a sick drive holds up will fail the unmount, after the daemons are stopped.
-		_ = within(context.Background(), stopLimit, func() error { s.(*steward).flushers.Wait(); return nil })
+		_ = wait.Within(context.Background(), stopLimit, func() error { s.(*steward).flushers.Wait(); return nil })
 	}
 }
 
@@ -81,9 +82,9 @@ func (s *steward) run(ctx context.Context, b *Backend) {
 			slog.Warn("cannot look after a buffer's master", "buffer", p.ID, "error", err)
 		}
 		if s.closedSince.IsZero() {
-			sleep(ctx, tendEvery)
+			wait.Sleep(ctx, tendEvery)
 		} else {
-			sleep(ctx, peekEvery)
+			wait.Sleep(ctx, peekEvery)
 		}
 	}
 }

@@ -1,0 +1,96 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// The programs that mount the kernel's file systems.
+var (
+	Mount    = Program{Name: "mount", Package: "mount"}
+	Modprobe = Program{Name: "modprobe", Package: "kmod"}
+	umount   = Program{Name: "umount", Package: "mount"}
+	findmnt  = Program{Name: "findmnt", Package: "util-linux"}
+	syncfs   = Program{Name: "sync", Package: "coreutils"}
+)
+
+const (
+	// flushLimit leaves a detach time to end within the controller's limit.
+	flushLimit = 75 * time.Second
+	// detachLimit bounds the wait for a client to shut down. It goes on by itself.
+	detachLimit = 20 * time.Second
+)
+
+// ErrUnflushed means that a mount is gone, but its last writes are not known to have arrived.
+var ErrUnflushed = errors.New("the servers did not confirm its last writes")
+
+// Resolve spells a mount point as the kernel's list does, without touching a mount that may hang.
+func Resolve(path string) (string, error) {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(path))
+	return filepath.Join(parent, filepath.Base(path)), err
+}
+
+// Source returns what is mounted at a resolved path, or "".
+func (s Shell) Source(ctx context.Context, path string) (string, error) {
+	output, err := s.Ask(ctx, findmnt.With("--noheadings", "--nocanonicalize", "--output", "SOURCE", "--mountpoint", path))
+	if ExitStatus(err) == 1 && output == "" {
+		return "", nil
+	}
+	return strings.TrimSpace(output), err
+}
+
+// Umount returns the command to unmount path. It looks at nothing there, which could hang.
+func Umount(path string, flags ...string) Command {
+	c := umount.With(append(append([]string{"--no-canonicalize", "--internal-only"}, flags...), path)...)
+	c.Finish = true
+	return c
+}
+
+// Flush sends a client's writes to the servers, and leaves some of ctx's time for Detach.
+func (h Host) Flush(ctx context.Context, path string) error {
+	limit := flushLimit
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if err := h.Shell().Do(ctx, syncfs.With("--file-system", path)); err != nil {
+		return fmt.Errorf("%s: %w: %w", path, ErrUnflushed, err)
+	}
+	return nil
+}
+
+// Detach takes a client's mount off path, even if it is in use or ctx has ended, and removes path.
+// It holds no lock, because a client whose servers are gone may never finish shutting down.
+func (h Host) Detach(ctx context.Context, path string, flags ...string) error {
+	ctx = context.WithoutCancel(ctx)
+	limited, cancel := context.WithTimeout(ctx, detachLimit)
+	defer cancel()
+	failure := h.Shell().Do(limited, Umount(path, append(flags, "--lazy")...))
+	if err := RemoveMountPoint(path); err != nil {
+		return errors.Join(failure, err)
+	}
+	return nil
+}
+
+// RemoveMountPoint fails while something is mounted there, and so never removes data.
+func RemoveMountPoint(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// MakeMountPoint makes a directory in which nobody can write while nothing is mounted on it.
+func MakeMountPoint(path string) error {
+	if err := os.Mkdir(path, 0o700); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+// Package xfs puts a local file system on a slice, for servers that keep their data in directories.
+package xfs
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
+)
+
+// Mkfs is the one program that this package runs.
+var Mkfs = backend.Program{Name: "mkfs.xfs", Package: "xfsprogs"}
+
+// LogSize is the smallest log that XFS takes. The default would be slow to clear.
+const LogSize = 64 * buffer.MiB
+
+const (
+	// options has allocsize, or XFS would count room that it only expects a growing file to need.
+	options = "nouuid,allocsize=4k"
+
+	busyLimit    = time.Minute
+	unmountLimit = 10 * time.Second
+)
+
+// A FileSystem is the XFS on one partition.
+type FileSystem struct {
+	Host      backend.Host
+	Partition buffer.Slice
+	UUID      backend.UUID
+	Dir       string
+	// Finished means that it must never be formatted again.
+	Finished bool
+	// Flags are added to those of mkfs.xfs.
+	Flags []string
+}
+
+// Mount formats the partition only if it is neither finished nor already this file system.
+func (f FileSystem) Mount(ctx context.Context) error {
+	if err := os.MkdirAll(f.Dir, 0o700); err != nil {
+		return err
+	}
+	if mounted, err := mountinfo.Mounted(f.Dir); mounted || err != nil {
+		return err
+	}
+	device, err := f.Host.Device(ctx, f.Partition)
+	if err != nil {
+		return err
+	}
+	// The mkfs of a dacd that was killed may still hold the device.
+	return wait.Retry(ctx, busyLimit, func() error {
+		err := f.mount(ctx, device)
+		if err != nil && strings.Contains(err.Error(), "resource busy") {
+			return err
+		}
+		return wait.Final(err)
+	})
+}
+
+func (f FileSystem) mount(ctx context.Context, device string) error {
+	switch ours, err := f.isOn(device); {
+	case err != nil:
+		return err
+	case !ours && f.Finished:
+		return fmt.Errorf("%s no longer holds this buffer's file system, and is left as it is; was the drive overwritten?", device)
+	case !ours:
+		if _, err := backend.Execute(ctx, f.format(device)); err != nil {
+			return err
+		}
+	}
+	const flags = unix.MS_NOATIME | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	if err := unix.Mount(device, f.Dir, "xfs", flags, options); err != nil {
+		return fmt.Errorf("mount %s as XFS: %w", device, err)
+	}
+	return nil
+}
+
+// Exists reports whether the partition has been formatted as this file system.
+func (f FileSystem) Exists(ctx context.Context) bool {
+	device, err := f.Host.Device(ctx, f.Partition)
+	if err != nil {
+		return false
+	}
+	ours, _ := f.isOn(device) // what cannot be read is not known to exist
+	return ours
+}
+
+func (f FileSystem) isOn(device string) (bool, error) {
+	const uuidAt, unfinishedAt = 32, 126
+	file, err := os.Open(device)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	super := make([]byte, 512)
+	if _, err := file.ReadAt(super, 0); err != nil {
+		return false, err
+	}
+	return bytes.HasPrefix(super, []byte("XFSB")) && bytes.HasPrefix(super[uuidAt:], f.UUID[:]) && super[unfinishedAt] == 0, nil
+}
+
+// format leaves out the features for which XFS reserves a share of the partition.
+func (f FileSystem) format(device string) backend.Command {
+	features := "reflink=0,rmapbt=0,finobt=0,inobtcount=0,uuid=" + f.UUID.String()
+	args := append([]string{"-q", "-f", "-K", "-m", features, "-l", fmt.Sprintf("size=%d", int64(LogSize))}, f.Flags...)
+	return Mkfs.With(append(args, device)...)
+}
+
+// Plan spells out Mount, with a name in place of the device.
+func (f FileSystem) Plan(plan *backend.Plan, device string) {
+	plan.Run(f.format(device), backend.Mount.With("-t", "xfs", "-o", "noatime,nosuid,nodev,noexec,"+options, device, f.Dir))
+}
+
+// Flush makes all of the file system that holds path durable.
+func Flush(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(file.Fd())), file.Close())
+}
+
+// Release unmounts dir. Removing it also takes the mount out of any namespace
+// that has a copy, where it would keep the device busy.
+func Release(ctx context.Context, dir string) error {
+	// A child of a server that was just killed may still be ending.
+	err := wait.Retry(ctx, unmountLimit, func() error {
+		err := wait.Within(ctx, unmountLimit, func() error { return unix.Unmount(dir, unix.UMOUNT_NOFOLLOW) })
+		if errors.Is(err, unix.EINVAL) || errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("unmount %s: %w", dir, err)
+	}
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,87 @@
+package buffer
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// drop erases the buffer, and records what that costs.
+func (b *Buffer) drop(why string, now time.Time) {
+	b.interrupt(now)
+	if b.Phase != Saved && (b.Ran() || b.Steps[StageOut] != nil) {
+		for _, s := range b.Request.StageOut {
+			what := fmt.Sprintf("%s to %s", s.Buffer, s.Central)
+			if s.Type == List {
+				what = "the files listed in " + s.Central
+			}
+			b.Dropped = append(b.Dropped, fmt.Sprintf("line %d, %s: not known to be whole when %s", s.Line, what, why))
+		}
+	}
+	b.erase(now)
+}
+
+func (b *Buffer) erase(now time.Time) {
+	b.Steps[Grow].interrupt(now)
+	if m := b.manager(); m != nil && m.Due {
+		b.begin(Erase, Erasing, []string{m.Host}, now)
+		return
+	}
+	hosts := b.Volume.Hosts()
+	copies := len(b.Request.StageIn)+len(b.Request.StageOut) > 0
+	if copies && b.Mover != "" && !slices.Contains(hosts, b.Mover) {
+		hosts = append(hosts, b.Mover) // it holds the journals
+	}
+	b.begin(Erase, Erasing, hosts, now)
+}
+
+func (b *Buffer) manager() *Manager {
+	if b.Volume == nil {
+		return nil
+	}
+	return b.Volume.Manager
+}
+
+// ManagedBy reports whether b is registered with the service that a buffer holds.
+func (b *Buffer) ManagedBy(service ID) bool {
+	return b.manager() != nil && b.manager().Buffer == service
+}
+
+// ForgetManager ends the wait of an erasing buffer for a manager that is itself being erased.
+func (b *Buffer) ForgetManager(now time.Time) {
+	b.Volume.Manager = nil
+	b.erase(now)
+}
+
+// WriteOff ends the wait of an erasing buffer for slices on hardware that is
+// gone. A gone host's journals go with it; its part in a shared directory passes to heir.
+func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now time.Time) {
+	if b.Volume != nil {
+		for i, s := range b.Volume.Slices {
+			if s.Host == goneHost && s.Drive == "" {
+				b.Volume.Slices[i].Host = heir
+			}
+		}
+		b.Volume.Slices = slices.DeleteFunc(b.Volume.Slices, func(s Slice) bool {
+			return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive
+		})
+	}
+	if b.Mover == goneHost {
+		b.Mover = ""
+	}
+	b.erase(now)
+}
+
+// finishErasing never gives up, because the space is free only once it is erased.
+func (b *Buffer) finishErasing(now time.Time) {
+	switch step := b.Steps[Erase]; {
+	case step.Succeeded() && b.manager() != nil && !b.manager().Due:
+		// A server that was still running could register again, so this comes last.
+		b.Volume.Slices, b.Volume.Made, b.Volume.Capacity, b.Volume.Manager.Due, b.Mover = nil, 0, 0, true, ""
+		b.erase(now)
+	case step.Succeeded():
+		b.Phase, b.Volume, b.Released = Released, nil, now
+	case step.Over() && !now.Before(b.Due()):
+		b.erase(now)
+	}
+}

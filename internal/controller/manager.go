@@ -1,0 +1,94 @@
+package controller
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/placement"
+)
+
+// managerName is the buffer that holds Lustre's MGS. No user's buffer can have a dash in its name.
+const managerName = "lustre-mgs"
+
+// managerPause separates attempts to make an MGS.
+const managerPause = 30 * time.Second
+
+// keepManager places an MGS as soon as a pool that needs one has room for it.
+// As a buffer, it is made, served after a reboot and erased like any other.
+func (c *Controller) keepManager(l *ledger) {
+	if last := c.latest(managerName, true); last != nil {
+		if last.work.Phase != buffer.Released {
+			return
+		}
+		if pause := managerPause - time.Since(last.work.Released); last.work.Reason != "" && pause > 0 {
+			time.AfterFunc(pause, c.edited.Set)
+			return
+		}
+	}
+	for _, p := range c.Pools {
+		if !p.Cost.Managed {
+			continue
+		}
+		pool, own := l.drives(p, c.connected), c.findDrive(c.ManagerDrive)
+		if c.ManagerDrive != "" {
+			pool.Drives = slices.DeleteFunc(pool.Drives, func(d buffer.Drive) bool { return own == nil || d.ID != own.ID })
+		}
+		placed, err := pool.Place(placement.Request{Capacity: p.Grain, WholeDrives: own != nil})
+		if err != nil {
+			continue
+		}
+		e := c.enqueue(&buffer.Buffer{Name: managerName, Persistent: true, Service: true, Pool: p.Name, Owner: buffer.User{Name: "root"}})
+		v := &buffer.Volume{ID: e.work.ID, Pool: p.Name, Backend: p.Backend, Manages: true}
+		v.Add(placed)
+		l.enter(v)
+		c.edit(e, func(b *buffer.Buffer) { b.Place(v, "", time.Now()) })
+		return
+	}
+}
+
+// managerFor returns the manager that a new volume in the pool needs, if any, or what it must wait for.
+func (c *Controller) managerFor(p Pool) (*buffer.Manager, error) {
+	if !p.Cost.Managed {
+		return nil, nil
+	}
+	switch e := c.latest(managerName, true); {
+	case e != nil && e.work.Phase == buffer.Ready:
+		host := e.work.Volume.Slices[0].Host
+		if !c.connected(host) {
+			return nil, fmt.Errorf("waiting for %s, which has Lustre's MGS", host)
+		}
+		return &buffer.Manager{Buffer: e.work.ID, Host: host}, nil
+	case e != nil && e.work.Reason != "":
+		return nil, fmt.Errorf("waiting for Lustre's MGS, whose %s", e.work.Reason)
+	case e != nil && e.work.Phase != buffer.Released:
+		return nil, errors.New("waiting for Lustre's MGS to be made")
+	}
+	return nil, fmt.Errorf("waiting for Lustre's MGS, which needs %s adopted and in service", cmp.Or(c.ManagerDrive, "a drive"))
+}
+
+// dismissTenants clears the way to erase a manager, or says what still needs it.
+func (c *Controller) dismissTenants(service *buffer.Buffer) error {
+	tenants := c.inOrder(func(b *buffer.Buffer) bool { return b.ManagedBy(service.ID) })
+	live := slices.DeleteFunc(slices.Clone(tenants), func(e *entry) bool { return e.work.Phase == buffer.Erasing })
+	if len(live) > 0 {
+		return api.Failed("%s is needed by the buffers %s; end, destroy or discard them first", service.Name, strings.Join(names(live), ", "))
+	}
+	for _, e := range tenants {
+		c.edit(e, func(b *buffer.Buffer) { b.ForgetManager(time.Now()) })
+	}
+	return nil
+}
+
+// label names a file system. A leftover mount would join a later one of the same
+// name, so it holds the serial, and a part of the identity in case the records were restored.
+func label(b *buffer.Buffer) string {
+	serial := "0000" + strconv.FormatInt(int64(b.Serial), 36)
+	return string(b.ID[:3]) + serial[len(serial)-5:]
+}
