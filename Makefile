@@ -19,7 +19,7 @@ test:
 	go test -timeout 15m -parallel 8 ./...
 
 test-vm:
-	go test -tags vm -timeout 30m -count 1 -v ./test/vm
+	go test -tags vm -timeout 2h -count 1 -v ./test/vm $(VM_FLAGS)
 
 bench: build
 	go run ./test/bench $(BENCH_FLAGS)

@@ -15,6 +15,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/attach"
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
 )
 
@@ -28,26 +29,49 @@ type attachment struct {
 	UID       uint32 `json:"uid"`
 	// Volumes holds only each one's backend and access.
 	Volumes map[string]buffer.Volume `json:"volumes"`
+	// Unflushed keeps a failed flush known until the controller has heard of it.
+	Unflushed bool `json:"unflushed,omitempty"`
 }
 
-func (h *Host) attach(ctx context.Context, node attach.Node, t api.Task) error {
-	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]buffer.Volume{}}
+func (h *Host) note(node attach.Node, t api.Task, unflushed bool) error {
+	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]buffer.Volume{}, unflushed}
 	for name, v := range t.Volumes {
 		note.Volumes[name] = buffer.Volume{Backend: v.Backend, Access: v.Access}
 	}
 	data, err := json.Marshal(note)
-	if err == nil {
-		err = renameio.WriteFile(filepath.Join(h.AttachedDir, t.Token), data, 0o600, renameio.WithTempDir(h.JournalDir))
+	if err != nil {
+		return err
 	}
-	if err := errors.Join(err, makeMountRoot(node.MountRoot)); err != nil {
+	return renameio.WriteFile(filepath.Join(h.AttachedDir, t.Token), data, 0o600, renameio.WithTempDir(h.JournalDir))
+}
+
+func (h *Host) readNote(token string) (note attachment, _ error) {
+	data, err := os.ReadFile(filepath.Join(h.AttachedDir, token))
+	if err != nil {
+		return note, err
+	}
+	if err = json.Unmarshal(data, &note); err == nil && note.Version != attachmentVersion {
+		err = fmt.Errorf("its note has format %d, and this release reads %d", note.Version, attachmentVersion)
+	}
+	return note, err
+}
+
+func (h *Host) attach(ctx context.Context, node attach.Node, t api.Task) error {
+	if err := errors.Join(h.note(node, t, false), makeMountRoot(node.MountRoot)); err != nil {
 		return err
 	}
 	return node.Attach(ctx, t)
 }
 
+// detach repeats the news of a failed flush to the same order. Only a sweep forgets it.
 func (h *Host) detach(ctx context.Context, node attach.Node, t api.Task) error {
-	if err := node.Detach(ctx, t); err != nil {
+	if err := node.Detach(ctx, t); errors.Is(err, backend.ErrUnflushed) {
+		return errors.Join(err, h.note(node, t, true))
+	} else if err != nil {
 		return err
+	}
+	if note, _ := h.readNote(t.Token); note.Unflushed && t.Action == buffer.Detach { // there is none after an earlier success
+		return backend.ErrUnflushed
 	}
 	if err := os.Remove(filepath.Join(h.AttachedDir, t.Token)); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -77,16 +101,9 @@ func (h *Host) Sweep(ctx context.Context, keep map[string]bool) {
 }
 
 func (h *Host) sweepJob(ctx context.Context, token string) error {
-	data, err := os.ReadFile(filepath.Join(h.AttachedDir, token))
+	note, err := h.readNote(token)
 	if err != nil {
 		return err
-	}
-	var note attachment
-	if err := json.Unmarshal(data, &note); err != nil {
-		return err
-	}
-	if note.Version != attachmentVersion {
-		return fmt.Errorf("its note has format %d, and this release reads %d", note.Version, attachmentVersion)
 	}
 	t := api.Task{Token: token, Owner: buffer.User{UID: note.UID}, Volumes: note.Volumes}
 	// The records may be the ones that are wrong, as after restoring a backup.

@@ -4,6 +4,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -90,6 +91,16 @@ func Furnish(top string, owner buffer.User) error {
 		MakeDir(filepath.Join(top, buffer.PrivateDir), daemon, 0o755),
 		MakeDir(filepath.Join(top, buffer.StripedDir), owner, 0o700),
 	)
+}
+
+// Furnishing is Furnish as commands, for a file system that can hang in the kernel.
+func Furnishing(top string, owner buffer.User) []Command {
+	install := Program{Name: "install", Package: "coreutils"}
+	return []Command{
+		install.With("-d", "-m", "711", top),
+		install.With("-d", "-m", "755", filepath.Join(top, buffer.PrivateDir)),
+		install.With("-d", "-m", "700", "-o", fmt.Sprint(owner.UID), "-g", fmt.Sprint(owner.GID), filepath.Join(top, buffer.StripedDir)),
+	}
 }
 
 // MakeDir makes a directory, in a parent that only the daemon can write, and

@@ -192,3 +192,14 @@ func TestNoOrderOfEventsLosesOutputSilently(t *testing.T) {
 		t.Fatal("no job ever ran")
 	}
 }
+
+func TestUnconfirmedWritesAreCopiedAndHeld(t *testing.T) {
+	l := running()
+	l.Want.Teardown = true
+	l.answer(Outcome{Error: "no answer", Unflushed: true})
+	l.answer(Outcome{})
+	l.expect(t, Held, "did not confirm the last writes")
+	l.Want.Retry = true // the owner has looked at the copy
+	l.answer(Outcome{})
+	l.expect(t, Erasing, "")
+}

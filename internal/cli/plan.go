@@ -14,7 +14,8 @@ func newPlanCommand() *cobra.Command {
 		Use:   "plan NAME",
 		Short: "Print a buffer's layout, and the commands that make it",
 		Long: `Print a buffer's slices, and the commands and files with which each server makes
-its part. SLICE0 and so on stand for the slices' devices. Secrets are hidden.
+its part. SLICE0 and so on stand for the slices' devices, and META0 for the end of
+a slice that holds metadata. Secrets are hidden.
 This needs root, on a host with the admin role.
 
 It is for reading: run by hand, it would format a live buffer.`,
@@ -31,13 +32,17 @@ It is for reading: run by hand, it would format a live buffer.`,
 		if *asJSON {
 			return printJSON(out, plan)
 		}
-		t := table{{"SLICE", "HOST", "USABLE", "DRIVE", "PARTITION", "OFFSET", "LENGTH"}}
+		t := table{{"SLICE", "HOST", "USABLE", "DRIVE", "PARTITION", "OFFSET", "LENGTH", "METADATA"}}
 		for i, s := range plan.Slices {
 			if s.Drive == "" {
-				t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), "", "", "", "")
+				t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), "", "", "", "", "")
 				continue
 			}
-			t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), string(s.Drive), strconv.Itoa(s.Number), s.Offset.Exact(), s.Length.Exact())
+			meta := ""
+			if s.Meta > 0 {
+				meta = s.Meta.Exact()
+			}
+			t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), string(s.Drive), strconv.Itoa(s.Number), s.Offset.Exact(), s.Length.Exact(), meta)
 		}
 		err = t.print(out)
 		for _, h := range plan.Hosts {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
 )
@@ -44,8 +45,13 @@ type Config struct {
 type Network struct {
 	// Rails names interfaces.
 	Rails []string
-	// Apply means that dacd sets their ARP and routing, where otherwise it only checks them.
+	// Apply means that dacd sets their ARP, routing and LNet, where otherwise it only checks them.
 	Apply bool
+	// LNet is the Lustre network that they are on, and Routes leads to others.
+	LNet   string
+	Routes []backend.Route
+	// RDMA is for BeeGFS.
+	RDMA bool
 }
 
 // Storage is what a storage server follows.
@@ -67,8 +73,10 @@ type Controller struct {
 	MountRoot           string
 	FirstPort, LastPort int
 	HoldCommand         string
+	// ManagerDrive is the drive that Lustre's MGS has to itself.
+	ManagerDrive string
 
-	Hold, StallLimit, LingerLimit, AbsenceLimit, CertificateLifetime time.Duration
+	Hold, StallLimit, LingerLimit, AbsenceLimit, StepLimit, CertificateLifetime time.Duration
 }
 
 // Etcd names an external etcd. Without Endpoints the controller embeds one.
@@ -77,19 +85,10 @@ type Etcd struct {
 	CA, Cert, Key string
 }
 
-// A Pool is one [[pool]] table.
-type Pool struct {
-	Name, Backend    string
-	Grain, UserLimit buffer.Size
-	// Path and Capacity are a directory pool's.
-	Path     string
-	Capacity buffer.Size
-}
+const day = 24 * time.Hour
 
-const (
-	day          = 24 * time.Hour
-	defaultGrain = 16 * buffer.GiB
-)
+// DefaultStepLimit bounds making, growing, attaching and detaching a buffer.
+const DefaultStepLimit = 2 * time.Minute
 
 func defaults(path string) Config {
 	return Config{
@@ -97,9 +96,9 @@ func defaults(path string) Config {
 		Controller: Controller{
 			Listen: ":7421", MountRoot: "/mnt/dac", FirstPort: 61000, LastPort: 65535,
 			Hold: 4 * day, StallLimit: 10 * time.Minute, LingerLimit: 2 * time.Minute, AbsenceLimit: 2 * time.Minute,
-			CertificateLifetime: 180 * day,
+			StepLimit: DefaultStepLimit, CertificateLifetime: 180 * day,
 		},
-		Pools: []Pool{{Name: "default", Backend: moosefs.Name, Grain: defaultGrain}},
+		Pools: []Pool{{Name: "default", Backend: moosefs.Name, Grain: defaultGrain, Cost: moosefs.Cost}},
 	}
 }
 

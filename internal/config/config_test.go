@@ -37,7 +37,7 @@ func TestSample(t *testing.T) {
 		t.Errorf("with a BOM and CRLF: %v\n%s", err, diff)
 	}
 	docs := read(t, "../../docs/settings.md")
-	for _, table := range []keys{c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Pools[0].keys()} {
+	for _, table := range []keys{c.Network.keys(), c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Pools[0].keys()} {
 		for key := range table {
 			if !strings.Contains(docs, "`"+key+"`") || !strings.Contains(fullSample(t), "\n"+key+" = ") {
 				t.Errorf("the docs or the sample lack %s", key)
@@ -62,6 +62,12 @@ func TestMistakes(t *testing.T) {
 		"[[pool]]\ngrain = '16GB'":            "f:2: grain: it must be whole MiB",
 		"[[pool]]\n[[pool]]":                  "f:2: an earlier pool",
 		"[[pool]]\nbackend = 'directory'":     "f:1: a directory pool needs",
+		"[[pool]]\nmdt_size = '1GiB'":         "f:2: mdt_size: a moosefs pool has no such",
+		"[[pool]]\nmax_mdts = 0":              "f:2: max_mdts: give a whole number",
+		"[[pool]]\nchunk_size = '1MB'":        "f:2: chunk_size: ",
+		"[network]\nlnet = 'ib0'":             "f:2: lnet: ",
+		"[network]\nrdma = 'maybe'":           "f:2: rdma: ",
+		"[network]\nlnet_routes = ['tcp1']":   "f:2: lnet_routes: ",
 		"a = " + strings.Repeat("[", 200_000): "f:1: ",
 		strings.Repeat("#", maxFileBytes+1):   "larger than",
 	} {

@@ -13,10 +13,11 @@ import (
 	"time"
 	"unicode"
 
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
 )
 
-// one takes a string. Every setting is one, or a list of them.
+// one takes a string.
 func one[T any](into *T, example string, parse func(string) (T, error)) func(any) error {
 	return func(value any) (err error) {
 		text, ok := value.(string)
@@ -46,6 +47,25 @@ func list[T comparable](into *[]T, example string, parse func(string) (T, error)
 			}
 		}
 		return nil
+	}
+}
+
+// count takes a whole number, with or without quotes.
+func count(into *int, example, most int) func(any) error {
+	return func(value any) (err error) {
+		if *into, err = strconv.Atoi(strings.TrimSpace(fmt.Sprint(value))); err != nil || *into < 1 || *into > most {
+			return fmt.Errorf("give a whole number from 1 to %d, such as %d", most, example)
+		}
+		return nil
+	}
+}
+
+// yesOrNo takes true or false, with or without quotes.
+func yesOrNo(into *bool) func(any) error {
+	return func(value any) error {
+		word, err := oneOf("true", "false")(strings.TrimSpace(fmt.Sprint(value)))
+		*into = word == "true"
+		return err
 	}
 }
 
@@ -148,4 +168,35 @@ func parseCertificateLifetime(text string) (time.Duration, error) {
 		err = fmt.Errorf("%q leaves hosts no time to renew; give %s or more", text, shortest)
 	}
 	return d, err
+}
+
+func parseLNet(text string) (string, error) {
+	name := strings.ToLower(text)
+	if name == "tcp0" || name == "o2ib0" {
+		name = strings.TrimSuffix(name, "0")
+	}
+	if !buffer.LNetPattern.MatchString(name) {
+		return "", fmt.Errorf("%q is no Lustre network; give one such as tcp, tcp1 or o2ib", text)
+	}
+	return name, nil
+}
+
+func parseRoute(text string) (backend.Route, error) {
+	if words := strings.Fields(text); len(words) == 3 && strings.EqualFold(words[1], "via") {
+		address, local, _ := strings.Cut(words[2], "@")
+		remote, remoteErr := parseLNet(words[0])
+		local, localErr := parseLNet(local)
+		if ip, err := netip.ParseAddr(address); errors.Join(remoteErr, localErr, err) == nil && ip.Is4() {
+			return backend.Route{Network: remote, Gateway: address + "@" + local}, nil
+		}
+	}
+	return backend.Route{}, fmt.Errorf(`%q is no route; write a network and its router's NID, as in "o2ib1 via 10.0.0.254@o2ib"`, text)
+}
+
+func parseDrive(text string) (string, error) {
+	host, path, named := strings.Cut(text, ":")
+	if !buffer.NamePattern.MatchString(host) || named && !filepath.IsAbs(path) {
+		return "", fmt.Errorf("%q is no drive; give its id from dacctl drives, or HOST:PATH", text)
+	}
+	return text, nil
 }

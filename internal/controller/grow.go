@@ -39,6 +39,9 @@ func (c *Controller) wantGrowth(e *entry, capacity buffer.Size) error {
 		return api.Failed("%s is %s, with %s of its own; only a buffer that is made and in use can grow", b.Name, b.Phase, b.Capacity)
 	}
 	pool, _ := c.pool(b.Pool)
+	if pool.Backend != b.Volume.Backend {
+		return api.Failed("%s is on %s, which pool %s no longer uses; make a new buffer", b.Name, b.Volume.Backend, b.Pool)
+	}
 	if capacity > buffer.MaxSize {
 		return api.Invalid("%s is above the limit of %s; ask for less", capacity, buffer.MaxSize)
 	}

@@ -23,7 +23,11 @@ const managerPause = 30 * time.Second
 // keepManager places an MGS as soon as a pool that needs one has room for it.
 // As a buffer, it is made, served after a reboot and erased like any other.
 func (c *Controller) keepManager(l *ledger) {
+	var failed map[string]string
 	if last := c.latest(managerName, true); last != nil {
+		if step := last.work.Steps[buffer.Create]; step != nil {
+			failed = step.Errors
+		}
 		if last.work.Phase != buffer.Released {
 			return
 		}
@@ -39,6 +43,9 @@ func (c *Controller) keepManager(l *ledger) {
 		pool, own := l.drives(p, c.connected), c.findDrive(c.ManagerDrive)
 		if c.ManagerDrive != "" {
 			pool.Drives = slices.DeleteFunc(pool.Drives, func(d buffer.Drive) bool { return own == nil || d.ID != own.ID })
+		}
+		if others := slices.DeleteFunc(slices.Clone(pool.Drives), func(d buffer.Drive) bool { return failed[d.Host] != "" }); len(others) > 0 {
+			pool.Drives = others // one sick server must not hold up every job
 		}
 		placed, err := pool.Place(placement.Request{Capacity: p.Grain, WholeDrives: own != nil})
 		if err != nil {

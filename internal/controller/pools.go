@@ -19,6 +19,8 @@ type Pool struct {
 	// Cost is the backend's, for a pool of drives.
 	Cost   buffer.Cost
 	Layout buffer.Layout
+	// CachesWrites means that a node may hold what its job has written and closed.
+	CachesWrites bool
 	// Path and Capacity describe a pool in a directory that every host sees.
 	Path     string
 	Capacity buffer.Size

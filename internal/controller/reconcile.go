@@ -112,7 +112,8 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 			changed, step.Overdue = changed || !step.Overdue, true
 			return
 		}
-		o.Outage = true
+		pool, _ := c.pool(b.Pool)
+		o.Outage, o.Unflushed = true, action == buffer.Detach && pool.CachesWrites && b.Volume != nil
 		changed = b.Record(action, step.Attempt, host, o, clock.now) || changed
 	}
 	// A node without its dacd may still run the job. By the linger limit, Slurm has killed that.

@@ -13,6 +13,8 @@ import (
 
 	"dataaccelerator/internal/account"
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend/beegfs"
+	"dataaccelerator/internal/backend/lustre"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
@@ -113,11 +115,18 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 	settings := controller.Settings{
 		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
+		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive,
 	}
 	for _, p := range m.Pools {
-		pool := controller.Pool{Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity}
+		pool := controller.Pool{
+			Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
+			Cost: p.Cost, Layout: p.Layout,
+			CachesWrites: p.Backend == lustre.Name || p.Backend == beegfs.Name,
+		}
 		if p.Backend == moosefs.Name {
-			pool.Cost, pool.Features = moosefs.Cost, []buffer.Feature{buffer.ShareFeature}
+			pool.Features = []buffer.Feature{buffer.ShareFeature}
+		}
+		if p.Cost.VolumePorts > 0 {
 			settings.Site.FirstPort, settings.Site.LastPort = c.FirstPort, c.LastPort
 		}
 		settings.Pools = append(settings.Pools, pool)

@@ -14,6 +14,8 @@ import (
 	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/beegfs"
+	"dataaccelerator/internal/backend/lustre"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
@@ -49,6 +51,16 @@ func (h clusterHost) rails() ([]buffer.Rail, error) {
 	return rail.Describe(h.network.Rails)
 }
 
+func (h clusterHost) describeNetwork() (backend.Network, error) {
+	rails, err := rail.Describe(h.network.Rails)
+	if len(h.network.Rails) == 0 {
+		rails, err = rail.Having(cmp.Or(h.Facts.Address, h.defaultIP()))
+	}
+	return backend.Network{
+		Rails: rails, Apply: h.network.Apply, LNet: cmp.Or(h.network.LNet, "tcp"), Routes: h.network.Routes, RDMA: h.network.RDMA,
+	}, err
+}
+
 // examine checks what only the daemon knows of.
 func (m *member) examine() []api.Finding {
 	findings := rail.Check(m.Network.Rails)
@@ -64,7 +76,7 @@ func (m *member) examine() []api.Finding {
 // machine returns this host with all that its roles and its user allow.
 func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
 	host, serves := clusterHost{p.machine(), defaultIP, m.Network}, p.self.Is(buffer.StorageRole)
-	host.Facts = buffer.HostFacts{Address: m.Address, Switch: m.Switch}
+	host.Facts = buffer.HostFacts{Address: m.Address, Switch: m.Switch, LNet: m.Network.LNet}
 	host.Mounts, host.Examine = p.self.Is(buffer.ComputeRole) || p.self.Is(buffer.LoginRole), m.examine
 	if _, err := host.rails(); err != nil {
 		return host, err
@@ -76,8 +88,8 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		slog.Warn("without root, this host can use only directory pools, and serves only this user")
 		return host, nil
 	}
-	backendDir, drivesDir := filepath.Join(m.dir.path, moosefs.Name), filepath.Join(m.dir.path, "drives")
-	if err := makeDirs(0o700, backendDir, drivesDir); err != nil {
+	in := func(name string) string { return filepath.Join(m.dir.path, name) }
+	if err := makeDirs(0o700, in("drives"), in(moosefs.Name), in(lustre.Name), in(beegfs.Name)); err != nil {
 		return host, err
 	}
 	device := func(context.Context, buffer.Slice) (string, error) {
@@ -85,7 +97,7 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 	}
 	if serves {
 		drives := drive.NewManager(drive.Settings{
-			Patterns: m.Storage.Drives, Cluster: authority.Cluster(), Zero: m.Storage.Zero, Dir: drivesDir,
+			Patterns: m.Storage.Drives, Cluster: authority.Cluster(), Zero: m.Storage.Zero, Dir: in("drives"),
 		})
 		host.Drives, device = drives, drives.Device
 		var system unix.Sysinfo_t
@@ -94,7 +106,12 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		}
 		host.Facts.Memory = cmp.Or(m.Storage.Memory, buffer.Size(system.Totalram)*buffer.Size(system.Unit)/2)
 	}
-	host.Backends[moosefs.Name] = moosefs.New(backend.Host{Name: m.Name, Dir: backendDir, Device: device})
+	home := func(name string) backend.Host {
+		return backend.Host{Name: m.Name, Dir: in(name), Device: device, Network: host.describeNetwork}
+	}
+	host.Backends[moosefs.Name] = moosefs.New(home(moosefs.Name))
+	host.Backends[lustre.Name] = lustre.New(home(lustre.Name))
+	host.Backends[beegfs.Name] = beegfs.New(home(beegfs.Name))
 	host.Guard = func(ctx context.Context, site api.Site) error {
 		if site.FirstPort == 0 {
 			return nil // no pool opens a port

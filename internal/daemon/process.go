@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"sync"
-	"time"
 
 	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
@@ -15,9 +14,6 @@ import (
 	"dataaccelerator/internal/controller"
 	"dataaccelerator/internal/store"
 )
-
-// stepLimit bounds making, growing, attaching and detaching a buffer.
-const stepLimit = 2 * time.Minute
 
 // A process is the running parts of one daemon. The first to fail stops the
 // rest. Stopping leaves buffers, their servers and their mounts as they are.
@@ -80,7 +76,6 @@ func (p *process) machine() *agent.Host {
 
 // startController runs the controller, with this host as a member that follows it through a pipe.
 func (p *process) startController(records *store.Store, settings controller.Settings, machine agent.Machine) (*controller.Controller, error) {
-	settings.StepLimit = stepLimit
 	settings.SaveView = func(v api.View) error { return api.SaveView(p.dir.socket(), v) }
 	control, err := controller.Open(p.ctx, records, settings)
 	if err != nil {

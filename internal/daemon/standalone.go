@@ -13,6 +13,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend/directory"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/controller"
 )
 
@@ -64,6 +65,7 @@ func (s Standalone) Run(ctx context.Context) error {
 		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators,
 		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
+		StepLimit: config.DefaultStepLimit,
 	}, p.machine())
 	if err != nil {
 		return err

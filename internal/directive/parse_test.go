@@ -312,3 +312,17 @@ func TestCheckRoots(t *testing.T) {
 		expectError(t, central, CheckRoots(r, nil), "")
 	}
 }
+
+func TestInodesHint(t *testing.T) {
+	for text, want := range map[string]int64{"1": 1, "500000": 500_000, "20M": 20e6, "3k": 3000} {
+		if r := accept(t, "#DW jobdw capacity=1GiB inodes="+text, Context{}); r.Request.Job.Inodes() != want {
+			t.Errorf("inodes=%s gave %d", text, r.Request.Job.Inodes())
+		}
+	}
+	judge(t, Context{}, map[string]string{
+		"#DW jobdw capacity=1GiB inodes=0":                     "not a number of files",
+		"#DW jobdw capacity=1GiB inodes=1MiB":                  "not a number of files",
+		"#DW jobdw capacity=1GiB inodes=999999999999G":         "not a number of files",
+		"#BB create_persistent name=a capacity=1GiB inodes=1M": "only for jobdw",
+	})
+}

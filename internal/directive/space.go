@@ -38,7 +38,7 @@ func (p *parser) refuseLimit(line int, key string) {
 // hint judges a tuning key's value, and returns it in lower case.
 func (p *parser) hint(line int, key, value string) string {
 	if key == buffer.InodesHint {
-		return p.count(line, key, value)
+		return p.fileCount(line, key, value)
 	}
 	if choices := hints[key]; choices != nil {
 		value = p.choice(line, key, value, choices...)
@@ -51,8 +51,8 @@ func (p *parser) hint(line int, key, value string) string {
 
 var countPattern = regexp.MustCompile(`^([0-9]{1,12})([kmg]?)$`)
 
-// count reads a number such as 500000 or 20M, and returns it in digits.
-func (p *parser) count(line int, key, text string) string {
+// fileCount reads a number such as 500000 or 20M, and returns it in digits.
+func (p *parser) fileCount(line int, key, text string) string {
 	const most = 1e12
 	if parts := countPattern.FindStringSubmatch(strings.ToLower(text)); parts != nil {
 		digits, _ := strconv.ParseFloat(parts[1], 64) // the pattern admits only digits

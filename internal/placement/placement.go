@@ -149,7 +149,9 @@ func (p Pool) cut(shares []share, growth bool) []buffer.Slice {
 	for _, s := range shares {
 		numbers := map[int]bool{}
 		for _, taken := range p.Taken[s.ID] {
-			numbers[taken.Number] = true
+			for _, partition := range taken.Partitions() { // the pool may have had another backend
+				numbers[partition.Number] = true
+			}
 		}
 		for gaps, number := s.gaps, 1; s.cells > 0; gaps = gaps[1:] {
 			g := gaps[0]
@@ -158,7 +160,7 @@ func (p Pool) cut(shares []share, growth bool) []buffer.Slice {
 					g = smaller
 				}
 			}
-			for numbers[number] {
+			for numbers[number] || numbers[number+p.partitions()-1] {
 				number += p.partitions()
 			}
 			numbers[number] = true

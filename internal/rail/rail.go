@@ -81,6 +81,20 @@ func Describe(names []string) ([]buffer.Rail, error) {
 	return rails, nil
 }
 
+// Having returns the interface that has an address, as the one rail of a host that lists none.
+func Having(address string) ([]buffer.Rail, error) {
+	all, err := ports()
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range all {
+		if p.prefix.Addr().String() == address {
+			return []buffer.Rail{{Interface: p.name, Address: address, NUMA: -1}}, nil
+		}
+	}
+	return nil, fmt.Errorf("no interface has the IPv4 address %q; correct address in this host's dacd.toml", address)
+}
+
 func readNumber(path string, otherwise int) int {
 	text, _ := os.ReadFile(path)
 	if n, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {

@@ -74,18 +74,21 @@ func (p process) running() (bool, error) {
 	return now == p, err
 }
 
-func (p process) kill(ctx context.Context) error {
+func (p process) kill(ctx context.Context) error { return p.awaitEnd(ctx, syscall.SIGKILL) }
+
+// awaitEnd keeps sending a signal, which may be none, to the process's group.
+func (p process) awaitEnd(ctx context.Context, signal syscall.Signal) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		if running, err := p.running(); !running {
 			return err
 		}
 		// It leads a session, and so cannot leave its group.
-		if err := syscall.Kill(-p.PID, syscall.SIGKILL); err != nil && !errors.Is(err, syscall.ESRCH) {
+		if err := syscall.Kill(-p.PID, signal); err != nil && !errors.Is(err, syscall.ESRCH) {
 			return err
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("process %d is killed but has not ended, and may be waiting for a drive: %w", p.PID, ctx.Err())
+			return fmt.Errorf("process %d was told to end but has not, and may be waiting for a drive: %w", p.PID, ctx.Err())
 		case <-time.After(pause):
 		}
 	}

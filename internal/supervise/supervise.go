@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -91,6 +92,27 @@ func Stop(ctx context.Context, dir string) error {
 		return fmt.Errorf("stop the program in %s: %w", dir, err)
 	}
 	return os.RemoveAll(filepath.Join(dir, recordName))
+}
+
+// Restart asks a program that is being kept to end in good order, and starts it again.
+func Restart(ctx context.Context, dir string) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	k, isNew := lockKeeper(dir)
+	defer k.mu.Unlock()
+	if isNew {
+		k.retire(dir)
+		return fmt.Errorf("no program is kept in %s", dir)
+	}
+	if running, _ := k.process.running(); running { // awaitEnd reports the error
+		_ = syscall.Kill(k.process.PID, syscall.SIGTERM) // it may just have ended
+	}
+	if err := k.process.awaitEnd(ctx, 0); err != nil {
+		return fmt.Errorf("restart the program in %s: %w", dir, err)
+	}
+	return k.ensureRunning()
 }
 
 func lockKeeper(dir string) (k *keeper, isNew bool) {

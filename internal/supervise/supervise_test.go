@@ -231,3 +231,17 @@ func TestRefusals(t *testing.T) {
 		t.Errorf("the record became %q", text)
 	}
 }
+
+func TestRestartLetsAProgramSaveFirst(t *testing.T) {
+	dir := newDir(t)
+	if err := Restart(t.Context(), dir); err == nil {
+		t.Error("nothing was kept, and yet it restarted")
+	}
+	must(t, Keep(t.Context(), shell(dir, "trap 'sleep 0.1; echo saved >>log; exit' TERM; echo up >>log; while true; do sleep 0.05; done")))
+	says := func(want string) func() bool {
+		return func() bool { log, _ := os.ReadFile(filepath.Join(dir, "log")); return string(log) == want }
+	}
+	eventually(t, "the first start", says("up\n"))
+	must(t, Restart(t.Context(), dir))
+	eventually(t, "the second start", says("up\nsaved\nup\n"))
+}

@@ -25,6 +25,8 @@ type Guest struct {
 	network *Network
 	args    []string
 	machine *exec.Cmd
+	// stopped is closed when machine has ended.
+	stopped chan struct{}
 	agent   *rpc.Client
 }
 
@@ -42,7 +44,7 @@ func (n *Network) Add(name string, drives ...buffer.Size) *Guest {
 		add("-device pxb-pcie,id=zone%d,bus=pcie.0,numa_node=%[1]d,bus_nr=%d", zone, 64*(zone+1))
 	}
 	g.args = append(g.args, "-kernel", n.image.kernel, "-initrd", n.image.initrd,
-		"-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off")
+		"-append", "console=ttyS0 loglevel=4 panic=-1 mitigations=off")
 	add("-chardev file,id=console,append=on,path=%s -serial chardev:console", n.path(name+".log"))
 	for tag, path := range map[string]string{"host": "/", "extra": n.image.dir} {
 		add("-fsdev local,id=%s,path=%s,security_model=none,readonly=on,multidevs=remap", tag, path)
@@ -80,6 +82,11 @@ func Boot(guests ...*Guest) {
 		g.machine = exec.Command(qemu, g.args...)
 		g.machine.Stderr, g.machine.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		must(g.t, g.machine.Start())
+		g.stopped = make(chan struct{})
+		go func(machine *exec.Cmd, stopped chan struct{}) {
+			_ = machine.Wait() // it is killed, or stops in place of a reboot
+			close(stopped)
+		}(g.machine, g.stopped)
 	}
 	for i, g := range guests {
 		must(g.t, listeners[i].SetDeadline(time.Now().Add(30*time.Second)))
@@ -99,13 +106,23 @@ func Boot(guests ...*Guest) {
 func (g *Guest) PowerOff() {
 	if g.machine != nil && g.machine.Process != nil {
 		_ = g.machine.Process.Kill() // it may have ended
-		_ = g.machine.Wait()         // it was killed
+		<-g.stopped
 	}
 	if g.agent != nil {
 		g.agent.Close()
 	}
 	g.machine, g.agent = nil, nil
 	os.Remove(g.network.path(g.Name + ".net"))
+}
+
+// Stopped reports whether the guest has stopped itself, as it does when it is told to reboot.
+func (g *Guest) Stopped() bool {
+	select {
+	case <-g.stopped:
+		return true
+	default:
+		return false
+	}
 }
 
 // For returns the running guest for a subtest, which its failures then stop.

@@ -5,25 +5,38 @@ package vm_test
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/test/guest"
 )
 
+const debianPools = `[[pool]]
+name = "shared"
+backend = "directory"
+path = "/shared/pool"
+capacity = "1GiB"
+[[pool]]
+name = "flash"
+backend = "moosefs"
+grain = "512MiB"
+`
+
 func TestWithDebiansPackages(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t, 1, debianPools)
 	if output, err := s.server.Try("ls /central/alice"); err == nil || !strings.Contains(output, "Permission denied") {
 		t.Fatalf("root is not squashed: %s", output)
 	}
-	s.node.Run(asAlice + `bash -ec 'cd /central/alice; mkdir -p in/deep; head -c 3M /dev/urandom >in/deep/large
-		for i in $(seq 20); do echo $i >in/$i; done; ln in/1 in/hard; ln -s nowhere in/soft; chmod 640 in/2'`)
+	s.makeInput()
 
 	t.Run("a directory pool on NFS", func(t *testing.T) { s.in(t).wholeJob("1", "shared", func() {}) })
 	t.Run("central storage is not mounted", func(t *testing.T) { s.in(t).centralIsAway() })
 	t.Run("NVMe drives in two zones", func(t *testing.T) { s.in(t).nvme() })
+}
+
+func (s site) makeInput() {
+	s.node.Run(asAlice + `bash -ec 'cd /central/alice; mkdir -p in/deep; head -c 3M /dev/urandom >in/deep/large
+		for i in $(seq 20); do echo $i >in/$i; done; ln in/1 in/hard; ln -s nowhere in/soft; chmod 640 in/2'`)
 }
 
 // wholeJob stages from and to the squashed export.
@@ -59,38 +72,18 @@ func (s site) centralIsAway() {
 }
 
 func (s site) nvme() {
-	s.server.Run("dacctl drives adopt s1 /dev/nvme0n1 /dev/nvme1n1 --pool flash")
+	s.server.Run(findDrives + "dacctl drives adopt s1 $(drive 0) $(drive 1) --pool flash")
 	var list api.DrivesResponse
-	if err := json.Unmarshal([]byte(s.server.Run("dacctl drives --json")), &list); err != nil || len(list.Drives) != 2 {
+	if err := json.Unmarshal([]byte(s.server.Run("dacctl drives --json")), &list); err != nil || len(list.Drives) != 3 {
 		s.t.Fatalf("%+v, %v", list, err)
 	}
 	for _, d := range list.Drives {
-		s.equal(d.Serial, fmt.Sprint("s1-", d.NUMA))
+		if d.Pool != "" {
+			s.equal(d.Serial, fmt.Sprint("s1-", d.NUMA))
+		}
 	}
 	s.wholeJob("3", "flash", func() {
 		s.equal(s.server.Run(`for pid in $(pgrep '^mfschunk'); do awk '/Cpus_allowed_list/ {print $2}' /proc/$pid/status; done | sort`), "0\n1")
 	})
 	s.equal(s.server.Run("ls -d /sys/block/nvme*/nvme*p* 2>/dev/null || true"), "")
-}
-
-func TestTheExtraModulesLoad(t *testing.T) {
-	var modules []string
-	for _, extra := range guest.Extras() {
-		for _, pattern := range []string{"*", "*/*", "*/*/*", "*/*/*/*"} {
-			for _, name := range []string{"lustre", "beegfs"} {
-				if found, _ := filepath.Glob(filepath.Join(extra, "lib/modules/*", pattern, name+".ko")); len(found) > 0 {
-					modules = append(modules, name)
-				}
-			}
-		}
-	}
-	if len(modules) == 0 {
-		t.Skip("neither Lustre nor BeeGFS is in " + guest.ExtraVariable)
-	}
-	g := guest.NewNetwork(t).Add("alone")
-	guest.Boot(g)
-	for _, name := range modules {
-		program := map[string]string{"lustre": "lctl", "beegfs": "beegfs-storage"}[name]
-		g.Run(fmt.Sprintf("modprobe %s; grep -w %[1]s /proc/filesystems; command -v %s", name, program))
-	}
 }

@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/need"
 	"dataaccelerator/internal/placement"
@@ -36,13 +34,20 @@ var bridges atomic.Int32
 // A Cluster is two servers and a compute node, with the controller's part played by the test.
 type Cluster struct {
 	S1, S2, C1 *Host
+	// Other is a second client, whose mounts the test can see.
+	Other *Host
+	// Steps holds the calls that have succeeded in guests.
+	Steps []Step
 	// SliceSize is the size of the slices that are planned from now on.
 	SliceSize buffer.Size
 
 	t        testing.TB
 	subject  Subject
 	dir      string
-	nextPort int
+	nextPort *int
+	inGuests bool
+	// unreleased holds the latest form of each volume in guests.
+	unreleased map[buffer.ID]buffer.Volume
 }
 
 // NewCluster starts a cluster that ends with the test.
@@ -51,8 +56,8 @@ func NewCluster(t testing.TB, s Subject) *Cluster {
 	need.Root(t)
 	need.Program(t, "ip", "iproute2")
 	need.Program(t, "nsenter", "util-linux")
-	for program, debianPackage := range s.Programs {
-		need.Program(t, program, debianPackage)
+	for _, p := range s.Needs.Programs {
+		need.Program(t, p.Name, p.Package)
 	}
 	if os.Getenv(roleVariable) != testsRole {
 		t.Fatal("TestMain must call backendtest.Main")
@@ -62,17 +67,17 @@ func NewCluster(t testing.TB, s Subject) *Cluster {
 	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
 	bridge := fmt.Sprint("bridge", bridges.Add(1))
 	run(t, exec.Command("ip", "link", "add", bridge, "up", "type", "bridge"))
+	c := &Cluster{SliceSize: 512 * buffer.MiB, t: t, subject: s, dir: dir, nextPort: new(FirstPort)}
 	host := func(name, address string) *Host {
-		h := &Host{Name: name, Address: address, Dir: filepath.Join(dir, name), t: t, bridge: bridge}
+		h := &Host{Name: name, Address: address, Dir: filepath.Join(dir, name), t: t, cluster: c, bridge: bridge}
 		Must(t, os.Mkdir(h.Dir, 0o755), os.Chmod(h.Dir, 0o755), os.Mkdir(h.StateDir(), 0o700))
 		h.boot()
 		t.Cleanup(h.powerOff)
 		return h
 	}
-	return &Cluster{
-		S1: host("s1", "10.0.0.1"), S2: host("s2", "10.0.0.2"), C1: host("c1", "10.0.0.3"),
-		SliceSize: 512 * buffer.MiB, t: t, subject: s, dir: dir, nextPort: FirstPort,
-	}
+	c.S1, c.S2, c.C1 = host("s1", "10.0.0.1"), host("s2", "10.0.0.2"), host("c1", "10.0.0.3")
+	c.Other = c.S2
+	return c
 }
 
 // Hosts lists all hosts.
@@ -82,65 +87,48 @@ func (c *Cluster) Hosts() []*Host { return []*Host{c.S1, c.S2, c.C1} }
 func (c *Cluster) Plan(servers ...*Host) buffer.Volume {
 	v := buffer.Volume{
 		ID: buffer.ID(strings.ToLower(rand.Text()[:16])), Backend: c.subject.Name, Owner: Owner,
-		Secret: rand.Text(), Port: c.ports(c.subject.Cost.VolumePorts),
+		Layout: c.subject.Layout, Secret: rand.Text(), Port: c.ports(c.subject.Cost.VolumePorts),
 		Peers: []string{c.S1.Address, c.S2.Address, c.C1.Address},
 	}
 	if !c.subject.hasDrives() {
 		v.Path = filepath.Join(c.dir, "pool")
 	}
+	c.register(&v)
 	return c.Extend(v, servers...)
 }
 
 // Extend returns v with a further slice on each of the hosts given.
 func (c *Cluster) Extend(v buffer.Volume, servers ...*Host) buffer.Volume {
 	cost, daemons := c.subject.Cost, map[*Host]int{}
-	v.Slices = slices.Clone(v.Slices)
+	var more []buffer.Slice
 	for _, h := range servers {
 		s := buffer.Slice{Host: h.Name, Address: h.Address, Size: c.SliceSize}
 		if c.subject.hasDrives() {
 			s.Port, s.Length = c.ports(1), placement.Cell(c.SliceSize, cost)
-			s.Drive = buffer.DriveID(c.newDrive(s.Length))
-		} else if len(v.Slices) > 0 {
-			s.Host, s.Address = v.Slices[0].Host, v.Slices[0].Address // a directory has one server
+			if c.inGuests {
+				s = c.guestSlice(s)
+			} else {
+				s.Drive = buffer.DriveID(newDrive(c.t, c.dir, s.Length))
+			}
+		} else if earlier := slices.Concat(v.Slices, more); len(earlier) > 0 {
+			s.Host, s.Address = earlier[0].Host, earlier[0].Address // a directory has one server
 		}
 		if daemons[h]++; cost.MaxDaemons == 0 || daemons[h] <= cost.MaxDaemons {
 			s.Memory = cost.SliceMemory
 		}
-		v.Add([]buffer.Slice{s})
+		more = append(more, s)
+	}
+	placement.Pool{Grain: c.SliceSize, Cost: cost}.AddMeta(v.Slices, more, 0)
+	v.Slices = slices.Clone(v.Slices)
+	if v.Add(more); c.inGuests {
+		c.unreleased[v.ID] = v
 	}
 	return v
 }
 
 func (c *Cluster) ports(n int) int {
-	c.nextPort += n
-	return c.nextPort - n
-}
-
-// newDrive returns a loop device that the kernel removes when its last user ends.
-func (c *Cluster) newDrive(size buffer.Size) string {
-	file, err := os.CreateTemp(c.dir, "drive")
-	Must(c.t, err)
-	defer file.Close()
-	Must(c.t, file.Truncate(int64(size)), os.Remove(file.Name()))
-	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
-	Must(c.t, err)
-	defer control.Close()
-	for {
-		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
-		Must(c.t, err)
-		device, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
-		Must(c.t, err)
-		err = unix.IoctlLoopConfigure(int(device.Fd()),
-			&unix.LoopConfig{Fd: uint32(file.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}})
-		if err == nil {
-			c.t.Cleanup(func() { device.Close() })
-			return device.Name()
-		}
-		device.Close()
-		if !errors.Is(err, unix.EBUSY) { // another program took it first
-			c.t.Fatal(err)
-		}
-	}
+	*c.nextPort += n
+	return *c.nextPort - n
 }
 
 // Servers lists the hosts that hold v.
@@ -180,6 +168,10 @@ func (c *Cluster) Create(v buffer.Volume) buffer.Volume {
 // CheckNothingIsLeft checks that no host has a process, a mount or a file, and that the drives are free.
 func (c *Cluster) CheckNothingIsLeft(volumes ...buffer.Volume) {
 	c.t.Helper()
+	if c.inGuests {
+		c.checkGuestsAreClear(volumes)
+		return
+	}
 	for _, h := range c.Hosts() {
 		for _, p := range h.Processes("") {
 			command, _ := p.CmdLine()

@@ -131,8 +131,12 @@ func holes(t *testing.T, here, there string) {
 	source := t.TempDir()
 	f, err := os.Create(source + "/sparse")
 	Must(t, err)
-	_, err = f.WriteAt(Noise(9, 4096), int64(buffer.GiB+12345))
-	Must(t, err, f.Truncate(int64(buffer.GiB+2*chunk)), f.Close())
+	hole := buffer.GiB
+	if testing.Short() { // BeeGFS sends every zero, which takes a guest many minutes
+		hole = chunk
+	}
+	_, err = f.WriteAt(Noise(9, 4096), int64(hole+12345))
+	Must(t, err, f.Truncate(int64(hole+hole/8)), f.Close())
 	var stat unix.Stat_t
 	Must(t, unix.Stat(roundTrip(t, source, here, there)+"/sparse", &stat))
 	if stat.Blocks*512 > int64(buffer.MiB) {

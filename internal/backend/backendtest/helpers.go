@@ -3,6 +3,7 @@ package backendtest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -16,7 +17,7 @@ import (
 )
 
 // patience is far more than anything needs, even on a busy machine.
-const patience = 3 * time.Minute
+var patience = 3 * time.Minute
 
 // Must stops the test if there is an error.
 func Must(t testing.TB, errs ...error) {
@@ -86,4 +87,31 @@ func Room(t testing.TB, path string) (size, free buffer.Size) {
 	var fs unix.Statfs_t
 	Must(t, unix.Statfs(path, &fs))
 	return buffer.Size(fs.Blocks) * buffer.Size(fs.Bsize), buffer.Size(fs.Bavail) * buffer.Size(fs.Bsize)
+}
+
+// newDrive returns a loop device that the kernel removes when its last user ends.
+func newDrive(t testing.TB, dir string, size buffer.Size) string {
+	file, err := os.CreateTemp(dir, "drive")
+	Must(t, err)
+	defer file.Close()
+	Must(t, file.Truncate(int64(size)), os.Remove(file.Name()))
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	Must(t, err)
+	defer control.Close()
+	for {
+		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
+		Must(t, err)
+		device, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
+		Must(t, err)
+		err = unix.IoctlLoopConfigure(int(device.Fd()),
+			&unix.LoopConfig{Fd: uint32(file.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}})
+		if err == nil {
+			t.Cleanup(func() { device.Close() })
+			return device.Name()
+		}
+		device.Close()
+		if !errors.Is(err, unix.EBUSY) { // another program took it first
+			t.Fatal(err)
+		}
+	}
 }

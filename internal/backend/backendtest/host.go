@@ -19,14 +19,15 @@ import (
 	"dataaccelerator/internal/buffer"
 )
 
-// A Host has a network namespace, a directory and a daemon. Its mounts are in the test's view.
+// A Host has a directory and a daemon, in a guest or in a network namespace. The latter's mounts are in the test's view.
 type Host struct {
 	Name, Address string
 	// Dir holds the backend's directory, and the mount points.
 	Dir string
 
-	t      testing.TB
-	bridge string
+	t       testing.TB
+	cluster *Cluster
+	bridge  string
 	// anchor keeps the network namespace while the daemon restarts.
 	anchor, daemon *exec.Cmd
 	calls          *rpc.Client
@@ -49,6 +50,9 @@ func (h *Host) boot() {
 
 // Command returns a command that runs on the host.
 func (h *Host) Command(args ...string) *exec.Cmd {
+	if h.cluster.inGuests {
+		return exec.Command(args[0], args[1:]...) // the test runs on c1
+	}
 	return exec.Command("nsenter", append([]string{"--net", "--target", strconv.Itoa(h.anchor.Process.Pid)}, args...)...)
 }
 
@@ -69,10 +73,14 @@ func (h *Host) StateDir() string { return filepath.Join(h.Dir, "state") }
 
 // Begin sends a call to the daemon, and returns a function that waits for its result.
 func (h *Host) Begin(c Call) (wait func() error) {
-	call := h.calls.Go("daemon.Do", c, &struct{}{}, nil)
+	var step Step
+	call := h.calls.Go("daemon.Do", c, &step, nil)
 	return func() error {
 		if err := (<-call.Done).Error; err != nil {
 			return fmt.Errorf("%s on %s: %w", c.Method, h.Name, err)
+		}
+		if h.cluster.inGuests {
+			h.cluster.Steps = append(h.cluster.Steps, step)
 		}
 		return nil
 	}
@@ -97,6 +105,10 @@ func (h *Host) Unmount(name string) {
 
 // Restart kills the daemon alone, and starts another.
 func (h *Host) Restart() {
+	if h.cluster.inGuests {
+		h.restartGuest()
+		return
+	}
 	end(h.daemon)
 	h.calls.Close()
 	h.startDaemon()
@@ -104,6 +116,10 @@ func (h *Host) Restart() {
 
 // Reboot ends the host's processes, mounts and firewall. Its directory and drives stay.
 func (h *Host) Reboot() {
+	if h.cluster.inGuests {
+		h.rebootGuest()
+		return
+	}
 	h.powerOff()
 	h.boot()
 }

@@ -1,5 +1,6 @@
 // Package backendtest holds every backend to the contract of package backend,
-// on hosts that are processes in network namespaces and drives that are loop devices.
+// on hosts that are processes in network namespaces and drives that are loop devices,
+// or in guests.
 package backendtest
 
 import (
@@ -27,8 +28,16 @@ type Subject struct {
 	Cost buffer.Cost
 	// Guests means that the backend can mount with buffer.GuestRead and buffer.GuestWrite.
 	Guests bool
-	// Programs maps the programs that it runs to their Debian packages.
-	Programs map[string]string
+	// Slack is how much more than its size df may count for each slice, beside 5%.
+	Slack buffer.Size
+	// Layout is given to each volume.
+	Layout buffer.Layout
+	// Lags means that a client learns of growth some seconds after Create.
+	Lags bool
+	// Leftovers is a script for guests, which prints what volumes have left in the kernel or running.
+	Leftovers string
+	// Needs is the backend's, for a server.
+	Needs backend.Needs
 }
 
 func (s Subject) hasDrives() bool { return s.Cost != buffer.Cost{} }

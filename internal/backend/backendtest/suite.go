@@ -14,16 +14,27 @@ import (
 	"dataaccelerator/internal/buffer"
 )
 
+var suite = []struct {
+	name string
+	test func(*testing.T, *Cluster)
+}{
+	{"Repeated", repeated}, {"Growth", growth}, {"Restarts", restarts}, {"TwoVolumes", twoVolumes}, {"InUse", inUse}, {"Interrupted", interrupted},
+}
+
 // Run holds a backend to the contract.
 func Run(t *testing.T, s Subject) {
-	for name, test := range map[string]func(*testing.T, *Cluster){
-		"Repeated": repeated, "Interrupted": interrupted, "Growth": growth, "Restarts": restarts,
-		"TwoVolumes": twoVolumes, "InUse": inUse,
-	} {
-		t.Run(name, func(t *testing.T) {
+	for _, part := range suite {
+		t.Run(part.name, func(t *testing.T) {
 			t.Parallel()
-			test(t, NewCluster(t, s))
+			part.test(t, NewCluster(t, s))
 		})
+	}
+}
+
+// RunInGuests is Run on the cluster of InGuests.
+func RunInGuests(t *testing.T, s Subject) {
+	for _, part := range suite {
+		t.Run(part.name, func(t *testing.T) { part.test(t, InGuests(t, s)) })
 	}
 }
 
@@ -40,7 +51,8 @@ func (c *Cluster) checkReady(v buffer.Volume, striped string) {
 			c.t.Errorf("%s has mode %o and owner %d:%d, want %o and %d:%d", path, got.Mode, got.Uid, got.Gid, want.Mode, want.Uid, want.Gid)
 		}
 	}
-	if size, free := Room(c.t, striped); c.subject.hasDrives() && (size > v.Capacity/100*105 || free < v.Capacity/100*99) {
+	most := v.Capacity/100*105 + buffer.Size(len(v.Slices))*c.subject.Slack
+	if size, free := Room(c.t, striped); c.subject.hasDrives() && (size > most || free < v.Capacity/100*99) {
 		c.t.Errorf("df shows %s with %s free, for a capacity of %s", size, free, v.Capacity)
 	}
 }
@@ -89,7 +101,11 @@ func interrupt(t *testing.T, hosts []*Host, call Call) {
 		}
 		return waits
 	}
-	for after := time.Millisecond; after < 300*time.Millisecond; after *= 3 {
+	first, last := time.Millisecond, 300*time.Millisecond
+	if hosts[0].cluster.inGuests { // every step takes a hundred times as long
+		first, last = 100*time.Millisecond, 10*time.Second
+	}
+	for after := first; after < last; after *= 3 {
 		for _, wait := range begin(after) {
 			_ = wait() // it may or may not have had time
 		}
@@ -115,8 +131,8 @@ func interrupted(t *testing.T, c *Cluster) {
 	c.checkReady(v, dir)
 	Write(t, dir+"/kept", Noise(2, buffer.MiB))
 	interrupt(t, []*Host{c.C1}, Call{Method: Unmount, Path: path})
-	Expect(t, c.S2.Mount(v, buffer.OwnAccess, "job")+"/kept", Noise(2, buffer.MiB))
-	c.S2.Unmount("job")
+	Expect(t, c.Other.Mount(v, buffer.OwnAccess, "job")+"/kept", Noise(2, buffer.MiB))
+	c.Other.Unmount("job")
 	interrupt(t, c.Servers(v), Call{Method: Destroy, Volume: v})
 	c.CheckNothingIsLeft(v)
 }
@@ -147,6 +163,9 @@ func growth(t *testing.T, c *Cluster) {
 	v = c.Extend(v, c.S1, c.S2)
 	c.Do(Serve, v) // the standing order may name the new slices first
 	v = c.Create(v)
+	if c.subject.Lags {
+		Eventually(t, "the client to see the growth", func() bool { size, _ := Room(t, dir); return size >= v.Capacity })
+	}
 	c.checkReady(v, dir)
 	_, err = open.WriteString("still open")
 	Must(t, err, open.Close())

@@ -39,9 +39,7 @@ func (Backend) Create(_ context.Context, v buffer.Volume) error {
 // Plan spells out Create.
 func (Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
 	plan := backend.NewPlan()
-	plan.Run("install", "-d", "-m", "711", top(v))
-	plan.Run("install", "-d", "-m", "755", filepath.Join(top(v), buffer.PrivateDir))
-	plan.Run("install", "-d", "-m", "700", "-o", fmt.Sprint(v.Owner.UID), "-g", fmt.Sprint(v.Owner.GID), filepath.Join(top(v), buffer.StripedDir))
+	plan.Run(backend.Furnishing(top(v), v.Owner)...)
 	return plan, nil
 }
 

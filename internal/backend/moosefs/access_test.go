@@ -47,7 +47,7 @@ func TestAccess(t *testing.T) {
 	})
 
 	t.Run("ToolsPortIsUnreachable", func(t *testing.T) {
-		tool := need.Program(t, "mfsgetgoal", mfsmount.debianPackage)
+		tool := need.Program(t, "mfsgetgoal", mfsmount.Package)
 		output, err := asOwner(c.C1, tool, dir).CombinedOutput()
 		if err == nil || !strings.Contains(string(output), "can't connect to master") {
 			t.Errorf("the tool did not fail to connect: %s", output)

@@ -33,12 +33,12 @@ func TestDaemonsDie(t *testing.T) {
 	finish := bt.KeepWriting(t, dir+"/running")
 	servers := c.Servers(v)
 	for _, h := range servers {
-		h.Signal(mfschunkserver.name, unix.SIGSTOP)
+		h.Signal(mfschunkserver.Name, unix.SIGSTOP)
 	}
-	c.S1.Signal(mfsmaster.name, unix.SIGKILL)
+	c.S1.Signal(mfsmaster.Name, unix.SIGKILL)
 	time.Sleep(4 * time.Second)
 	for _, h := range servers {
-		h.Signal(mfschunkserver.name, unix.SIGKILL)
+		h.Signal(mfschunkserver.Name, unix.SIGKILL)
 	}
 	finish()
 
@@ -50,7 +50,7 @@ func TestDaemonsDie(t *testing.T) {
 		return string(text)
 	}
 	starts := strings.Count(log(), "lockfile created")
-	c.S1.Signal(mfsmaster.name, unix.SIGTERM)
+	c.S1.Signal(mfsmaster.Name, unix.SIGTERM)
 	bt.Eventually(t, "a new master", func() bool { return strings.Count(log(), "lockfile created") > starts })
 	if correction := regexp.MustCompile(`.*(creas(ed|ing)|error parsing).*`).FindString(log()); correction != "" {
 		t.Errorf("the master changes a setting: %s", correction)

@@ -78,7 +78,7 @@ func TestWideVolume(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(slices.Repeat([]*bt.Host{c.S1}, Cost.MaxDaemons+2)...))
-	if n := len(c.S1.Processes(mfschunkserver.name)); n != Cost.MaxDaemons {
+	if n := len(c.S1.Processes(mfschunkserver.Name)); n != Cost.MaxDaemons {
 		t.Errorf("%d chunkservers run, want %d", n, Cost.MaxDaemons)
 	}
 	dir := c.C1.Mount(v, buffer.OwnAccess, "job")

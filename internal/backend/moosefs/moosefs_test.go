@@ -12,14 +12,10 @@ import (
 )
 
 var subject = backendtest.Subject{
-	Name: Name, Cost: Cost, Guests: true,
+	Name: Name, Cost: Cost, Guests: true, Needs: new(Backend).Needs(true),
 	New: func(ctx context.Context, host backend.Host) (backend.Backend, error) {
 		site := api.Site{FirstPort: backendtest.FirstPort, LastPort: backendtest.LastPort}
 		return New(host), firewall.Guard(ctx, site, host.Name != "c1")
-	},
-	Programs: map[string]string{
-		mkfs.name: mkfs.debianPackage, mfsmaster.name: mfsmaster.debianPackage,
-		mfschunkserver.name: mfschunkserver.debianPackage, mfsmount.Name: mfsmount.debianPackage, "nft": "nftables",
 	},
 }
 

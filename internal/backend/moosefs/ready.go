@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/supervise"
 	"dataaccelerator/internal/wait"
@@ -34,7 +35,7 @@ func (p part) checkChunkservers(m *master) error {
 	for _, c := range chunkservers(p.Slices) {
 		var want buffer.Size
 		for _, i := range c.indexes {
-			want += p.Slices[i].Length - logSize
+			want += p.Slices[i].Length - xfs.LogSize
 		}
 		if sizes[c.address()] < want-slack {
 			return fmt.Errorf("the chunkserver on %s (%s) has not joined the master on %s; "+

@@ -1,0 +1,118 @@
+// Package beegfs makes a BeeGFS instance of its own for each volume.
+// docs/beegfs.md explains the layout and the settings.
+package beegfs
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/xfs"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/firewall"
+	"dataaccelerator/internal/supervise"
+)
+
+// Name is this backend's name in settings and records.
+const Name = "beegfs"
+
+// MostStripes is the most targets that one file is spread over.
+const MostStripes = 256
+
+// Cost returns what a volume needs beside its usable bytes, given the metadata's share of each grain.
+func Cost(metaSize buffer.Size) buffer.Cost {
+	return buffer.Cost{
+		MinSlice: 512 * buffer.MiB, Overhead: metaSize + xfs.LogSize + bookkeeping, OverheadPerMille: 5,
+		VolumeMemory: 256 * buffer.MiB, VolumePorts: 3, SliceMemory: 96 * buffer.MiB,
+		Meta: metaSize, MaxMetas: 1,
+	}
+}
+
+// A Backend does one host's part in BeeGFS volumes. It needs root.
+type Backend struct{ host backend.Host }
+
+// New returns the backend of a host.
+func New(host backend.Host) *Backend { return &Backend{host} }
+
+// Create formats this host's new slices and serves them. On the first slice's
+// host it also waits for all the others, and then prepares the file system.
+func (b *Backend) Create(ctx context.Context, v buffer.Volume) error {
+	p, err := b.partOf(ctx, v)
+	if err != nil {
+		return err
+	}
+	return b.host.Holding(ctx, p.dir, func(backend.Shell) error {
+		if err := p.start(ctx, true); err != nil {
+			return err
+		}
+		if p.leads() {
+			if err := b.complete(ctx, p); err != nil {
+				return err
+			}
+		}
+		return p.flush(ctx)
+	})
+}
+
+func (b *Backend) complete(ctx context.Context, p part) error {
+	if err := p.awaitTargets(ctx); err != nil {
+		return err
+	}
+	err := b.Mount(ctx, p.ForClient(buffer.OwnAccess), p.topDir())
+	if err == nil && p.Made == 0 {
+		err = b.host.Shell().Do(ctx, backend.Furnishing(p.topDir(), p.Owner)...)
+	}
+	if err == nil {
+		err = p.awaitStripes(ctx)
+	}
+	if err := errors.Join(err, b.Unmount(ctx, p.topDir())); err != nil || p.major > 7 {
+		return err
+	}
+	// Otherwise it saves its table of targets only after 15 minutes, and a power cut would lose that.
+	if err := supervise.Restart(ctx, filepath.Join(p.dir, managerName)); err != nil {
+		return err
+	}
+	return p.awaitTargets(ctx)
+}
+
+// Serve mounts those of this host's slices that are formatted, and starts or adopts their daemons.
+func (b *Backend) Serve(ctx context.Context, v buffer.Volume) error {
+	p, err := b.partOf(ctx, v)
+	if err != nil {
+		return err
+	}
+	return b.host.Holding(ctx, p.dir, func(backend.Shell) error { return p.start(ctx, false) })
+}
+
+// Destroy kills this host's daemons, which have nothing worth saving, and so waits for no client.
+func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
+	dir, err := b.host.VolumeDir(v.ID)
+	if err != nil {
+		return err
+	}
+	return b.host.Holding(ctx, dir, func(backend.Shell) error {
+		entries, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		errs := []error{b.unmount(ctx, filepath.Join(dir, topName), false)}
+		for _, e := range entries {
+			if e.Name() == managerName || e.Name() == metaName || strings.HasPrefix(e.Name(), storagePrefix) {
+				errs = append(errs, supervise.Stop(ctx, filepath.Join(dir, e.Name())))
+			}
+		}
+		for _, e := range entries {
+			if strings.HasPrefix(e.Name(), slicePrefix) {
+				errs = append(errs, xfs.Release(ctx, filepath.Join(dir, e.Name())))
+			}
+		}
+		if err := errors.Join(errs...); err != nil {
+			return err
+		}
+		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))
+	})
+}

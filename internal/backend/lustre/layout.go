@@ -1,0 +1,118 @@
+package lustre
+
+import (
+	"errors"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/buffer"
+)
+
+// The cap on a volume's MDTs. Each is connected to every other target.
+const (
+	DefaultMaxMDTs = 24
+	MostMDTs       = 128
+)
+
+const (
+	// mdtBytesPerInode is mkfs.lustre's own choice.
+	mdtBytesPerInode = 2560
+	ostInodeSize     = 512
+	// topName is where the first slice's host mounts the volume while it furnishes it.
+	topName = "top"
+)
+
+// Cost returns what a volume needs beside its usable bytes, given the MDT's share of each grain.
+func Cost(mdtSize buffer.Size, maxMDTs int) buffer.Cost {
+	ostInodes := mdtSize / 4 // an OST has an inode for each of the MDT's
+	return buffer.Cost{
+		MinSlice: 512 * buffer.MiB, Overhead: mdtSize + ostInodes + 128*buffer.MiB, OverheadPerMille: 14,
+		SliceMemory: 128 * buffer.MiB,
+		Meta:        mdtSize, MaxMetas: maxMDTs, InodeBytes: mdtBytesPerInode, Managed: true,
+	}
+}
+
+// Layout returns what a pool's volumes must remember of its settings.
+func Layout(grain buffer.Size, cost buffer.Cost) buffer.Layout {
+	const widest = 64 * buffer.MiB // mke2fs takes no more
+	return buffer.Layout{InodeSpacing: min(grain/buffer.Size(cost.InodesPerGrain()), widest)}
+}
+
+var isLabel = regexp.MustCompile(`^[a-z0-9]{8}$`).MatchString
+
+// A part is a volume as one of its servers sees it.
+type part struct {
+	buffer.Volume
+	host backend.Host
+	dir  string
+}
+
+func (b *Backend) partOf(v buffer.Volume) (part, error) {
+	dir, err := b.host.VolumeDir(v.ID)
+	if err == nil && !v.Manages {
+		_, err = source(v)
+	}
+	return part{v, b.host, dir}, errors.Join(err, backend.CheckOrder(v))
+}
+
+// source spells the volume as mount takes it.
+func source(v buffer.Volume) (string, error) {
+	if v.Manager == nil || len(v.Manager.NIDs) == 0 || !isLabel(v.Label) {
+		return "", errors.New("the order lacks the file system's name or its MGS; has the MGS's server left the cluster?")
+	}
+	return mgsNode(v) + ":/" + v.Label, nil
+}
+
+// mgsNode has commas between the NIDs, which makes them those of one host.
+func mgsNode(v buffer.Volume) string { return strings.Join(v.Manager.NIDs, ",") }
+
+// targets lists the volume's targets. Indices are consecutive, and growth changes none.
+func (p part) targets() []target {
+	if p.Manages {
+		return []target{{part: p, kind: mgs, partition: p.Slices[0]}}
+	}
+	var all []target
+	mdts := 0
+	for i, s := range p.Slices {
+		if s.Meta > 0 {
+			all = append(all, target{part: p, kind: mdt, index: mdts, slice: i, partition: s.Metadata()})
+			mdts++
+		}
+		all = append(all, target{part: p, kind: ost, index: i, slice: i, partition: s.Data()})
+	}
+	return all
+}
+
+func (p part) own() []target {
+	return slices.DeleteFunc(p.targets(), func(t target) bool { return t.partition.Host != p.host.Name })
+}
+
+func (p part) furnishes() bool { return !p.Manages && p.Made == 0 && p.Slices[0].Host == p.host.Name }
+
+func (p part) topDir() string { return filepath.Join(p.dir, topName) }
+
+// pinning makes the top directories on the first MDT. When a directory lies on another
+// MDT than its parent, the parent's can remember its first owner, and refuse the new one.
+func (p part) pinning() (commands []backend.Command) {
+	for _, name := range []string{buffer.StripedDir, buffer.PrivateDir} {
+		commands = append(commands, lfs.With("mkdir", "-i", "0", filepath.Join(p.topDir(), name)))
+	}
+	return commands
+}
+
+// furnishing also sets the defaults, which need no change when the volume grows.
+func (p part) furnishing() []backend.Command {
+	striped := filepath.Join(p.topDir(), buffer.StripedDir)
+	return append(backend.Furnishing(p.topDir(), p.Owner),
+		// A small file costs one object, and a large one reaches every OST.
+		lfs.With("setstripe", "-E", "4M", "-c", "1", "-S", "1M", "-E", "64M", "-c", "4", "-S", "1M",
+			"-E", "-1", "-c", "-1", "-S", "4M", p.topDir()),
+		// The upper directories take the MDTs in turn. Deeper ones move only to balance the space.
+		lfs.With("setdirstripe", "-D", "-c", "1", "-i", "-1", "--max-inherit", "-1", "--max-inherit-rr", "4", striped),
+		// The nodes' directories are given away too, and so stay with their parent.
+		lfs.With("setdirstripe", "-D", "-c", "1", "-i", "0", "--max-inherit", "1", filepath.Join(p.topDir(), buffer.PrivateDir)),
+	)
+}

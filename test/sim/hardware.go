@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/directory"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
+)
+
+// Hardware is all the drives of a room. It refuses to give a byte to two volumes, and knows what is not erased.
+type Hardware struct {
+	mu      sync.Mutex
+	devices map[string][]buffer.Device
+	// written holds the partitions that hold a volume's data, by drive.
+	written map[buffer.DriveID][]writing
+	// registered holds the labels that the manager knows.
+	registered map[string]bool
+	faults     []string
+}
+
+type writing struct {
+	buffer.Slice
+	volume buffer.ID
+}
+
+func (h *Hardware) write(v buffer.Volume, host string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range v.Slices[v.Made:] {
+		if s.Host != host || s.Drive == "" {
+			continue
+		}
+		for _, p := range s.Partitions() {
+			for _, old := range h.written[s.Drive] {
+				if overlap := old.Number == p.Number || old.Offset < p.Offset+p.Length && p.Offset < old.Offset+old.Length; overlap && old.volume != v.ID {
+					h.faults = append(h.faults, fmt.Sprintf("%s was given bytes of %s on %s", v.ID, old.volume, s.Drive))
+					return fmt.Errorf("drive %s is taken", s.Drive)
+				}
+			}
+			h.written[s.Drive] = append(h.written[s.Drive], writing{p, v.ID})
+		}
+		if v.Manager != nil {
+			h.registered[v.Label] = true
+		}
+	}
+	return nil
+}
+
+// Leftovers lists what is not erased, and every time that space was given twice.
+func (h *Hardware) Leftovers() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	left := slices.Concat(h.faults, slices.Collect(maps.Keys(h.registered)))
+	for drive, all := range h.written {
+		for _, w := range all {
+			left = append(left, fmt.Sprintf("partition %d of %s holds %s", w.Number, drive, w.volume))
+		}
+	}
+	return left
+}
+
+// drives is one server's view of the Hardware.
+type drives struct {
+	*Hardware
+	host string
+}
+
+func (d drives) List(context.Context) ([]buffer.Device, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Clone(d.devices[d.host]), nil
+}
+
+func (d drives) label(id buffer.DriveID, matches func(buffer.Device) bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	i := slices.IndexFunc(d.devices[d.host], matches)
+	if i < 0 {
+		return fmt.Errorf("%s has no such drive", d.host)
+	}
+	d.devices[d.host][i].ID = id
+	return nil
+}
+
+func (d drives) Adopt(_ context.Context, path string, id buffer.DriveID, _ bool) error {
+	return d.label(id, func(device buffer.Device) bool { return device.Path == path })
+}
+
+func (d drives) Forget(_ context.Context, id buffer.DriveID) error {
+	return d.label("", func(device buffer.Device) bool { return device.ID == id })
+}
+
+func (d drives) Erase(_ context.Context, s buffer.Slice) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.written[s.Drive] = slices.DeleteFunc(d.written[s.Drive], func(w writing) bool { return w.Number == s.Number && w.Offset == s.Offset })
+	return nil
+}
+
+// A Backend keeps each volume's files in a directory, and its slices in the Hardware.
+type Backend struct {
+	directory.Backend
+	Host string
+	// Dir is for volumes that name no directory of their own.
+	Dir        string
+	Hardware   *Hardware
+	MountDelay time.Duration
+}
+
+func (b Backend) located(v buffer.Volume) buffer.Volume {
+	if v.Path == "" {
+		v.Path = b.Dir
+	}
+	return v
+}
+
+// Create takes the slices.
+func (b Backend) Create(ctx context.Context, v buffer.Volume) error {
+	if err := b.Hardware.write(v, b.Host); err != nil || v.Slices[0].Host != b.Host {
+		return err
+	}
+	return b.Backend.Create(ctx, b.located(v))
+}
+
+// Serve checks that the files are there.
+func (b Backend) Serve(ctx context.Context, v buffer.Volume) error {
+	return b.Backend.Serve(ctx, b.located(v))
+}
+
+// Mount takes MountDelay.
+func (b Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
+	if wait.Sleep(ctx, b.MountDelay); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return b.Backend.Mount(ctx, b.located(v), path)
+}
+
+// Destroy removes the files, and leaves the slices for the agent to erase.
+func (b Backend) Destroy(ctx context.Context, v buffer.Volume) error {
+	if v.Manager != nil && v.Manager.Due {
+		b.Hardware.mu.Lock()
+		defer b.Hardware.mu.Unlock()
+		delete(b.Hardware.registered, v.Label)
+		return nil
+	}
+	if v.Slices[0].Host != b.Host {
+		return nil
+	}
+	return b.Backend.Destroy(ctx, b.located(v))
+}
+
+// Plan describes the directory.
+func (b Backend) Plan(v buffer.Volume) (*backend.Plan, error) { return b.Backend.Plan(b.located(v)) }

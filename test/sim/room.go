@@ -1,0 +1,289 @@
+// Package sim runs a whole machine room in one process: the real controller,
+// etcd, API and agents, on drives that exist only in memory.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"dataaccelerator/internal/agent"
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/moosefs"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/controller"
+	"dataaccelerator/internal/store"
+	"dataaccelerator/internal/wait"
+)
+
+const (
+	// DriveSize is that of the drives in Cambridge's servers.
+	DriveSize   = 1490 * buffer.GiB
+	backendName = "simulated"
+)
+
+// A Spec describes a room. Servers are s1 and up, and compute nodes c1 and up.
+type Spec struct {
+	Servers, Drives, Nodes int
+	MountDelay             time.Duration
+	// StateDir holds etcd's files, and HostsDir those of all hosts. Both must exist.
+	StateDir, HostsDir string
+	// Adjust, if set, changes the controller's settings.
+	Adjust func(*controller.Settings)
+}
+
+// A Room is a running Spec, whose drives are all adopted.
+type Room struct {
+	Spec
+	Hardware *Hardware
+	// Client calls as root on the controller's host.
+	Client *api.Client
+
+	life    context.Context
+	records *store.Store
+	close   func()
+
+	mu      sync.Mutex
+	control *controller.Controller
+	// reign lasts as long as control.
+	reign context.Context
+	// stops ends each daemon, by host. The controller's is under "".
+	stops map[string]func()
+}
+
+// Start returns when every host is connected.
+func Start(ctx context.Context, spec Spec) (*Room, error) {
+	r := &Room{Spec: spec, stops: map[string]func(){}, Client: api.NewClient(filepath.Join(spec.StateDir, api.SocketName), time.Minute)}
+	r.Hardware = &Hardware{devices: map[string][]buffer.Device{}, written: map[buffer.DriveID][]writing{}, registered: map[string]bool{}}
+	var err error
+	if r.records, r.close, err = store.Embed(ctx, filepath.Join(spec.StateDir, "etcd")); err != nil {
+		return nil, err
+	}
+	r.life = ctx
+	if err := r.populate(ctx); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Names returns the first count hosts with a prefix.
+func Names(prefix string, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprint(prefix, i+1))
+	}
+	return names
+}
+
+func (r *Room) populate(ctx context.Context) error {
+	if err := errors.Join(os.Mkdir(r.poolDir(), 0o711), r.StartController()); err != nil {
+		return err
+	}
+	for _, name := range Names("s", r.Servers) {
+		for i := range r.Drives {
+			r.Hardware.devices[name] = append(r.Hardware.devices[name], buffer.Device{
+				Path: fmt.Sprintf("/dev/nvme%dn1", i), Size: DriveSize, NUMA: i % 2, Start: buffer.MiB, Length: DriveSize - 2*buffer.MiB, MaxSlices: 255,
+			})
+		}
+	}
+	var joins errgroup.Group
+	for role, names := range map[buffer.Role][]string{buffer.StorageRole: Names("s", r.Servers), buffer.ComputeRole: Names("c", r.Nodes)} {
+		for _, name := range names {
+			joins.Go(func() error {
+				if err := r.control.Enrol(ctx, buffer.Host{Name: name, Roles: []buffer.Role{role}}); err != nil {
+					return err
+				}
+				return r.StartHost(name)
+			})
+		}
+	}
+	if err := errors.Join(joins.Wait(), r.AwaitHosts()); err != nil {
+		return err
+	}
+	for _, name := range Names("s", r.Servers) {
+		joins.Go(func() (err error) {
+			for i := 0; i < r.Drives && err == nil; i++ {
+				_, err = api.Adopt.Call(ctx, r.Client, api.AdoptRequest{Host: name, Path: fmt.Sprintf("/dev/nvme%dn1", i)})
+			}
+			return err
+		})
+	}
+	return joins.Wait()
+}
+
+// AwaitHosts returns when every host is connected.
+func (r *Room) AwaitHosts() error {
+	return wait.Retry(r.life, time.Minute, func() error {
+		list, err := api.ListHosts.Call(r.life, r.Client, api.Empty{})
+		for _, h := range list.Hosts {
+			if !h.Connected {
+				return fmt.Errorf("%s is not connected", h.Name)
+			}
+		}
+		return err
+	})
+}
+
+func (r *Room) poolDir() string { return filepath.Join(r.HostsDir, "pool") }
+
+// launch runs a daemon's parts until Stop.
+func (r *Room) launch(name string, start func(context.Context, *sync.WaitGroup) error) error {
+	ctx, cancel := context.WithCancel(r.life)
+	parts := new(sync.WaitGroup)
+	err := start(ctx, parts)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stops[name] = func() { cancel(); parts.Wait() }
+	return err
+}
+
+// Stop ends a host's daemon, or for "" the controller, in the middle of whatever it is doing.
+func (r *Room) Stop(name string) {
+	r.mu.Lock()
+	stop := r.stops[name]
+	delete(r.stops, name)
+	r.mu.Unlock()
+	if stop != nil {
+		stop()
+	}
+}
+
+// StartController starts the controller, also after Stop.
+func (r *Room) StartController() error {
+	return r.launch("", func(ctx context.Context, parts *sync.WaitGroup) error {
+		settings := controller.Settings{
+			Pools: []controller.Pool{{Name: "default", Backend: backendName, Grain: 16 * buffer.GiB, Cost: moosefs.Cost}},
+			Site:  api.Site{MountRoot: "/mnt/dac", StallLimit: time.Minute, LingerLimit: time.Minute, FirstPort: 61000, LastPort: 65535},
+			Hold:  time.Hour, StepLimit: 10 * time.Minute, AbsenceLimit: 10 * time.Minute, AbandonLimit: time.Minute,
+			SaveView: func(v api.View) error { return api.SaveView(r.Client.Socket, v) },
+		}
+		if r.Adjust != nil {
+			r.Adjust(&settings)
+		}
+		control, err := controller.Open(ctx, r.records, settings)
+		if err != nil {
+			return err
+		}
+		listener, err := api.Listen(r.Client.Socket, 0o600)
+		if err != nil {
+			return err
+		}
+		server := &http.Server{Handler: control.Handler(), ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+			return api.WithCaller(ctx, api.Caller{Host: "ctl", Roles: []buffer.Role{buffer.ControllerRole}})
+		}}
+		parts.Go(control.Run)
+		parts.Go(func() { _ = server.Serve(listener) }) // it ends only by Close
+		context.AfterFunc(ctx, func() { server.Close() })
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.control, r.reign = control, ctx
+		return nil
+	})
+}
+
+// A machine has its mount points under a directory of its own.
+type machine struct {
+	*agent.Host
+	mountRoot string
+}
+
+func (m machine) Configure(ctx context.Context, site api.Site) {
+	site.MountRoot = m.mountRoot
+	m.Host.Configure(ctx, site)
+}
+
+// MountRoot stands for /mnt/dac on a host.
+func (r *Room) MountRoot(host string) string { return filepath.Join(r.HostsDir, host, "mnt") }
+
+// StartHost starts a host's daemon, also after Stop.
+func (r *Room) StartHost(name string) error {
+	in := func(dir string) string { return filepath.Join(r.HostsDir, name, dir) }
+	host := &agent.Host{
+		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"),
+		Backends: map[string]backend.Backend{backendName: Backend{Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay}},
+	}
+	var number int
+	_, err := fmt.Sscan(name[1:], &number)
+	host.Facts.Address = fmt.Sprintf("10.%d.%d.%d", name[0], number/256, number%256)
+	if name[0] == 's' {
+		host.Drives, host.Facts.Memory = drives{r.Hardware, name}, 96*buffer.GiB
+	}
+	for _, dir := range []string{host.StagingDir, host.JournalDir, host.AttachedDir} {
+		err = cmp.Or(err, os.MkdirAll(dir, 0o755))
+	}
+	if err != nil {
+		return err
+	}
+	return r.launch(name, func(ctx context.Context, parts *sync.WaitGroup) error {
+		a := agent.New(ctx, machine{host, r.MountRoot(name)})
+		parts.Go(func() {
+			for ; ctx.Err() == nil; wait.Sleep(ctx, 10*time.Millisecond) {
+				r.follow(ctx, name, a)
+			}
+			a.Wait()
+		})
+		return nil
+	})
+}
+
+// follow lasts until either end stops.
+func (r *Room) follow(ctx context.Context, name string, a *agent.Agent) {
+	r.mu.Lock()
+	control, reign := r.control, r.reign
+	r.mu.Unlock()
+	if reign.Err() != nil {
+		return
+	}
+	link, cut := context.WithCancel(ctx)
+	defer cut()
+	defer context.AfterFunc(reign, cut)()
+	controllerEnd, hostEnd := api.Pipe(link)
+	go func() { _ = control.ServeHost(link, name, controllerEnd); cut() }()
+	_ = a.Follow(link, hostEnd) // it ends only with the link
+}
+
+// Close stops everything.
+func (r *Room) Close() {
+	r.Stop("")
+	for _, name := range append(Names("s", r.Servers), Names("c", r.Nodes)...) {
+		r.Stop(name)
+	}
+	r.close()
+}
+
+// Leaks lists what is left, in a room that should hold no buffer.
+func (r *Room) Leaks() (leaks []string) {
+	view, err := api.GetView.Call(r.life, r.Client, api.Empty{})
+	if err != nil {
+		return []string{err.Error()}
+	}
+	if p := view.Pools[0]; p.Free != p.Total || len(view.Sessions) > 0 {
+		leaks = append(leaks, fmt.Sprintf("%s is not free, and Slurm is shown %d buffers", p.Total-p.Free, len(view.Sessions)))
+	}
+	if records, err := store.Buffers.Load(r.life, r.records); err != nil || len(records) > 0 {
+		leaks = append(leaks, fmt.Sprintf("etcd has %d buffers (%v)", len(records), err))
+	}
+	err = filepath.WalkDir(r.HostsDir, func(path string, entry fs.DirEntry, err error) error {
+		if inHost := filepath.Dir(filepath.Dir(filepath.Dir(path))) == r.HostsDir; err == nil && (inHost || filepath.Dir(path) == r.poolDir()) {
+			if leaks = append(leaks, path); entry.IsDir() {
+				return fs.SkipDir
+			}
+		}
+		return err
+	})
+	if err != nil {
+		leaks = append(leaks, err.Error())
+	}
+	return append(leaks, r.Hardware.Leftovers()...)
+}
