@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"dataaccelerator/internal/buffer"
 )
 
@@ -190,12 +192,20 @@ func (h host) read(name string) (string, error) {
 	return string(text), err
 }
 
+// asking joins equal questions: an array's hundreds of jobs would each start the same program at once.
+var asking singleflight.Group
+
 func (h host) run(program string, args ...string) (string, error) {
+	out, err, _ := asking.Do(fmt.Sprintf("%q", append([]string{h.bin, program}, args...)), func() (any, error) { return h.execute(program, args...) })
+	return out.(string), err
+}
+
+func (h host) execute(program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupLimit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, h.bin+"/"+program, args...)
 	cmd.Env = []string{"LC_ALL=C"}
-	cmd.WaitDelay = time.Second
+	cmd.WaitDelay = lookupLimit / 4
 	out, err := cmd.Output()
 	if err != nil && ctx.Err() != nil {
 		return "", fmt.Errorf("%s gave no answer in %s; check the directory service", program, lookupLimit)

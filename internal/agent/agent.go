@@ -10,6 +10,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/stage"
 	"dataaccelerator/internal/wake"
 )
 
@@ -17,9 +18,8 @@ import (
 type Machine interface {
 	// Configure is called before any task that the settings bear on.
 	Configure(context.Context, api.Site)
-	// Perform does one task. It reports a copy's progress as it goes, and
-	// returns soon after ctx ends.
-	Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome
+	// Perform does one task, and returns soon after ctx ends.
+	Perform(ctx context.Context, t api.Task, line stage.Line) buffer.Outcome
 	// Sweep undoes the attachments that the controller gave up on while the host was away.
 	Sweep(ctx context.Context, keepTokens map[string]bool)
 	Inventory(context.Context) (api.Inventory, error)
@@ -53,6 +53,7 @@ type lane struct {
 type task struct {
 	cancel context.CancelFunc
 	result *api.Result
+	inbox  chan buffer.Letter
 }
 
 // New returns an agent whose tasks last until life ends, with or without a controller.
@@ -164,6 +165,14 @@ func (a *Agent) obey(orders *api.Orders) {
 	for id, tasks := range orders.Tasks {
 		a.assign(id, tasks)
 	}
+	for _, m := range orders.Mail {
+		if l := a.lanes[m.Task.Buffer]; l != nil && l.tasks[m.Task] != nil {
+			select {
+			case l.tasks[m.Task].inbox <- m.Letter:
+			default:
+			}
+		}
+	}
 	if !orders.Whole {
 		return
 	}
@@ -217,6 +226,9 @@ func (a *Agent) retire(id buffer.ID) {
 func (a *Agent) start(l *lane, t api.Task) {
 	ctx, cancel := context.WithCancel(a.life)
 	state := &task{cancel: cancel}
+	if copying, _ := api.Helped(t.Action); copying.Copies() {
+		state.inbox = make(chan buffer.Letter, inboxLetters)
+	}
 	l.tasks[t.TaskID] = state
 	earlier, turn := l.last, l.last
 	returned, allReturned := make(chan struct{}), make(chan struct{})
@@ -239,13 +251,7 @@ func (a *Agent) start(l *lane, t api.Task) {
 }
 
 func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
-	outcome := a.machine.Perform(ctx, t, func(progress buffer.Transfer) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if ctx.Err() == nil && state.result == nil {
-			a.post(api.Result{Task: t.TaskID, Outcome: buffer.Outcome{Transfer: &progress}})
-		}
-	})
+	outcome := a.machine.Perform(ctx, t, a.lineFor(ctx, t.TaskID, state))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	// A task that the daemon's exit cut short has not failed: it runs again.
@@ -254,7 +260,7 @@ func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
 	}
 	state.result = &api.Result{Task: t.TaskID, Done: true, Outcome: outcome}
 	a.post(*state.result)
-	if t.Action == api.Serve && outcome.Error != "" {
+	if _, helps := api.Helped(t.Action); (helps || t.Action == api.Serve) && outcome.Error != "" {
 		// No step waits for this order, so nobody else would repeat it.
 		time.AfterFunc(servePause, func() {
 			a.mu.Lock()
@@ -264,6 +270,33 @@ func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
 				a.start(a.lanes[t.Buffer], t)
 			}
 		})
+	}
+}
+
+// inboxLetters is far more than a copy's hosts send while one of them is busy.
+const inboxLetters = 1024
+
+func (a *Agent) lineFor(ctx context.Context, id api.TaskID, state *task) stage.Line {
+	whileRunning := func(do func()) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if ctx.Err() == nil && state.result == nil {
+			do()
+			a.news.Set()
+		}
+	}
+	return stage.Line{
+		Inbox: state.inbox,
+		Progress: func(progress buffer.Transfer) {
+			whileRunning(func() { a.post(api.Result{Task: id, Outcome: buffer.Outcome{Transfer: &progress}}) })
+		},
+		Send: func(letter buffer.Letter) {
+			whileRunning(func() {
+				if len(a.report.Mail) < api.MaxMail {
+					a.report.Mail = append(a.report.Mail, api.Mail{Task: id, Letter: letter})
+				}
+			})
+		},
 	}
 }
 

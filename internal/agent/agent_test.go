@@ -7,6 +7,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/stage"
 )
 
 // A performer is a machine that only does tasks.
@@ -16,8 +17,8 @@ func (performer) Sweep(context.Context, map[string]bool)                    {}
 func (performer) Configure(context.Context, api.Site)                       {}
 func (performer) Inventory(context.Context) (api.Inventory, error)          { return api.Inventory{}, nil }
 func (performer) RunErrand(context.Context, api.Errand) (api.Answer, error) { return api.Answer{}, nil }
-func (p performer) Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome {
-	return p(ctx, t, progress)
+func (p performer) Perform(ctx context.Context, t api.Task, line stage.Line) buffer.Outcome {
+	return p(ctx, t, line.Progress)
 }
 
 // results returns the next report that has any.

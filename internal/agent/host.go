@@ -35,6 +35,8 @@ type Host struct {
 	Mounts bool
 	// Examine, if set, adds the daemon's own findings to an examination.
 	Examine func() []api.Finding
+	// AwaitExit, if set, stands for attach.AwaitExit on a host that has no processes of its own.
+	AwaitExit func(ctx context.Context, token string, uid uint32) error
 	// Guard, if set, closes volumes' ports to this host's users, and to hosts that are no peers.
 	Guard func(context.Context, api.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
@@ -71,8 +73,8 @@ func (h *Host) guardedSite(ctx context.Context) (api.Site, error) {
 }
 
 // Perform does one task.
-func (h *Host) Perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) buffer.Outcome {
-	outcome, err := h.perform(ctx, t, progress)
+func (h *Host) Perform(ctx context.Context, t api.Task, line stage.Line) buffer.Outcome {
+	outcome, err := h.perform(ctx, t, line)
 	if err != nil {
 		outcome.Error = err.Error()
 	}
@@ -82,23 +84,32 @@ func (h *Host) Perform(ctx context.Context, t api.Task, progress func(buffer.Tra
 	return outcome
 }
 
-func (h *Host) perform(ctx context.Context, t api.Task, progress func(buffer.Transfer)) (outcome buffer.Outcome, err error) {
+func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcome buffer.Outcome, err error) {
 	site, err := h.guardedSite(ctx)
 	if err != nil && t.Action != buffer.Detach && t.Action != buffer.Erase {
 		return buffer.Outcome{Outage: true}, err
 	}
 	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends}
+	if _, helps := api.Helped(t.Action); helps {
+		select { // most copies are too small to call for help, and then nothing is mounted
+		case call := <-line.Inbox:
+			line.First = &call
+			return h.copy(ctx, node, site, t, line)
+		case <-ctx.Done():
+			return outcome, ctx.Err()
+		}
+	}
 	switch t.Action {
 	case buffer.Create, buffer.Grow:
 		return outcome, onOwnVolume(ctx, node, t, backend.Backend.Create)
 	case api.Serve:
 		return outcome, onOwnVolume(ctx, node, t, backend.Backend.Serve)
 	case buffer.StageIn, buffer.StageOut, buffer.Rescue:
-		return h.copy(ctx, node, site, t, progress)
+		return h.copy(ctx, node, site, t, line)
 	case buffer.Attach:
 		return outcome, h.attach(ctx, node, t)
 	case buffer.Detach:
-		outcome.Lingering = !t.Hurry && lingers(ctx, t, site.LingerLimit)
+		outcome.Lingering = !t.Hurry && h.lingers(ctx, t, site.LingerLimit)
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
 		}
@@ -106,7 +117,7 @@ func (h *Host) perform(ctx context.Context, t api.Task, progress func(buffer.Tra
 		outcome.Unflushed = errors.Is(err, backend.ErrUnflushed)
 		return outcome, err
 	case buffer.Await:
-		return buffer.Outcome{Lingering: lingers(ctx, t, awaitLimit)}, nil
+		return buffer.Outcome{Lingering: h.lingers(ctx, t, awaitLimit)}, nil
 	case buffer.Erase:
 		return outcome, h.erase(ctx, node, t)
 	}
@@ -137,15 +148,18 @@ func onOwnVolume(
 	return method(b, ctx, v)
 }
 
-func lingers(ctx context.Context, t api.Task, limit time.Duration) bool {
+func (h *Host) lingers(ctx context.Context, t api.Task, limit time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	if h.AwaitExit != nil {
+		return h.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
+	}
 	return attach.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
 }
 
 // copy mounts the volumes for as long as it takes, under a name that is never reused.
 func (h *Host) copy(
-	ctx context.Context, node attach.Node, site api.Site, t api.Task, progress func(buffer.Transfer),
+	ctx context.Context, node attach.Node, site api.Site, t api.Task, line stage.Line,
 ) (buffer.Outcome, error) {
 	node.MountRoot, t.Token, t.Private = h.StagingDir, string(t.Buffer), false
 	defer func() {
@@ -157,19 +171,23 @@ func (h *Host) copy(
 	}()
 	mounting, cancel := context.WithTimeout(ctx, max(site.StallLimit, time.Minute))
 	defer cancel()
-	journals := filepath.Join(h.JournalDir, string(t.Buffer))
-	if err := errors.Join(node.Attach(mounting, t), os.MkdirAll(journals, 0o700)); err != nil {
+	if err := node.Attach(mounting, t); err != nil {
 		return buffer.Outcome{Outage: true}, err
 	}
 	job := stage.Job{
 		Staging: t.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
-		Journal: filepath.Join(journals, string(t.Action)), StallLimit: site.StallLimit,
 		NUMA: t.Volumes[""].ZoneOn(h.Name),
+	}
+	if _, job.Help = api.Helped(t.Action); !job.Help {
+		job.Journal, job.StallLimit = filepath.Join(h.JournalDir, string(t.Buffer), string(t.Action)), site.StallLimit
+		if err := os.MkdirAll(filepath.Dir(job.Journal), 0o700); err != nil {
+			return buffer.Outcome{Outage: true}, err
+		}
 	}
 	for name := range t.Volumes {
 		job.Roots[name] = buffer.MountPoint(node.MountRoot, t.Token, name)
 	}
-	return stage.Run(ctx, job, progress), nil
+	return stage.Run(ctx, job, line), nil
 }
 
 func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {

@@ -107,7 +107,7 @@ func (h *Host) sweepJob(ctx context.Context, token string) error {
 	}
 	t := api.Task{Token: token, Owner: buffer.User{UID: note.UID}, Volumes: note.Volumes}
 	// The records may be the ones that are wrong, as after restoring a backup.
-	if lingers(ctx, t, awaitLimit) {
+	if h.lingers(ctx, t, awaitLimit) {
 		return errors.New("the controller does not know it, but it still has processes, so its mounts stay")
 	}
 	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends}, t)

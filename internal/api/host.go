@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"time"
 
 	"dataaccelerator/internal/buffer"
@@ -11,6 +12,26 @@ import (
 // Serve is the standing order to keep a volume's servers running. Unlike
 // buffer.Create it never formats.
 const Serve buffer.Action = "serve"
+
+const helpPrefix = "help_"
+
+// Help returns the standing order to take shares of another host's copy.
+func Help(copying buffer.Action) buffer.Action { return helpPrefix + copying }
+
+// Helped undoes Help.
+func Helped(action buffer.Action) (buffer.Action, bool) {
+	copying, ok := strings.CutPrefix(string(action), helpPrefix)
+	return buffer.Action(copying), ok
+}
+
+// Mail is a letter from or to a task.
+type Mail struct {
+	Task TaskID `json:"task"`
+	buffer.Letter
+}
+
+// MaxMail bounds the letters that wait in any one place. Beyond it they are dropped, which copies survive.
+const MaxMail = 4096
 
 // Orders change a host's assignment.
 type Orders struct {
@@ -22,6 +43,7 @@ type Orders struct {
 	// Site comes with the first orders, and whenever it changes.
 	Site    *Site    `json:"site,omitempty"`
 	Errands []Errand `json:"errands,omitempty"`
+	Mail    []Mail   `json:"mail,omitempty"`
 }
 
 // Site is the controller's settings that every host follows.
@@ -94,6 +116,7 @@ type Report struct {
 	Inventory *Inventory `json:"inventory,omitempty"`
 	// Errands holds the answers by number.
 	Errands map[int]Answer `json:"errands,omitempty"`
+	Mail    []Mail         `json:"mail,omitempty"`
 }
 
 // A Result is a task's outcome or, until Done, its progress.

@@ -51,8 +51,10 @@ type Buffer struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// Switch is where Slurm planned to run the job, if it said.
 	Switch string `json:"switch,omitempty"`
-	// Mover is the host that makes the buffer's copies.
+	// Mover is the host that leads the buffer's copies.
 	Mover string `json:"mover,omitempty"`
+	// Borrowed holds the servers that help a job with no volume of its own: those of its persistent buffers.
+	Borrowed []string `json:"borrowed,omitempty"`
 	// Steps holds the latest attempt at each action.
 	Steps map[Action]*Step `json:"steps,omitempty"`
 

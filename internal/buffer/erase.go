@@ -29,8 +29,10 @@ func (b *Buffer) erase(now time.Time) {
 	}
 	hosts := b.Volume.Hosts()
 	copies := len(b.Request.StageIn)+len(b.Request.StageOut) > 0
-	if copies && b.Mover != "" && !slices.Contains(hosts, b.Mover) {
-		hosts = append(hosts, b.Mover) // it holds the journals
+	for _, host := range append([]string{b.Mover}, b.Borrowed...) {
+		if copies && host != "" && !slices.Contains(hosts, host) {
+			hosts = append(hosts, host) // it may hold a journal or a mount
+		}
 	}
 	b.begin(Erase, Erasing, hosts, now)
 }
@@ -66,6 +68,7 @@ func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now t
 			return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive
 		})
 	}
+	b.Borrowed = slices.DeleteFunc(b.Borrowed, func(host string) bool { return host == goneHost })
 	if b.Mover == goneHost {
 		b.Mover = ""
 	}

@@ -100,6 +100,8 @@ type Stage struct {
 	Central string `json:"central"`
 	// Buffer is the other end. A List has none.
 	Buffer Location `json:"buffer,omitzero"`
+	// Verify asks for the copy to be read back.
+	Verify bool `json:"verify,omitempty"`
 }
 
 // A StageType says what a Stage copies.

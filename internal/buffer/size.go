@@ -72,3 +72,12 @@ func (s Size) String() string {
 	}
 	return fmt.Sprintf("%dB", int64(s))
 }
+
+// ParseRate reads bytes a second, as in 10GB/s or 10GB.
+func ParseRate(text string) (Size, error) {
+	rate, err := ParseSize(strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(text), "/s"), "/S"))
+	if err != nil || rate < KiB {
+		return 0, fmt.Errorf("%q is no rate; give bytes a second from 1KiB/s up, such as 500MB/s or 20GiB/s", text)
+	}
+	return rate, nil
+}

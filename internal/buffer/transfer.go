@@ -1,6 +1,9 @@
 package buffer
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // A Transfer is the state of one stage-in, stage-out or rescue.
 type Transfer struct {
@@ -13,6 +16,10 @@ type Transfer struct {
 	// Resumed counts the files that an earlier attempt had finished.
 	Resumed int64   `json:"resumed_files,omitempty"`
 	Seconds float64 `json:"seconds"`
+	// Helpers holds the bytes that each other server copied for the leading one.
+	Helpers map[string]Size `json:"helpers,omitempty"`
+	// Verified means that this attempt wrote every file, read it back, and found it to match.
+	Verified bool `json:"verified,omitempty"`
 
 	// Failures and Skipped hold at most MaxListed entries; the counts are whole.
 	Failures     []Problem `json:"failures,omitempty"`
@@ -33,4 +40,13 @@ const MaxListed = 100
 type Problem struct {
 	Path   string `json:"path"`
 	Reason string `json:"reason"`
+}
+
+// A Letter passes between the hosts of one copy, by way of the controller.
+type Letter struct {
+	// Peer is the host that it is for and, once delivered, from. A leader's letter to nobody goes to all helpers.
+	Peer string          `json:"peer,omitempty"`
+	Body json.RawMessage `json:"body,omitempty"`
+	// Rate, in place of those, is the controller's new limit on the copy, in bytes a second.
+	Rate Size `json:"rate,omitempty"`
 }

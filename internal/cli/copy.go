@@ -36,11 +36,21 @@ If a copy fails or is interrupted, the same command resumes it.`,
 	}
 	asJSON := jsonFlag(cmd)
 	stallLimit := cmd.Flags().Duration("stall-limit", defaultStallLimit, "fail when nothing has moved for this long; 0 waits for ever")
+	verify := cmd.Flags().Bool("verify", false, "read each file back from the storage, and compare checksums")
+	bandwidth := cmd.Flags().String("bandwidth", "", "move at most this `rate`, such as 500MB/s")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *stallLimit < 0 {
 			return usagef("--stall-limit is negative; write a time such as 30s, or 0 for no limit")
 		}
-		transfer, err := copyResuming(cmd, mover.Item{Source: args[0], Destination: args[1]}, *stallLimit)
+		options := mover.Options{StallLimit: *stallLimit, Verify: *verify}
+		if cmd.Flags().Changed("bandwidth") {
+			rate, err := buffer.ParseRate(*bandwidth)
+			if err != nil {
+				return usagef("--bandwidth: %v", err)
+			}
+			options.Rate = func() int64 { return int64(rate) }
+		}
+		transfer, err := copyResuming(cmd, mover.Item{Source: args[0], Destination: args[1]}, options)
 		if *asJSON {
 			return errors.Join(err, printJSON(cmd.OutOrStdout(), transfer))
 		}
@@ -57,10 +67,10 @@ If a copy fails or is interrupted, the same command resumes it.`,
 }
 
 // copyResuming keeps a journal until the copy has succeeded.
-func copyResuming(cmd *cobra.Command, item mover.Item, stallLimit time.Duration) (buffer.Transfer, error) {
+func copyResuming(cmd *cobra.Command, item mover.Item, options mover.Options) (buffer.Transfer, error) {
 	bar := progress.New(cmd.ErrOrStderr(), "copy")
 	defer bar.Close()
-	options := mover.Options{StallLimit: stallLimit, Progress: bar.Update}
+	options.Progress = bar.Update
 	journal, earlier, err := openCopyJournal(item)
 	if err != nil {
 		fmt.Fprintf(cmd.ErrOrStderr(), "dacctl: this copy cannot be resumed: %s; set XDG_STATE_HOME to a directory that you can write\n",
@@ -85,13 +95,9 @@ func copyResuming(cmd *cobra.Command, item mover.Item, stallLimit time.Duration)
 // openCopyJournal opens the journal of all copies between the same two paths,
 // and reports whether an earlier one has written in it.
 func openCopyJournal(item mover.Item) (journal *os.File, earlier bool, err error) {
-	state := os.Getenv("XDG_STATE_HOME")
-	if !filepath.IsAbs(state) {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return nil, false, err
-		}
-		state = filepath.Join(home, ".local", "state")
+	state, err := stateHome()
+	if err != nil {
+		return nil, false, err
 	}
 	source, sourceErr := filepath.Abs(item.Source)
 	destination, destinationErr := filepath.Abs(item.Destination)

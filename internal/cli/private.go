@@ -39,16 +39,23 @@ type privateDaemon struct {
 }
 
 func findPrivateDaemon() (*privateDaemon, error) {
-	state := os.Getenv("XDG_STATE_HOME")
-	if !filepath.IsAbs(state) { // the XDG specification says to ignore a relative path
-		home, err := os.UserHomeDir()
-		if err != nil || !filepath.IsAbs(home) {
-			return nil, errors.New("there is nowhere to keep buffers; set XDG_STATE_HOME or HOME to an absolute path")
-		}
-		state = filepath.Join(home, ".local", "state")
+	state, err := stateHome()
+	if err != nil {
+		return nil, errors.New("there is nowhere to keep buffers; set XDG_STATE_HOME or HOME to an absolute path")
 	}
 	dir := filepath.Join(state, "dac")
 	return &privateDaemon{dir: dir, client: api.NewClient(filepath.Join(dir, api.SocketName), 0)}, nil
+}
+
+func stateHome() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) { // the XDG specification says to ignore a relative path
+		return state, nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil || !filepath.IsAbs(home) {
+		return "", errors.New("HOME is no absolute path")
+	}
+	return filepath.Join(home, ".local", "state"), nil
 }
 
 func (p *privateDaemon) logPath() string { return filepath.Join(p.dir, "dacd.log") }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -124,10 +125,21 @@ func stepLines(s *buffer.Step) []string {
 		lines = append(lines, "the job's processes did not leave "+strings.Join(s.Lingering, " "))
 	}
 	if t := s.Transfer; t != nil {
-		lines = slices.Concat(lines, []string{progress.Summary(*t)},
+		lines = slices.Concat(lines, []string{progress.Summary(*t)}, helperLines(t.Helpers),
 			problemLines("not copied", t.Failures, t.FailureCount), problemLines("skipped", t.Skipped, t.SkippedCount))
 	}
 	return lines
+}
+
+func helperLines(helpers map[string]buffer.Size) []string {
+	var parts []string
+	for _, host := range slices.Sorted(maps.Keys(helpers)) {
+		parts = append(parts, fmt.Sprintf("%s (%s)", host, helpers[host]))
+	}
+	if parts == nil {
+		return nil
+	}
+	return []string{"helped by " + strings.Join(parts, ", ")}
 }
 
 // problemLines lists the problems, which may be only the first few of total.

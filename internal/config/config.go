@@ -73,6 +73,9 @@ type Controller struct {
 	MountRoot           string
 	FirstPort, LastPort int
 	HoldCommand         string
+	// Bandwidth is in bytes a second.
+	Bandwidth buffer.Size
+	Verify    bool
 	// ManagerDrive is the drive that Lustre's MGS has to itself.
 	ManagerDrive string
 

@@ -64,6 +64,8 @@ func (c *Controller) keys() keys {
 		"stall_limit":          one(&c.StallLimit, "10m", parseDuration),
 		"linger_limit":         one(&c.LingerLimit, "2m", parseDuration),
 		"absence_limit":        one(&c.AbsenceLimit, "2m", parseDuration),
+		"central_bandwidth":    one(&c.Bandwidth, "20GB/s", buffer.ParseRate),
+		"verify":               yesOrNo(&c.Verify),
 		"step_limit":           one(&c.StepLimit, "2m", parseDuration),
 		"mgs_drive":            one(&c.ManagerDrive, "s1:/dev/nvme0n1", parseDrive),
 		"certificate_lifetime": one(&c.CertificateLifetime, "180d", parseCertificateLifetime),

@@ -1,9 +1,11 @@
 package controller
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"dataaccelerator/internal/buffer"
@@ -31,11 +33,15 @@ func (c *Controller) admit(l *ledger) {
 func (c *Controller) place(l *ledger, e *entry) error {
 	b := e.work
 	if b.Capacity == 0 {
-		mover := c.anyServer(b)
+		borrowed := c.borrowServers(b)
+		mover := cmp.Or(pick(borrowed, b), c.anyServer(b))
 		if mover == "" && len(b.Request.StageIn)+len(b.Request.StageOut) > 0 {
 			return errors.New("waiting for a storage server to connect")
 		}
-		c.edit(e, func(b *buffer.Buffer) { b.Place(nil, mover, time.Now()) })
+		c.edit(e, func(b *buffer.Buffer) {
+			b.Borrowed = borrowed
+			b.Place(nil, mover, time.Now())
+		})
 		return nil
 	}
 	pool, found := c.pool(b.Pool)
@@ -93,4 +99,20 @@ func (c *Controller) dependency(b *buffer.Buffer) error {
 		}
 	}
 	return nil
+}
+
+// borrowServers returns the connected servers of the persistent buffers that a job stages.
+func (c *Controller) borrowServers(b *buffer.Buffer) (servers []string) {
+	stages := slices.Concat(b.Request.StageIn, b.Request.StageOut)
+	for _, use := range b.Uses {
+		if !slices.ContainsFunc(stages, func(s buffer.Stage) bool { return s.Type == buffer.List || s.Buffer.Persistent == use.Name }) {
+			continue
+		}
+		for _, host := range c.active[use.ID].work.Volume.Hosts() {
+			if c.connected(host) && !c.hosts[host].Drained && !slices.Contains(servers, host) {
+				servers = append(servers, host)
+			}
+		}
+	}
+	return servers
 }

@@ -36,6 +36,9 @@ type snapshot struct {
 
 // Run commits edits until the controller's life ends.
 func (c *Controller) Run() {
+	if c.Bandwidth > 0 {
+		go c.shareBandwidth()
+	}
 	for c.edited.Wait(c.life) {
 		b := c.takeBatch()
 		if !c.write(b.changes) {

@@ -42,6 +42,10 @@ type Settings struct {
 	AbsenceLimit time.Duration
 	// AbandonLimit is how long a job without Slurm outlives its dacctl.
 	AbandonLimit time.Duration
+	// Bandwidth, if set, is the bytes a second that all copies share.
+	Bandwidth buffer.Size
+	// Verify has every copy read back.
+	Verify bool
 	// SaveView keeps the copy that answers while the daemon is down.
 	SaveView func(api.View) error
 }
@@ -74,6 +78,9 @@ type Controller struct {
 	// absent says since when each known host has had no link.
 	absent map[string]time.Time
 	view   api.View
+	// copies holds those that share Bandwidth.
+	copies        map[*entry]*meter
+	copiesChanged wake.Signal
 }
 
 // An entry is one buffer in memory.
@@ -103,6 +110,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		links: map[string]*link{}, absent: map[string]time.Time{},
 		hosts: map[string]*buffer.Host{}, drives: map[buffer.DriveID]*buffer.Drive{}, lastPort: map[string]int{},
 		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,
+		copies: map[*entry]*meter{}, copiesChanged: wake.New(),
 	}
 	if err := c.loadHardware(); err != nil {
 		return nil, err

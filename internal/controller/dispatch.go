@@ -30,6 +30,7 @@ func (c *Controller) dispatch(e *entry) {
 	for host := range e.assigned {
 		send(host)
 	}
+	c.trackCopy(e)
 	if b.Phase == buffer.Held && !b.Notified && !e.notifying {
 		e.notifying = true
 		go c.notify(e, b)
@@ -50,7 +51,7 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 				Hurry: action == buffer.Detach && b.Hurried(),
 			},
 			Token: b.Name, Owner: b.Owner, Volumes: volumes, Private: b.Request.Job.Has(buffer.Private),
-			Staging: b.Staging(action),
+			Staging: c.staging(b, action),
 		}
 		for _, host := range hosts {
 			assigned[host] = append(assigned[host], task)
@@ -68,11 +69,16 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 	switch action, step := b.Current(); {
 	case b.Phase == buffer.Attaching || b.Phase == buffer.Running:
 		// The order stands while the job runs, so a node that restarts keeps its mounts.
-		assign(b.Want.Nodes, buffer.Attach, b.Steps[buffer.Attach].Attempt, forClients)
+		assign(b.Want.Nodes, buffer.Attach, b.Steps[buffer.Attach].Attempt, forNodes(forClients))
 	case action == buffer.Create || action == buffer.Erase:
 		assign(step.Pending, action, step.Attempt, forServers)
+	case action == buffer.Detach:
+		assign(step.Pending, action, step.Attempt, forNodes(forClients))
 	case step != nil:
 		assign(step.Pending, action, step.Attempt, forClients)
+		if action.Copies() && len(step.Pending) > 0 {
+			assign(b.Helpers(), api.Help(action), step.Attempt, forClients)
+		}
 	}
 	return assigned
 }
@@ -95,6 +101,16 @@ func (c *Controller) clientVolumes(b *buffer.Buffer) map[string]buffer.Volume {
 	return volumes
 }
 
+// forNodes keeps only the slice that a mount starts from. Hundreds, sent to thousands of nodes, would be most of pre_run.
+func forNodes(volumes map[string]buffer.Volume) map[string]buffer.Volume {
+	brief := map[string]buffer.Volume{}
+	for name, v := range volumes {
+		v.Slices, v.Made = v.Slices[:min(len(v.Slices), 1)], min(v.Made, 1)
+		brief[name] = v
+	}
+	return brief
+}
+
 // serverVolumes returns the buffer's own volume, with its secret and its peers.
 func (c *Controller) serverVolumes(b *buffer.Buffer) map[string]buffer.Volume {
 	if b.Volume == nil {
@@ -110,7 +126,7 @@ func (c *Controller) serverVolumes(b *buffer.Buffer) map[string]buffer.Volume {
 		}
 	}
 	for _, job := range jobs {
-		hosts = append(hosts, job.Mover)
+		hosts = append(append(hosts, job.Mover), job.Helpers()...)
 		if attached(job) {
 			hosts = append(hosts, job.Want.Nodes...)
 		}

@@ -82,6 +82,7 @@ func (c *Controller) connect(ctx context.Context, host string) (*link, error) {
 		old.cut()
 	}
 	c.links[host] = l
+	c.liftLimits(host, l.unsent.Tasks)
 	delete(c.absent, host)
 	c.edited.Set() // queued buffers may fit now
 	return l, nil
@@ -124,6 +125,9 @@ func (c *Controller) receive(host string, l *link, report *api.Report) {
 	}
 	for _, r := range report.Results {
 		c.takeResult(host, r)
+	}
+	for _, m := range report.Mail {
+		c.relay(host, m)
 	}
 }
 

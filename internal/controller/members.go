@@ -84,7 +84,7 @@ func (c *Controller) buffersOn() map[string][]*entry {
 			hosts = append(hosts, b.Want.Nodes...)
 		}
 		if b.Volume == nil && b.Mover != "" {
-			hosts = append(hosts, b.Mover)
+			hosts = append(append(hosts, b.Mover), b.Borrowed...)
 		}
 		for _, host := range slices.Compact(slices.Sorted(slices.Values(hosts))) {
 			on[host] = append(on[host], e)

@@ -115,7 +115,7 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 	settings := controller.Settings{
 		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
-		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive,
+		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify,
 	}
 	for _, p := range m.Pools {
 		pool := controller.Pool{

@@ -33,6 +33,7 @@ func (p *parser) stage(a arguments, out bool) (buffer.Stage, bool) {
 	before := p.count
 	kind := p.choice(a.line, "type", p.required(a, "type", "directory").text, string(buffer.File), string(buffer.Directory), string(buffer.List))
 	s := buffer.Stage{Line: a.line, Type: buffer.StageType(kind)}
+	s.Verify = slices.Contains([]string{"yes", "true"}, p.choice(a.line, "verify", a.values["verify"].text, yesOrNo...))
 	centralKey, bufferKey := "source", "destination"
 	if out && s.Type != buffer.List {
 		centralKey, bufferKey = bufferKey, centralKey

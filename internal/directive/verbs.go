@@ -22,7 +22,7 @@ type verb struct {
 	read      func(*parser, arguments)
 }
 
-var stageKeys = []string{"source", "destination", "type"}
+var stageKeys = []string{"source", "destination", "type", "verify"}
 
 var verbs = []verb{
 	{

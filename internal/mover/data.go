@@ -15,11 +15,6 @@ const (
 	bufferBytes = 256 << 10
 	// chunkBytes is the unit of write-back. A file this large is flushed alone.
 	chunkBytes = 8 << 20
-	// rangeBytes is the part of a file that one lane copies. It matches the
-	// chunks of MooseFS, and is a multiple of the usual stripes elsewhere.
-	rangeBytes = 64 << 20
-	// remoteLanes ranges at once keep several servers busy. One local disk gains nothing.
-	remoteLanes = 4
 	// cachedBehind is how much of a large local file may stay in the page cache.
 	cachedBehind = 32 << 20
 	// maxUnflushed bounds what a file on a server leaves for its last flush.
@@ -44,7 +39,9 @@ type stream struct {
 	// cannot, findZeros is set.
 	hasHoles, findZeros bool
 
-	counted      atomic.Int64
+	counted atomic.Int64
+	// reached is the end of the last write. Where that is short of the size, the file ends in a hole.
+	reached      atomic.Int64
 	noKernelCopy atomic.Bool
 	// hinting is full while a goroutine starts a chunk's write-back.
 	hinting chan struct{}
@@ -52,13 +49,31 @@ type stream struct {
 	unflushed, window atomic.Int64
 }
 
-func (c *copier) copyData(o *output, from, to int) error {
+func (w worker) copyData(o *output, from, to int) error {
 	size := o.status.size
 	if size == 0 {
 		return nil
 	}
-	s := stream{copier: c, out: o, from: from, to: to}
-	defer func() { o.counted = s.counted.Load() }()
+	s := w.newStream(o, from, to)
+	defer s.end()
+	// Only a file whose every byte is written in order gets its size by itself.
+	inPieces := w.shared && w.splits(size)
+	if inPieces || w.Verify && s.findZeros {
+		if err := s.extend(); err != nil {
+			return err
+		}
+	}
+	if inPieces {
+		return s.copyInPieces(size)
+	}
+	if err := s.copyRange(0, size); err != nil || s.reached.Load() == size {
+		return err
+	}
+	return s.extend()
+}
+
+func (c *copier) newStream(o *output, from, to int) *stream {
+	s, size := &stream{copier: c, out: o, from: from, to: to}, o.status.size
 	source := c.sourceVolume(o)
 	if size > holeBytes || o.status.sparse {
 		if o.status.sparse || !source.local || size > bufferBytes {
@@ -68,24 +83,19 @@ func (c *copier) copyData(o *output, from, to int) error {
 		s.findZeros = !s.hasHoles && !source.reportsHoles
 	}
 	// For a small file, a refused copy_file_range costs more than it could save.
-	s.noKernelCopy.Store(s.findZeros || size <= bufferBytes)
+	s.noKernelCopy.Store(s.findZeros || size <= bufferBytes || c.Verify)
 	if size >= chunkBytes {
 		s.window.Store(chunkBytes)
 		s.hinting = make(chan struct{}, 1)
-		defer func() { s.hinting <- struct{}{} }() // the last hint must end before the file is closed
 	}
+	return s
+}
 
-	var err error
-	if size <= rangeBytes || source.local && o.dir.volume.local {
-		err = s.copyRange(0, size)
-	} else {
-		err = s.copyInLanes(size)
+func (s *stream) end() {
+	if s.hinting != nil {
+		s.hinting <- struct{}{} // the last hint must end before the file is closed
 	}
-	if err == nil && (s.hasHoles || s.findZeros) {
-		// A hole at the end has left the file short.
-		err = failed("write", o.final(), uninterrupted(func() error { return unix.Ftruncate(to, size) }))
-	}
-	return err
+	s.out.counted = s.counted.Load()
 }
 
 func (c *copier) sourceVolume(o *output) *volume {
@@ -95,23 +105,12 @@ func (c *copier) sourceVolume(o *output) *volume {
 	return c.volumes.of(o.status.device, o.dir.sourceOf(o.entry))
 }
 
-func (s *stream) copyInLanes(size int64) error {
-	var first atomic.Pointer[error]
-	inParallel(int((size+rangeBytes-1)/rangeBytes), remoteLanes, func(i int) {
-		if start := int64(i) * rangeBytes; first.Load() == nil {
-			if err := s.copyRange(start, min(start+rangeBytes, size)); err != nil {
-				first.CompareAndSwap(nil, &err)
-			}
-		}
-	})
-	if err := first.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
 // copyRange copies the data between two offsets, and steps over the holes.
 func (s *stream) copyRange(offset, end int64) error {
+	var sum *checksum
+	if s.Verify {
+		sum = new(checksum)
+	}
 	for offset < end {
 		start, stop := offset, end
 		if s.hasHoles {
@@ -123,16 +122,20 @@ func (s *stream) copyRange(offset, end int64) error {
 		}
 		for offset = start; offset < stop; {
 			length := min(stop-offset, chunkBytes)
-			if err := s.copyChunk(offset, offset+length); err != nil {
+			if err := s.copyChunk(offset, offset+length, sum); err != nil {
 				return err
 			}
 			if err := s.writeBack(offset, length); err != nil {
 				return failed("flush", s.out.final(), err)
 			}
-			offset += length
+			if offset += length; sum != nil && sum.bytes >= verifyBytes {
+				if err := s.verify(sum); err != nil {
+					return err
+				}
+			}
 		}
 	}
-	return nil
+	return s.verify(sum)
 }
 
 // nextData finds the first data from offset on. If there are none it returns end twice.
@@ -155,9 +158,9 @@ func (s *stream) advance(length int64) {
 	s.tally.step()
 }
 
-func (s *stream) copyChunk(offset, end int64) error {
+func (s *stream) copyChunk(offset, end int64, sum *checksum) error {
 	const kernelCopyBytes = 1 << 20 // small enough to show progress on a slow link
-	for offset < end && !s.noKernelCopy.Load() && !s.stopped() {
+	for offset < end && !s.noKernelCopy.Load() && !s.stopped() && s.throttle.rate.Load() == 0 {
 		from, to := offset, offset
 		n, err := unix.CopyFileRange(s.from, &from, s.to, &to, int(min(end-offset, kernelCopyBytes)), 0)
 		if err != nil || n == 0 {
@@ -166,17 +169,24 @@ func (s *stream) copyChunk(offset, end int64) error {
 			break
 		}
 		offset += int64(n)
+		s.reached.Store(offset)
 		s.advance(int64(n))
 	}
 	buf := takeBuffer()
 	defer buffers.Put(buf)
 	for offset < end {
-		if s.stopped() {
+		data := buf[:min(end-offset, bufferBytes)]
+		if !s.pace(len(data)) {
 			return errStopped
 		}
-		data := buf[:min(end-offset, bufferBytes)]
 		if err := readAt(s.from, data, offset); err != nil {
 			return err
+		}
+		if s.helping && s.stopped() { // the read may have outlasted the lease
+			return errStopped
+		}
+		if sum != nil {
+			sum.add(data, offset)
 		}
 		if err := s.write(data, offset); err != nil {
 			return failed("write", s.out.final(), err)
@@ -197,6 +207,9 @@ func (s *stream) write(data []byte, offset int64) error {
 			}
 			start = at + len(block)
 		}
+	}
+	if start < len(data) {
+		s.reached.Store(offset + int64(len(data)))
 	}
 	return writeAt(s.to, data[start:], offset+int64(start))
 }

@@ -87,12 +87,12 @@ func (w worker) writeFile(o *output, from int) (err error) {
 		return err
 	}
 	mode := o.status.mode & 0o777
-	if len(attributes) > 0 || !o.dir.volume.local {
-		mode |= unix.S_IRUSR | unix.S_IWUSR // setting attributes needs it, as do some servers
+	if len(attributes) > 0 || !o.dir.volume.local || w.shared {
+		mode |= unix.S_IRUSR | unix.S_IWUSR // setting attributes needs it, as do helpers and some servers
 	}
 	var to int
 	err = w.create(o, func(name string) (err error) {
-		to, err = unix.Openat(w.to, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
+		to, err = unix.Openat(w.to, name, w.accessMode()|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
 		return err
 	})
 	if err != nil {
@@ -116,7 +116,7 @@ func (w worker) writeFile(o *output, from int) (err error) {
 // seal gives a written file its time and mode, and flushes it if it goes alone.
 func (w worker) seal(o *output, fd int) (err error) {
 	v := o.dir.volume
-	o.durable = !w.Scratch && (o.status.size >= chunkBytes || v.flushesAlone())
+	o.durable = w.helping || !w.Scratch && (o.status.size >= chunkBytes || v.flushesAlone())
 	if o.durable && !v.local {
 		// A server stamps the file when the data reach it, so they go first.
 		if err := v.fsync(fd); err != nil {

@@ -6,6 +6,9 @@
 // inside a new directory that has one. Once flushed, the file gets its final
 // name and a record in the journal. A directory is finished by whoever
 // finishes the last thing in it.
+//
+// Other hosts can help. They only write data, in files and pieces that the
+// leading host deals out. Names, links and the journal stay with the leader.
 package mover
 
 import (
@@ -56,6 +59,12 @@ type Options struct {
 	// Scratch means that the destination is a fresh buffer: files are written
 	// under their final names and are not flushed.
 	Scratch bool
+	// Verify reads each file back once it is flushed, and compares checksums.
+	Verify bool
+	// Rate, if set, returns the present limit in bytes a second, or zero for none.
+	Rate func() int64
+	// Post, if set, leads to hosts that run Help.
+	Post *Post
 	// Progress is called a few times a second and once at the end, on the
 	// goroutine that called Copy.
 	Progress func(buffer.Transfer)
@@ -71,7 +80,7 @@ const (
 	stopGrace = 2 * time.Second
 
 	walkerCount = 8
-	// workerCount hides the round trips of a network file system.
+	// workerCount is for local file systems. Across a network, the crew adapts.
 	workerCount = 32
 	// These bound how far the walk runs ahead, and so the memory.
 	queuedBatches = 4096
@@ -85,16 +94,21 @@ const (
 func Copy(ctx context.Context, items []Item, o Options) (buffer.Transfer, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	c := &copier{Options: o, ctx: ctx, started: time.Now()}
+	c := &copier{Options: o, ctx: ctx, started: time.Now(), crew: newCrew(ctx)}
+	if c.shareRate(); o.Post != nil && o.Post.Helpers > 0 {
+		c.leader = c.newLeader()
+		go c.leader.lead()
+	}
 	done := make(chan error, 1)
 	go func() { done <- c.run(items) }()
 
 	err := c.supervise(done, stop)
 	transfer := c.report()
+	transfer.Verified = o.Verify && err == nil && transfer.FailureCount+transfer.Resumed == 0
 	return transfer, errors.Join(err, c.tally.err())
 }
 
-// A copier is one call of Copy.
+// A copier is one call of Copy, or one shift of Help.
 type copier struct {
 	Options
 	ctx     context.Context
@@ -107,9 +121,17 @@ type copier struct {
 	volumes volumes
 	links   *linkTable
 
-	walkers   chan struct{} // one token for each walker that runs
-	batches   chan batch
-	unflushed chan []*output
+	crew     *crew
+	leader   *leader // nil without helpers
+	throttle throttle
+	// helping means that the copy is another host's, and may write only until leaseEnd after started.
+	helping  bool
+	leaseEnd atomic.Int64
+
+	walkers chan struct{} // one token for each walker that runs
+	// batches stay on local file systems, and crewBatches do not.
+	batches, crewBatches chan batch
+	unflushed            chan []*output
 	// room is taken for each file from when it is found until it is published.
 	room *semaphore.Weighted
 	// working counts the walkers and batches that may yet add to unflushed.
@@ -137,6 +159,7 @@ func (c *copier) supervise(done <-chan error, stop context.CancelCauseFunc) erro
 		case <-ticker.C:
 		}
 		c.report()
+		c.shareRate()
 		flushed := c.volumes.flushAdvanced()
 		if steps := c.tally.steps.Load(); steps != seen || flushed {
 			seen, moved = steps, time.Now()
@@ -168,11 +191,17 @@ func (c *copier) run(items []Item) (err error) {
 
 	c.walkers = make(chan struct{}, walkerCount)
 	c.room = semaphore.NewWeighted(filesUnderWay)
-	c.batches = make(chan batch, queuedBatches)
+	c.batches, c.crewBatches = make(chan batch, queuedBatches), make(chan batch, queuedBatches)
 	defer close(c.batches)
+	defer close(c.crewBatches)
 	for range workerCount {
-		go c.work()
+		go func() {
+			for b := range c.batches {
+				c.work(b)
+			}
+		}()
 	}
+	go c.crew.feed(c.crewBatches, c.work)
 	c.copyItems(items)
 	if err := c.volumes.flush(); err != nil {
 		return err
@@ -180,7 +209,9 @@ func (c *copier) run(items []Item) (err error) {
 	return context.Cause(c.ctx)
 }
 
-func (c *copier) stopped() bool { return c.ctx.Err() != nil }
+func (c *copier) stopped() bool {
+	return c.ctx.Err() != nil || c.helping && int64(time.Since(c.started)) > c.leaseEnd.Load()
+}
 
 // fail records that source was not copied. Being stopped is not its fault.
 func (c *copier) fail(source string, err error) {

@@ -127,7 +127,7 @@ func (c *copier) begin(w *wave, p plan) error {
 		w.parents[parentPath] = parent
 	}
 	c.tally.found(p.status.size)
-	c.submit(batch{parent, []entry{{source: p.source, name: name, status: p.status}}})
+	c.submit(batch{parent, []entry{{source: p.source, name: name, status: p.status}}, c.crosses(c.volumes.of(p.status.device, p.source), parent.volume)})
 	return nil
 }
 

@@ -2,6 +2,7 @@ package mover
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,8 @@ type tally struct {
 	files, bytes           atomic.Int64
 	foundFiles, foundBytes atomic.Int64
 	resumed                atomic.Int64
+	// partial is what helpers have done of their unfinished shares.
+	partial atomic.Int64
 	// steps grows with any work at all. A copy stalls when it stands still.
 	steps atomic.Int64
 
@@ -25,6 +28,7 @@ type tally struct {
 	failures, skipped          []buffer.Problem
 	failureCount, skippedCount int64
 	causes                     []error
+	byHelper                   map[string]buffer.Size
 }
 
 func (t *tally) step() { t.steps.Add(1) }
@@ -45,6 +49,15 @@ func (t *tally) fail(path string, err error) {
 	}
 }
 
+func (t *tally) helped(host string, bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byHelper == nil {
+		t.byHelper = map[string]buffer.Size{}
+	}
+	t.byHelper[host] += buffer.Size(bytes)
+}
+
 func (t *tally) skip(path, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -58,7 +71,7 @@ func (t *tally) snapshot() buffer.Transfer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return buffer.Transfer{
-		Files: t.files.Load(), Bytes: buffer.Size(t.bytes.Load()),
+		Files: t.files.Load(), Bytes: buffer.Size(t.bytes.Load() + t.partial.Load()), Helpers: maps.Clone(t.byHelper),
 		FoundFiles: t.foundFiles.Load(), FoundBytes: buffer.Size(t.foundBytes.Load()),
 		Resumed:  t.resumed.Load(),
 		Failures: slices.Clone(t.failures), FailureCount: t.failureCount,

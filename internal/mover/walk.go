@@ -28,6 +28,8 @@ type entry struct {
 type batch struct {
 	dir     *directory
 	entries []entry
+	// shared means that it crosses a network, and so goes through the crew.
+	shared bool
 }
 
 // walk runs part of the walk on a walker of its own, or here if all are busy.
@@ -89,8 +91,8 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 		return nil
 	}
 	defer unix.Close(fd)
-	limit := remoteBatchFiles
-	if d.volume.local && c.volumes.of(d.status.device, d.source).local {
+	limit, shared := remoteBatchFiles, c.crosses(c.volumes.of(d.status.device, d.source), d.volume)
+	if !shared {
 		limit = localBatchFiles
 	}
 	var files []entry
@@ -112,12 +114,12 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 			files, bytes = append(files, e), bytes+e.bytes()
 		}
 		if len(files) == limit || bytes >= batchBytes {
-			c.submit(batch{d, files})
+			c.submit(batch{d, files, shared})
 			files, bytes = nil, 0
 		}
 	}
 	if len(files) > 0 {
-		c.submit(batch{d, files})
+		c.submit(batch{d, files, shared})
 	}
 	return directories
 }
@@ -136,8 +138,14 @@ func (c *copier) submit(b batch) {
 	}
 	b.dir.pending.Add(1)
 	c.working.Add(1)
-	c.batches <- b
+	if b.shared {
+		c.crewBatches <- b
+	} else {
+		c.batches <- b
+	}
 }
+
+func (c *copier) crosses(from, to *volume) bool { return !from.local || !to.local || c.leader != nil }
 
 // skipSpecial lists path as skipped if it has no content to copy.
 func (c *copier) skipSpecial(path string, s status) bool {

@@ -11,28 +11,27 @@ import (
 type worker struct {
 	*copier
 	from, to int // the two directories
+	shared   bool
 }
 
-func (c *copier) work() {
-	for b := range c.batches {
-		var unflushed []*output
-		if !c.stopped() {
-			unflushed = c.copyBatch(b)
-		}
-		c.room.Release(int64(len(b.entries) - len(unflushed)))
-		if len(unflushed) > 0 {
-			b.dir.volume.dirty.Store(true)
-			c.unflushed <- unflushed // and with them, the batch's hold on its directory
-		} else {
-			c.release(b.dir)
-		}
-		c.working.Done()
+func (c *copier) work(b batch) {
+	var unflushed []*output
+	if !c.stopped() {
+		unflushed = c.copyBatch(b)
 	}
+	c.room.Release(int64(len(b.entries) - len(unflushed)))
+	if len(unflushed) > 0 {
+		b.dir.volume.dirty.Store(true)
+		c.unflushed <- unflushed // and with them, the batch's hold on its directory
+	} else {
+		c.release(b.dir)
+	}
+	c.working.Done()
 }
 
 // copyBatch returns the files that wait for syncfs; the others are published.
 func (c *copier) copyBatch(b batch) (unflushed []*output) {
-	w := worker{copier: c, from: unix.AT_FDCWD}
+	w := worker{copier: c, from: unix.AT_FDCWD, shared: b.shared}
 	var err error
 	if w.to, err = openDirectory(b.dir.path, unix.O_PATH); err == nil {
 		defer unix.Close(w.to)
@@ -108,7 +107,7 @@ func (w worker) copyEntry(o *output) (written bool, err error) {
 		return true, w.copySymlink(o)
 	}
 	for attempt := 1; ; attempt++ {
-		if err = w.copyFile(o); err == nil {
+		if err = w.copyAnywhere(o, existing != nil); err == nil {
 			return true, nil
 		}
 		w.discard(o)
@@ -144,14 +143,21 @@ func (w worker) inTheWay(o *output) (*status, error) {
 	return &existing, nil
 }
 
+func (w worker) nameToWrite(o *output) string {
+	if o.dir.hidden != nil || w.Scratch || w.helping {
+		return o.name
+	}
+	return w.temporaryName(o.dir, o.name)
+}
+
 // create makes o's name with the given call, in place of anything that has it.
 func (w worker) create(o *output, call func(name string) error) error {
-	name := o.name
-	if o.dir.hidden == nil && !w.Scratch {
-		name = w.temporaryName(o.dir, o.name)
+	if w.helping && w.stopped() {
+		return errStopped
 	}
+	name := w.nameToWrite(o)
 	err := uninterrupted(func() error { return call(name) })
-	if errors.Is(err, unix.EEXIST) {
+	if errors.Is(err, unix.EEXIST) && !w.helping {
 		if err = unlinkAt(w.to, name); err == nil {
 			err = uninterrupted(func() error { return call(name) })
 		}

@@ -110,6 +110,9 @@ func Summary(t buffer.Transfer) string {
 	if t.Resumed > 0 {
 		text += fmt.Sprintf(", %s already copied", grouped(t.Resumed))
 	}
+	if t.Verified {
+		text += ", verified"
+	}
 	return text
 }
 

@@ -108,7 +108,7 @@ func freeze(s *site, pid int) {
 
 func begin(ctx context.Context, j Job) <-chan buffer.Outcome {
 	outcome := make(chan buffer.Outcome, 1)
-	go func() { outcome <- Run(ctx, j, nil) }()
+	go func() { outcome <- Run(ctx, j, Line{}) }()
 	return outcome
 }
 

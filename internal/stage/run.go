@@ -36,12 +36,24 @@ type Job struct {
 	Journal string `json:"journal"`
 	// StallLimit is how long the copy may make no progress. Zero means no limit.
 	StallLimit time.Duration `json:"stall_limit"`
+	// Help means that another host leads the copy. This one takes shares of it until it is stopped.
+	Help bool `json:"help"`
 	// NUMA, if set, is the zone to run in.
 	NUMA *int `json:"-"`
 }
 
-// An order is what the worker reads from its standard input. Both ends of the
-// pipe are the same executable, so the format needs no version.
+// A Line connects a Job with the controller. Any field may be nil.
+type Line struct {
+	// Progress and Send are called on Run's goroutine.
+	Progress func(buffer.Transfer)
+	Send     func(buffer.Letter)
+	// First was taken from Inbox too early.
+	First *buffer.Letter
+	Inbox <-chan buffer.Letter
+}
+
+// An order is what the worker reads from its standard input, before any letters.
+// Both ends of the pipe are the same executable, so the format needs no version.
 type order struct {
 	Job      Job      `json:"job"`
 	Identity identity `json:"identity"`
@@ -51,6 +63,8 @@ type order struct {
 type report struct {
 	buffer.Outcome
 	Final bool `json:"final,omitempty"`
+	// Letter, if set, is all that it has.
+	Letter *buffer.Letter `json:"letter,omitempty"`
 }
 
 const (
@@ -65,18 +79,20 @@ const (
 )
 
 // Run does j and returns how it went; the Outcome always has a Transfer. It
-// returns within seconds of ctx ending. Progress, unless nil, is called on the
-// caller's goroutine.
-func Run(ctx context.Context, j Job, progress func(buffer.Transfer)) buffer.Outcome {
+// returns within seconds of ctx ending.
+func Run(ctx context.Context, j Job, line Line) buffer.Outcome {
 	who, err := identify(ctx, j)
 	if err != nil {
 		return failure(buffer.Transfer{}, err)
 	}
-	w, err := start(order{j, who})
+	w, err := start(j)
 	if err != nil {
 		return failure(buffer.Transfer{}, fmt.Errorf("start the copying process: %w", err))
 	}
-	return w.supervise(ctx, j.StallLimit, progress)
+	ended := make(chan struct{})
+	defer close(ended)
+	go w.instruct(order{j, who}, line, ended)
+	return w.supervise(ctx, j.StallLimit, line)
 }
 
 // failure is for a worker that gave no verdict of its own, which says nothing about the files.
@@ -94,7 +110,7 @@ type worker struct {
 	stderr firstBytes
 }
 
-func start(o order) (*worker, error) {
+func start(j Job) (*worker, error) {
 	w := &worker{exited: make(chan error, 1)}
 	cmd := &exec.Cmd{
 		Path:   "/proc/self/exe",
@@ -105,8 +121,8 @@ func start(o order) (*worker, error) {
 		// Its own session keeps a terminal's Ctrl-C from a copy that saves results.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
 	}
-	if o.Job.Journal != "" {
-		journal, err := os.OpenFile(o.Job.Journal, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+	if j.Journal != "" {
+		journal, err := os.OpenFile(j.Journal, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +139,7 @@ func start(o order) (*worker, error) {
 		started := make(chan error)
 		go func() {
 			// The kernel sends Pdeathsig when the starting thread ends, not the process.
-			err := numa.Confine(o.Job.NUMA)
+			err := numa.Confine(j.NUMA)
 			if err == nil {
 				err = cmd.Start()
 			}
@@ -139,9 +155,24 @@ func start(o order) (*worker, error) {
 		return nil, err
 	}
 	w.process = cmd.Process
-	// A worker that does not read its order is noticed by its silence or its exit.
-	go func() { _ = json.NewEncoder(w.orders).Encode(o) }()
 	return w, nil
+}
+
+// instruct ignores errors: a worker that does not read is noticed by its silence or its exit.
+func (w *worker) instruct(o order, line Line, ended <-chan struct{}) {
+	out := json.NewEncoder(w.orders)
+	err := out.Encode(o)
+	if line.First != nil && err == nil {
+		err = out.Encode(line.First)
+	}
+	for err == nil {
+		select {
+		case letter := <-line.Inbox:
+			err = out.Encode(letter)
+		case <-ended:
+			return
+		}
+	}
 }
 
 // reports delivers the worker's lines until its output ends or makes no sense.
@@ -153,7 +184,7 @@ func (w *worker) reports(done <-chan struct{}) <-chan report {
 		lines.Buffer(nil, maxReportBytes)
 		for lines.Scan() {
 			var r report
-			if json.Unmarshal(lines.Bytes(), &r) != nil || r.Transfer == nil {
+			if json.Unmarshal(lines.Bytes(), &r) != nil || r.Transfer == nil && r.Letter == nil {
 				return
 			}
 			select {
@@ -166,7 +197,7 @@ func (w *worker) reports(done <-chan struct{}) <-chan report {
 	return reports
 }
 
-func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, progress func(buffer.Transfer)) buffer.Outcome {
+func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, line Line) buffer.Outcome {
 	defer w.orders.Close()
 	defer w.output.Close()
 	done := make(chan struct{})
@@ -180,10 +211,10 @@ func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, progre
 		stopped, cancelled, kill = reason, nil, time.After(termGrace)
 		_ = w.process.Signal(syscall.SIGTERM) // fails only if it has ended
 	}
-	for {
+	for heard := time.Now(); ; {
 		var silence <-chan time.Time
 		if stallLimit > 0 && stopped == nil {
-			silence = time.After(stallLimit + silenceGrace)
+			silence = time.After(stallLimit + silenceGrace - time.Since(heard))
 		}
 		select {
 		case r, open := <-reports:
@@ -193,6 +224,9 @@ func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, progre
 					stopped = fmt.Errorf("the copying process ended early: %s", end)
 				}
 				return failure(latest, stopped)
+			case r.Letter != nil:
+				line.Send(*r.Letter)
+				continue
 			case r.Final:
 				w.end()
 				if stopped != nil && r.Error != "" {
@@ -200,8 +234,8 @@ func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, progre
 				}
 				return r.Outcome
 			}
-			if latest = *r.Transfer; progress != nil {
-				progress(latest)
+			if latest, heard = *r.Transfer, time.Now(); line.Progress != nil {
+				line.Progress(latest)
 			}
 		case <-cancelled:
 			stop(fmt.Errorf("the copy was stopped: %w", context.Cause(ctx)))

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	case len(os.Args) > 2 && os.Args[1] == daemonArgument:
 		var j Job
 		must(json.Unmarshal([]byte(os.Args[2]), &j))
-		must(json.NewEncoder(os.Stdout).Encode(Run(context.Background(), j, nil)))
+		must(json.NewEncoder(os.Stdout).Encode(Run(context.Background(), j, Line{})))
 		os.Exit(0)
 	}
 	os.Exit(m.Run())
@@ -116,7 +116,7 @@ func line(kind buffer.StageType, central, inBuffer string) buffer.Stage {
 
 func (s *site) succeed(j Job) *buffer.Transfer {
 	s.Helper()
-	o := Run(s.Context(), j, nil)
+	o := Run(s.Context(), j, Line{})
 	if o.Error != "" {
 		s.Fatal(o.Error)
 	}
@@ -125,7 +125,7 @@ func (s *site) succeed(j Job) *buffer.Transfer {
 
 func (s *site) fail(j Job, mentions ...string) buffer.Outcome {
 	s.Helper()
-	o := Run(s.Context(), j, nil)
+	o := Run(s.Context(), j, Line{})
 	s.expectFailure(o, mentions...)
 	return o
 }

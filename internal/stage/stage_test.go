@@ -59,9 +59,10 @@ func TestSupplementaryGroupsOpenSharedFiles(t *testing.T) {
 	s.check(os.Chown(s.central+"/shared", 0, project))
 	j := s.job(false, line(buffer.File, s.central+"/shared", "shared"))
 	s.fail(j, "permission denied")
-	w, err := start(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project}}})
+	w, err := start(j)
 	s.check(err)
-	if o := w.supervise(t.Context(), j.StallLimit, nil); o.Error != "" {
+	go w.instruct(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project}}}, Line{}, t.Context().Done())
+	if o := w.supervise(t.Context(), j.StallLimit, Line{}); o.Error != "" {
 		t.Fatal(o.Error)
 	}
 	s.expect(s.striped, files{"shared": "x"})

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -28,17 +27,19 @@ func Work() int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	var o order
-	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
+	in := json.NewDecoder(os.Stdin)
+	if err := in.Decode(&o); err != nil {
 		fmt.Fprintf(os.Stderr, "%s is only for the daemon to start: read its order: %v\n", WorkerArgument, err)
 		return 2
 	}
+	t := &task{Job: o.Job, who: o.Identity, inbox: make(chan buffer.Letter, queuedLetters), outbox: make(chan buffer.Letter)}
+	t.rate.Store(int64(t.Rate))
 	orphaned := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // however it ends, the daemon is gone
+		t.readLetters(in) // however it ends, the daemon is gone
 		close(orphaned)
 	}()
 
-	t := &task{Job: o.Job, who: o.Identity}
 	clock, err := t.prepare()
 	result := make(chan buffer.Outcome, 1)
 	if err != nil {
@@ -55,6 +56,8 @@ func Work() int {
 			return 1
 		case r.Outcome = <-result:
 			r.Final = true
+		case letter := <-t.outbox:
+			r.Letter = &letter
 		case <-ticks:
 			if !t.advanced.Swap(false) {
 				continue
@@ -79,6 +82,9 @@ type task struct {
 	// its parent takes the silence for a stall.
 	advanced atomic.Bool
 
+	inbox, outbox chan buffer.Letter
+	rate          atomic.Int64
+
 	mu     sync.Mutex
 	latest buffer.Transfer
 }
@@ -86,7 +92,7 @@ type task struct {
 // prepare does the little that needs root, and becomes the user.
 func (t *task) prepare() (*clock, error) {
 	var c *clock
-	if top := t.Roots[""]; t.WantMark && top != "" {
+	if top := t.Roots[""]; t.WantMark && !t.Help && top != "" {
 		c = openClock(top, t.who)
 	}
 	return c, t.who.assume()
@@ -108,6 +114,10 @@ func (t *task) snapshot() *buffer.Transfer {
 }
 
 func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
+	if t.Help {
+		mover.Help(ctx, t.post())
+		return failure(buffer.Transfer{}, context.Cause(ctx))
+	}
 	transfer, err := t.copy(ctx)
 	top := t.Roots[""]
 	switch {
@@ -147,6 +157,9 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 			SpareAfter: t.SpareAfter,
 			Scratch:    !p.out && !p.usesPersistent,
 			Progress:   t.record,
+			Verify:     t.Verify,
+			Rate:       t.rate.Load,
+			Post:       t.post(),
 		}
 		if t.Journal != "" {
 			options.JournalFile = os.NewFile(journalDescriptor, "journal")
@@ -158,6 +171,7 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 	if p.failureCount == 0 {
 		return transfer, err
 	}
+	transfer.Verified = false
 	failures := append(p.failures, transfer.Failures...)
 	transfer.Failures = failures[:min(len(failures), buffer.MaxListed)]
 	transfer.FailureCount += p.failureCount

@@ -6,7 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,31 +18,57 @@ type copyTool struct {
 	args []string
 }
 
-// copySuite times dacctl copy beside its rivals, on each workload.
-func copySuite(ctx context.Context, s settings) (results []result, err error) {
+// copyTools has dacctl first. It tries dcp, where that is installed, with ranks up to so many for each core.
+func copyTools(dacctl string, ranksPerCore int) ([]copyTool, error) {
 	tools := []copyTool{
-		{"dacctl copy", []string{s.dacctl, "copy"}},
+		{"dacctl copy", []string{dacctl, "copy"}},
 		{"cp -a", []string{"cp", "-a"}},
-		{"rsync -aHS", []string{"rsync", "-aHS"}},
+		{"rsync -a", []string{"rsync", "-a"}},
 		{"rclone copy --transfers 16", []string{"rclone", "copy", "--transfers", "16"}},
+		{"rclone copy --transfers 128", []string{"rclone", "copy", "--transfers", "128"}},
 	}
-	for _, tool := range tools {
+	for _, tool := range tools[1:] {
 		if _, err := exec.LookPath(tool.args[0]); err != nil {
-			return nil, fmt.Errorf("%w; run make build, and install Debian's packages rsync and rclone", err)
+			return nil, fmt.Errorf("%w; install Debian's packages rsync and rclone", err)
 		}
 	}
+	dcp, err := exec.LookPath("dcp")
+	if err != nil {
+		progress("mpiFileUtils' dcp is not on PATH, and is left out")
+		return tools, nil
+	}
+	for ranks := 1; ranks <= ranksPerCore*runtime.NumCPU(); ranks *= 2 {
+		tools = append(tools, copyTool{fmt.Sprintf("dcp -p, %d ranks", ranks), []string{
+			"mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,vader",
+			"-np", fmt.Sprint(ranks), dcp, "--quiet", "--preserve",
+		}})
+	}
+	return tools, nil
+}
+
+// overFastest names a goal, and owns up to a missing rival.
+func overFastest(tools []copyTool) string {
+	if !strings.HasPrefix(tools[len(tools)-1].name, "dcp") {
+		return "speed over the fastest other tool's, WITHOUT dcp"
+	}
+	return "speed over the fastest other tool's"
+}
+
+// copySuite times dacctl copy beside its rivals, on each workload.
+func copySuite(ctx context.Context, s settings) (results []result, err error) {
+	tools, err := copyTools(s.dacctl, 2)
+	if err != nil {
+		return nil, err
+	}
 	for _, w := range workloads {
-		if s.only != "" && s.only != w.name {
+		if !s.wants(w.name) {
 			continue
 		}
 		more, err := timeWorkload(ctx, s, w, tools)
 		if err != nil {
-			return results, fmt.Errorf("%s: %w", w.name, err)
+			return results, err
 		}
 		results = append(results, more...)
-	}
-	if len(results) == 0 {
-		return nil, fmt.Errorf("no workload is called %q; choose large-file, small-files or go-tree", s.only)
 	}
 	return results, nil
 }
@@ -51,49 +79,65 @@ func timeWorkload(ctx context.Context, s settings, w workload, tools []copyTool)
 	if err := w.make(ctx, source); err != nil {
 		return nil, err
 	}
-	results := make([]result, len(tools))
-	for i, tool := range tools {
-		results[i] = result{Workload: w.name, Tool: tool.name, Unit: "s"}
-	}
-	for round := range s.runs {
-		fmt.Fprintf(os.Stderr, "%s: round %d of %d\n", w.name, round+1, s.runs)
-		for turn := range tools {
-			i := (round + turn) % len(tools) // each round starts with another tool
-			destination := filepath.Join(s.to, fmt.Sprintf("%s-%d-%d", w.name, round, i))
-			took, err := timeCopy(ctx, tools[i], source, destination)
-			if err == nil && !w.keepCopies {
-				err = os.RemoveAll(destination)
-			}
-			if err != nil {
-				return nil, err
-			}
-			results[i].Samples = append(results[i].Samples, took.Seconds())
-		}
-	}
-	return summarise(results), nil
-}
-
-// timeCopy times one copy and its flush, from a warm source to a quiet
-// destination, and then checks the copy.
-func timeCopy(ctx context.Context, tool copyTool, source, destination string) (time.Duration, error) {
 	want, err := digest(source)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	if _, err := command(ctx, "sync", "-f", source, filepath.Dir(destination)); err != nil {
+	var trials []trial
+	for i, tool := range tools {
+		trials = append(trials, trial{tool.name, func(round int) (float64, error) {
+			destination := filepath.Join(s.to, fmt.Sprintf("%s-%d-%d", w.name, round, i))
+			if !w.isTree {
+				defer os.RemoveAll(destination)
+			}
+			seconds, err := timeFlushed(ctx, s.to, slices.Concat(tool.args, []string{source + "/.", destination})...)
+			if err != nil {
+				return 0, err
+			}
+			if got, err := digest(destination); err != nil || got != want {
+				return 0, fmt.Errorf("the copy differs from its source (%w)", err)
+			}
+			return seconds, nil
+		}})
+	}
+	if !w.isTree {
+		trials = append(trials, trial{"fio, direct writes", func(int) (float64, error) { return timeDirectWrites(ctx, s.to) }})
+	}
+	results, err := compare(w.name, "s", s.runs, trials...)
+	if err != nil {
+		return nil, err
+	}
+	if fastest := leastRatio(results[1:len(tools)]); w.isTree {
+		results[0].atLeast(1.5, fastest, overFastest(tools))
+	} else {
+		results[0].atLeast(1, fastest, overFastest(tools))
+		results[0].atLeast(0.9, results[len(tools)].Ratio, "speed over fio's")
+	}
+	return results, nil
+}
+
+// timeFlushed times a command and the flush of dir's file system, which starts out quiet.
+func timeFlushed(ctx context.Context, dir string, args ...string) (float64, error) {
+	if _, err := command(ctx, "sync", "-f", dir); err != nil {
 		return 0, err
 	}
 	started := time.Now()
-	if _, err := command(ctx, slices.Concat(tool.args, []string{source + "/.", destination})...); err != nil {
-		return 0, err
+	_, err := command(ctx, args...)
+	if err == nil {
+		_, err = command(ctx, "sync", "-f", dir)
 	}
-	if _, err := command(ctx, "sync", "-f", destination); err != nil {
-		return 0, err
+	return time.Since(started).Seconds(), err
+}
+
+// timeDirectWrites takes fio's own figure, which leaves out its start.
+func timeDirectWrites(ctx context.Context, dir string) (float64, error) {
+	file := filepath.Join(dir, "fio")
+	defer os.Remove(file)
+	output, err := exec.CommandContext(ctx, "fio", "--name=drive", "--filename="+file, fmt.Sprint("--size=", largeFileBytes), "--rw=write",
+		"--bs=1M", "--direct=1", "--ioengine=libaio", "--iodepth=16", "--end_fsync=1", "--output-format=json").Output()
+	if err != nil {
+		return 0, fmt.Errorf("%w; is Debian's package fio installed?", err)
 	}
-	took := time.Since(started)
-	got, err := digest(destination)
-	if err == nil && got != want {
-		err = fmt.Errorf("the copy that %s made differs from its source", tool.name)
-	}
-	return took, err
+	rate, err := fioRate(string(output))
+	return largeFileBytes / rate, err
 }

@@ -17,30 +17,42 @@ import (
 
 // A suite is one group of measurements, chosen by name on the command line.
 type suite struct {
-	name string
-	run  func(context.Context, settings) ([]result, error)
+	name      string
+	needsRoot bool
+	run       func(context.Context, settings) ([]result, error)
 }
 
-var suites = []suite{{"copy", copySuite}, {"memory", memorySuite}}
+// suites has those last that leave the disk with the most to clear up.
+var suites = []suite{
+	{"calls", false, callsSuite}, {"scale", false, scaleSuite}, {"setup", true, setupSuite}, {"fio", true, fioSuite},
+	{"staging", true, stagingSuite}, {"moosefs", true, smallFilesSuite}, {"copy", false, copySuite}, {"memory", false, memorySuite},
+}
 
 // settings is what every suite is given. Its directories are private to the run.
 type settings struct {
 	dacctl   string
 	from, to string
-	runs     int
-	only     string
+	// labRuns is for samples that take tens of seconds.
+	runs, labRuns int
+	only          string
 }
+
+func (s settings) wants(workload string) bool { return s.only == "" || s.only == workload }
+
+func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
 func main() {
 	var s settings
 	flag.StringVar(&s.dacctl, "dacctl", "bin/dacctl", "the `program` to measure")
 	flag.StringVar(&s.from, "from", "/dev/shm", "a `directory` for the sources")
 	flag.StringVar(&s.to, "to", "/var/tmp", "a `directory` for the copies, on another file system")
-	flag.IntVar(&s.runs, "runs", 5, "how often each tool runs")
+	flag.IntVar(&s.runs, "runs", 5, "how often each tool runs; the long ones run at most 3 times")
 	flag.StringVar(&s.only, "only", "", "run only the workload with this `name`")
 	asJSON := flag.Bool("json", false, "print JSON in place of the table")
+	save := flag.String("save", "dist/bench.json", "a `file` for the JSON, beside the table")
+	charts := flag.String("charts", "", "a `directory` in which to draw charts")
 	flag.Usage = func() {
-		fmt.Fprint(os.Stderr, "Usage: bench [flags] [SUITE...]\nSuites, of which the first is the default:")
+		fmt.Fprint(os.Stderr, "Usage: bench [flags] [SUITE...]\nSuites, of which all run by default:")
 		for _, suite := range suites {
 			fmt.Fprint(os.Stderr, " ", suite.name)
 		}
@@ -48,16 +60,29 @@ func main() {
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	chosen, ok := choose(flag.Args())
+	names := flag.Args()
+	if len(names) == 0 && slices.ContainsFunc(workloads, func(w workload) bool { return w.name == s.only }) {
+		names = []string{"copy"}
+	}
+	chosen, ok := choose(names)
 	if !ok || s.runs < 1 {
 		flag.Usage()
 		os.Exit(2)
 	}
+	s.labRuns = min(s.runs, 3)
 	report := func(results []result) error {
-		if *asJSON {
-			return json.NewEncoder(os.Stdout).Encode(results)
+		text, err := json.Marshal(results)
+		if err == nil {
+			err = errors.Join(os.MkdirAll(filepath.Dir(*save), 0o755), os.WriteFile(*save, append(text, '\n'), 0o644))
 		}
-		return printTable(os.Stdout, results)
+		if *charts != "" {
+			err = errors.Join(err, drawCharts(*charts, results))
+		}
+		if *asJSON {
+			fmt.Printf("%s\n", text)
+			return err
+		}
+		return errors.Join(err, printTable(os.Stdout, results))
 	}
 	if err := run(chosen, s, report); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -67,7 +92,7 @@ func main() {
 
 func choose(names []string) (chosen []suite, ok bool) {
 	if len(names) == 0 {
-		return suites[:1], true
+		return suites, true
 	}
 	for _, name := range names {
 		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
@@ -87,6 +112,9 @@ func run(chosen []suite, s settings, report func([]result) error) (err error) {
 	if syscall.Stat(s.from, &from) == nil && syscall.Stat(s.to, &to) == nil && from.Dev == to.Dev {
 		return fmt.Errorf("%s and %s are on one file system; choose another with -from or -to", s.from, s.to)
 	}
+	if s.dacctl, err = filepath.Abs(s.dacctl); err != nil {
+		return err
+	}
 	for _, dir := range []*string{&s.from, &s.to} {
 		if *dir, err = filepath.Abs(*dir); err != nil {
 			return err
@@ -102,10 +130,20 @@ func run(chosen []suite, s settings, report func([]result) error) (err error) {
 	}
 	var results []result
 	for _, suite := range chosen {
-		more, err := suite.run(ctx, s)
-		if results = append(results, more...); err != nil {
-			return errors.Join(report(results), fmt.Errorf("%s: %w", suite.name, err))
+		if suite.needsRoot && os.Geteuid() != 0 {
+			progress("%s needs root, and is left out", suite.name)
+			continue
+		}
+		more, failure := suite.run(ctx, s)
+		if results = append(results, more...); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", suite.name, failure))
+		}
+		if ctx.Err() != nil {
+			break
 		}
 	}
-	return report(results)
+	if len(results) == 0 && err == nil {
+		return fmt.Errorf("nothing has run; is %q a workload of those suites?", s.only)
+	}
+	return errors.Join(err, report(results))
 }

@@ -2,38 +2,73 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
+	"time"
 )
 
-// memorySuite measures the peak resident memory of dacctl copy on a million
-// empty files: in a first attempt that one file fails, and in the retry.
+func peakMiB(process *os.ProcessState) float64 {
+	return float64(process.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+}
+
+// memorySuite copies a hundred thousand empty files and a million, and then resumes a copy of the million.
 func memorySuite(ctx context.Context, s settings) ([]result, error) {
-	source, destination := filepath.Join(s.from, "million"), filepath.Join(s.to, "million")
-	defer os.RemoveAll(source)
-	if err := randomFiles(1000, 1000, 0)(ctx, source); err != nil {
-		return nil, err
+	peaks := result{Workload: "million-files", Tool: "dacctl copy", Unit: "MiB"}
+	var trials []trial
+	source := ""
+	for _, directories := range []int{100, 1000} {
+		source = filepath.Join(s.from, fmt.Sprint("files-", directories))
+		defer os.RemoveAll(source)
+		if err := randomFiles(directories, 1000, 0)(ctx, source); err != nil {
+			return nil, err
+		}
+		from := source
+		trials = append(trials, trial{fmt.Sprint(directories*1000, " files"), func(round int) (float64, error) {
+			if _, err := command(ctx, "sync", "-f", s.to); err != nil {
+				return 0, err
+			}
+			started := time.Now()
+			process, err := command(ctx, s.dacctl, "copy", from, filepath.Join(s.to, fmt.Sprint(filepath.Base(from), "-", round)))
+			if err == nil && directories == 1000 {
+				peaks.Samples = append(peaks.Samples, peakMiB(process))
+			}
+			return time.Since(started).Seconds(), err
+		}})
 	}
-	obstacle := filepath.Join(destination, "dir0", "file0")
-	if err := os.MkdirAll(obstacle, 0o755); err != nil {
-		return nil, err
-	}
-	first, err := command(ctx, s.dacctl, "copy", source, destination)
-	if first == nil || first.ExitCode() != 1 {
-		return nil, fmt.Errorf("the first attempt should fail on one file, but ended with %v: %w", first, err)
-	}
-	if err := os.Remove(obstacle); err != nil {
-		return nil, err
-	}
-	retry, err := command(ctx, s.dacctl, "copy", source, destination)
+	results, err := compare("ten-times-the-files", "s", s.labRuns, trials...)
 	if err != nil {
 		return nil, err
 	}
-	peak := func(tool string, process *os.ProcessState) result {
-		kib := process.SysUsage().(*syscall.Rusage).Maxrss
-		return result{Workload: "million-files", Tool: tool, Unit: "MiB", Samples: []float64{float64(kib) / 1024}}
+	results[1].atMost(12, results[1].Ratio, "time over that of a tenth")
+	resumed, err := resumedPeak(ctx, s, source)
+	if err != nil {
+		return results, err
 	}
-	return summarise([]result{peak("dacctl copy", first), peak("dacctl copy, resumed", retry)}), nil
+	memory := summarise([]result{peaks, {Workload: peaks.Workload, Tool: "dacctl copy, resumed", Unit: "MiB", Samples: []float64{resumed}}})
+	memory[0].atMost(200, max(slices.Max(peaks.Samples), resumed), "peak MiB, resumed or not")
+	return append(results, memory...), nil
+}
+
+// resumedPeak measures the retry of a first attempt that one file has failed.
+func resumedPeak(ctx context.Context, s settings, source string) (float64, error) {
+	destination := filepath.Join(s.to, "resumed")
+	obstacle := filepath.Join(destination, "dir0", "file0")
+	if err := os.MkdirAll(obstacle, 0o755); err != nil {
+		return 0, err
+	}
+	if first, err := command(ctx, s.dacctl, "copy", source, destination); first == nil || first.ExitCode() != 1 {
+		return 0, errors.Join(errors.New("the first attempt should fail on one file"), err)
+	}
+	if err := os.Remove(obstacle); err != nil {
+		return 0, err
+	}
+	retry, err := command(ctx, s.dacctl, "copy", source, destination)
+	if err != nil {
+		return 0, err
+	}
+	return peakMiB(retry), nil
 }

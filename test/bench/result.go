@@ -7,7 +7,7 @@ import (
 	"text/tabwriter"
 )
 
-// A result is one tool's samples on one workload. Less is better.
+// A result is one tool's samples on one workload.
 type result struct {
 	Workload string    `json:"workload"`
 	Tool     string    `json:"tool"`
@@ -16,6 +16,48 @@ type result struct {
 	Median   float64   `json:"median"`
 	// Ratio is Median over that of the workload's first tool.
 	Ratio float64 `json:"ratio"`
+	Goals []goal  `json:"goals,omitempty"`
+}
+
+// A goal is a figure that follows from medians, with the project's target for it.
+type goal struct {
+	Measure string  `json:"measure"`
+	Value   float64 `json:"value"`
+	// One of these is set.
+	AtLeast float64 `json:"at_least,omitempty"`
+	AtMost  float64 `json:"at_most,omitempty"`
+	Met     bool    `json:"met"`
+}
+
+func (r *result) atLeast(target, value float64, measure string) {
+	r.Goals = append(r.Goals, goal{Measure: measure, Value: value, AtLeast: target, Met: value >= target})
+}
+
+func (r *result) atMost(target, value float64, measure string) {
+	r.Goals = append(r.Goals, goal{Measure: measure, Value: value, AtMost: target, Met: value <= target})
+}
+
+// A trial takes one sample.
+type trial struct {
+	tool string
+	run  func(round int) (float64, error)
+}
+
+// compare has the trials take turns. Each round starts with another, so none always meets the same conditions.
+func compare(workload, unit string, runs int, trials ...trial) ([]result, error) {
+	results := make([]result, len(trials))
+	for round := range runs {
+		progress("%s: round %d of %d", workload, round+1, runs)
+		for turn := range trials {
+			i := (round + turn) % len(trials)
+			sample, err := trials[i].run(round)
+			if err != nil {
+				return nil, fmt.Errorf("%s, %s: %w", workload, trials[i].tool, err)
+			}
+			results[i] = result{Workload: workload, Tool: trials[i].tool, Unit: unit, Samples: append(results[i].Samples, sample)}
+		}
+	}
+	return summarise(results), nil
 }
 
 // summarise fills in the medians and ratios of one workload's results.
@@ -28,6 +70,14 @@ func summarise(results []result) []result {
 	return results
 }
 
+func leastRatio(results []result) float64 {
+	least := results[0].Ratio
+	for _, r := range results {
+		least = min(least, r.Ratio)
+	}
+	return least
+}
+
 func printTable(w io.Writer, results []result) error {
 	if len(results) == 0 {
 		return nil
@@ -37,6 +87,19 @@ func printTable(w io.Writer, results []result) error {
 	for _, r := range results {
 		fmt.Fprintf(table, "%s\t%s\t%.2f %s\t%.2f-%.2f\t%.2f\n",
 			r.Workload, r.Tool, r.Median, r.Unit, slices.Min(r.Samples), slices.Max(r.Samples), r.Ratio)
+	}
+	fmt.Fprintln(table, "\nWORKLOAD\tMEASURE\tVALUE\tTARGET\tVERDICT")
+	for _, r := range results {
+		for _, g := range r.Goals {
+			target, verdict := fmt.Sprintf("at least %g", g.AtLeast), "MISSED"
+			if g.AtMost > 0 {
+				target = fmt.Sprintf("at most %g", g.AtMost)
+			}
+			if g.Met {
+				verdict = "met"
+			}
+			fmt.Fprintf(table, "%s\t%s\t%.3g\t%s\t%s\n", r.Workload, g.Measure, g.Value, target, verdict)
+		}
 	}
 	return table.Flush()
 }

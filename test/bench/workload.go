@@ -19,13 +19,15 @@ import (
 type workload struct {
 	name string
 	make func(ctx context.Context, dir string) error
-	// keepCopies puts off removing the copies until the benchmark ends. After
+	// isTree also puts off removing the copies until the benchmark ends. After
 	// many files are removed, ext4 is slow to make new ones for some time.
-	keepCopies bool
+	isTree bool
 }
 
+const largeFileBytes = 2 << 30
+
 var workloads = []workload{
-	{"large-file", randomFiles(1, 1, 2<<30), false},
+	{"large-file", randomFiles(1, 1, largeFileBytes), false},
 	{"small-files", randomFiles(50, 1000, 3901), true},
 	{"go-tree", goTree, true},
 }

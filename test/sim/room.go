@@ -212,6 +212,8 @@ func (r *Room) StartHost(name string) error {
 	host := &agent.Host{
 		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"),
 		Backends: map[string]backend.Backend{backendName: Backend{Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay}},
+		// Otherwise thousands of hosts would each search this one machine's processes.
+		AwaitExit: func(context.Context, string, uint32) error { return nil },
 	}
 	var number int
 	_, err := fmt.Sscan(name[1:], &number)

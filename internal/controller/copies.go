@@ -1,0 +1,138 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// sharePeriod is how often the bandwidth is shared out again, by what each copy has used.
+const sharePeriod = time.Second
+
+// staging adds the site's choices to what an action copies.
+func (c *Controller) staging(b *buffer.Buffer, action buffer.Action) buffer.Staging {
+	action, _ = api.Helped(action)
+	s := b.Staging(action)
+	if action.Copies() {
+		s.Verify, s.Helpers = s.Verify || c.Verify, len(b.Helpers())
+		s.Rate = min(c.Bandwidth, buffer.KiB) // its real share follows at once
+	}
+	return s
+}
+
+// relay passes a letter between a copy's leader and its helpers, and between no others.
+func (c *Controller) relay(from string, m api.Mail) {
+	e := c.active[m.Task.Buffer]
+	if e == nil || !e.hasTask(from, m.Task) {
+		return
+	}
+	to, task := []string{m.Peer}, m.Task
+	if copying, helps := api.Helped(task.Action); helps {
+		to, task.Action = []string{e.saved.Mover}, copying
+	} else if task.Action = api.Help(copying); m.Peer == "" {
+		to = e.saved.Helpers()
+	}
+	for _, host := range to {
+		if e.hasTask(host, task) {
+			c.mail(host, api.Mail{Task: task, Letter: buffer.Letter{Peer: from, Body: m.Body}})
+		}
+	}
+}
+
+func (c *Controller) mail(host string, m api.Mail) {
+	if l := c.links[host]; l != nil && len(l.unsent.Mail) < api.MaxMail {
+		l.unsent.Mail = append(l.unsent.Mail, m)
+		l.news.Set()
+	}
+}
+
+// liftLimits frees a host's copies of a share that an earlier controller gave them.
+func (c *Controller) liftLimits(host string, assigned map[buffer.ID][]api.Task) {
+	for _, tasks := range assigned {
+		for _, t := range tasks {
+			if c.Bandwidth == 0 && t.Action.Copies() {
+				c.mail(host, api.Mail{Task: t.TaskID, Letter: buffer.Letter{Rate: buffer.PiB}})
+			}
+		}
+	}
+}
+
+// A meter follows one copy's use of its share.
+type meter struct {
+	task api.TaskID
+	// bytes is what it had moved when it was last read.
+	bytes, rate, demand buffer.Size
+}
+
+const unbounded = buffer.Size(math.MaxInt64)
+
+// trackCopy starts or ends the metering of a stored record's copy.
+func (c *Controller) trackCopy(e *entry) {
+	if c.Bandwidth == 0 {
+		return
+	}
+	action, step := e.saved.Current()
+	if !action.Copies() || len(step.Pending) == 0 {
+		if c.copies[e] != nil {
+			delete(c.copies, e)
+			c.copiesChanged.Set()
+		}
+		return
+	}
+	if task := (api.TaskID{Buffer: e.saved.ID, Action: action, Attempt: step.Attempt}); c.copies[e] == nil || c.copies[e].task != task {
+		c.copies[e] = &meter{task: task, demand: unbounded}
+		c.copiesChanged.Set()
+	}
+}
+
+func (c *Controller) shareBandwidth() {
+	for period := time.Tick(sharePeriod); ; {
+		measure := false
+		select {
+		case <-c.life.Done():
+			return
+		case <-c.copiesChanged:
+		case <-period:
+			measure = true
+		}
+		c.mu.Lock()
+		for e, m := range c.copies {
+			if measure && e.progress != nil {
+				m.read(e.progress.Bytes)
+			}
+		}
+		divide(c.Bandwidth, slices.Collect(maps.Values(c.copies)))
+		for e, m := range c.copies {
+			c.mail(e.saved.Mover, api.Mail{Task: m.task, Letter: buffer.Letter{Rate: m.rate}})
+		}
+		c.mu.Unlock()
+	}
+}
+
+// read judges the last period. A copy that left much of its share unused is held up by something else.
+func (m *meter) read(bytes buffer.Size) {
+	used := max(bytes-m.bytes, 0)
+	if m.bytes, m.demand = bytes, unbounded; used < m.rate*2/3 {
+		m.demand = used + used/3
+	}
+}
+
+// divide is max-min fair: a copy gets what it can use, up to an equal part of
+// what the more modest ones leave. Each keeps enough to show that it wants more.
+func divide(total buffer.Size, meters []*meter) {
+	slices.SortFunc(meters, func(a, b *meter) int { return cmp.Compare(a.demand, b.demand) })
+	left := total
+	for i, m := range meters {
+		least := total / buffer.Size(20*len(meters))
+		m.rate = max(min(max(m.demand, least), left/buffer.Size(len(meters)-i)), 1)
+		left -= m.rate
+	}
+	for _, m := range meters {
+		m.rate += max(left, 0) / buffer.Size(len(meters))
+	}
+}

@@ -1,0 +1,98 @@
+package mover
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// rangeBytes is the part of a file that only one host writes at a time. It matches
+// the chunks that MooseFS locks, and is a multiple of the usual stripes elsewhere.
+const rangeBytes = 64 << 20
+
+type span struct{ start, end int64 }
+
+// splits reports whether a file that crosses a network is copied in pieces.
+func (c *copier) splits(size int64) bool {
+	return size > rangeBytes || c.leader != nil && size > splitBytes
+}
+
+// pieceBytes shrinks towards the end of a copy, so that the hosts finish together.
+func (c *copier) pieceBytes() int64 {
+	if c.leader == nil {
+		return rangeBytes
+	}
+	c.crew.mu.Lock()
+	lanes := max(c.crew.inFlight(), 2*(c.Post.Helpers+1))
+	c.crew.mu.Unlock()
+	left := c.tally.foundBytes.Load() - c.tally.bytes.Load() - c.tally.partial.Load()
+	return max(left/int64(2*lanes)/leastPiece*leastPiece, leastPiece)
+}
+
+// copyInPieces has the ranges take turns, a piece at a time, so they all end together.
+func (s *stream) copyInPieces(size int64) error {
+	copied, err := fstat(s.to)
+	if err != nil {
+		return failed("look up", s.out.final(), err)
+	}
+	turns := make(chan span, size/rangeBytes+1)
+	for start := int64(0); start < size; start += rangeBytes {
+		turns <- span{start, min(start+rangeBytes, size)}
+	}
+	var first atomic.Pointer[error]
+	var pieces sync.WaitGroup
+	for left := size; left > 0 && first.Load() == nil; {
+		rest := <-turns
+		t, err := s.crew.take(min(rest.end-rest.start, s.pieceBytes()), false)
+		if err != nil {
+			first.CompareAndSwap(nil, &err)
+			break
+		}
+		piece := span{rest.start, min(rest.start+s.pieceBytes(), rest.end)}
+		left -= piece.end - piece.start
+		pieces.Go(func() {
+			if err := s.copyPiece(t, piece, copied.number); err != nil {
+				first.CompareAndSwap(nil, &err)
+			}
+			if piece.end < rest.end {
+				turns <- span{piece.end, rest.end}
+			}
+		})
+	}
+	if pieces.Wait(); first.Load() != nil {
+		return *first.Load()
+	}
+	return nil
+}
+
+func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
+	o, length := s.out, piece.end-piece.start
+	there := func(h *helper) bool {
+		given := share{Version: o.status.version(), Offset: piece.start, Length: length, Inode: inode}
+		done := s.leader.delegate(h, given, o.dir.sourceOf(o.entry), join(o.dir.path, o.written)).Done
+		if done {
+			s.advance(length)
+		}
+		return done
+	}
+	return s.crew.run(t, length, there, func() error {
+		if s.leader == nil {
+			return s.copyRange(piece.start, piece.end)
+		}
+		// Unflushed, this host would seem as fast as its cache, and take more than its part.
+		return s.copyFlushed(piece.start, piece.end)
+	})
+}
+
+func (s *stream) copyFlushed(offset, end int64) error {
+	if err := s.copyRange(offset, end); err != nil {
+		return err
+	}
+	return failed("flush", s.out.final(), s.out.dir.volume.fsync(s.to))
+}
+
+// extend gives the file its size first: it may end in a hole, and hosts must not race to lengthen it.
+func (s *stream) extend() error {
+	return failed("write", s.out.final(), uninterrupted(func() error { return unix.Ftruncate(s.to, s.out.status.size) }))
+}

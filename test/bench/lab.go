@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A lab runs scripts on a daclab's hosts. After the first failure it runs nothing more.
+type lab struct {
+	ctx          context.Context
+	program, dir string
+	err          error
+	lastToken    int
+}
+
+// inLab returns the lab's failure, if work does not have one of its own.
+func inLab(ctx context.Context, s settings, flags []string, work func(*lab) ([]result, error)) ([]result, error) {
+	l := &lab{ctx: ctx, program: filepath.Join(filepath.Dir(s.dacctl), "daclab"), dir: filepath.Join(s.to, "lab"), lastToken: 900_000}
+	defer func() {
+		if _, err := command(context.WithoutCancel(ctx), l.program, "--dir", l.dir, "down"); err != nil {
+			progress("%v", err)
+		}
+	}()
+	if _, err := command(ctx, append([]string{l.program, "--dir", l.dir, "up", "--owner", strconv.Itoa(os.Getpid())}, flags...)...); err != nil {
+		return nil, err
+	}
+	results, err := work(l)
+	return results, cmp.Or(l.err, err)
+}
+
+func (l *lab) command(user, host, script string) *exec.Cmd {
+	return exec.CommandContext(l.ctx, l.program, "--dir", l.dir, "exec", "--user", user, host, "--", "bash", "-ec", script)
+}
+
+func (l *lab) output(cmd *exec.Cmd) string {
+	if l.err != nil {
+		return ""
+	}
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		l.err = fmt.Errorf("%s: %w: %s", cmd, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+func (l *lab) run(user, host, script string) string { return l.output(l.command(user, host, script)) }
+
+func (l *lab) write(user, host, path, text string) {
+	cmd := l.command(user, host, "cat >"+path)
+	cmd.Stdin = strings.NewReader(text + "\n")
+	l.output(cmd)
+}
+
+// seconds times a script on its host, so that entering the host is left out.
+func (l *lab) seconds(user, host, script string) float64 {
+	micros, _ := strconv.Atoi(l.run(user, host, "t=${EPOCHREALTIME/./}\n{ "+script+"\n} >/tmp/timed.$UID 2>&1 || { cat /tmp/timed.$UID; exit 1; }; echo $((${EPOCHREALTIME/./} - t))"))
+	return (time.Duration(micros) * time.Microsecond).Seconds() // a failure is in l.err
+}
+
+// A job makes Slurm's calls for alice, on the nodes c1 and c2.
+type job struct {
+	*lab
+	token string
+}
+
+func (l *lab) job(directives ...string) job {
+	l.lastToken++
+	j := job{l, strconv.Itoa(l.lastToken)}
+	l.run("slurm", "ctl", "printf '%s\\n' c1 c2 >/tmp/nodes")
+	l.write("slurm", "ctl", "/tmp/"+j.token, "#!/bin/sh\n"+strings.Join(directives, "\n"))
+	return j
+}
+
+func (j job) buffer() string { return "/mnt/dac/" + j.token + "_job/global" }
+
+// do returns the seconds that the calls take.
+func (j job) do(functions ...string) float64 {
+	var calls []string
+	for _, function := range functions {
+		flags := map[string]string{
+			"setup": "--caller SLURM --user $(id -u alice) --groupid $(id -g alice) --capacity default:0", "pre_run": "--nodehostnamefile /tmp/nodes",
+		}
+		calls = append(calls, fmt.Sprintf("dacctl --function %s --token %s --job /tmp/%[2]s %s", function, j.token, flags[function]))
+	}
+	return j.seconds("slurm", "ctl", strings.Join(calls, " && "))
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"dataaccelerator/internal/wait"
+	"dataaccelerator/test/sim"
+)
+
+const (
+	roomNodes  = 2000
+	jobsAtOnce = 750
+)
+
+// inRoom keeps etcd on the disk, and the simulated hosts' files in memory.
+func inRoom(ctx context.Context, s settings, work func(*sim.Room) ([]result, error)) (_ []result, err error) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	spec := sim.Spec{Servers: 24, Drives: 12, Nodes: roomNodes, MountDelay: 200 * time.Millisecond}
+	for dir, parent := range map[*string]string{&spec.StateDir: s.to, &spec.HostsDir: s.from} {
+		if *dir, err = os.MkdirTemp(parent, "room"); err != nil {
+			return nil, err
+		}
+		defer os.RemoveAll(*dir)
+	}
+	room, err := sim.Start(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	defer room.Close()
+	results, err := work(room)
+	return results, errors.Join(err, wait.Retry(ctx, 10*time.Second, func() error {
+		if leaks := room.Leaks(); len(leaks) > 0 {
+			return fmt.Errorf("%d things have leaked, such as %s", len(leaks), leaks[0])
+		}
+		return nil
+	}))
+}
+
+func scaleSuite(ctx context.Context, s settings) ([]result, error) {
+	var lastToken atomic.Int64
+	return inRoom(ctx, s, func(room *sim.Room) (all []result, _ error) {
+		newJob := func(capacity string, nodes []string) sim.Job {
+			return sim.Job{
+				Room: room, Token: fmt.Sprint(lastToken.Add(1)), UID: uint32(os.Geteuid()),
+				Directives: []string{"#DW jobdw capacity=" + capacity}, Nodes: nodes,
+			}
+		}
+		preRun := func(nodes int) trial {
+			return trial{fmt.Sprint(nodes, " nodes"), func(int) (float64, error) {
+				j := newJob("100TiB", sim.Names("c", nodes)) // on every drive
+				if err := j.Do(ctx, "setup", "data_in"); err != nil {
+					return 0, err
+				}
+				started := time.Now()
+				err := j.Do(ctx, "pre_run")
+				return time.Since(started).Seconds(), errors.Join(err, j.Do(ctx, sim.Calls[3:]...))
+			}}
+		}
+		if s.wants("pre_run") {
+			results, err := compare("pre_run", "s", s.runs, preRun(1), preRun(roomNodes))
+			if err != nil {
+				return nil, err
+			}
+			results[1].atMost(10, results[1].Ratio, "time over that of one node")
+			all = results
+		}
+		if !s.wants("many-jobs") {
+			return all, nil
+		}
+		nodes := sim.Names("c", roomNodes)
+		jobs := func(count int) trial {
+			return trial{fmt.Sprint(count, " jobs"), func(int) (float64, error) {
+				var running errgroup.Group
+				running.SetLimit(jobsAtOnce)
+				started := time.Now()
+				for i := range count {
+					first := 2 * i % roomNodes
+					running.Go(func() error { return newJob(fmt.Sprint(16*(1+i%8), "GiB"), nodes[first:first+2]).Do(ctx, sim.Calls...) })
+				}
+				err := running.Wait()
+				return time.Since(started).Seconds() * 1000 / float64(count), err
+			}}
+		}
+		results, err := compare("many-jobs", "ms/job", s.labRuns, jobs(jobsAtOnce), jobs(10*jobsAtOnce))
+		if err == nil {
+			results[1].atMost(2, results[1].Ratio, "time for each job over that of 750; none failed or leaked")
+		}
+		return append(all, results...), err
+	})
+}

@@ -1,0 +1,53 @@
+package cluster_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/test/rig"
+)
+
+func TestStagingOnAllServers(t *testing.T) {
+	settings := filepath.Join(t.TempDir(), "dacd.toml")
+	if err := os.WriteFile(settings, []byte("[controller]\ncentral_bandwidth = '30MB/s'\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := newCluster(t, "--servers", "3", "--drives", "1", "--compute", "1", "--config", settings)
+	c.Run("alice", "ctl", `mkdir -p in/a in/b; head -c 140M /dev/urandom >in/large
+		for i in $(seq 150); do head -c $((300000 + i)) /dev/urandom >in/a/$i; ln in/a/$i in/b/$i; done`)
+	j := c.job("alice", "c1", "#DW jobdw capacity=6GiB",
+		"#DW stage_in type=directory source=$C/in destination=$B/data",
+		"#DW stage_out type=directory source=$B/data destination=$C/out verify=yes")
+	j.begin()
+	in := c.show(j.token).Steps[buffer.StageIn].Transfer
+	if len(in.Helpers) != 2 || in.Verified {
+		t.Errorf("the stage-in was %+v", in)
+	}
+	// However slow the machine, a limit can only make a copy last longer.
+	if rate := float64(in.Bytes) / in.Seconds; rate > 30e6*1.2 {
+		t.Errorf("the stage-in moved %.0f bytes a second", rate)
+	}
+
+	j.do("post_run")
+	out := rig.Start(t, c.Shell("slurm", "ctl", j.command("data_out")))
+	var victim string
+	rig.Eventually(t, "a helper has done some of the stage-out", func() bool {
+		if step := c.show(j.token).Steps[buffer.StageOut]; step != nil && step.Transfer != nil {
+			for victim = range step.Transfer.Helpers {
+				return true
+			}
+		}
+		return false
+	})
+	c.StopDaemon(victim, "dacd", "KILL")
+	out.Expect(0)
+	if step := c.show(j.token).Steps[buffer.StageOut]; step.Attempt != 1 || !step.Transfer.Verified {
+		t.Errorf("the stage-out was %+v: %+v", step, step.Transfer)
+	}
+	c.equal(c.Run("alice", "ctl", "diff -r in out; find out -type f -links 2 | wc -l"), "300")
+	c.StartDaemon(victim, "dacd")
+	j.do("teardown")
+	c.wantNothingLeft("s1", "s2", "s3", "c1")
+}
