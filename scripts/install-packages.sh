@@ -7,7 +7,7 @@ packages=(
 	make git shellcheck lua-check lua5.1
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
 	e2fsprogs fuse3 iproute2 nftables procps rsync rclone
-	moosefs-master moosefs-chunkserver moosefs-client xfsprogs etcd-server openssl
+	moosefs-master moosefs-chunkserver moosefs-client xfsprogs etcd-server openssl python3-boto3 gcc libc6-dev
 )
 
 missing=()
@@ -17,11 +17,15 @@ for package in "${packages[@]}"; do
 	fi
 done
 
+versitygw=github.com/versity/versitygw/cmd/versitygw@v1.8.0
+
 if [[ ${1-} == --check ]]; then
 	((EUID == 0)) || echo "Tests that need root will be skipped."
 	((${#missing[@]} == 0)) || echo "Tests that need these Debian packages will be skipped; $0 installs them: ${missing[*]}"
+	command -v versitygw >/dev/null || echo "The test of objects will be skipped; $0 installs $versitygw."
 	exit 0
 fi
+command -v versitygw >/dev/null || CGO_ENABLED=0 GOBIN=/usr/local/bin go install "$versitygw"
 ((${#missing[@]} > 0)) || exit 0
 
 if ((EUID != 0)); then

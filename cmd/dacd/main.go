@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"dataaccelerator/internal/cache/fusefs"
 	"dataaccelerator/internal/stage"
 )
 
@@ -19,6 +20,9 @@ type usageError struct{ error }
 func main() {
 	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
 		os.Exit(stage.Work())
+	}
+	if len(os.Args) > 1 && os.Args[1] == fusefs.Argument {
+		os.Exit(fusefs.Main(os.Args[2:]))
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)

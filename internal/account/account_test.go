@@ -80,3 +80,12 @@ func TestUnknownUsers(t *testing.T) {
 		}
 	}
 }
+
+func TestGroupIsNeverTakenOnTrust(t *testing.T) {
+	a := Account{User: buffer.User{UID: 5, GID: 10}, Groups: []uint32{10, 20}}
+	for asked, want := range map[uint32]uint32{10: 10, 20: 20, 0: 10} {
+		if got := withGroup(a, asked).GID; got != want {
+			t.Errorf("asking for gid %d gave %d, want %d", asked, got, want)
+		}
+	}
+}

@@ -47,7 +47,8 @@ type lane struct {
 	tasks map[api.TaskID]*task
 	// last is closed when every task so far has returned, and lastServing when
 	// those that run servers have. They do not wait for a copy, which may take hours.
-	last, lastServing chan struct{}
+	// lastStep leaves out the copies that run beside a job, for which its nodes do not wait.
+	last, lastServing, lastStep chan struct{}
 }
 
 type task struct {
@@ -141,7 +142,7 @@ func attachedTokens(orders *api.Orders) map[string]bool {
 	tokens := map[string]bool{}
 	for _, tasks := range orders.Tasks {
 		for _, t := range tasks {
-			if t.Action == buffer.Attach || t.Action == buffer.Detach {
+			if t.Action == buffer.Attach || t.Action == buffer.Detach || t.Action == buffer.Unswap {
 				tokens[t.Token] = true
 			}
 		}
@@ -194,7 +195,7 @@ func (a *Agent) assign(id buffer.ID, tasks []api.Task) {
 	if l == nil {
 		l = &lane{tasks: map[api.TaskID]*task{}, last: make(chan struct{})}
 		close(l.last)
-		l.lastServing = l.last
+		l.lastServing, l.lastStep = l.last, l.last
 		a.lanes[id] = l
 	}
 	for taskID, t := range l.tasks {
@@ -226,15 +227,22 @@ func (a *Agent) retire(id buffer.ID) {
 func (a *Agent) start(l *lane, t api.Task) {
 	ctx, cancel := context.WithCancel(a.life)
 	state := &task{cancel: cancel}
-	if copying, _ := api.Helped(t.Action); copying.Copies() {
+	action, _ := api.Helped(t.Action)
+	if action.Copies() {
 		state.inbox = make(chan buffer.Letter, inboxLetters)
 	}
 	l.tasks[t.TaskID] = state
-	earlier, turn := l.last, l.last
-	returned, allReturned := make(chan struct{}), make(chan struct{})
-	l.last = allReturned
-	if t.Action == buffer.Create || t.Action == buffer.Grow || t.Action == api.Serve {
+	earlier, earlierSteps, turn := l.last, l.lastStep, l.last
+	returned, stepsReturned, allReturned := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	l.last, l.lastStep = allReturned, stepsReturned
+	switch action {
+	case buffer.Create, buffer.Grow, api.Serve:
 		turn, l.lastServing = l.lastServing, returned
+	case buffer.MoveOne, buffer.Tend:
+		turn, l.lastStep = l.lastServing, earlierSteps
+	case buffer.Attach, buffer.Detach, buffer.Await, buffer.Unswap:
+		turn = earlierSteps
+	default:
 	}
 	a.running.Go(func() {
 		<-turn
@@ -242,6 +250,8 @@ func (a *Agent) start(l *lane, t api.Task) {
 			a.run(ctx, t, state)
 		}
 		close(returned)
+		<-earlierSteps
+		close(stepsReturned)
 		<-earlier
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -260,7 +270,7 @@ func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
 	}
 	state.result = &api.Result{Task: t.TaskID, Done: true, Outcome: outcome}
 	a.post(*state.result)
-	if _, helps := api.Helped(t.Action); (helps || t.Action == api.Serve) && outcome.Error != "" {
+	if _, helps := api.Helped(t.Action); (helps || t.Action == api.Serve || t.Action == buffer.Tend) && outcome.Error != "" {
 		// No step waits for this order, so nobody else would repeat it.
 		time.AfterFunc(servePause, func() {
 			a.mu.Lock()

@@ -62,7 +62,7 @@ func (h *Host) plan(v buffer.Volume) (string, error) {
 
 func (h *Host) eraseSlices(ctx context.Context, v buffer.Volume) error {
 	var erasures errgroup.Group
-	for _, s := range v.Slices {
+	for _, s := range v.All() {
 		if s.Host != h.Name || s.Drive == "" {
 			continue
 		}

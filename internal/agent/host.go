@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"dataaccelerator/internal/attach"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/fabrics"
 	"dataaccelerator/internal/stage"
 )
 
@@ -31,6 +33,8 @@ type Host struct {
 	Backends map[string]backend.Backend
 	// Drives is nil unless the host is a storage server.
 	Drives Drives
+	// Target serves raw slices, if the host is a storage server.
+	Target *fabrics.Target
 	// Mounts is whether jobs or users run here.
 	Mounts bool
 	// Examine, if set, adds the daemon's own findings to an examination.
@@ -41,12 +45,13 @@ type Host struct {
 	Guard func(context.Context, api.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
 	StagingDir string
-	// JournalDir and AttachedDir are the daemon's alone, and on one file system.
-	JournalDir, AttachedDir string
+	// These are the daemon's alone, and on one file system.
+	JournalDir, AttachedDir, ExtrasDir string
 
 	mu      sync.Mutex
 	site    api.Site
 	guarded bool
+	staged  map[buffer.ID]*stagingMounts
 }
 
 // Configure takes the site's settings.
@@ -86,10 +91,10 @@ func (h *Host) Perform(ctx context.Context, t api.Task, line stage.Line) buffer.
 
 func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcome buffer.Outcome, err error) {
 	site, err := h.guardedSite(ctx)
-	if err != nil && t.Action != buffer.Detach && t.Action != buffer.Erase {
+	if err != nil && t.Action != buffer.Detach && t.Action != buffer.Unswap && t.Action != buffer.Erase {
 		return buffer.Outcome{Outage: true}, err
 	}
-	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends}
+	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}
 	if _, helps := api.Helped(t.Action); helps {
 		select { // most copies are too small to call for help, and then nothing is mounted
 		case call := <-line.Inbox:
@@ -101,20 +106,20 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 	}
 	switch t.Action {
 	case buffer.Create, buffer.Grow:
-		return outcome, onOwnVolume(ctx, node, t, backend.Backend.Create)
+		return outcome, h.serve(ctx, node, t, backend.Backend.Create)
 	case api.Serve:
-		return outcome, onOwnVolume(ctx, node, t, backend.Backend.Serve)
-	case buffer.StageIn, buffer.StageOut, buffer.Rescue:
+		return outcome, h.serve(ctx, node, t, backend.Backend.Serve)
+	case buffer.StageIn, buffer.StageOut, buffer.Rescue, buffer.MoveOne, buffer.Tend:
 		return h.copy(ctx, node, site, t, line)
 	case buffer.Attach:
 		return outcome, h.attach(ctx, node, t)
-	case buffer.Detach:
+	case buffer.Detach, buffer.Unswap:
 		outcome.Lingering = !t.Hurry && h.lingers(ctx, t, site.LingerLimit)
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
 		}
 		err = h.detach(ctx, node, t)
-		outcome.Unflushed = errors.Is(err, backend.ErrUnflushed)
+		outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
 		return outcome, err
 	case buffer.Await:
 		return buffer.Outcome{Lingering: h.lingers(ctx, t, awaitLimit)}, nil
@@ -131,15 +136,23 @@ func makeMountRoot(path string) error {
 	return errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755))
 }
 
-func onOwnVolume(
-	ctx context.Context, node attach.Node, t api.Task, method func(backend.Backend, context.Context, buffer.Volume) error,
-) error {
+type volumeMethod func(backend.Backend, context.Context, buffer.Volume) error
+
+func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
+	return errors.Join(onOwnVolume(ctx, node, t, method), h.Target.Export(ctx, t.Volumes[""]))
+}
+
+func onOwnVolume(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
 	v, has := t.Volumes[""]
 	if !has {
 		return nil
 	}
 	if v.ID != t.Buffer || !filepath.IsLocal(string(v.ID)) {
 		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
+	}
+	here := func(s buffer.Slice) bool { return s.Host == node.Name }
+	if slices.ContainsFunc(v.Raw, here) && !slices.ContainsFunc(v.Slices, here) {
+		return nil // this host has no part in the file system
 	}
 	b, err := node.Backend(v)
 	if err != nil {
@@ -157,46 +170,13 @@ func (h *Host) lingers(ctx context.Context, t api.Task, limit time.Duration) boo
 	return attach.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
 }
 
-// copy mounts the volumes for as long as it takes, under a name that is never reused.
-func (h *Host) copy(
-	ctx context.Context, node attach.Node, site api.Site, t api.Task, line stage.Line,
-) (buffer.Outcome, error) {
-	node.MountRoot, t.Token, t.Private = h.StagingDir, string(t.Buffer), false
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unmountLimit)
-		defer cancel()
-		if err := node.Detach(ctx, t); err != nil {
-			slog.Warn("a copy's mounts stay until the buffer is erased", "buffer", t.Buffer, "error", err)
-		}
-	}()
-	mounting, cancel := context.WithTimeout(ctx, max(site.StallLimit, time.Minute))
-	defer cancel()
-	if err := node.Attach(mounting, t); err != nil {
-		return buffer.Outcome{Outage: true}, err
-	}
-	job := stage.Job{
-		Staging: t.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
-		NUMA: t.Volumes[""].ZoneOn(h.Name),
-	}
-	if _, job.Help = api.Helped(t.Action); !job.Help {
-		job.Journal, job.StallLimit = filepath.Join(h.JournalDir, string(t.Buffer), string(t.Action)), site.StallLimit
-		if err := os.MkdirAll(filepath.Dir(job.Journal), 0o700); err != nil {
-			return buffer.Outcome{Outage: true}, err
-		}
-	}
-	for name := range t.Volumes {
-		job.Roots[name] = buffer.MountPoint(node.MountRoot, t.Token, name)
-	}
-	return stage.Run(ctx, job, line), nil
-}
-
 func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
 	// A daemon that was killed during a copy left its mounts.
-	node.MountRoot, t.Token = h.StagingDir, string(t.Buffer)
+	node, t = h.forStaging(node, t)
 	if err := node.Detach(ctx, t); err != nil && !errors.Is(err, backend.ErrUnflushed) {
 		return err
 	}
-	if err := onOwnVolume(ctx, node, t, backend.Backend.Destroy); err != nil {
+	if err := errors.Join(onOwnVolume(ctx, node, t, backend.Backend.Destroy), h.Target.Unexport(ctx, t.Volumes[""])); err != nil {
 		return err
 	}
 	return errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer))))

@@ -110,5 +110,5 @@ func (h *Host) sweepJob(ctx context.Context, token string) error {
 	if h.lingers(ctx, t, awaitLimit) {
 		return errors.New("the controller does not know it, but it still has processes, so its mounts stay")
 	}
-	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends}, t)
+	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}, t)
 }

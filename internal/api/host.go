@@ -89,7 +89,7 @@ type Inventory struct {
 	Devices []buffer.Device `json:"devices,omitempty"`
 }
 
-// A TaskID names one attempt at one action. A host runs each once.
+// A TaskID names one attempt at one action, or for buffer.MoveOne one move. A host runs each once.
 type TaskID struct {
 	Buffer  buffer.ID     `json:"buffer"`
 	Action  buffer.Action `json:"action"`
@@ -108,6 +108,15 @@ type Task struct {
 	// Private asks an attach for the node's private directory.
 	Private bool           `json:"private,omitempty"`
 	Staging buffer.Staging `json:"staging,omitzero"`
+	Extras  Extras         `json:"extras,omitzero"`
+}
+
+// Extras is what a node gives a job beside its mounts.
+type Extras struct {
+	Cache *buffer.Cache `json:"cache,omitempty"`
+	Seat  *buffer.Seat  `json:"seat,omitempty"`
+	// Objects asks for an S3 gateway.
+	Objects bool `json:"objects,omitempty"`
 }
 
 // A Report is a host's news since its last one.

@@ -91,6 +91,8 @@ type SetupRequest struct {
 	Booked buffer.Size `json:"booked_bytes,omitempty"`
 	// Nodes is Slurm's plan for the job, if it has one. It is not binding.
 	Nodes []string `json:"nodes,omitempty"`
+	// NodeCount is the most nodes that the job may get, if it asks for swap or block devices. Zero means one.
+	NodeCount int `json:"node_count,omitempty"`
 }
 
 // AttachRequest names a job's nodes. None means the caller's host.

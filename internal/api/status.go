@@ -31,8 +31,13 @@ type Status struct {
 	// Environment holds the job's variables as KEY=VALUE.
 	Environment []string `json:"environment,omitempty"`
 	// UnusedHints lists, as key=value, the tuning hints that the pool ignores.
-	UnusedHints []string       `json:"unused_hints,omitempty"`
-	Request     buffer.Request `json:"request,omitzero"`
+	UnusedHints []string `json:"unused_hints,omitempty"`
+	// Services says how the job's checkpoints, journals and cache stand, while it runs.
+	Services []string `json:"services,omitempty"`
+	// Moves lists the background copies. A running one's Transfer is live.
+	Moves   []*buffer.Move `json:"moves,omitempty"`
+	Seats   buffer.Seats   `json:"seats,omitzero"`
+	Request buffer.Request `json:"request,omitzero"`
 	// Steps has the latest attempt at each action. A running copy's Transfer is live.
 	Steps map[buffer.Action]*buffer.Step `json:"steps,omitempty"`
 }

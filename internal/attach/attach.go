@@ -22,6 +22,8 @@ type Node struct {
 	MountRoot string
 	// Backends holds the backends by name.
 	Backends map[string]backend.Backend
+	// ExtrasDir is the daemon's alone. It has a directory for each job that has more than mounts.
+	ExtrasDir string
 }
 
 // Backend returns the backend that a volume needs.
@@ -40,8 +42,8 @@ func (n Node) Attach(ctx context.Context, t api.Task) error {
 			return fmt.Errorf("mount %s: %w", path, err)
 		}
 	}
-	if !t.Private {
-		return nil
+	if err := n.addExtras(ctx, t); err != nil || !t.Private {
+		return err
 	}
 	private := filepath.Join(buffer.MountPoint(n.MountRoot, t.Token, ""), buffer.PrivateDir, n.Name)
 	if err := backend.MakeDir(private, t.Owner, 0o700); err != nil {
@@ -80,7 +82,11 @@ func (n Node) mount(ctx context.Context, v buffer.Volume, path string, user buff
 
 // Detach undoes as much of Attach as was done.
 func (n Node) Detach(ctx context.Context, t api.Task) error {
-	errs := []error{remove(buffer.PrivateLink(n.MountRoot, t.Token))}
+	err := n.removeExtras(ctx, t.Token)
+	if errors.Is(err, ErrSwapping) { // the swap may lie in a mount
+		return fmt.Errorf("%w, so its mounts stay: %w", err, backend.ErrUnflushed)
+	}
+	errs := []error{err, remove(buffer.PrivateLink(n.MountRoot, t.Token))}
 	for name, v := range t.Volumes {
 		errs = append(errs, n.unmount(ctx, v, buffer.MountPoint(n.MountRoot, t.Token, name)))
 	}

@@ -9,6 +9,7 @@ import (
 const (
 	// outagePause separates the last stage-outs of a hold while central storage is down.
 	outagePause = 10 * time.Minute
+	unswapPause = 10 * time.Second
 	// maxErasePause caps the growing pause between attempts to erase.
 	maxErasePause = 5 * time.Minute
 )
@@ -18,7 +19,7 @@ const (
 func (b *Buffer) Place(v *Volume, mover string, now time.Time) {
 	b.Volume, b.Mover, b.Reason = v, mover, ""
 	if v != nil {
-		b.Capacity = v.Capacity // whole drives may be more than was asked for
+		b.Capacity = v.Total() // whole drives may be more than was asked for
 	}
 	b.begin(Create, Creating, v.Hosts(), now)
 }
@@ -26,7 +27,7 @@ func (b *Buffer) Place(v *Volume, mover string, now time.Time) {
 // Grow adds slices to a live volume. It runs beside whatever the buffer is doing.
 func (b *Buffer) Grow(more []Slice, now time.Time) {
 	b.Volume.Add(more)
-	b.Capacity = b.Volume.Capacity
+	b.Capacity = b.Volume.Total()
 	b.begin(Grow, b.Phase, b.Volume.Hosts(), now)
 }
 
@@ -37,8 +38,9 @@ func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 	for {
 		before := b.Phase
 		attempt := b.attempt()
+		moves := b.advanceMoves(now)
 		b.advance(now, hold)
-		if b.Phase == before && b.attempt() == attempt {
+		if b.Phase == before && b.attempt() == attempt && !moves {
 			return moved
 		}
 		moved = true
@@ -53,6 +55,8 @@ func (b *Buffer) Due() time.Time {
 			return last.Ended.Add(outagePause)
 		}
 		return b.HeldUntil
+	case b.Phase == Unswapping && b.Steps[Unswap].Over():
+		return b.Steps[Unswap].Ended.Add(unswapPause)
 	case b.Phase == Erasing && erase.Over():
 		return erase.Ended.Add(min(time.Second<<min(erase.Attempt-1, 10), maxErasePause))
 	}
@@ -61,7 +65,7 @@ func (b *Buffer) Due() time.Time {
 
 var phaseActions = map[Phase]Action{
 	Creating: Create, StagingIn: StageIn, Attaching: Attach, Detaching: Detach,
-	StagingOut: StageOut, Awaiting: Await, Rescuing: Rescue, Erasing: Erase,
+	StagingOut: StageOut, Awaiting: Await, Rescuing: Rescue, Unswapping: Unswap, Erasing: Erase,
 }
 
 // Current returns the step that b's phase consists of, or nil if b is at rest.
@@ -80,9 +84,9 @@ func (b *Buffer) attempt() int {
 func (b *Buffer) advance(now time.Time, hold time.Duration) {
 	switch b.Phase {
 	case Queued, Creating, Ready, StagingIn, Staged, Attaching, Failed:
-		if b.Want.Teardown {
+		if b.Want.Teardown && !b.moving() {
 			b.abort(now)
-		} else {
+		} else if !b.Want.Teardown {
 			b.prepare(now)
 		}
 	case Running:
@@ -96,8 +100,12 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 	case Finished, StagingOut, Saved, Unsaved, Held, Awaiting, Rescuing:
 		if b.Want.Drop != "" {
 			b.drop(b.Want.Drop, now)
-		} else {
+		} else if !b.moving() {
 			b.save(now, hold)
+		}
+	case Unswapping:
+		if b.Steps[Unswap].Over() && (len(b.Swapping) == 0 || !now.Before(b.Due())) {
+			b.erase(now)
 		}
 	case Erasing:
 		b.finishErasing(now)
@@ -128,7 +136,7 @@ func (b *Buffer) prepare(now time.Time) {
 func (b *Buffer) stageIn(now time.Time) {
 	b.Want.Retry, b.Reason = false, ""
 	// Without stage_in lines the mover still sets the mark that a stage-out needs.
-	needed := len(b.Request.StageIn) > 0 || len(b.Request.StageOut) > 0 && b.Volume != nil
+	needed := len(b.Request.StageIn) > 0 || b.Saves() && b.Volume != nil || b.Services().Any()
 	b.begin(StageIn, StagingIn, b.moverIf(needed), now)
 }
 
@@ -198,7 +206,7 @@ func (b *Buffer) stageOut(now time.Time) {
 	if b.Ended.IsZero() {
 		b.Ended = now
 	}
-	b.begin(StageOut, StagingOut, b.moverIf(len(b.Request.StageOut) > 0), now)
+	b.begin(StageOut, StagingOut, b.moverIf(b.Saves()), now)
 }
 
 func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
@@ -207,8 +215,8 @@ func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
 		return
 	}
 	held := !b.HeldUntil.IsZero()
-	lingering := !held && len(b.lingering()) > 0 && len(b.Request.StageOut) > 0
-	doubted := !held && b.Doubt != "" && len(b.Request.StageOut) > 0
+	lingering := !held && len(b.lingering()) > 0 && b.Saves()
+	doubted := !held && b.Doubt != "" && b.Saves()
 	switch {
 	case !step.Succeeded():
 		b.Reason = failure(StageOut, step)

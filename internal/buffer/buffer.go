@@ -55,6 +55,12 @@ type Buffer struct {
 	Mover string `json:"mover,omitempty"`
 	// Borrowed holds the servers that help a job with no volume of its own: those of its persistent buffers.
 	Borrowed []string `json:"borrowed,omitempty"`
+	// Seats is what placement must reserve for the nodes' raw devices.
+	Seats Seats `json:"seats,omitzero"`
+	// Moves holds the copies asked for while the buffer is in use, oldest first.
+	Moves []*Move `json:"moves,omitempty"`
+	// Swapping lists the nodes that may still have their swap on.
+	Swapping []string `json:"swapping,omitempty"`
 	// Steps holds the latest attempt at each action.
 	Steps map[Action]*Step `json:"steps,omitempty"`
 
@@ -127,13 +133,14 @@ const (
 	Held       Phase = "held"
 	Awaiting   Phase = "awaiting" // held, and looking for the job's processes before a retry or rescue
 	Rescuing   Phase = "rescuing"
+	Unswapping Phase = "unswapping" // to be erased once its nodes have their swap off
 	Erasing    Phase = "erasing"
 	Released   Phase = "released"
 )
 
 // Live reports whether Slurm's calls for b.Name still mean this buffer.
 func (b *Buffer) Live() bool {
-	return b.Phase != Erasing && b.Phase != Released && b.HeldUntil.IsZero() && !b.Want.Superseded
+	return b.Phase != Unswapping && b.Phase != Erasing && b.Phase != Released && b.HeldUntil.IsZero() && !b.Want.Superseded
 }
 
 // UniqueName tells b from other buffers of the same name.

@@ -10,12 +10,8 @@ import (
 func (b *Buffer) drop(why string, now time.Time) {
 	b.interrupt(now)
 	if b.Phase != Saved && (b.Ran() || b.Steps[StageOut] != nil) {
-		for _, s := range b.Request.StageOut {
-			what := fmt.Sprintf("%s to %s", s.Buffer, s.Central)
-			if s.Type == List {
-				what = "the files listed in " + s.Central
-			}
-			b.Dropped = append(b.Dropped, fmt.Sprintf("line %d, %s: not known to be whole when %s", s.Line, what, why))
+		for _, what := range b.unsaved() {
+			b.Dropped = append(b.Dropped, fmt.Sprintf("%s: not known to be whole when %s", what, why))
 		}
 	}
 	b.erase(now)
@@ -23,12 +19,16 @@ func (b *Buffer) drop(why string, now time.Time) {
 
 func (b *Buffer) erase(now time.Time) {
 	b.Steps[Grow].interrupt(now)
+	if len(b.Swapping) > 0 { // they would lose pages of any process
+		b.begin(Unswap, Unswapping, b.Swapping, now)
+		return
+	}
 	if m := b.manager(); m != nil && m.Due {
 		b.begin(Erase, Erasing, []string{m.Host}, now)
 		return
 	}
 	hosts := b.Volume.Hosts()
-	copies := len(b.Request.StageIn)+len(b.Request.StageOut) > 0
+	copies := b.UsesMover()
 	for _, host := range append([]string{b.Mover}, b.Borrowed...) {
 		if copies && host != "" && !slices.Contains(hosts, host) {
 			hosts = append(hosts, host) // it may hold a journal or a mount
@@ -64,9 +64,8 @@ func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now t
 				b.Volume.Slices[i].Host = heir
 			}
 		}
-		b.Volume.Slices = slices.DeleteFunc(b.Volume.Slices, func(s Slice) bool {
-			return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive
-		})
+		gone := func(s Slice) bool { return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive }
+		b.Volume.Slices, b.Volume.Raw = slices.DeleteFunc(b.Volume.Slices, gone), slices.DeleteFunc(b.Volume.Raw, gone)
 	}
 	b.Borrowed = slices.DeleteFunc(b.Borrowed, func(host string) bool { return host == goneHost })
 	if b.Mover == goneHost {
@@ -80,7 +79,8 @@ func (b *Buffer) finishErasing(now time.Time) {
 	switch step := b.Steps[Erase]; {
 	case step.Succeeded() && b.manager() != nil && !b.manager().Due:
 		// A server that was still running could register again, so this comes last.
-		b.Volume.Slices, b.Volume.Made, b.Volume.Capacity, b.Volume.Manager.Due, b.Mover = nil, 0, 0, true, ""
+		v := b.Volume
+		v.Slices, v.Raw, v.Made, v.Capacity, v.Manager.Due, b.Mover = nil, nil, 0, 0, true, ""
 		b.erase(now)
 	case step.Succeeded():
 		b.Phase, b.Volume, b.Released = Released, nil, now

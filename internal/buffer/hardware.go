@@ -48,6 +48,8 @@ type HostFacts struct {
 	Rails []Rail `json:"rails,omitempty"`
 	// LNet is the Lustre network that it is on. Empty means tcp.
 	LNet string `json:"lnet,omitempty"`
+	// Fabrics means that its kernel can do its roles' part in NVMe/TCP.
+	Fabrics bool `json:"nvme_tcp,omitempty"`
 }
 
 // LNetPattern is the rule for naming a Lustre network, in the spelling that LNet prints.

@@ -30,7 +30,9 @@ type Feature string
 
 // The features.
 const (
-	CacheFeature Feature = "cache"
-	SwapFeature  Feature = "swap"
-	ShareFeature Feature = "share"
+	CacheFeature  Feature = "cache"
+	SwapFeature   Feature = "swap"
+	ShareFeature  Feature = "share"
+	BlockFeature  Feature = "block"
+	ObjectFeature Feature = "object"
 )

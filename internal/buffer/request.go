@@ -16,6 +16,9 @@ type Request struct {
 	Destroy  []Destruction `json:"destroy,omitempty"`
 	StageIn  []Stage       `json:"stage_in,omitempty"`
 	StageOut []Stage       `json:"stage_out,omitempty"`
+
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	Journals   []Journal   `json:"journals,omitempty"`
 }
 
 // Space describes one buffer to make. Line is its directive's line in the script.
@@ -26,6 +29,8 @@ type Space struct {
 	Modes    []Mode `json:"modes,omitempty"`
 	// Cached is the central directory that a type=cache buffer shows.
 	Cached string `json:"cached,omitempty"`
+	// BlockSize, if set, is that of each node's block device.
+	BlockSize Size `json:"block_size_bytes,omitempty"`
 	// Hints holds tuning keys, which a pool may leave unused.
 	Hints map[string]string `json:"hints,omitempty"`
 }
@@ -62,6 +67,8 @@ const (
 	Striped     Mode = "striped"   // one tree, shared by all nodes
 	Private     Mode = "private"   // one tree for each node
 	LoadBalance Mode = "ldbalance" // a read-only cache
+	Block       Mode = "block"     // a raw device for each node
+	Object      Mode = "object"    // the striped tree, as an S3 bucket too
 )
 
 // Swap asks for swap space on each of the job's nodes.
@@ -100,6 +107,8 @@ type Stage struct {
 	Central string `json:"central"`
 	// Buffer is the other end. A List has none.
 	Buffer Location `json:"buffer,omitzero"`
+	// Into means that a Move's destination is a directory, also for a file.
+	Into bool `json:"into,omitempty"`
 	// Verify asks for the copy to be read back.
 	Verify bool `json:"verify,omitempty"`
 }
@@ -112,6 +121,8 @@ const (
 	File      StageType = "file"
 	Directory StageType = "directory"
 	List      StageType = "list"
+	// Either is for a Move, whose source may be a file or a directory.
+	Either StageType = "either"
 )
 
 // A Location is a place inside a buffer's striped tree.

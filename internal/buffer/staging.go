@@ -11,6 +11,16 @@ type Staging struct {
 	Out    bool    `json:"out,omitempty"`
 	User   User    `json:"user"`
 	Stages []Stage `json:"stages,omitempty"`
+	// Services are prepared by a stage-in, run by Tend, and finished by a stage-out.
+	Services Services `json:"services,omitzero"`
+	// Run names the job's run, as Buffer.UniqueName does.
+	Run string `json:"run,omitempty"`
+	// Address is where the mover serves a cache. Without one it serves only its own host.
+	Address string `json:"address,omitempty"`
+	// Objects means that the striped tree has been a bucket.
+	Objects bool `json:"objects,omitempty"`
+	// Live means that a job is using the destination, so files must appear there whole.
+	Live bool `json:"live,omitempty"`
 	// RescueTo, in place of Stages, asks for the whole buffer to be copied there.
 	RescueTo string `json:"rescue_to,omitempty"`
 	// WantMark asks a stage-in for Transfer.Mark.
@@ -28,7 +38,9 @@ type Staging struct {
 }
 
 // Copies reports whether the action is the mover's.
-func (a Action) Copies() bool { return a == StageIn || a == StageOut || a == Rescue }
+func (a Action) Copies() bool {
+	return a == StageIn || a == StageOut || a == Rescue || a == MoveOne || a == Tend
+}
 
 // Helpers lists the hosts that can share the mover's work: the other servers of the buffers that it copies.
 func (b *Buffer) Helpers() []string {
@@ -39,25 +51,29 @@ func verified(stages []Stage) bool {
 	return slices.ContainsFunc(stages, func(s Stage) bool { return s.Verify })
 }
 
-// Staging says what an action copies. It is zero for an action that copies nothing.
-func (b *Buffer) Staging(action Action) Staging {
+// Staging says what an action copies. For MoveOne, attempt is the move's id.
+func (b *Buffer) Staging(action Action, attempt int) Staging {
+	s := Staging{User: b.Owner, Services: b.Services(), Run: b.UniqueName(), Verify: verified(b.StagesOut())}
 	switch action {
 	case StageIn:
-		return Staging{
-			User: b.Owner, Stages: b.Request.StageIn, Verify: verified(b.Request.StageIn), WantMark: len(b.Request.StageOut) > 0 && b.Volume != nil,
-		}
+		s.Stages, s.Verify = b.Request.StageIn, verified(b.Request.StageIn)
+		s.WantMark = b.Saves() && b.Volume != nil && s.Services.Cache == nil
 	case StageOut:
-		s := Staging{Out: true, User: b.Owner, Stages: b.Request.StageOut, Verify: verified(b.Request.StageOut)}
+		s.Out, s.Stages, s.Objects = true, b.StagesOut(), b.Request.Job.Has(Object)
 		if in := b.Steps[StageIn]; in != nil && in.Transfer != nil {
 			s.Mark = in.Transfer.Mark
 		}
 		if out := b.Steps[StageOut]; out != nil && out.Started.After(b.Ended) {
 			s.SpareAfter = b.Ended
 		}
-		return s
 	case Rescue:
-		return Staging{Out: true, User: b.Owner, RescueTo: b.Want.RescueTo, Verify: verified(b.Request.StageOut)}
+		s.Out, s.RescueTo = true, b.Want.RescueTo
+	case MoveOne:
+		m := b.FindMove(attempt)
+		return Staging{User: b.Owner, Out: m.Out, Stages: []Stage{m.Stage}, Verify: m.Stage.Verify, Live: true}
+	case Tend:
 	default:
 		return Staging{}
 	}
+	return s
 }

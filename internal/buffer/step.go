@@ -21,7 +21,11 @@ const (
 	Await    Action = "await" // looks again for the processes that a detach left behind
 	StageOut Action = "stage_out"
 	Rescue   Action = "rescue"
+	Unswap   Action = "unswap" // detaches again the nodes that could not turn their swap off
 	Erase    Action = "erase"
+	// These run beside the steps.
+	MoveOne Action = "move"
+	Tend    Action = "tend" // runs the Services
 )
 
 // A Step is one attempt at an action, on some hosts at once.
@@ -72,9 +76,11 @@ type Outcome struct {
 	Error     string `json:"error,omitempty"`
 	Lingering bool   `json:"lingering,omitempty"`
 	// Unflushed means that a node's last writes are not known to have reached the servers.
-	Unflushed bool      `json:"unflushed,omitempty"`
-	Outage    bool      `json:"outage,omitempty"`
-	Transfer  *Transfer `json:"transfer,omitempty"`
+	Unflushed bool `json:"unflushed,omitempty"`
+	// Swapping means that a node may still have its swap on.
+	Swapping bool      `json:"swapping,omitempty"`
+	Outage   bool      `json:"outage,omitempty"`
+	Transfer *Transfer `json:"transfer,omitempty"`
 }
 
 // Record takes a host's answer. It ignores one that is late or repeated, and
@@ -93,6 +99,11 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 	}
 	if o.Lingering {
 		s.Lingering = append(s.Lingering, host)
+	}
+	if action == Detach || action == Unswap {
+		if b.Swapping = slices.DeleteFunc(b.Swapping, func(h string) bool { return h == host }); o.Swapping {
+			b.Swapping = append(b.Swapping, host)
+		}
 	}
 	if o.Unflushed {
 		b.Doubt = "the servers did not confirm the last writes of " + host

@@ -27,6 +27,11 @@ type Transfer struct {
 	Skipped      []Problem `json:"skipped,omitempty"` // sockets, pipes and devices
 	SkippedCount int64     `json:"skipped_count,omitempty"`
 
+	// Conflicts lists cached files that had changed on central storage too, and where the job's version went.
+	Conflicts []Problem `json:"conflicts,omitempty"`
+	// Notes says how each of a job's services stands.
+	Notes []string `json:"notes,omitempty"`
+
 	// Mark follows a stage-in: whatever changes later has a ctime at or after it.
 	Mark time.Time `json:"mark,omitzero"`
 	// Unchanged follows a failed stage-out: the job wrote nothing in its buffer.

@@ -18,6 +18,9 @@ type Volume struct {
 	Slices []Slice `json:"slices"`
 	// Made counts the slices, from the first, that must never be formatted again.
 	Made int `json:"made,omitempty"`
+	// Raw holds the slices of the Seats, which are no part of the file system or of Capacity.
+	Raw   []Slice `json:"raw,omitempty"`
+	Seats Seats   `json:"seats,omitzero"`
 	// Path is a directory pool's directory.
 	Path string `json:"path,omitempty"`
 	// Port is the first of Cost.VolumePorts ports on the first slice's host.
@@ -80,7 +83,7 @@ func (v Volume) KeyFor(a Access) string {
 
 // ForClient returns v with the key for one kind of mount in place of its secret.
 func (v Volume) ForClient(a Access) Volume {
-	v.Access, v.Key, v.Secret = a, v.KeyFor(a), ""
+	v.Access, v.Key, v.Secret, v.Raw = a, v.KeyFor(a), "", nil
 	return v
 }
 
@@ -127,13 +130,19 @@ func (s Slice) Partitions() []Slice {
 	return []Slice{s.Data(), s.Metadata()}
 }
 
+// All returns the slices of the file system, and then the raw ones.
+func (v *Volume) All() []Slice { return append(slices.Clip(v.Slices), v.Raw...) }
+
+// Total is what v takes of its pool.
+func (v *Volume) Total() Size { return v.Capacity + Usable(v.Raw) }
+
 // Hosts lists the servers that hold v, in slice order. A nil Volume has none.
 func (v *Volume) Hosts() []string {
 	if v == nil {
 		return nil
 	}
 	var hosts []string
-	for _, s := range v.Slices {
+	for _, s := range v.All() {
 		if !slices.Contains(hosts, s.Host) {
 			hosts = append(hosts, s.Host)
 		}
@@ -165,7 +174,7 @@ func (v *Volume) Drives() []DriveID {
 		return nil
 	}
 	var drives []DriveID
-	for _, s := range v.Slices {
+	for _, s := range v.All() {
 		if s.Drive != "" && !slices.Contains(drives, s.Drive) {
 			drives = append(drives, s.Drive)
 		}

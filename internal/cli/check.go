@@ -206,6 +206,7 @@ func (v *verdict) print(w io.Writer, path string) error {
 	}
 	t.field("Stage in:", stageLines(r.StageIn, "to")...)
 	t.field("Stage out:", stageLines(r.StageOut, "from")...)
+	addServices(&t, r)
 	return t.print(w)
 }
 

@@ -12,7 +12,7 @@ import (
 
 // isHeld is true during a retry or rescue too.
 func isHeld(s api.Status) bool {
-	return !s.HeldUntil.IsZero() && s.Phase != buffer.Erasing && s.Phase != buffer.Released
+	return !s.HeldUntil.IsZero() && s.Phase != buffer.Unswapping && s.Phase != buffer.Erasing && s.Phase != buffer.Released
 }
 
 func holdAdvice(s api.Status) string {

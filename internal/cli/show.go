@@ -80,8 +80,14 @@ func printStatus(w io.Writer, s api.Status) error {
 	t.field("Unused hints:", s.UnusedHints...)
 	t.field("Stage in:", stageLines(s.Request.StageIn, "to")...)
 	t.field("Stage out:", stageLines(s.Request.StageOut, "from")...)
+	addServices(&t, s.Request)
+	t.field("Devices:", seatsLine(s.Seats))
+	t.field("Services:", s.Services...)
+	if len(s.Moves) > 0 {
+		t.field("Copies:", fmt.Sprintf("%d; see dacctl stage ls --buffer %s", len(s.Moves), s.UniqueName))
+	}
 	for _, action := range []buffer.Action{
-		buffer.Create, buffer.Grow, buffer.StageIn, buffer.Attach, buffer.Detach, buffer.StageOut, buffer.Rescue, buffer.Erase,
+		buffer.Create, buffer.Grow, buffer.StageIn, buffer.Attach, buffer.Detach, buffer.StageOut, buffer.Rescue, buffer.Unswap, buffer.Erase,
 	} {
 		if step := s.Steps[action]; step != nil {
 			t.field("Step "+string(action)+":", stepLines(step)...)
@@ -92,6 +98,38 @@ func printStatus(w io.Writer, s api.Status) error {
 	}
 	_, err := fmt.Fprintln(w, "\n"+escapeLines(holdAdvice(s)))
 	return err
+}
+
+func addServices(t *table, r buffer.Request) {
+	if c := r.Checkpoint; c != nil {
+		t.field("Checkpoints:", fmt.Sprintf("%s from %s, keeping %d", c.Destination, c.Source, c.Keep))
+	}
+	var journals []string
+	for _, j := range r.Journals {
+		journals = append(journals, fmt.Sprintf("%s from %s, every %s", j.Destination, j.Source, j.Interval))
+	}
+	t.field("Journals:", journals...)
+	if r.Job != nil {
+		t.field("Cache of:", r.Job.Cached)
+	}
+}
+
+func seatsLine(s buffer.Seats) string {
+	var parts []string
+	if s.Swap > 0 {
+		parts = append(parts, s.Swap.String()+" of swap")
+	}
+	if s.Block > 0 {
+		parts = append(parts, "a block device of "+s.Block.String())
+	}
+	if parts == nil {
+		return ""
+	}
+	way := "over NVMe/TCP"
+	if s.PerSlice == 0 {
+		way = "by loop device"
+	}
+	return fmt.Sprintf("%s for each of %d nodes, %s", strings.Join(parts, " and "), s.Count, way)
 }
 
 // stageLines puts the central path first, joined to the buffer's by the preposition.
@@ -126,7 +164,8 @@ func stepLines(s *buffer.Step) []string {
 	}
 	if t := s.Transfer; t != nil {
 		lines = slices.Concat(lines, []string{progress.Summary(*t)}, helperLines(t.Helpers),
-			problemLines("not copied", t.Failures, t.FailureCount), problemLines("skipped", t.Skipped, t.SkippedCount))
+			problemLines("not copied", t.Failures, t.FailureCount), problemLines("skipped", t.Skipped, t.SkippedCount),
+			problemLines("conflict", t.Conflicts, 0))
 	}
 	return lines
 }

@@ -88,6 +88,7 @@ func (w watcher) summarise(t buffer.Transfer) {
 	first := func(p []buffer.Problem) []buffer.Problem { return p[:min(len(p), problemsShown)] }
 	lines := slices.Concat([]string{fmt.Sprintf("%s: %s", w.label(), progress.Summary(t))},
 		problemLines("not copied", first(t.Failures), t.FailureCount),
-		problemLines("skipped", first(t.Skipped), t.SkippedCount))
+		problemLines("skipped", first(t.Skipped), t.SkippedCount),
+		problemLines("conflict", t.Conflicts, 0))
 	notef(w.out, "%s", strings.Join(lines, "\n"))
 }

@@ -52,6 +52,8 @@ type Network struct {
 	Routes []backend.Route
 	// RDMA is for BeeGFS.
 	RDMA bool
+	// Fabrics allows NVMe/TCP, where the kernel has it.
+	Fabrics bool
 }
 
 // Storage is what a storage server follows.
@@ -76,6 +78,7 @@ type Controller struct {
 	// Bandwidth is in bytes a second.
 	Bandwidth buffer.Size
 	Verify    bool
+	LoopSwap  bool
 	// ManagerDrive is the drive that Lustre's MGS has to itself.
 	ManagerDrive string
 
@@ -96,6 +99,7 @@ const DefaultStepLimit = 2 * time.Minute
 func defaults(path string) Config {
 	return Config{
 		Path: path, StateDir: filepath.Dir(api.DefaultSocket),
+		Network: Network{Fabrics: true},
 		Controller: Controller{
 			Listen: ":7421", MountRoot: "/mnt/dac", FirstPort: 61000, LastPort: 65535,
 			Hold: 4 * day, StallLimit: 10 * time.Minute, LingerLimit: 2 * time.Minute, AbsenceLimit: 2 * time.Minute,

@@ -37,6 +37,7 @@ func (n *Network) keys() keys {
 		}),
 		"lnet":        one(&n.LNet, "o2ib", parseLNet),
 		"lnet_routes": list(&n.Routes, "o2ib1 via 10.0.0.254@o2ib", parseRoute),
+		"nvme_tcp":    yesOrNo(&n.Fabrics),
 		"rdma":        yesOrNo(&n.RDMA),
 	}
 }
@@ -66,6 +67,7 @@ func (c *Controller) keys() keys {
 		"absence_limit":        one(&c.AbsenceLimit, "2m", parseDuration),
 		"central_bandwidth":    one(&c.Bandwidth, "20GB/s", buffer.ParseRate),
 		"verify":               yesOrNo(&c.Verify),
+		"loop_swap":            yesOrNo(&c.LoopSwap),
 		"step_limit":           one(&c.StepLimit, "2m", parseDuration),
 		"mgs_drive":            one(&c.ManagerDrive, "s1:/dev/nvme0n1", parseDrive),
 		"certificate_lifetime": one(&c.CertificateLifetime, "180d", parseCertificateLifetime),

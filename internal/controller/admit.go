@@ -35,7 +35,7 @@ func (c *Controller) place(l *ledger, e *entry) error {
 	if b.Capacity == 0 {
 		borrowed := c.borrowServers(b)
 		mover := cmp.Or(pick(borrowed, b), c.anyServer(b))
-		if mover == "" && len(b.Request.StageIn)+len(b.Request.StageOut) > 0 {
+		if mover == "" && b.UsesMover() {
 			return errors.New("waiting for a storage server to connect")
 		}
 		c.edit(e, func(b *buffer.Buffer) {
@@ -52,11 +52,16 @@ func (c *Controller) place(l *ledger, e *entry) error {
 	if err != nil {
 		return err
 	}
-	slices, err := l.allot(pool, b, b.Capacity)
+	raw, err := l.allotRaw(pool, b)
+	if err != nil {
+		return err
+	}
+	slices, err := l.besides(raw).allot(pool, b, b.Capacity-buffer.Usable(raw))
 	if err != nil {
 		return err
 	}
 	v := &buffer.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path, Layout: pool.Layout}
+	v.Raw, v.Seats = raw, b.Seats
 	if manager != nil {
 		v.Manager, v.Label = manager, label(b)
 	}
@@ -70,7 +75,7 @@ func (c *Controller) place(l *ledger, e *entry) error {
 		}
 	}
 	l.enter(v)
-	c.edit(e, func(b *buffer.Buffer) { b.Place(v, pick(v.Hosts(), b), time.Now()) })
+	c.edit(e, func(b *buffer.Buffer) { b.Place(v, pick((&buffer.Volume{Slices: slices}).Hosts(), b), time.Now()) })
 	return nil
 }
 
@@ -94,7 +99,8 @@ func (c *Controller) dependency(b *buffer.Buffer) error {
 			continue
 		}
 		// The two share mount points, and this run's input may be that one's output.
-		if old.Phase == buffer.Detaching || old.Phase == buffer.StagingOut && old.Owner.UID == b.Owner.UID {
+		saving := old.Phase == buffer.StagingOut || old.Phase == buffer.Finished && old.Ran()
+		if old.Phase == buffer.Detaching || old.Phase == buffer.Unswapping && slices.ContainsFunc(old.Swapping, c.connected) || saving && old.Owner.UID == b.Owner.UID {
 			return errors.New("waiting for an earlier run with this job id to be saved")
 		}
 	}

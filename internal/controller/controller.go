@@ -44,6 +44,8 @@ type Settings struct {
 	AbandonLimit time.Duration
 	// Bandwidth, if set, is the bytes a second that all copies share.
 	Bandwidth buffer.Size
+	// LoopSwap allows swap on a file in a buffer.
+	LoopSwap bool
 	// Verify has every copy read back.
 	Verify bool
 	// SaveView keeps the copy that answers while the daemon is down.
@@ -79,7 +81,7 @@ type Controller struct {
 	absent map[string]time.Time
 	view   api.View
 	// copies holds those that share Bandwidth.
-	copies        map[*entry]*meter
+	copies        map[api.TaskID]*meter
 	copiesChanged wake.Signal
 }
 
@@ -92,8 +94,8 @@ type entry struct {
 	edits, savedEdits int
 	// published is closed and replaced at each commit.
 	published chan struct{}
-	// progress is the running copy's, which is not worth storing.
-	progress *buffer.Transfer
+	// progress holds that of the running copies, which is not worth storing.
+	progress map[api.TaskID]*buffer.Transfer
 	// assigned lists the hosts that have tasks for this buffer.
 	assigned  map[string][]api.Task
 	timer     *time.Timer
@@ -110,7 +112,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		links: map[string]*link{}, absent: map[string]time.Time{},
 		hosts: map[string]*buffer.Host{}, drives: map[buffer.DriveID]*buffer.Drive{}, lastPort: map[string]int{},
 		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,
-		copies: map[*entry]*meter{}, copiesChanged: wake.New(),
+		copies: map[api.TaskID]*meter{}, copiesChanged: wake.New(),
 	}
 	if err := c.loadHardware(); err != nil {
 		return nil, err
@@ -165,7 +167,7 @@ func (c *Controller) loadHardware() error {
 }
 
 func (c *Controller) add(b *buffer.Buffer) *entry {
-	e := &entry{work: b, published: make(chan struct{}), keptUntil: time.Now()}
+	e := &entry{work: b, published: make(chan struct{}), progress: map[api.TaskID]*buffer.Transfer{}, keptUntil: time.Now()}
 	if b.Phase == buffer.Released {
 		c.history = append(c.history, e)
 	} else {
@@ -203,7 +205,7 @@ func (c *Controller) Idle() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range c.active {
-		atRest := e.work.Phase == buffer.Held && e.work.Notified || e.work.Persistent && e.work.Phase == buffer.Ready
+		atRest := e.work.Phase == buffer.Held && e.work.Notified || e.work.Persistent && e.work.Phase == buffer.Ready && !slices.ContainsFunc(e.work.Moves, (*buffer.Move).InFlight)
 		if !atRest || e.edits != e.savedEdits {
 			return false
 		}

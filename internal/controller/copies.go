@@ -15,11 +15,14 @@ import (
 const sharePeriod = time.Second
 
 // staging adds the site's choices to what an action copies.
-func (c *Controller) staging(b *buffer.Buffer, action buffer.Action) buffer.Staging {
+func (c *Controller) staging(b *buffer.Buffer, action buffer.Action, attempt int) buffer.Staging {
 	action, _ = api.Helped(action)
-	s := b.Staging(action)
+	s := b.Staging(action, attempt)
 	if action.Copies() {
 		s.Verify, s.Helpers = s.Verify || c.Verify, len(b.Helpers())
+		if mover := c.hosts[b.Mover]; mover != nil && action == buffer.Tend {
+			s.Address = mover.Address
+		}
 		s.Rate = min(c.Bandwidth, buffer.KiB) // its real share follows at once
 	}
 	return s
@@ -64,29 +67,29 @@ func (c *Controller) liftLimits(host string, assigned map[buffer.ID][]api.Task) 
 
 // A meter follows one copy's use of its share.
 type meter struct {
-	task api.TaskID
+	entry *entry
 	// bytes is what it had moved when it was last read.
 	bytes, rate, demand buffer.Size
 }
 
 const unbounded = buffer.Size(math.MaxInt64)
 
-// trackCopy starts or ends the metering of a stored record's copy.
-func (c *Controller) trackCopy(e *entry) {
+// trackCopies starts and ends the metering of a buffer's copies, given its mover's earlier tasks.
+func (c *Controller) trackCopies(e *entry, before []api.Task) {
 	if c.Bandwidth == 0 {
 		return
 	}
-	action, step := e.saved.Current()
-	if !action.Copies() || len(step.Pending) == 0 {
-		if c.copies[e] != nil {
-			delete(c.copies, e)
+	for _, t := range before {
+		if c.copies[t.TaskID] != nil && !e.hasTask(e.saved.Mover, t.TaskID) {
+			delete(c.copies, t.TaskID)
 			c.copiesChanged.Set()
 		}
-		return
 	}
-	if task := (api.TaskID{Buffer: e.saved.ID, Action: action, Attempt: step.Attempt}); c.copies[e] == nil || c.copies[e].task != task {
-		c.copies[e] = &meter{task: task, demand: unbounded}
-		c.copiesChanged.Set()
+	for _, t := range e.assigned[e.saved.Mover] {
+		if t.Action.Copies() && c.copies[t.TaskID] == nil {
+			c.copies[t.TaskID] = &meter{entry: e, demand: unbounded}
+			c.copiesChanged.Set()
+		}
 	}
 }
 
@@ -101,14 +104,16 @@ func (c *Controller) shareBandwidth() {
 			measure = true
 		}
 		c.mu.Lock()
-		for e, m := range c.copies {
-			if measure && e.progress != nil {
-				m.read(e.progress.Bytes)
+		jobs := map[*entry][]*meter{}
+		for task, m := range c.copies {
+			if progress := m.entry.progress[task]; measure && progress != nil {
+				m.read(progress.Bytes)
 			}
+			jobs[m.entry] = append(jobs[m.entry], m)
 		}
-		divide(c.Bandwidth, slices.Collect(maps.Values(c.copies)))
-		for e, m := range c.copies {
-			c.mail(e.saved.Mover, api.Mail{Task: m.task, Letter: buffer.Letter{Rate: m.rate}})
+		divideAmongJobs(c.Bandwidth, slices.Collect(maps.Values(jobs)))
+		for task, m := range c.copies {
+			c.mail(m.entry.saved.Mover, api.Mail{Task: task, Letter: buffer.Letter{Rate: m.rate}})
 		}
 		c.mu.Unlock()
 	}
@@ -119,6 +124,21 @@ func (m *meter) read(bytes buffer.Size) {
 	used := max(bytes-m.bytes, 0)
 	if m.bytes, m.demand = bytes, unbounded; used < m.rate*2/3 {
 		m.demand = used + used/3
+	}
+}
+
+// divideAmongJobs gives a job no more for running more copies at once.
+func divideAmongJobs(total buffer.Size, jobs [][]*meter) {
+	sums := make([]*meter, len(jobs))
+	for i, copies := range jobs {
+		sums[i] = &meter{}
+		for _, m := range copies {
+			sums[i].demand += min(m.demand, unbounded-sums[i].demand)
+		}
+	}
+	divide(total, slices.Clone(sums))
+	for i, copies := range jobs {
+		divide(sums[i].rate, copies)
 	}
 }
 

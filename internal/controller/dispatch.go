@@ -2,6 +2,7 @@ package controller
 
 import (
 	"hash/crc32"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,7 +31,8 @@ func (c *Controller) dispatch(e *entry) {
 	for host := range e.assigned {
 		send(host)
 	}
-	c.trackCopy(e)
+	maps.DeleteFunc(e.progress, func(id api.TaskID, _ *buffer.Transfer) bool { return !e.hasTask(b.Mover, id) })
+	c.trackCopies(e, before[b.Mover])
 	if b.Phase == buffer.Held && !b.Notified && !e.notifying {
 		e.notifying = true
 		go c.notify(e, b)
@@ -44,20 +46,27 @@ func (e *entry) hasTask(host string, id api.TaskID) bool {
 // tasks derives each host's part from a record.
 func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 	assigned := map[string][]api.Task{}
+	forClients, forServers := c.clientVolumes(b), c.serverVolumes(b)
 	assign := func(hosts []string, action buffer.Action, attempt int, volumes map[string]buffer.Volume) {
 		task := api.Task{
 			TaskID: api.TaskID{
 				Buffer: b.ID, Action: action, Attempt: attempt,
-				Hurry: action == buffer.Detach && b.Hurried(),
+				Hurry: action == buffer.Detach && b.Hurried() || action == buffer.Unswap,
 			},
 			Token: b.Name, Owner: b.Owner, Volumes: volumes, Private: b.Request.Job.Has(buffer.Private),
-			Staging: c.staging(b, action),
+			Staging: c.staging(b, action, attempt),
 		}
 		for _, host := range hosts {
+			if action == buffer.Attach || action == buffer.Detach || action == buffer.Unswap {
+				task.Extras = extras(b, forServers[""], host)
+			}
 			assigned[host] = append(assigned[host], task)
 		}
 	}
-	forClients, forServers := c.clientVolumes(b), c.serverVolumes(b)
+	copying := func(action buffer.Action, attempt int) {
+		assign([]string{b.Mover}, action, attempt, forClients)
+		assign(b.Helpers(), api.Help(action), attempt, forClients)
+	}
 	if b.Steps[buffer.Create].Succeeded() && b.Phase != buffer.Erasing && b.Volume != nil {
 		// A new attempt makes the servers take in a change of peers.
 		revision := crc32.ChecksumIEEE([]byte(strings.Join(forServers[""].Peers, " "))) >> 1
@@ -74,13 +83,29 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 		assign(step.Pending, action, step.Attempt, forServers)
 	case action == buffer.Detach:
 		assign(step.Pending, action, step.Attempt, forNodes(forClients))
+	case action.Copies() && len(step.Pending) > 0:
+		copying(action, step.Attempt)
 	case step != nil:
 		assign(step.Pending, action, step.Attempt, forClients)
-		if action.Copies() && len(step.Pending) > 0 {
-			assign(b.Helpers(), api.Help(action), step.Attempt, forClients)
+	}
+	if attached(b) && b.Services().Any() && b.Want.Drop == "" {
+		copying(buffer.Tend, 1)
+	}
+	for _, m := range b.Moves {
+		if m.State == buffer.MoveRunning {
+			copying(buffer.MoveOne, m.ID)
 		}
 	}
 	return assigned
+}
+
+func extras(b *buffer.Buffer, v buffer.Volume, node string) api.Extras {
+	e := api.Extras{Cache: b.Services().Cache, Objects: b.Request.Job.Has(buffer.Object)}
+	if v.Seats.Count > 0 {
+		index, _ := slices.BinarySearch(b.Want.Nodes, node)
+		e.Seat = new(v.Seat(index))
+	}
+	return e
 }
 
 // clientVolumes returns what a job mounts, with no secret beyond the keys for that.

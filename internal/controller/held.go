@@ -29,7 +29,7 @@ func (c *Controller) wantOfHeld(caller api.Caller, name string, change func(*buf
 			return nil, api.Failed("%s is %s, not held; only a buffer whose stage-out failed can be retried, rescued or discarded",
 				b.Name, b.Phase)
 		}
-		if e.work.Phase != buffer.Erasing {
+		if e.work.Phase != buffer.Erasing && e.work.Phase != buffer.Unswapping {
 			c.edit(e, func(b *buffer.Buffer) { err = change(b) })
 		}
 		return e, err

@@ -138,10 +138,14 @@ func (c *Controller) takeResult(host string, r api.Result) {
 		return
 	}
 	if !r.Done {
-		if action, step := e.work.Current(); action == r.Task.Action && step.Attempt == r.Task.Attempt {
-			e.progress = r.Transfer
-		}
-	} else if e.work.Record(r.Task.Action, r.Task.Attempt, host, r.Outcome, time.Now()) {
+		e.progress[r.Task] = r.Transfer
+		return
+	}
+	if r.Task.Action == buffer.Tend {
+		e.progress[r.Task] = &buffer.Transfer{Notes: []string{"starting again, after: " + r.Error}}
+	}
+	if r.Task.Action == buffer.MoveOne && e.work.RecordMove(r.Task.Attempt, r.Outcome, time.Now()) ||
+		e.work.Record(r.Task.Action, r.Task.Attempt, host, r.Outcome, time.Now()) {
 		c.touch(e)
 		c.reconcile(e)
 	}

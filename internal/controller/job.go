@@ -80,11 +80,16 @@ func (c *Controller) attach(ctx context.Context, caller api.Caller, r api.Attach
 		return api.Status{}, err
 	}
 	return c.serve(ctx, request{
-		want: c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
-			if b.Want.Nodes == nil && !b.Want.StageOut {
-				b.Want.StageIn, b.Want.Nodes = true, nodes
+		want: func() (*entry, error) {
+			if e, err := c.job(caller, r.Token); err == nil && e.work.Seats.Count > 0 && len(nodes) > e.work.Seats.Count {
+				return nil, api.Failed("job %s has %d nodes, but swap or block devices for %d; give it a fixed count with --nodes", r.Token, len(nodes), e.work.Seats.Count)
 			}
-		}),
+			return c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
+				if b.Want.Nodes == nil && !b.Want.StageOut {
+					b.Want.StageIn, b.Want.Nodes = true, nodes
+				}
+			})()
+		},
 		settled: func(b *buffer.Buffer) bool { return !preparing(b) && b.Phase != buffer.Attaching },
 		verdict: func(b *buffer.Buffer) error {
 			if b.Phase != buffer.Running {
@@ -132,7 +137,7 @@ func (c *Controller) stageOut(ctx context.Context, caller api.Caller, r api.Job)
 			b.Want.StageIn, b.Want.Detach, b.Want.StageOut = true, true, true
 			b.Want.Retry = b.Want.Retry || b.Phase == buffer.Unsaved
 		}),
-		settled: inPhase(buffer.Saved, buffer.Unsaved, buffer.Failed, buffer.Held, buffer.Erasing, buffer.Released),
+		settled: inPhase(buffer.Saved, buffer.Unsaved, buffer.Failed, buffer.Held, buffer.Unswapping, buffer.Erasing, buffer.Released),
 		verdict: func(b *buffer.Buffer) error {
 			saved := b.Steps[buffer.StageOut].Succeeded() && b.Reason == ""
 			// After scancel --hurry, a failure would keep the job in the queue for nothing.

@@ -82,10 +82,20 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 			if err := c.dismissTenants(e.work); err != nil {
 				return nil, err
 			}
-			c.edit(e, func(b *buffer.Buffer) { b.Want.Teardown = true })
+			c.edit(e, func(b *buffer.Buffer) {
+				if b.Want.Teardown = true; b.Phase == buffer.Ready {
+					b.Reason = ""
+				}
+			})
 			return e, nil
 		},
-		settled: cleared,
+		settled: func(b *buffer.Buffer) bool { return cleared(b) || !b.Want.Teardown },
+		verdict: func(b *buffer.Buffer) error {
+			if !b.Want.Teardown {
+				return api.Failed("%s: %s; see dacctl stage ls --buffer %[1]s", b.Name, b.Reason)
+			}
+			return nil
+		},
 	})
 }
 
@@ -97,9 +107,9 @@ func (c *Controller) users(id buffer.ID) []*entry {
 			return false
 		}
 		// A held job's unsaved output may lie there.
-		return b.Phase != buffer.Held || b.Uses[i].Guest != buffer.GuestRead && slices.ContainsFunc(b.Request.StageOut, func(s buffer.Stage) bool {
+		return b.Phase != buffer.Held || b.Uses[i].Guest != buffer.GuestRead && (b.Services().Any() || slices.ContainsFunc(b.StagesOut(), func(s buffer.Stage) bool {
 			return s.Type == buffer.List || s.Buffer.Persistent == b.Uses[i].Name
-		})
+		}))
 	})
 }
 

@@ -16,6 +16,8 @@ type Pool struct {
 	// UserLimit, if set, bounds one user's buffers together.
 	UserLimit buffer.Size
 	Features  []buffer.Feature
+	// CrashesSwap means that a node must never swap to a file in its volumes.
+	CrashesSwap bool
 	// Cost is the backend's, for a pool of drives.
 	Cost   buffer.Cost
 	Layout buffer.Layout
@@ -54,6 +56,8 @@ type ledger struct {
 	taken      map[buffer.DriveID][]buffer.Slice
 	memory     map[string]buffer.Size
 	ports      map[hostPort]bool
+	// aside is what the buffer that is being placed has been given already.
+	aside buffer.Size
 }
 
 type poolUser struct {
@@ -75,7 +79,7 @@ func (c *Controller) ledger() *ledger {
 		if v := e.work.Volume; v != nil {
 			l.enter(v)
 			if !e.work.HeldUntil.IsZero() {
-				l.held[v.Pool] += v.Capacity
+				l.held[v.Pool] += v.Total()
 			}
 		}
 	}
@@ -84,14 +88,14 @@ func (c *Controller) ledger() *ledger {
 
 func (l *ledger) enter(v *buffer.Volume) {
 	if !v.Manages { // no job can ever have that space
-		l.used[v.Pool] += v.Capacity
-		l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Capacity
+		l.used[v.Pool] += v.Total()
+		l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Total()
 	}
 	pool, _ := l.c.pool(v.Pool)
 	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // all may have been written off
 		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
 	}
-	for _, s := range v.Slices {
+	for _, s := range v.All() {
 		if s.Drive != "" {
 			l.taken[s.Drive] = append(l.taken[s.Drive], s)
 			l.memory[s.Host] += s.Memory
@@ -142,7 +146,7 @@ func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer
 	if err != nil {
 		return nil, fmt.Errorf("%w in pool %s, where held buffers have %s", err, p.Name, l.held[p.Name])
 	}
-	if size := buffer.Usable(more); l.overLimit(p, b.Owner, size) {
+	if size := buffer.Usable(more); l.overLimit(p, b.Owner, size+l.aside) {
 		return nil, fmt.Errorf("waiting for the owner's other buffers: needs %s, they hold %s, and pool %s gives one user %s",
 			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
 	}

@@ -10,15 +10,17 @@ import (
 // addressed returns v with each slice's present address and NUMA zone.
 func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
 	v := *stored
-	v.Slices = slices.Clone(v.Slices)
-	dealer := railDealer{first: int(crc32.ChecksumIEEE([]byte(v.ID)) >> 8), dealt: map[string]int{}}
-	for i := range v.Slices {
-		s := &v.Slices[i]
-		if d := c.drives[s.Drive]; d != nil && d.NUMA >= 0 {
-			s.NUMA = new(d.NUMA)
-		}
-		if h := c.hosts[s.Host]; h != nil {
-			s.Address = dealer.next(h.HostFacts, s.NUMA)
+	v.Slices, v.Raw = slices.Clone(v.Slices), slices.Clone(v.Raw)
+	for _, all := range [][]buffer.Slice{v.Slices, v.Raw} {
+		dealer := railDealer{first: int(crc32.ChecksumIEEE([]byte(v.ID)) >> 8), dealt: map[string]int{}}
+		for i := range all {
+			s := &all[i]
+			if d := c.drives[s.Drive]; d != nil && d.NUMA >= 0 {
+				s.NUMA = new(d.NUMA)
+			}
+			if h := c.hosts[s.Host]; h != nil {
+				s.Address = dealer.next(h.HostFacts, s.NUMA)
+			}
 		}
 	}
 	if v.Manager != nil {

@@ -41,12 +41,12 @@ func (c *Controller) reconcile(e *entry) {
 	for moved := true; moved; {
 		clock.next = time.Time{}
 		moved = c.enforceLimits(e, &clock)
-		_, step := e.work.Current()
+		action, step := e.work.Current()
 		if e.work.Advance(now, c.Hold) {
-			if step != nil && step.Transfer == nil {
-				step.Transfer = e.progress // how far an interrupted copy got
+			if step.Over() && step.Transfer == nil {
+				step.Transfer = e.progress[api.TaskID{Buffer: e.work.ID, Action: action, Attempt: step.Attempt}] // how far an interrupted copy got
 			}
-			moved, e.progress = true, nil
+			moved = true
 		}
 		if moved {
 			c.touch(e)
@@ -95,6 +95,13 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 		b.Want.Teardown, changed = true, true
 		b.Dropped = []string{"everything in it, when it expired at " + b.Expires.Format(time.RFC3339)}
 	}
+	if since, absent := c.absent[b.Mover]; absent {
+		for _, m := range b.Moves {
+			if m.State == buffer.MoveRunning && clock.passed(since.Add(c.AbsenceLimit)) {
+				changed = b.RecordMove(m.ID, buffer.Outcome{Error: "the dacd of " + b.Mover + " is not connected; start it"}, clock.now)
+			}
+		}
+	}
 	action, _ := b.Current()
 	for _, action := range []buffer.Action{action, buffer.Grow} {
 		if step := b.Steps[action]; step != nil && !step.Over() {
@@ -121,7 +128,7 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 	if action == buffer.Detach && !b.Hurried() {
 		earliest = step.Started.Add(c.Site.LingerLimit)
 	}
-	if action == buffer.Await {
+	if action == buffer.Await || action == buffer.Unswap {
 		for _, host := range slices.Clone(step.Pending) {
 			if c.hosts[host] == nil {
 				giveUp(host, buffer.Outcome{Error: "it has left the cluster"})
@@ -130,13 +137,13 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 	}
 	for host, since := range c.absent {
 		if slices.Contains(step.Pending, host) && clock.passed(latest(since.Add(c.AbsenceLimit), earliest)) {
-			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it", Lingering: action == buffer.Await})
+			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it", Lingering: action == buffer.Await, Swapping: b.Seats.Swap > 0})
 		}
 	}
 	// Copies have no limit here: their hosts end them for lack of progress.
 	limit := map[buffer.Action]time.Duration{
 		buffer.Create: c.StepLimit, buffer.Grow: c.StepLimit, buffer.Erase: c.StepLimit, buffer.Await: c.StepLimit,
-		buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
+		buffer.Unswap: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
 	}[action]
 	if limit > 0 && clock.passed(latest(step.Started, c.started).Add(limit)) {
 		for _, host := range slices.Clone(step.Pending) {
@@ -144,6 +151,7 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 				Error: fmt.Sprintf("no answer within %s; see its dacd's log", limit),
 				// A node that is up and silent may still be running the job.
 				Lingering: action == buffer.Detach || action == buffer.Await,
+				Swapping:  b.Seats.Swap > 0,
 			})
 		}
 	}

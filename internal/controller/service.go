@@ -28,6 +28,9 @@ func (c *Controller) Handler() http.Handler {
 	api.Retry.Handle(mux, c.retry)
 	api.Rescue.Handle(mux, c.rescue)
 	api.Discard.Handle(mux, c.discard)
+	api.StartMove.Handle(mux, c.startMove)
+	api.AwaitMoves.Handle(mux, c.awaitMoves)
+	api.CancelMoves.Handle(mux, c.cancelMoves)
 	api.Grow.Handle(mux, c.grow)
 	api.Share.Handle(mux, c.share)
 	api.ListHosts.Handle(mux, c.listHosts)
@@ -83,5 +86,5 @@ func cleared(b *buffer.Buffer) bool {
 		erase := b.Steps[buffer.Erase]
 		return erase.Over() || erase.Overdue || erase.Attempt > 1
 	}
-	return b.Phase == buffer.Released || b.Phase == buffer.Held
+	return b.Phase == buffer.Released || b.Phase == buffer.Held || b.Phase == buffer.Unswapping && b.Steps[buffer.Unswap].Attempt > 1
 }

@@ -123,6 +123,9 @@ func (c *Controller) checkJob(b *buffer.Buffer, r api.SetupRequest) error {
 		if err := c.size(b, name, max(job.Capacity, r.Booked)); err != nil {
 			return err
 		}
+		if err := c.reserveSeats(b, max(r.NodeCount, 1)); err != nil {
+			return err
+		}
 		return c.checkWholeDrives(b)
 	}
 	return nil

@@ -88,14 +88,14 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 	response := api.ListResponse{Buffers: []api.Status{}}
 	for _, b := range records {
 		s := c.status(b, nil)
-		s.Request, s.Steps = buffer.Request{}, nil
+		s.Request, s.Steps, s.Moves = buffer.Request{}, nil, nil
 		response.Buffers = append(response.Buffers, s)
 	}
 	return response, nil
 }
 
-// status describes a stored record, with the running copy's progress if there is any.
-func (c *Controller) status(b *buffer.Buffer, progress *buffer.Transfer) api.Status {
+// status describes a stored record, with the progress of its running copies.
+func (c *Controller) status(b *buffer.Buffer, progress map[api.TaskID]*buffer.Transfer) api.Status {
 	s := api.Status{
 		Name: b.Name, UniqueName: b.UniqueName(), Persistent: b.Persistent, Owner: b.Owner, Pool: b.Pool,
 		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Created: b.Created, HeldUntil: b.HeldUntil,
@@ -113,11 +113,22 @@ func (c *Controller) status(b *buffer.Buffer, progress *buffer.Transfer) api.Sta
 			}
 		}
 	}
-	if action, step := b.Current(); step != nil && !step.Over() && progress != nil {
-		live := *step
-		live.Transfer = progress
-		s.Steps = maps.Clone(b.Steps)
-		s.Steps[action] = &live
+	s.Seats, s.Moves = b.Seats, slices.Clone(b.Moves)
+	for task, transfer := range progress {
+		switch step := b.Steps[task.Action]; {
+		case transfer == nil:
+		case task.Action == buffer.Tend:
+			s.Services = transfer.Notes
+		case task.Action == buffer.MoveOne:
+			if i := slices.Index(s.Moves, b.FindMove(task.Attempt)); i >= 0 {
+				s.Moves[i] = new(*s.Moves[i])
+				s.Moves[i].Transfer = transfer
+			}
+		case step != nil && !step.Over():
+			s.Steps = maps.Clone(b.Steps)
+			s.Steps[task.Action] = new(*step)
+			s.Steps[task.Action].Transfer = transfer
+		}
 	}
 	return s
 }

@@ -34,6 +34,7 @@ func (c *Controller) makeView(l *ledger) api.View {
 	for _, p := range c.Pools {
 		total, free := l.room(p)
 		offer := p.offer()
+		offer.Features = c.features(p)
 		offer.Total, offer.Free = total, max(free-queued[p.Name], 0)
 		view.Pools = append(view.Pools, offer)
 	}

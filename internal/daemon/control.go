@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -115,18 +116,18 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 	settings := controller.Settings{
 		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
-		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify,
+		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
 	}
 	for _, p := range m.Pools {
 		pool := controller.Pool{
 			Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
-			Cost: p.Cost, Layout: p.Layout,
 			CachesWrites: p.Backend == lustre.Name || p.Backend == beegfs.Name,
+			Cost:         p.Cost, Layout: p.Layout, Features: rootsFeatures(), CrashesSwap: p.Backend == lustre.Name,
 		}
 		if p.Backend == moosefs.Name {
-			pool.Features = []buffer.Feature{buffer.ShareFeature}
+			pool.Features = append(pool.Features, buffer.ShareFeature)
 		}
-		if p.Cost.VolumePorts > 0 {
+		if p.Path == "" {
 			settings.Site.FirstPort, settings.Site.LastPort = c.FirstPort, c.LastPort
 		}
 		settings.Pools = append(settings.Pools, pool)
@@ -138,6 +139,14 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 		return settings, fmt.Errorf("%s: slurm_user: %w; give SlurmUser from slurm.conf", m.Path, err)
 	}
 	return settings, nil
+}
+
+// rootsFeatures returns what any pool offers if the daemons run as root.
+func rootsFeatures() []buffer.Feature {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return []buffer.Feature{buffer.CacheFeature, buffer.BlockFeature, buffer.ObjectFeature}
 }
 
 // LookUpUID takes a user's name or number.

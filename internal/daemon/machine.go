@@ -20,6 +20,7 @@ import (
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/drive"
+	"dataaccelerator/internal/fabrics"
 	"dataaccelerator/internal/firewall"
 	"dataaccelerator/internal/pki"
 	"dataaccelerator/internal/rail"
@@ -88,6 +89,7 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		slog.Warn("without root, this host can use only directory pools, and serves only this user")
 		return host, nil
 	}
+	host.Facts.Fabrics = m.Network.Fabrics && fabrics.Available(p.ctx, serves, p.self.Is(buffer.ComputeRole))
 	in := func(name string) string { return filepath.Join(m.dir.path, name) }
 	if err := makeDirs(0o700, in("drives"), in(moosefs.Name), in(lustre.Name), in(beegfs.Name)); err != nil {
 		return host, err
@@ -100,6 +102,7 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 			Patterns: m.Storage.Drives, Cluster: authority.Cluster(), Zero: m.Storage.Zero, Dir: in("drives"),
 		})
 		host.Drives, device = drives, drives.Device
+		host.Target = &fabrics.Target{Host: m.Name, Device: device}
 		var system unix.Sysinfo_t
 		if err := unix.Sysinfo(&system); err != nil {
 			return host, fmt.Errorf("measure the memory: %w", err)

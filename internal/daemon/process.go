@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path/filepath"
 	"sync"
 
 	"dataaccelerator/internal/agent"
@@ -70,7 +71,7 @@ func (p *process) embedStore() (records *store.Store, err error) {
 func (p *process) machine() *agent.Host {
 	return &agent.Host{
 		Name: p.self.Name, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
-		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(),
+		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(), ExtrasDir: filepath.Join(p.dir.path, "extras"),
 	}
 }
 

@@ -60,7 +60,7 @@ func (s Standalone) Run(ctx context.Context) error {
 	}
 	control, err := p.startController(records, controller.Settings{
 		Pools: []controller.Pool{{
-			Name: "default", Backend: directory.Name, Path: poolDir, Grain: buffer.MiB, Capacity: capacity,
+			Name: "default", Backend: directory.Name, Path: poolDir, Grain: buffer.MiB, Capacity: capacity, Features: rootsFeatures(),
 		}},
 		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators,

@@ -126,6 +126,9 @@ func (p *parser) checkTogether() {
 			p.refuse(s.Line, "swap is taken from the job's buffer, in pool %s; remove pool= here", quote(r.Job.Pool))
 		}
 	}
+	if _, err := Seats(*r, 1); err != nil && p.count == 0 {
+		p.refuse(r.Job.Line, "%v", err)
+	}
 	attached := map[string]bool{}
 	for _, a := range r.Attach {
 		attached[a.Name] = true
@@ -146,11 +149,12 @@ func (p *parser) checkTogether() {
 			p.refuse(d.Line, "%s would be destroyed before this job, which uses it, starts; destroy it in a later job", quote(d.Name))
 		}
 	}
-	for _, stages := range [][]buffer.Stage{r.StageIn, r.StageOut} {
+	for _, stages := range [][]buffer.Stage{r.StageIn, r.StageOut, serviceStages(*r)} {
 		for _, s := range stages {
 			p.checkStageHasBuffer(s, attached)
 		}
 	}
+	p.checkServices()
 	p.checkDestinations(r.StageIn, func(s buffer.Stage) string { return s.Buffer.String() })
 	p.checkDestinations(r.StageOut, func(s buffer.Stage) string { return path.Clean(s.Central) })
 }

@@ -27,7 +27,11 @@ func CheckPools(r buffer.Request, pools []buffer.Pool) error {
 		if s.Pool != "" && s.Pool != pool.Name {
 			m.refuse(s.Line, "swap is taken from the job's buffer, in pool %s, not from %s; remove pool= here", pool.Name, quote(s.Pool))
 		} else if !slices.Contains(pool.Features, buffer.SwapFeature) {
-			m.refuse(s.Line, "pool %s does not offer swap; remove this line%s", pool.Name, offering(pools, buffer.SwapFeature))
+			why := "that needs NVMe/TCP on every host, or the site's consent to loop_swap"
+			if pool.Backend == "lustre" {
+				why = "without NVMe/TCP on every host, swap on Lustre would crash the node"
+			}
+			m.refuse(s.Line, "pool %s does not offer swap: %s; remove this line%s", pool.Name, why, offering(pools, buffer.SwapFeature))
 		}
 	}
 	return m.err()
@@ -67,6 +71,11 @@ func (m *mistakes) checkSpace(s buffer.Space, pools []buffer.Pool, taken map[str
 	default:
 		taken[pool.Name] += need
 	}
+	for mode, feature := range map[buffer.Mode]buffer.Feature{buffer.Block: buffer.BlockFeature, buffer.Object: buffer.ObjectFeature} {
+		if s.Has(mode) && !slices.Contains(pool.Features, feature) {
+			m.refuse(s.Line, "pool %s does not offer access_mode=%s; remove that%s", pool.Name, mode, offering(pools, feature))
+		}
+	}
 	if s.Cached != "" && !slices.Contains(pool.Features, buffer.CacheFeature) {
 		m.refuse(s.Line, "pool %s does not offer type=cache; write type=scratch and stage the files in%s", pool.Name, offering(pools, buffer.CacheFeature))
 	}
@@ -88,7 +97,7 @@ func CheckLanguagePools(r buffer.Request) error {
 	return CheckPools(r, []buffer.Pool{{
 		Name:     defaultPool,
 		Total:    math.MaxInt64,
-		Features: []buffer.Feature{buffer.CacheFeature, buffer.SwapFeature},
+		Features: []buffer.Feature{buffer.CacheFeature, buffer.SwapFeature, buffer.BlockFeature, buffer.ObjectFeature},
 	}})
 }
 
@@ -98,18 +107,22 @@ func CheckLanguagePools(r buffer.Request) error {
 func CheckRoots(r buffer.Request, centralRoots []string) error {
 	var m mistakes
 	check := func(line int, central string) {
-		under := func(root string) bool { return mayLieUnder(central, root) }
-		if len(centralRoots) > 0 && path.IsAbs(central) && !slices.ContainsFunc(centralRoots, under) {
+		if path.IsAbs(central) && !OnCentral(central, centralRoots) {
 			m.refuse(line, "%s is not on central storage; use a path under %s", quote(central), strings.Join(centralRoots, " or "))
 		}
 	}
 	if r.Job != nil {
 		check(r.Job.Line, r.Job.Cached)
 	}
-	for _, s := range slices.Concat(r.StageIn, r.StageOut) {
+	for _, s := range slices.Concat(r.StageIn, r.StageOut, serviceStages(r)) {
 		check(s.Line, s.Central)
 	}
 	return m.err()
+}
+
+// OnCentral judges one absolute path as CheckRoots does.
+func OnCentral(central string, centralRoots []string) bool {
+	return len(centralRoots) == 0 || slices.ContainsFunc(centralRoots, func(root string) bool { return mayLieUnder(central, root) })
 }
 
 // mayLieUnder allows for a variable or symbol that has yet to be filled in.

@@ -87,6 +87,17 @@ func (p *parser) readJob(a arguments) {
 	if cache && s.Has(buffer.Private) {
 		p.refuse(a.line, "a cache cannot be private; write access_mode=striped, or type=scratch")
 	}
+	if cache && s.Has(buffer.Object) {
+		p.refuse(a.line, "a cache cannot be a bucket; remove object, or write type=scratch")
+	}
+	if cache && !s.Has(buffer.Striped) && !s.Has(buffer.LoadBalance) && s.Has(buffer.Block) || s.Has(buffer.Object) && !s.Has(buffer.Striped) {
+		s.Modes = append(s.Modes, buffer.Striped)
+	}
+	if w := a.values["block_size"]; w.text != "" {
+		if s.BlockSize = p.size(a.line, "block_size", w.text); !s.Has(buffer.Block) {
+			p.refuse(a.line, "block_size= needs a block device; add block to access_mode")
+		}
+	}
 	if !cache && s.Has(buffer.LoadBalance) {
 		p.refuse(a.line, "ldbalance is only for type=cache; write access_mode=striped")
 	}
@@ -103,8 +114,8 @@ func (p *parser) readCreate(a arguments) {
 	if cache {
 		p.refuse(a.line, "a persistent buffer cannot be a cache; write type=scratch")
 	}
-	if s.Has(buffer.Private) || s.Has(buffer.LoadBalance) {
-		p.refuse(a.line, "a persistent buffer cannot be private or ldbalance; write access=striped")
+	if slices.ContainsFunc(s.Modes, func(m buffer.Mode) bool { return m != buffer.Striped }) {
+		p.refuse(a.line, "a persistent buffer cannot be private, ldbalance, block or object; write access=striped")
 	}
 	if s.Inodes() > 0 {
 		p.refuse(a.line, "inodes= is only for jobdw; ask for a larger capacity, which holds more files")
@@ -164,6 +175,8 @@ func (p *parser) size(line int, key, text string) buffer.Size {
 	return size
 }
 
+var modeNames = []string{string(buffer.Striped), string(buffer.Private), string(buffer.LoadBalance), string(buffer.Block), string(buffer.Object)}
+
 var firstMode = regexp.MustCompile(`^([^(),]+)(?:\(([^()]*)\))?(?:,|$)`)
 
 // readModes reads a value such as striped(client_cache=yes),private.
@@ -175,7 +188,7 @@ func (p *parser) readModes(s *buffer.Space, text string) {
 			return
 		}
 		rest = rest[len(parts[0]):]
-		mode := buffer.Mode(p.choice(s.Line, "access_mode", parts[1], string(buffer.Striped), string(buffer.Private), string(buffer.LoadBalance)))
+		mode := buffer.Mode(p.choice(s.Line, "access_mode", parts[1], modeNames...))
 		if mode != "" && !s.Has(mode) {
 			s.Modes = append(s.Modes, mode)
 		}

@@ -27,11 +27,13 @@ var stageKeys = []string{"source", "destination", "type", "verify"}
 var verbs = []verb{
 	{
 		name: "jobdw", prefix: jobPrefix, read: (*parser).readJob,
-		keys: []string{"capacity", "access_mode", "type", "pool", "pfs"}, hints: true,
+		keys: []string{"capacity", "access_mode", "type", "pool", "pfs", "block_size"}, hints: true,
 		slurmActs: true, slurmKeys: []string{"capacity", "pool"},
 	},
 	{name: "stage_in", prefix: jobPrefix, read: (*parser).readStageIn, keys: stageKeys},
 	{name: "stage_out", prefix: jobPrefix, read: (*parser).readStageOut, keys: stageKeys},
+	{name: "checkpoint", prefix: jobPrefix, read: (*parser).readCheckpoint, keys: []string{"source", "destination", "keep", "marker"}},
+	{name: "journal", prefix: jobPrefix, read: (*parser).readJournal, keys: []string{"source", "destination", "interval"}},
 	{
 		name: "persistentdw", prefix: jobPrefix, read: (*parser).readAttach,
 		keys:      []string{"name", "client_cache"},

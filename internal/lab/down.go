@@ -83,6 +83,14 @@ func (l *Lab) killAll(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	for _, entry := range entries { // while the servers that hold the pages still run
+		if p, err := l.findProcess(entry.Name()); err == nil {
+			err = p.swapOff()
+			if p.close(); err != nil {
+				return err
+			}
+		}
+	}
 	var group errgroup.Group
 	for _, entry := range entries {
 		group.Go(func() error {

@@ -8,6 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"unsafe"
+
+	"dataaccelerator/internal/attach"
+	"dataaccelerator/internal/loop"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -31,6 +35,9 @@ func (l *Lab) Crash(ctx context.Context, name string) error {
 		return err
 	}
 	defer p.close()
+	if err := p.swapOff(); err != nil {
+		return err
+	}
 	// The links go first, or the kernel would close the host's connections politely.
 	if err := l.disconnect(ctx, h); err != nil && !errors.Is(err, errNotRunning) {
 		return err
@@ -165,7 +172,7 @@ func (l *Lab) boot(ctx context.Context, h host) error {
 func (l *Lab) attachDrive(h host, name string) (*os.File, error) {
 	link := l.hostPath(h, "devices", name)
 	last, _ := os.Readlink(link) // there is none at the first boot
-	device, err := attachLoop(l.hostPath(h, "drives", name), last)
+	device, err := loop.Attach(l.hostPath(h, "drives", name), loop.Window{Avoid: last})
 	if err != nil {
 		return nil, err
 	}
@@ -187,4 +194,17 @@ func (l *Lab) devices(h host) ([]string, error) {
 		paths = append(paths, path)
 	}
 	return paths, nil
+}
+
+// swapOff turns off the swap that a host has given its jobs. It is the whole machine's, and would outlast the host.
+func (p *process) swapOff() error {
+	swaps, err := attach.Swaps()
+	for _, path := range swaps {
+		node := append([]byte(p.path(path)), 0)
+		// The swapoff program would resolve the path, and so leave the host's mounts.
+		if _, _, errno := unix.Syscall(unix.SYS_SWAPOFF, uintptr(unsafe.Pointer(&node[0])), 0, 0); errno != 0 && errno != unix.ENOENT && errno != unix.EINVAL {
+			err = errors.Join(err, fmt.Errorf("turn off the swap %s: %w", path, errno))
+		}
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -65,6 +66,9 @@ func (l *Lab) copyBinaries() error {
 		if err := copyProgram(filepath.Join(filepath.Dir(self), name), l.path("bin", name)); err != nil {
 			return fmt.Errorf("%w; daclab needs dacd and dacctl beside it, as make build leaves them", err)
 		}
+	}
+	if gateway, err := exec.LookPath(binDir + "/versitygw"); err == nil { // only jobs with objects need it
+		return copyProgram(gateway, l.path("bin", "versitygw"))
 	}
 	return nil
 }

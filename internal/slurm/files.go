@@ -1,7 +1,9 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -75,4 +77,25 @@ func readNodes(path string) ([]string, error) {
 		return nil, fmt.Errorf("the node file %s is empty; write one node's name on each line", path)
 	}
 	return nodes, nil
+}
+
+// nodeCount returns the most nodes that a job with swap or block devices may get, which Slurm's call leaves out.
+func (t tool) nodeCount(ctx context.Context, a arguments, header []byte) (int, error) {
+	parsed, _ := directive.Parse(header, directive.Context{Substituted: true, Lua: t.lua}) // the daemon reports mistakes
+	if parsed.Request.Swap == nil && !parsed.Request.Job.Has(buffer.Block) {
+		return 0, nil
+	}
+	if _, fromSlurm := stateDirectory(a.token, a.script); !fromSlurm && !t.lua && !strings.HasPrefix(a.script, "/proc/") {
+		nodes, err := givenNodes(a)
+		return len(nodes), err
+	}
+	lines, err := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+a.token, "--Format=JobID:21,NumNodes:21,MaxNodes:21")
+	for line := range strings.Lines(lines) {
+		var id string
+		var least, most int
+		if read, _ := fmt.Sscan(line, &id, &least, &most); read >= 2 && id == a.token {
+			return max(least, most), nil
+		}
+	}
+	return 0, fmt.Errorf("swap and block devices need the job's node count, and squeue gave none: %w", cmp.Or(err, errors.New("it does not list the job")))
 }

@@ -53,8 +53,13 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 		}
 	}
 	planned, _ := givenNodes(a) // only a hint for placement, so not worth holding the job for
+	count, err := t.nodeCount(ctx, a, header)
+	if err != nil {
+		return err
+	}
 	_, err = api.Setup.Call(ctx, t.client(t.limits.restart), api.SetupRequest{
 		Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity, Nodes: planned,
+		NodeCount: count,
 	})
 	return err
 }

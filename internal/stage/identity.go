@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/account"
-	"dataaccelerator/internal/buffer"
 )
 
 // An identity is who the worker becomes.
@@ -26,38 +23,11 @@ func identify(ctx context.Context, j Job) (identity, error) {
 	if self := os.Geteuid(); self != 0 && uint32(self) != j.User.UID {
 		return identity{}, fmt.Errorf("this daemon runs as uid %d and cannot copy for uid %d; run it as root", self, j.User.UID)
 	}
-	var found account.Account
-	answer := make(chan error, 1)
-	go func() {
-		var err error
-		found, err = account.Lookup(j.User.UID)
-		answer <- err
-	}()
-	select {
-	case <-ctx.Done():
-		return identity{}, fmt.Errorf("the copy was stopped: %w", context.Cause(ctx))
-	case err := <-answer:
-		if errors.Is(err, account.ErrUnknown) {
-			return stranger(j.User), nil
-		}
-		return withGroup(found, j.User.GID), err
+	found, err := account.OfJob(ctx, j.User)
+	if ctx.Err() != nil {
+		err = fmt.Errorf("the copy was stopped: %w", context.Cause(ctx))
 	}
-}
-
-// stranger is a user with no account on this host.
-func stranger(u buffer.User) identity {
-	if u.Name == "" {
-		u.Name = strconv.FormatUint(uint64(u.UID), 10)
-	}
-	return identity{User: u, Groups: []uint32{u.GID}}
-}
-
-// withGroup honours the job's choice of group only among those that this host grants.
-func withGroup(a account.Account, gid uint32) identity {
-	if slices.Contains(a.Groups, gid) {
-		a.GID = gid
-	}
-	return identity(a)
+	return identity(found), err
 }
 
 // assume gives up root for good. It happens here and not before exec, because

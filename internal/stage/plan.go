@@ -40,6 +40,8 @@ func (t *task) plan(ctx context.Context) (*plan, error) {
 			p.addLocation(mover.File, s.Central, s.Buffer)
 		case buffer.Directory:
 			p.addLocation(mover.Directory, s.Central, s.Buffer)
+		case buffer.Either:
+			p.addEither(s.Central, s.Buffer, s.Into)
 		default:
 			p.fail(s.Central, fmt.Errorf("this host does not know type=%s; upgrade it", s.Type))
 		}
@@ -86,6 +88,13 @@ func (p *plan) addLocation(kind mover.Kind, central string, l buffer.Location) {
 	}
 	p.usesPersistent = p.usesPersistent || l.Persistent != ""
 	p.add(kind, central, inBuffer)
+}
+
+func (p *plan) addEither(central string, l buffer.Location, into bool) {
+	before := len(p.items)
+	if p.addLocation(mover.Any, central, l); into && len(p.items) > before {
+		p.items[before].Destination += "/"
+	}
 }
 
 func (p *plan) add(kind mover.Kind, central, inBuffer string) {
@@ -155,11 +164,7 @@ func (p *plan) addList(ctx context.Context, name string) {
 			p.fail(name, err)
 			continue
 		}
-		before := len(p.items)
-		p.addLocation(mover.Any, e.Central, e.Buffer)
-		if e.Into && len(p.items) > before {
-			p.items[before].Destination += "/"
-		}
+		p.addEither(e.Central, e.Buffer, e.Into)
 	}
 }
 

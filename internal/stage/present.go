@@ -18,6 +18,24 @@ const (
 // present words a result for the job's owner, who knows the buffer by its
 // variable and not by its place on a storage server.
 func present(t buffer.Transfer, err error, volumes map[string]string) buffer.Outcome {
+	respell := respelling(volumes)
+	for _, problems := range [][]buffer.Problem{t.Failures, t.Skipped, t.Conflicts} {
+		for i, p := range problems {
+			problems[i] = buffer.Problem{
+				Path:   printable(respell(p.Path), maxProblemBytes),
+				Reason: printable(respell(p.Reason), maxProblemBytes),
+			}
+		}
+	}
+	t.Notes = nil
+	outcome := buffer.Outcome{Transfer: &t}
+	if err != nil {
+		outcome.Error = printable(respell(err.Error()), maxReasonBytes)
+	}
+	return outcome
+}
+
+func respelling(volumes map[string]string) func(string) string {
 	var pairs []string
 	for name, top := range volumes {
 		resolved, resolveErr := filepath.EvalSymlinks(top)
@@ -30,20 +48,7 @@ func present(t buffer.Transfer, err error, volumes map[string]string) buffer.Out
 				filepath.Join(top, buffer.PrivateDir)+"/", "$DW_JOB_PRIVATE of ")
 		}
 	}
-	respell := strings.NewReplacer(pairs...).Replace
-	for _, problems := range [][]buffer.Problem{t.Failures, t.Skipped} {
-		for i, p := range problems {
-			problems[i] = buffer.Problem{
-				Path:   printable(respell(p.Path), maxProblemBytes),
-				Reason: printable(respell(p.Reason), maxProblemBytes),
-			}
-		}
-	}
-	outcome := buffer.Outcome{Transfer: &t}
-	if err != nil {
-		outcome.Error = printable(respell(err.Error()), maxReasonBytes)
-	}
-	return outcome
+	return strings.NewReplacer(pairs...).Replace
 }
 
 // printable escapes what a terminal or a log would act on. Text above the limit

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/cache"
 	"dataaccelerator/internal/mover"
 )
 
@@ -31,9 +32,28 @@ func (p *plan) addRescue(ctx context.Context) {
 	if err != nil {
 		p.fail(private, err)
 	}
+	if p.task.Services.Cache != nil {
+		p.addUnsaved(filepath.Join(top, buffer.CacheDir), to)
+	}
 	to += "/" + unusedName(striped, buffer.PrivateDir)
 	for _, node := range nodes {
 		p.add(mover.Any, to+"/"+node, filepath.Join(private, node))
+	}
+}
+
+// addUnsaved plans a copy of what a cache has not written back, under the names that the job gave it.
+func (p *plan) addUnsaved(slots, to string) {
+	all, err := cache.ListUnsaved(slots)
+	if err != nil {
+		p.fail(slots, err)
+	}
+	taken := map[string]bool{}
+	for _, f := range all {
+		if taken[f.Path] {
+			f.Path += "." + filepath.Base(f.Slot)
+		}
+		taken[f.Path] = true
+		p.add(mover.File, to+"/"+f.Path, f.Slot)
 	}
 }
 

@@ -23,7 +23,7 @@ import (
 // WorkerArgument is the first argument that tells a program's main to call Work.
 const WorkerArgument = "stage-worker"
 
-// A Job is one stage-in, stage-out or rescue on this host.
+// A Job is one copy on this host, or the services of a running job.
 type Job struct {
 	buffer.Staging
 	// Roots holds the top of each volume, by persistent name. "" is the job's own.
@@ -38,6 +38,8 @@ type Job struct {
 	StallLimit time.Duration `json:"stall_limit"`
 	// Help means that another host leads the copy. This one takes shares of it until it is stopped.
 	Help bool `json:"help"`
+	// Tend means that it runs the Services until it is stopped.
+	Tend bool `json:"tend"`
 	// NUMA, if set, is the zone to run in.
 	NUMA *int `json:"-"`
 }
@@ -92,6 +94,9 @@ func Run(ctx context.Context, j Job, line Line) buffer.Outcome {
 	ended := make(chan struct{})
 	defer close(ended)
 	go w.instruct(order{j, who}, line, ended)
+	if j.Tend {
+		j.StallLimit = 0 // it may be idle, and each of its copies watches itself
+	}
 	return w.supervise(ctx, j.StallLimit, line)
 }
 

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"dataaccelerator/internal/account"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/need"
 )
@@ -95,15 +94,6 @@ func TestMarkOnAFileSystemOfWholeSeconds(t *testing.T) {
 	s.write(s.top+"/global/f", "2")
 	if s.fail(out).Transfer.Unchanged {
 		t.Error("a write just after the mark was missed")
-	}
-}
-
-func TestGroupIsNeverTakenOnTrust(t *testing.T) {
-	a := account.Account{User: buffer.User{UID: 5, GID: 10}, Groups: []uint32{10, 20}}
-	for asked, want := range map[uint32]uint32{10: 10, 20: 20, 0: 10} {
-		if got := withGroup(a, asked).GID; got != want {
-			t.Errorf("asking for gid %d gave %d, want %d", asked, got, want)
-		}
 	}
 }
 

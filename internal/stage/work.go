@@ -87,6 +87,9 @@ type task struct {
 
 	mu     sync.Mutex
 	latest buffer.Transfer
+	// served is what the services have moved, and notes how they stand, by line.
+	served buffer.Transfer
+	notes  map[int]string
 }
 
 // prepare does the little that needs root, and becomes the user.
@@ -110,7 +113,7 @@ func (t *task) record(progress buffer.Transfer) {
 func (t *task) snapshot() *buffer.Transfer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return new(t.latest)
+	return new(t.withServices(t.latest))
 }
 
 func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
@@ -118,7 +121,13 @@ func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
 		mover.Help(ctx, t.post())
 		return failure(buffer.Transfer{}, context.Cause(ctx))
 	}
-	transfer, err := t.copy(ctx)
+	var transfer buffer.Transfer
+	var err error
+	if t.Tend {
+		err = t.tend(ctx)
+	} else {
+		transfer, err = t.copyAndServe(ctx)
+	}
 	top := t.Roots[""]
 	switch {
 	case err == nil && t.WantMark && top == "":
@@ -155,7 +164,7 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 		options := mover.Options{
 			StallLimit: t.StallLimit,
 			SpareAfter: t.SpareAfter,
-			Scratch:    !p.out && !p.usesPersistent,
+			Scratch:    !p.out && !p.usesPersistent && !t.Live,
 			Progress:   t.record,
 			Verify:     t.Verify,
 			Rate:       t.rate.Load,

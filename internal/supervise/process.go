@@ -148,8 +148,8 @@ func start(program Program) (process, <-chan struct{}, error) {
 	defer release.Close()
 
 	cmd := exec.Command("/bin/sh", append([]string{"-c", gate, "dacd", path}, program.Args...)...)
-	cmd.Dir, cmd.Env = program.Dir, []string{searchPath}
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{wait}
+	cmd.Dir, cmd.Env = program.Dir, append([]string{searchPath}, program.Env...)
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{wait, program.File}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	started := make(chan error)
 	go func() {

@@ -30,6 +30,30 @@ type Program struct {
 	Args      []string
 	// NUMA, if set, is the zone to run in.
 	NUMA *int
+	// Env adds KEY=VALUE pairs, which unlike Args may be secret.
+	Env []string
+	// File, if set, becomes its descriptor FileDescriptor. It is only for Launch.
+	File *os.File
+}
+
+// FileDescriptor is where a program finds its File.
+const FileDescriptor = 4
+
+// Launch starts a program that cannot be started twice, and so is not restarted. Stop ends it.
+func Launch(p Program) error {
+	if _, _, err := start(p); err != nil {
+		return fmt.Errorf("start %s: %w", p.Path, err)
+	}
+	return nil
+}
+
+// Running reports whether dir's program runs.
+func Running(dir string) (bool, error) {
+	p, err := readRecord(dir)
+	if err != nil {
+		return false, err
+	}
+	return p.running()
 }
 
 // keepers maps a directory to its *keeper.

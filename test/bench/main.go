@@ -25,7 +25,7 @@ type suite struct {
 // suites has those last that leave the disk with the most to clear up.
 var suites = []suite{
 	{"calls", false, callsSuite}, {"scale", false, scaleSuite}, {"setup", true, setupSuite}, {"fio", true, fioSuite},
-	{"staging", true, stagingSuite}, {"moosefs", true, smallFilesSuite}, {"copy", false, copySuite}, {"memory", false, memorySuite},
+	{"staging", true, stagingSuite}, {"services", true, servicesSuite}, {"moosefs", true, smallFilesSuite}, {"copy", false, copySuite}, {"memory", false, memorySuite},
 }
 
 // settings is what every suite is given. Its directories are private to the run.

@@ -25,7 +25,7 @@ func Main(m *testing.M) {
 	m.Run() // the test binary exits with this result once TestMain returns
 }
 
-// Binaries returns a directory that holds every program under cmd, and that
+// Binaries returns a directory that holds every program under cmd and test/pageout, and that
 // any user can read. The first call in a process builds them.
 func Binaries(t testing.TB) string {
 	t.Helper()
@@ -69,7 +69,7 @@ var buildOnce = sync.OnceValue(func() error {
 		}
 	}
 	// Leaving out debug information shortens the link.
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binDir+"/", "./cmd/...")
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binDir+"/", "./cmd/...", "./test/pageout")
 	build.Dir = root
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {

@@ -49,7 +49,7 @@ absence_limit = "10m"
 func newSite(t *testing.T, servers int, settings string) site {
 	need.Program(t, "exportfs", "nfs-kernel-server")
 	bin := rig.Binaries(t)
-	network := guest.NewNetwork(t, filepath.Join(bin, "dacd"), filepath.Join(bin, "dacctl"))
+	network := guest.NewNetwork(t, filepath.Join(bin, "dacd"), filepath.Join(bin, "dacctl"), filepath.Join(bin, "pageout"))
 	s := site{t: t, settings: settings}
 	for i := range servers {
 		s.servers = append(s.servers, network.Add(fmt.Sprint("s", i+1), 8*buffer.GiB, 8*buffer.GiB, buffer.GiB))
@@ -84,7 +84,7 @@ func newSite(t *testing.T, servers int, settings string) site {
 // start does what a host's own configuration would after a boot, and starts its dacd.
 func (s site) start(g *guest.Guest, arguments string) {
 	g.Run(`echo alice:x:61001:61001::/central/alice:/bin/sh >>/etc/passwd; echo alice:x:61001: >>/etc/group
-		modprobe -a fuse nfsv4; mkdir -p /etc/dac /central /shared
+		modprobe -a fuse nfsv4 configfs; mount -t configfs none /sys/kernel/config; mkdir -p /etc/dac /central /shared
 		for name in central shared; do mount -t nfs4 -o retry=0 ` + s.node.Address + `:/$name /$name; done`)
 	if g != s.node {
 		settings := fmt.Sprintf(serverSettings, g.Address) + s.settings

@@ -3,7 +3,6 @@ package backendtest
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/loop"
 )
 
 // patience is far more than anything needs, even on a busy machine.
@@ -94,24 +94,9 @@ func newDrive(t testing.TB, dir string, size buffer.Size) string {
 	file, err := os.CreateTemp(dir, "drive")
 	Must(t, err)
 	defer file.Close()
-	Must(t, file.Truncate(int64(size)), os.Remove(file.Name()))
-	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
-	Must(t, err)
-	defer control.Close()
-	for {
-		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
-		Must(t, err)
-		device, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
-		Must(t, err)
-		err = unix.IoctlLoopConfigure(int(device.Fd()),
-			&unix.LoopConfig{Fd: uint32(file.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}})
-		if err == nil {
-			t.Cleanup(func() { device.Close() })
-			return device.Name()
-		}
-		device.Close()
-		if !errors.Is(err, unix.EBUSY) { // another program took it first
-			t.Fatal(err)
-		}
-	}
+	Must(t, file.Truncate(int64(size)))
+	device, err := loop.Attach(file.Name(), loop.Window{})
+	Must(t, err, os.Remove(file.Name()))
+	t.Cleanup(func() { device.Close() })
+	return device.Name()
 }

@@ -1,0 +1,38 @@
+package api
+
+import "dataaccelerator/internal/buffer"
+
+// Background copies, by a buffer's owner, for a running job or a persistent buffer.
+var (
+	// StartMove returns once the move is on record.
+	StartMove = Procedure[MoveRequest, buffer.Move]{"StartMove"}
+	// AwaitMoves returns the moves once none of them is in flight. Show lists them at once.
+	AwaitMoves = Procedure[MovesRequest, MovesResponse]{"AwaitMoves"}
+	// CancelMoves stops moves, and frees the stage-out of those that were deferred or have failed.
+	CancelMoves = Procedure[MovesRequest, MovesResponse]{"CancelMoves"}
+)
+
+// MoveRequest asks for a copy between central storage and the named buffer, or one that it attaches.
+type MoveRequest struct {
+	Name string `json:"name"`
+	// Key, if set, makes a repeated request return the first one's move.
+	Key     string          `json:"key,omitempty"`
+	Out     bool            `json:"out,omitempty"`
+	Central string          `json:"central"`
+	Buffer  buffer.Location `json:"buffer"`
+	// Into means that a file goes into the destination, which is a directory.
+	Into   bool `json:"into,omitempty"`
+	AtEnd  bool `json:"at_end,omitempty"`
+	Verify bool `json:"verify,omitempty"`
+}
+
+// MovesRequest names some of a buffer's moves. No IDs means all.
+type MovesRequest struct {
+	Name string `json:"name"`
+	IDs  []int  `json:"ids,omitempty"`
+}
+
+// MovesResponse lists moves in order.
+type MovesResponse struct {
+	Moves []*buffer.Move `json:"moves"`
+}

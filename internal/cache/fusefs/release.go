@@ -1,0 +1,96 @@
+package fusefs
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/cache"
+)
+
+const releasePause = 100 * time.Millisecond
+
+func (m *mount) release(f *file) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.released = append(m.released, f)
+}
+
+// reportReleases tells the server of closed files. With passthrough, the kernel closes a file
+// that is still mapped, such as a library, and its slot must stay pinned for as long as it is.
+func (m *mount) reportReleases(ended <-chan struct{}) {
+	hasEnded := func() bool {
+		select {
+		case <-ended:
+			return true
+		default:
+			return false
+		}
+	}
+	var waiting []*file
+	var pause time.Duration
+	for ; !hasEnded(); time.Sleep(pause) {
+		m.mu.Lock()
+		fresh := len(m.released)
+		waiting, m.released = append(waiting, m.released...), nil
+		m.mu.Unlock()
+		if pause = releasePause; len(waiting) == 0 {
+			continue
+		}
+		began, mapped := time.Now(), map[uint64]bool{}
+		if m.passthrough {
+			mapped = mappedInodes()
+		}
+		// Reading the maps of a full node takes a while, and must not take a core.
+		if pause = max(pause, 10*time.Since(began)); fresh == 0 {
+			pause = max(pause, time.Second)
+		}
+		r := cache.Request{Op: cache.Close}
+		waiting = slices.DeleteFunc(waiting, func(f *file) bool {
+			if f.fd >= 0 && f.isAmong(mapped) {
+				return false
+			}
+			if r.Closed = append(r.Closed, f.handle); f.fd >= 0 {
+				_ = f.sync() // nobody is left to tell; close has reported its own writes
+				unix.Close(f.fd)
+			}
+			return true
+		})
+		if len(r.Closed) > 0 {
+			m.Do(r, hasEnded) // if this fails, the slots stay pinned and are saved with the stage-out
+		}
+	}
+}
+
+// isAmong goes by inode numbers alone, of which kernels show either. A false match only delays the release.
+func (f *file) isAmong(mapped map[uint64]bool) bool {
+	var slot unix.Stat_t
+	return mapped[f.opened.Ino] || unix.Fstat(f.fd, &slot) == nil && mapped[slot.Ino]
+}
+
+// mappedInodes lists the files that the user's processes have mapped.
+func mappedInodes() map[uint64]bool {
+	const inodeField = 4
+	inodes := map[uint64]bool{}
+	processes, _ := filepath.Glob("/proc/[0-9]*") // the pattern is sound
+	for _, process := range processes {
+		var owner unix.Stat_t
+		if unix.Stat(process, &owner) != nil || owner.Uid != uint32(os.Geteuid()) {
+			continue
+		}
+		maps, _ := os.ReadFile(fmt.Sprint(process, "/maps")) // one that has ended has none
+		for line := range bytes.Lines(maps) {
+			if fields := bytes.Fields(line); len(fields) > inodeField+1 {
+				inode, _ := strconv.ParseUint(string(fields[inodeField]), 10, 64) // the kernel wrote it
+				inodes[inode] = true
+			}
+		}
+	}
+	return inodes
+}

@@ -1,0 +1,89 @@
+package controller
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/directive"
+)
+
+// hasFabrics reports whether a pool's slices can reach any node over NVMe/TCP.
+func (c *Controller) hasFabrics(p Pool) bool {
+	for _, h := range c.hosts {
+		if !h.Fabrics && (h.Is(buffer.StorageRole) || h.Is(buffer.ComputeRole)) {
+			return false
+		}
+	}
+	return p.onDrives() && c.Site.FirstPort > 0
+}
+
+func (c *Controller) swapsByLoop(p Pool) bool { return c.LoopSwap && !p.CrashesSwap }
+
+func (c *Controller) features(p Pool) []buffer.Feature {
+	if slices.Contains(p.Features, buffer.BlockFeature) && (c.swapsByLoop(p) || c.hasFabrics(p)) {
+		return append(slices.Clip(p.Features), buffer.SwapFeature)
+	}
+	return p.Features
+}
+
+// reserveSeats decides where a job's swap and block devices will lie, and what that takes of the pool.
+func (c *Controller) reserveSeats(b *buffer.Buffer, nodes int) (err error) {
+	if b.Seats, err = directive.Seats(b.Request, nodes); err != nil {
+		return api.Invalid("line %d: %w", b.Request.Job.Line, err)
+	} else if b.Seats.Count == 0 {
+		return nil
+	}
+	pool, _ := c.pool(b.Pool)
+	empty := (&ledger{c: c}).drives(pool, func(string) bool { return true })
+	size, perSlice := b.Seats.SliceSize(pool.Grain)
+	onSlices := b.Seats
+	onSlices.PerSlice = perSlice
+	// Slices hold whole grains, so the two parts together may come to more than was asked for.
+	files := max(b.Capacity-b.Seats.Size()*buffer.Size(nodes), 1).RoundUp(pool.Grain)
+	total := files + size*buffer.Size(onSlices.Slices())
+	if _, err := empty.PlaceWhole(onSlices.Slices(), size); err == nil && c.hasFabrics(pool) && !b.Request.Job.WholeDrives() {
+		if sized := *b; c.size(&sized, pool.Name, total) == nil {
+			b.Seats, b.Capacity = onSlices, total
+			return nil
+		}
+	}
+	if b.Seats.Swap > 0 && !c.swapsByLoop(pool) {
+		return api.Invalid("line %d: pool %s cannot give %d nodes %s each on slices of their own drives; ask for less, and not for whole drives",
+			b.Request.Swap.Line, pool.Name, nodes, b.Seats.Size())
+	}
+	return nil
+}
+
+// allotRaw finds the slices for a buffer's seats, each with a port.
+func (l *ledger) allotRaw(p Pool, b *buffer.Buffer) ([]buffer.Slice, error) {
+	if b.Seats.Slices() == 0 {
+		return nil, nil
+	}
+	size, _ := b.Seats.SliceSize(p.Grain)
+	raw, err := l.drives(p, l.c.connected).PlaceWhole(b.Seats.Slices(), size)
+	if err != nil {
+		return nil, fmt.Errorf("%w in pool %s", err, p.Name)
+	}
+	for i, s := range raw {
+		if raw[i].Port, err = l.claimPorts(s.Host, 1); err != nil {
+			return nil, err
+		}
+	}
+	return raw, nil
+}
+
+// besides returns a ledger in which the slices are taken, and leaves l as it is.
+func (l *ledger) besides(taken []buffer.Slice) *ledger {
+	if len(taken) == 0 {
+		return l
+	}
+	other := *l
+	other.taken, other.aside = maps.Clone(l.taken), buffer.Usable(taken)
+	for _, s := range taken {
+		other.taken[s.Drive] = append(slices.Clip(other.taken[s.Drive]), s)
+	}
+	return &other
+}

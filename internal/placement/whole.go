@@ -1,0 +1,37 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// PlaceWhole finds count slices of one size, none of them split, spread over servers and then over drives.
+func (p Pool) PlaceWhole(count int, size buffer.Size) ([]buffer.Slice, error) {
+	need := int(size / p.Grain)
+	drives := slices.SortedFunc(slices.Values(p.Drives), func(a, b buffer.Drive) int { return cmp.Compare(a.ID, b.ID) })
+	taken := map[buffer.DriveID][]buffer.Slice{}
+	maps.Copy(taken, p.Taken)
+	p.Taken, p.Cost.SliceMemory = taken, 0
+	gaps, onHost, onDrive := map[buffer.DriveID][]gap{}, map[string]int{}, map[buffer.DriveID]int{}
+	for _, d := range drives {
+		gaps[d.ID] = p.gaps(d)
+	}
+	var placed []buffer.Slice
+	for range count {
+		drives = slices.DeleteFunc(drives, func(d buffer.Drive) bool { return len(gaps[d.ID]) == 0 || gaps[d.ID][0].cells < need })
+		if len(drives) == 0 {
+			return nil, fmt.Errorf("%w: needs %d unbroken stretches of %s for swap or block devices, and %d are free", ErrNoRoom, count, size, len(placed))
+		}
+		d := slices.MinFunc(drives, func(a, b buffer.Drive) int {
+			return cmp.Or(cmp.Compare(onHost[a.Host], onHost[b.Host]), cmp.Compare(onDrive[a.ID], onDrive[b.ID]), cmp.Compare(cells(gaps[b.ID]), cells(gaps[a.ID])))
+		})
+		s := p.cut([]share{{candidate{d, gaps[d.ID]}, need}}, true)[0]
+		placed, taken[d.ID] = append(placed, s), append(slices.Clip(taken[d.ID]), s)
+		gaps[d.ID], onHost[d.Host], onDrive[d.ID] = p.gaps(d), onHost[d.Host]+1, onDrive[d.ID]+1
+	}
+	return placed, nil
+}
