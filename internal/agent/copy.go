@@ -72,7 +72,13 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.
 	mounting, cancel := context.WithTimeout(ctx, max(site.StallLimit, time.Minute))
 	defer cancel()
 	giveBack, err := h.borrowMounts(mounting, node, t)
-	defer giveBack()
+	defer func() {
+		if writesThrough(node, t) { // MooseFS's client takes over a second to end, while the links are idle
+			go giveBack()
+		} else {
+			giveBack()
+		}
+	}()
 	if err != nil {
 		return buffer.Outcome{Outage: true}, err
 	}
@@ -98,6 +104,15 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.
 		_ = os.Remove(job.Journal) // or else it goes with the buffer
 	}
 	return outcome, nil
+}
+
+func writesThrough(node attach.Node, t api.Task) bool {
+	for _, v := range t.Volumes {
+		if _, does := node.Backends[v.Backend].(backend.WriteThrough); !does {
+			return false
+		}
+	}
+	return true
 }
 
 // journalOf names a file that all attempts at a copy share.

@@ -103,6 +103,9 @@ func Furnishing(top string, owner buffer.User) []Command {
 	}
 }
 
+// A WriteThrough backend has a file's writes on its servers once the file is closed, with no unmount.
+type WriteThrough interface{ WritesThrough() }
+
 // MakeDir makes a directory, in a parent that only the daemon can write, and
 // gives it an owner and a mode.
 func MakeDir(path string, owner buffer.User, mode fs.FileMode) error {

@@ -106,7 +106,9 @@ func (c *copier) sourceVolume(o *output) *volume {
 }
 
 // copyRange copies the data between two offsets, and steps over the holes.
-func (s *stream) copyRange(offset, end int64) error {
+func (s *stream) copyRange(offset, end int64) error { return s.copyRangeOf(s.from, offset, end) }
+
+func (s *stream) copyRangeOf(source int, offset, end int64) error {
 	var sum *checksum
 	if s.Verify {
 		sum = new(checksum)
@@ -122,7 +124,7 @@ func (s *stream) copyRange(offset, end int64) error {
 		}
 		for offset = start; offset < stop; {
 			length := min(stop-offset, chunkBytes)
-			if err := s.copyChunk(offset, offset+length, sum); err != nil {
+			if err := s.copyChunk(source, offset, offset+length, sum); err != nil {
 				return err
 			}
 			if err := s.writeBack(offset, length); err != nil {
@@ -158,11 +160,11 @@ func (s *stream) advance(length int64) {
 	s.tally.step()
 }
 
-func (s *stream) copyChunk(offset, end int64, sum *checksum) error {
+func (s *stream) copyChunk(source int, offset, end int64, sum *checksum) error {
 	const kernelCopyBytes = 1 << 20 // small enough to show progress on a slow link
 	for offset < end && !s.noKernelCopy.Load() && !s.stopped() && s.throttle.rate.Load() == 0 {
 		from, to := offset, offset
-		n, err := unix.CopyFileRange(s.from, &from, s.to, &to, int(min(end-offset, kernelCopyBytes)), 0)
+		n, err := unix.CopyFileRange(source, &from, s.to, &to, int(min(end-offset, kernelCopyBytes)), 0)
 		if err != nil || n == 0 {
 			// A real fault comes back below, where it is clear which side has it.
 			s.noKernelCopy.Store(true)
@@ -179,7 +181,7 @@ func (s *stream) copyChunk(offset, end int64, sum *checksum) error {
 		if !s.pace(len(data)) {
 			return errStopped
 		}
-		if err := readAt(s.from, data, offset); err != nil {
+		if err := readAt(source, data, offset); err != nil {
 			return err
 		}
 		if s.helping && s.stopped() { // the read may have outlasted the lease

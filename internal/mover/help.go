@@ -171,8 +171,11 @@ func (s *shift) doPiece(o *output, from int, given share) error {
 	}
 	if err == nil {
 		st := s.newStream(o, from, to)
-		err = st.copyFlushed(given.Offset, given.Offset+given.Length)
+		err = st.copyFlushed(from, given.Offset, given.Offset+given.Length)
 		st.end()
+	}
+	if err == nil { // MooseFS's client would report the time of its writes seconds later, over the leader's
+		err = setTime(to, o.status.mtime)
 	}
 	return errors.Join(err, unix.Close(to))
 }

@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -19,6 +20,7 @@ func (c *copier) splits(size int64) bool {
 }
 
 // pieceBytes shrinks towards the end of a copy, so that the hosts finish together.
+// Pieces are few, because what a host reads ahead beyond one crosses its link in vain.
 func (c *copier) pieceBytes() int64 {
 	if c.leader == nil {
 		return rangeBytes
@@ -27,7 +29,7 @@ func (c *copier) pieceBytes() int64 {
 	lanes := max(c.crew.inFlight(), 2*(c.Post.Helpers+1))
 	c.crew.mu.Unlock()
 	left := c.tally.foundBytes.Load() - c.tally.bytes.Load() - c.tally.partial.Load()
-	return max(left/int64(2*lanes)/leastPiece*leastPiece, leastPiece)
+	return max(left/int64(lanes)/leastPiece*leastPiece, leastPiece)
 }
 
 // copyInPieces has the ranges take turns, a piece at a time, so they all end together.
@@ -77,16 +79,23 @@ func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
 		return done
 	}
 	return s.crew.run(t, length, there, func() error {
+		// Readers that share a descriptor spoil each other's read-ahead: MooseFS fetched everything twice.
+		source, err := openAt(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", s.from), unix.O_RDONLY)
+		if err == nil {
+			defer unix.Close(source)
+		} else {
+			source = s.from
+		}
 		if s.leader == nil {
-			return s.copyRange(piece.start, piece.end)
+			return s.copyRangeOf(source, piece.start, piece.end)
 		}
 		// Unflushed, this host would seem as fast as its cache, and take more than its part.
-		return s.copyFlushed(piece.start, piece.end)
+		return s.copyFlushed(source, piece.start, piece.end)
 	})
 }
 
-func (s *stream) copyFlushed(offset, end int64) error {
-	if err := s.copyRange(offset, end); err != nil {
+func (s *stream) copyFlushed(source int, offset, end int64) error {
+	if err := s.copyRangeOf(source, offset, end); err != nil {
 		return err
 	}
 	return failed("flush", s.out.final(), s.out.dir.volume.fsync(s.to))

@@ -36,7 +36,7 @@ func fioSuite(ctx context.Context, s settings) ([]result, error) {
 			l.write("alice", "ctl", "fio.sh", fmt.Sprintf(`#!/bin/sh
 #DW jobdw capacity=%dGiB
 for way in write read; do
-	fio --name=stream --directory=$DW_JOB_STRIPED --rw=$way --bs=1M --direct=1 --numjobs=%d --size=64M \
+	fio --name=stream --directory=$DW_JOB_STRIPED --rw=$way --bs=1M --direct=1 --numjobs=%d --size=128M \
 		--end_fsync=1 --fallocate=none --group_reporting --output-format=json --output=$way.json || exit
 done`, 16*servers, 4*servers))
 			l.run("alice", "ctl", "rm -f *.json; sbatch --wait fio.sh")

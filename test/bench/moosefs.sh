@@ -10,7 +10,7 @@ if [[ $1 == stop ]]; then
 	for pid in $(<$top/pids); do
 		kill -9 "$pid" 2>/dev/null || true
 	done
-	for dir in "$top"/drive*; do
+	for dir in "$top"/drive[0-9]*; do
 		until umount "$dir" 2>/dev/null; do sleep 0.05; done
 	done
 	rm -r $top

@@ -47,6 +47,7 @@ func TestStagingOnAllServers(t *testing.T) {
 		t.Errorf("the stage-out was %+v: %+v", step, step.Transfer)
 	}
 	c.equal(c.Run("alice", "ctl", "diff -r in out; find out -type f -links 2 | wc -l"), "300")
+	c.Run("alice", "ctl", "test $(stat -c %Y in/large) = $(stat -c %Y out/large)")
 	c.StartDaemon(victim, "dacd")
 	j.do("teardown")
 	c.wantNothingLeft("s1", "s2", "s3", "c1")

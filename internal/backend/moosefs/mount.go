@@ -61,6 +61,9 @@ func tryKey(ctx context.Context, v buffer.Volume) error {
 	return m.logOut()
 }
 
+// WritesThrough marks a backend.WriteThrough.
+func (*Backend) WritesThrough() {}
+
 // Unmount detaches path, lets its client send what it still has, and ends it.
 func (b *Backend) Unmount(ctx context.Context, path string) error {
 	c, err := b.clientAt(path)
