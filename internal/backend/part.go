@@ -2,6 +2,7 @@ package backend
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -32,7 +33,10 @@ func (h Host) ClientDir(path string) string {
 
 // CheckOrder refuses a volume that no backend on drives could act on.
 func CheckOrder(v buffer.Volume) error {
-	if len(v.Slices) == 0 || v.Made < 0 || v.Made > len(v.Slices) {
+	if len(v.Slices) == 0 {
+		return errors.New("the order has no slices")
+	}
+	if v.Made < 0 || v.Made > len(v.Slices) {
 		return fmt.Errorf("the order counts %d finished slices of %d", v.Made, len(v.Slices))
 	}
 	for _, s := range v.Slices {

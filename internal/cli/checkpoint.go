@@ -11,7 +11,10 @@ import (
 )
 
 func newCheckpointCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "checkpoint", Short: "Mark a job's checkpoint as complete", Args: cobra.ArbitraryArgs, RunE: chooseCommand}
+	cmd := &cobra.Command{
+		Use: "checkpoint", Short: "Mark a job's checkpoint as complete", Example: "  dacctl checkpoint commit step-200",
+		Args: cobra.ArbitraryArgs, RunE: chooseCommand,
+	}
 	cmd.AddCommand(&cobra.Command{
 		Use:   "commit ENTRY",
 		Short: "Mark a checkpoint as complete, so that it is drained",

@@ -17,6 +17,7 @@ import (
 // newMovesCommand makes a subcommand of stage that lists copies, after an action on them if there is one.
 func newMovesCommand(name, short string, find bufferFinder, action *api.Procedure[api.MovesRequest, api.MovesResponse]) *cobra.Command {
 	cmd := &cobra.Command{Use: name + " [ID...]", Short: short, Long: short + ". Without an ID it means all."}
+	cmd.Example = fmt.Sprintf("  dacctl stage %s 3\n  dacctl stage %[1]s --buffer reference_genome", name)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var ids []int

@@ -50,8 +50,10 @@ type bufferFinder func(context.Context) (*daemon, api.Status, error)
 
 func newMoveCommand(out bool, find bufferFinder) *cobra.Command {
 	cmd := &cobra.Command{Use: "in SRC DST", Short: "Start a copy into the buffer, and print its id", Args: operands("SRC", "DST")}
+	cmd.Example = `  dacctl stage in /projects/next "$DW_JOB_STRIPED/next"`
 	r := api.MoveRequest{Out: out}
 	if out {
+		cmd.Example = `  dacctl stage out "$DW_JOB_STRIPED/frames" /projects/frames`
 		cmd.Use, cmd.Short = "out SRC DST", "Start a copy to central storage, and print its id"
 		cmd.Flags().BoolVar(&r.AtEnd, "at-end", false, "leave it to the job's stage-out")
 	}

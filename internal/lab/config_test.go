@@ -34,11 +34,12 @@ erase = "zero"
 	for h, want := range map[host]table{
 		controller: {
 			"name": "ctl", "address": "10.0.0.1", "roles": []any{"controller", "login"},
-			"controller": table{"slurm_user": "bob", "central_roots": []any{"/central"}},
+			"controller": table{"slurm_user": "bob", "central_roots": []any{"/central"}, "loop_swap": true},
 			"pool":       []any{table{"name": "default", "backend": "directory"}, table{"name": "fast"}},
 		},
 		{"s2", serverKind, 2}: {
 			"name": "s2", "address": "10.0.1.2", "storage": table{"drives": []any{"/dev/loop9"}, "memory": "16GiB", "erase": "zero"},
+			"network": table{"nvme_tcp": false},
 		},
 		{"c1", computeKind, 1}: {"name": "c1", "address": "10.0.2.1"},
 	} {

@@ -96,7 +96,7 @@ func (p *player) answer(ctx context.Context, c backend.Command) (string, error) 
 	}
 	switch {
 	case e.Unfinished:
-		if p.repeats[text] > 0 {
+		if p.repeats[text] > 0 || len(p.left) == 0 { // the real call had run out of time
 			p.giveUp()
 		}
 		return "", fmt.Errorf("%s has not finished: %w", c.Name, context.DeadlineExceeded)
