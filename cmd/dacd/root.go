@@ -37,7 +37,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.PersistentFlags().String("config", "", "read the settings from `FILE` (default: "+config.DefaultPath+", if it exists)")
 	standalone.addTo(root)
-	root.AddCommand(initCommand(), joinCommand())
+	root.AddCommand(initCommand(), joinCommand(), restoreCommand())
 	return root
 }
 
@@ -71,6 +71,30 @@ func joinCommand() *cobra.Command {
 			return withSettings(command, func(ctx context.Context, c config.Config) error { return daemon.Join(ctx, c, token) })
 		},
 	}
+}
+
+func restoreCommand() *cobra.Command {
+	var force bool
+	command := &cobra.Command{
+		Use: "restore FILE", Short: "Put back the keys and records that dacctl backup saved, and exit",
+		Long: "Put back the keys and records that dacctl backup saved, and exit. Stop every controller\n" +
+			"first. Buffers that are newer than the backup keep their data, and dacctl fsck finds them.",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usageError{errors.New("give one file from dacctl backup")}
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			err := withSettings(command, func(ctx context.Context, c config.Config) error { return daemon.Restore(ctx, c, args[0], force) })
+			if err == nil {
+				command.PrintErrln("dacd: restored; start dacd, and then run dacctl fsck")
+			}
+			return err
+		},
+	}
+	command.Flags().BoolVar(&force, "force", false, "replace the records that are there")
+	return command
 }
 
 // tokenText lets a signal end the wait for standard input.

@@ -16,12 +16,14 @@ import (
 
 // A Machine is the host that an agent works on.
 type Machine interface {
+	// Acknowledge refuses the term of a controller that must not be obeyed.
+	Acknowledge(term int64) error
 	// Configure is called before any task that the settings bear on.
 	Configure(context.Context, api.Site)
 	// Perform does one task, and returns soon after ctx ends.
 	Perform(ctx context.Context, t api.Task, line stage.Line) buffer.Outcome
-	// Sweep undoes the attachments that the controller gave up on while the host was away.
-	Sweep(ctx context.Context, keepTokens map[string]bool)
+	// Sweep undoes the attachments that the controller gave up on while the host was away, and reports whether there were any.
+	Sweep(ctx context.Context, keepTokens map[string]bool) bool
 	Inventory(context.Context) (api.Inventory, error)
 	RunErrand(context.Context, api.Errand) (api.Answer, error)
 }
@@ -100,12 +102,17 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 		if err != nil {
 			return err
 		}
+		if err := a.machine.Acknowledge(orders.Term); err != nil {
+			return err
+		}
 		if orders.Site != nil {
 			a.machine.Configure(a.life, *orders.Site)
 		}
 		if a.obey(orders); orders.Whole {
 			a.awaitCancelled(ctx)
-			a.machine.Sweep(a.life, attachedTokens(orders))
+			if a.machine.Sweep(a.life, attachedTokens(orders)) {
+				orders.Errands = append(orders.Errands, api.Errand{}) // for a new inventory
+			}
 		}
 		for _, errand := range orders.Errands {
 			go func() { // a sick drive must not hold up other orders

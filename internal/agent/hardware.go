@@ -19,24 +19,33 @@ type Drives interface {
 	Forget(ctx context.Context, id buffer.DriveID) error
 	// Erase makes a slice's bytes unreadable, and removes its device.
 	Erase(ctx context.Context, s buffer.Slice) error
+	// Probe tries a slice's drive, and changes no byte. It may find buffer.ErrDriveFailed or ErrDriveAbsent.
+	Probe(ctx context.Context, s buffer.Slice) error
 }
 
 // Inventory describes this host.
 func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err error) {
-	inventory.HostFacts = h.Facts
+	inventory.HostFacts, inventory.Boot = h.Facts, h.Boot
 	if h.Drives != nil {
-		inventory.Devices, err = h.Drives.List(ctx)
+		if inventory.Devices, err = h.Drives.List(ctx); err != nil {
+			return inventory, err
+		}
 	}
+	inventory.Holdings, err = h.holdings()
 	return inventory, err
 }
 
-// RunErrand examines this host, spells out a volume, or adopts or forgets a drive.
+// RunErrand does whichever errand e is.
 func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, err error) {
 	switch {
 	case e.Examine != nil:
 		answer.Findings = h.examine(ctx, *e.Examine)
 	case e.Plan != nil:
 		answer.Plan, err = h.plan(*e.Plan)
+	case e.Recall != "":
+		answer.Claim, err = h.recall(e.Recall)
+	case e.Queue:
+		answer.Queue, err = askSlurm(ctx)
 	case e.Drive == "":
 	case h.Drives == nil:
 		err = errors.New("it does not run the storage role; add that to its configuration")
@@ -60,23 +69,55 @@ func (h *Host) plan(v buffer.Volume) (string, error) {
 	return plan.String(), nil
 }
 
+// failedLimit bounds the attempt to erase a slice of a quarantined drive, which may hang.
+const failedLimit = 30 * time.Second
+
 func (h *Host) eraseSlices(ctx context.Context, v buffer.Volume) error {
+	own, err := h.erasable(v)
+	if err != nil {
+		return err
+	}
 	var erasures errgroup.Group
-	for _, s := range v.All() {
-		if s.Host != h.Name || s.Drive == "" {
-			continue
-		}
+	for _, s := range own {
 		erasures.Go(func() error {
-			if h.Drives == nil {
-				return fmt.Errorf("drive %s cannot be erased while this host does not run the storage role", s.Drive)
+			if !s.Failed {
+				return h.eraseSlice(ctx, s)
 			}
-			for _, partition := range s.Partitions() {
-				if err := h.Drives.Erase(ctx, partition); err != nil {
-					return err
-				}
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, s) }); err != nil {
+				slog.Warn("a quarantined drive may still hold a buffer's data", "buffer", v.ID, "error", err)
 			}
 			return nil
 		})
 	}
 	return erasures.Wait()
+}
+
+func (h *Host) eraseSlice(ctx context.Context, s buffer.Slice) error {
+	if h.Drives == nil {
+		return fmt.Errorf("drive %s cannot be erased while this host does not run the storage role", s.Drive)
+	}
+	for _, partition := range s.Partitions() {
+		if err := h.Drives.Erase(ctx, partition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// probe finds the drives that are to blame for a failure. One that is absent
+// may come back with data, so it counts only against a volume that has none.
+func (h *Host) probe(ctx context.Context, v buffer.Volume, empty bool) map[buffer.DriveID]string {
+	own, _ := h.erasable(v) // without the claims, no slice is known to be safe to touch
+	faults := map[buffer.DriveID]string{}
+	for _, s := range own {
+		if h.Drives == nil || ctx.Err() != nil || faults[s.Drive] != "" {
+			continue
+		}
+		if err := h.Drives.Probe(ctx, s.Data()); errors.Is(err, buffer.ErrDriveFailed) || empty && errors.Is(err, buffer.ErrDriveAbsent) {
+			faults[s.Drive] = err.Error()
+		}
+	}
+	return faults
 }

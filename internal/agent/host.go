@@ -46,8 +46,12 @@ type Host struct {
 	// StagingDir holds the mounts that movers use. Users can pass through it.
 	StagingDir string
 	// These are the daemon's alone, and on one file system.
-	JournalDir, AttachedDir, ExtrasDir string
+	JournalDir, AttachedDir, ExtrasDir, ClaimsDir, TermFile string
+	// Boot tells one start of the kernel from another.
+	Boot string
 
+	claims  claims
+	operators atomic.Pointer[[]uint32]
 	mu      sync.Mutex
 	site    api.Site
 	guarded bool
@@ -56,12 +60,19 @@ type Host struct {
 
 // Configure takes the site's settings.
 func (h *Host) Configure(ctx context.Context, site api.Site) {
+	h.operators.Store(&site.Operators)
 	h.mu.Lock()
 	h.site, h.guarded = site, false
 	h.mu.Unlock()
 	if _, err := h.guardedSite(ctx); err != nil {
 		slog.Error("this host will neither serve nor mount buffers", "error", err)
 	}
+}
+
+// IsOperator reports whether the controller lets a user act for others on an admin host.
+func (h *Host) IsOperator(uid uint32) bool {
+	operators := h.operators.Load()
+	return operators != nil && slices.Contains(*operators, uid)
 }
 
 // guardedSite returns the settings, with an error while the ports are not closed.
@@ -106,9 +117,12 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 	}
 	switch t.Action {
 	case buffer.Create, buffer.Grow:
-		return outcome, h.serve(ctx, node, t, backend.Backend.Create)
+		if err = h.serve(ctx, node, t); err != nil {
+			outcome.Faults = h.probe(ctx, t.Volumes[""], t.Action == buffer.Create)
+		}
+		return outcome, err
 	case api.Serve:
-		return outcome, h.serve(ctx, node, t, backend.Backend.Serve)
+		return outcome, h.serve(ctx, node, t)
 	case buffer.StageIn, buffer.StageOut, buffer.Rescue, buffer.MoveOne, buffer.Tend:
 		return h.copy(ctx, node, site, t, line)
 	case buffer.Attach:
@@ -124,7 +138,10 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 	case buffer.Await:
 		return buffer.Outcome{Lingering: h.lingers(ctx, t, awaitLimit)}, nil
 	case buffer.Erase:
-		return outcome, h.erase(ctx, node, t)
+		if err = h.erase(ctx, node, t); err != nil {
+			outcome.Faults = h.probe(ctx, t.Volumes[""], false)
+		}
+		return outcome, err
 	}
 	return outcome, fmt.Errorf("this host's dacd does not know the action %q; upgrade it", t.Action)
 }
@@ -138,17 +155,38 @@ func makeMountRoot(path string) error {
 
 type volumeMethod func(backend.Backend, context.Context, buffer.Volume) error
 
-func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
-	return errors.Join(onOwnVolume(ctx, node, t, method), h.Target.Export(ctx, t.Volumes[""]))
+// serve claims slices before it formats them. Those that it only serves are claimed once they prove to hold the volume.
+func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task) error {
+	v, has := t.Volumes[""]
+	if !has {
+		return nil
+	}
+	v, err := h.vetted(v)
+	method := backend.Backend.Serve
+	if err = cmp.Or(checkIdentity(t), err); err == nil && t.Action != api.Serve {
+		method, err = backend.Backend.Create, h.claim(t, v)
+	}
+	if err != nil {
+		return err
+	}
+	t.Volumes = map[string]buffer.Volume{"": v}
+	if err := errors.Join(onOwnVolume(ctx, node, t, method), h.Target.Export(ctx, v)); err != nil {
+		return err
+	}
+	return h.claim(t, v)
+}
+
+func checkIdentity(t api.Task) error {
+	if v, has := t.Volumes[""]; has && v.ID != t.Buffer || !filepath.IsLocal(string(t.Buffer)) {
+		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
+	}
+	return nil
 }
 
 func onOwnVolume(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
 	v, has := t.Volumes[""]
 	if !has {
 		return nil
-	}
-	if v.ID != t.Buffer || !filepath.IsLocal(string(v.ID)) {
-		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
 	}
 	here := func(s buffer.Slice) bool { return s.Host == node.Name }
 	if slices.ContainsFunc(v.Raw, here) && !slices.ContainsFunc(v.Slices, here) {
@@ -171,6 +209,9 @@ func (h *Host) lingers(ctx context.Context, t api.Task, limit time.Duration) boo
 }
 
 func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
+	if err := checkIdentity(t); err != nil {
+		return err
+	}
 	// A daemon that was killed during a copy left its mounts.
 	node, t = h.forStaging(node, t)
 	if err := node.Detach(ctx, t); err != nil && !errors.Is(err, backend.ErrUnflushed) {
@@ -179,5 +220,8 @@ func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
 	if err := errors.Join(onOwnVolume(ctx, node, t, backend.Backend.Destroy), h.Target.Unexport(ctx, t.Volumes[""])); err != nil {
 		return err
 	}
-	return errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer))))
+	if err := errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer)))); err != nil {
+		return err
+	}
+	return h.unclaim(t.Buffer)
 }

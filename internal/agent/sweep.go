@@ -46,13 +46,7 @@ func (h *Host) note(node attach.Node, t api.Task, unflushed bool) error {
 }
 
 func (h *Host) readNote(token string) (note attachment, _ error) {
-	data, err := os.ReadFile(filepath.Join(h.AttachedDir, token))
-	if err != nil {
-		return note, err
-	}
-	if err = json.Unmarshal(data, &note); err == nil && note.Version != attachmentVersion {
-		err = fmt.Errorf("its note has format %d, and this release reads %d", note.Version, attachmentVersion)
-	}
+	err := readVersioned(filepath.Join(h.AttachedDir, token), attachmentVersion, &note)
 	return note, err
 }
 
@@ -80,7 +74,7 @@ func (h *Host) detach(ctx context.Context, node attach.Node, t api.Task) error {
 }
 
 // Sweep detaches every job but those with these tokens.
-func (h *Host) Sweep(ctx context.Context, keep map[string]bool) {
+func (h *Host) Sweep(ctx context.Context, keep map[string]bool) (found bool) {
 	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
 	defer cancel()
 	notes, err := os.ReadDir(h.AttachedDir)
@@ -90,6 +84,7 @@ func (h *Host) Sweep(ctx context.Context, keep map[string]bool) {
 	var sweeps sync.WaitGroup
 	for _, note := range notes {
 		if token := note.Name(); !keep[token] {
+			found = true
 			sweeps.Go(func() {
 				if err := h.sweepJob(ctx, token); err != nil {
 					slog.Error("cannot detach a job that has ended", "token", token, "error", err)
@@ -98,6 +93,7 @@ func (h *Host) Sweep(ctx context.Context, keep map[string]bool) {
 		}
 	}
 	sweeps.Wait()
+	return found
 }
 
 func (h *Host) sweepJob(ctx context.Context, token string) error {

@@ -70,6 +70,7 @@ func (p Procedure[Request, Response]) Call(ctx context.Context, c *Client, reque
 			return *response.Msg, nil
 		case ctx.Err() != nil:
 			return none, context.Cause(ctx)
+		case connect.CodeOf(err) == connect.CodeAborted && time.Since(absentSince) < c.Patience:
 		case answered(err) != nil:
 			return none, answered(err)
 		case errors.Is(err, fs.ErrPermission):

@@ -74,6 +74,10 @@ type HostStatus struct {
 	Drives    int  `json:"drives"`
 	// Buffers counts those that it serves or has attached.
 	Buffers int `json:"buffers"`
+	// Leader marks the controller that answered.
+	Leader bool `json:"leader,omitempty"`
+	// Unclean lists the jobs that have ended, and that it could not unmount.
+	Unclean []string `json:"unclean,omitempty"`
 }
 
 // DrivesResponse lists drives by host and path.
@@ -86,8 +90,10 @@ type DriveStatus struct {
 	buffer.Device
 	Host string `json:"host"`
 	Pool string `json:"pool,omitempty"`
-	// State is active, drained, missing or offline; for a candidate, blank or unavailable.
+	// State is active, drained, failing, quarantined, missing or offline; for a candidate, blank or unavailable.
 	State string `json:"state"`
+	// Fault says why it is quarantined.
+	Fault string `json:"fault,omitempty"`
 	// Usable and Free are in the pool's terms.
 	Usable buffer.Size `json:"usable_bytes"`
 	Free   buffer.Size `json:"free_bytes"`

@@ -37,6 +37,8 @@ const MaxMail = 4096
 type Orders struct {
 	// Whole means that buffers not named here have no tasks on this host.
 	Whole bool `json:"whole,omitempty"`
+	// Term comes with Whole, if controllers take turns. A host obeys none below the highest that it has seen.
+	Term int64 `json:"term,omitempty"`
 	// Tasks replaces each named buffer's tasks, which run in order. A task that
 	// is no longer listed is cancelled; that alone never erases anything.
 	Tasks map[buffer.ID][]Task `json:"tasks"`
@@ -56,6 +58,10 @@ type Site struct {
 	FirstPort int      `json:"first_port,omitempty"`
 	LastPort  int      `json:"last_port,omitempty"`
 	Servers   []string `json:"servers,omitempty"`
+	// Controllers holds the host and port of each.
+	Controllers []string `json:"controllers,omitempty"`
+	// Operators are free of users' limits on an admin host, as root is.
+	Operators []uint32 `json:"operators,omitempty"`
 }
 
 // An Errand is a piece of administration, done once while its caller waits.
@@ -72,6 +78,10 @@ type Errand struct {
 	Examine *Examination `json:"examine,omitempty"`
 	// Plan asks how the host makes its part of a volume.
 	Plan *buffer.Volume `json:"plan,omitempty"`
+	// Recall asks for a whole Claim.
+	Recall buffer.ID `json:"recall,omitempty"`
+	// Queue asks for Slurm's jobs.
+	Queue bool `json:"queue,omitempty"`
 }
 
 // An Answer ends an errand.
@@ -79,14 +89,34 @@ type Answer struct {
 	Error    string    `json:"error,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
 	Plan     string    `json:"plan,omitempty"`
+	Claim *buffer.Claim `json:"claim,omitempty"`
+	// Queue is nil from a host that did not ask Slurm.
+	Queue *Queue `json:"queue,omitempty"`
 	// Clock is the host's, as it finished.
 	Clock time.Time `json:"clock"`
+}
+
+// A Queue is the ids of all jobs that Slurm knows.
+type Queue struct {
+	Jobs []string `json:"jobs"`
 }
 
 // An Inventory is what a host has.
 type Inventory struct {
 	buffer.HostFacts
 	Devices []buffer.Device `json:"devices,omitempty"`
+	// Boot differs after each start of its kernel.
+	Boot string `json:"boot,omitempty"`
+	// Holdings is nil from a release that keeps no claims.
+	Holdings *Holdings `json:"holdings,omitempty"`
+}
+
+// Holdings are what a host has of buffers, by its own account.
+type Holdings struct {
+	// Claims are brief, as Claim.On makes them.
+	Claims []buffer.Claim `json:"claims,omitempty"`
+	// Attached holds the tokens of the jobs that have mounts.
+	Attached []string `json:"attached,omitempty"`
 }
 
 // A TaskID names one attempt at one action, or for buffer.MoveOne one move. A host runs each once.
@@ -103,6 +133,8 @@ type Task struct {
 	TaskID
 	Token string      `json:"token"`
 	Owner buffer.User `json:"owner"`
+	// Persistent means that Token is a persistent buffer's name.
+	Persistent bool `json:"persistent,omitempty"`
 	// Volumes has the buffer's own under "", and those it attaches by name.
 	Volumes map[string]buffer.Volume `json:"volumes,omitempty"`
 	// Private asks an attach for the node's private directory.

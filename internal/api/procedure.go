@@ -74,6 +74,16 @@ func Unavailable(format string, args ...any) error {
 	return connect.NewError(connect.CodeUnavailable, fmt.Errorf(format, args...))
 }
 
+// Exceeded is the error for a user who is over a limit on calls. A client asks again.
+func Exceeded(format string, args ...any) error {
+	return connect.NewError(connect.CodeAborted, fmt.Errorf(format, args...))
+}
+
+// Refuse answers a call of any kind with an error.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	_ = connect.NewErrorWriter().Write(w, r, err) // it fails only if the caller has gone
+}
+
 // IsNotFound reports whether a call named something unknown.
 func IsNotFound(err error) bool { return connect.CodeOf(err) == connect.CodeNotFound }
 

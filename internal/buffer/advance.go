@@ -38,9 +38,10 @@ func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 	for {
 		before := b.Phase
 		attempt := b.attempt()
+		action, _ := b.Current()
 		moves := b.advanceMoves(now)
 		b.advance(now, hold)
-		if b.Phase == before && b.attempt() == attempt && !moves {
+		if next, _ := b.Current(); next == action && b.Phase == before && b.attempt() == attempt && !moves {
 			return moved
 		}
 		moved = true
@@ -51,7 +52,7 @@ func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 func (b *Buffer) Due() time.Time {
 	switch erase := b.Steps[Erase]; {
 	case b.Phase == Held:
-		if last := b.Steps[StageOut]; !last.Started.Before(b.HeldUntil) {
+		if last := b.Steps[StageOut]; last != nil && !last.Started.Before(b.HeldUntil) {
 			return last.Ended.Add(outagePause)
 		}
 		return b.HeldUntil
@@ -71,6 +72,9 @@ var phaseActions = map[Phase]Action{
 // Current returns the step that b's phase consists of, or nil if b is at rest.
 func (b *Buffer) Current() (Action, *Step) {
 	action := phaseActions[b.Phase]
+	if b.Replacing {
+		action = Erase
+	}
 	return action, b.Steps[action]
 }
 
@@ -84,9 +88,14 @@ func (b *Buffer) attempt() int {
 func (b *Buffer) advance(now time.Time, hold time.Duration) {
 	switch b.Phase {
 	case Queued, Creating, Ready, StagingIn, Staged, Attaching, Failed:
-		if b.Want.Teardown && !b.moving() {
+		switch {
+		case b.Restored && b.Phase == Creating:
+			b.prepare(now)
+		case b.Restored && b.Saves() && b.Steps[Create].Succeeded() && b.Want.Drop == "":
+			b.holdRestored(now, hold)
+		case b.Want.Teardown && !b.moving():
 			b.abort(now)
-		} else if !b.Want.Teardown {
+		case !b.Want.Teardown:
 			b.prepare(now)
 		}
 	case Running:
@@ -117,6 +126,8 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 func (b *Buffer) prepare(now time.Time) {
 	action, step := b.Current()
 	switch {
+	case b.Replacing:
+		b.replace(now)
 	case step.Succeeded():
 		b.Phase = map[Action]Phase{Create: Ready, StageIn: Staged, Attach: Running}[action]
 	case step.Over():
@@ -150,7 +161,7 @@ func (b *Buffer) moverIf(needed bool) []string {
 // abort ends a buffer whose job never started, so there is nothing to save.
 func (b *Buffer) abort(now time.Time) {
 	b.interrupt(now)
-	if b.Phase == Queued {
+	if b.Replacing = false; b.Phase == Queued {
 		b.Reason = ""
 	}
 	if b.Steps[Attach] != nil {
@@ -220,6 +231,8 @@ func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
 	switch {
 	case !step.Succeeded():
 		b.Reason = failure(StageOut, step)
+	case b.Recovered:
+		b.Reason = recovered
 	case lingering:
 		b.Reason = fmt.Sprintf("the job's processes were still running on %s when its results were copied, "+
 			"so the copy may lack their last writes", strings.Join(b.lingering(), ", "))

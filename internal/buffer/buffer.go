@@ -61,6 +61,14 @@ type Buffer struct {
 	Moves []*Move `json:"moves,omitempty"`
 	// Swapping lists the nodes that may still have their swap on.
 	Swapping []string `json:"swapping,omitempty"`
+	// Replacing means that a drive failed as it was made, and that its slices are being erased for it to be placed again.
+	Replacing bool `json:"replacing,omitempty"`
+	// Listed means that squeue has shown its job.
+	Listed bool `json:"listed,omitempty"`
+	// Restored means that the record is from a backup, so its job may have run since.
+	Restored bool `json:"restored,omitempty"`
+	// Recovered means that the record was made from a server's Claim, and lacks the job's directives.
+	Recovered bool `json:"recovered,omitempty"`
 	// Steps holds the latest attempt at each action.
 	Steps map[Action]*Step `json:"steps,omitempty"`
 

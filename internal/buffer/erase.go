@@ -9,12 +9,28 @@ import (
 // drop erases the buffer, and records what that costs.
 func (b *Buffer) drop(why string, now time.Time) {
 	b.interrupt(now)
-	if b.Phase != Saved && (b.Ran() || b.Steps[StageOut] != nil) {
+	if b.Phase != Saved && (b.Ran() || b.Restored || b.Steps[StageOut] != nil) {
 		for _, what := range b.unsaved() {
 			b.Dropped = append(b.Dropped, fmt.Sprintf("%s: not known to be whole when %s", what, why))
 		}
 	}
+	if b.Recovered {
+		b.Dropped = append(b.Dropped, "everything in it, when "+why)
+	}
 	b.erase(now)
+}
+
+// replace erases a volume that a drive has failed, and queues the buffer for another.
+func (b *Buffer) replace(now time.Time) {
+	switch step := b.Steps[Erase]; {
+	case step.Succeeded():
+		if b.finishErasing(now); b.Phase == Released {
+			b.Phase, b.Released, b.Replacing, b.Mover = Queued, time.Time{}, false, ""
+		}
+	case step.Over() || step.Overdue:
+		step.interrupt(now)
+		b.Replacing = false // the failure stands, and teardown erases
+	}
 }
 
 func (b *Buffer) erase(now time.Time) {

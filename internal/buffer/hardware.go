@@ -34,6 +34,8 @@ type Host struct {
 	Joined    time.Time `json:"joined"`
 	// Drained keeps new buffers off the host's drives.
 	Drained bool `json:"drained,omitempty"`
+	// Boot is its kernel's, as last reported.
+	Boot string `json:"boot,omitempty"`
 	HostFacts
 }
 
@@ -50,6 +52,8 @@ type HostFacts struct {
 	LNet string `json:"lnet,omitempty"`
 	// Fabrics means that its kernel can do its roles' part in NVMe/TCP.
 	Fabrics bool `json:"nvme_tcp,omitempty"`
+	// Listen is the host and port at which a controller serves while it leads.
+	Listen string `json:"listen,omitempty"`
 }
 
 // LNetPattern is the rule for naming a Lustre network, in the spelling that LNet prints.
@@ -108,6 +112,9 @@ type Device struct {
 	NUMA int `json:"numa"`
 	// Wear is the percentage of its rated life that is used, or 0 if unknown.
 	Wear int `json:"wear_percent,omitempty"`
+	// Warning is what its own health log warns of, and MediaErrors what it counts.
+	Warning     string `json:"warning,omitempty"`
+	MediaErrors uint64 `json:"media_errors,omitempty"`
 	// Start and Length bound the bytes that slices may use. Both are whole MiB.
 	Start  Size `json:"start_bytes,omitempty"`
 	Length Size `json:"length_bytes,omitempty"`
@@ -125,7 +132,18 @@ type Drive struct {
 	Drained bool   `json:"drained,omitempty"`
 	// Missing means that its host no longer finds the label.
 	Missing bool `json:"missing,omitempty"`
+	// Fault quarantines it. Its slices then go unerased, so only adopting it again puts it back in service.
+	Fault string `json:"fault,omitempty"`
 }
+
+// InService reports whether d may take new slices.
+func (d *Drive) InService() bool { return !d.Drained && !d.Missing && d.Fault == "" && d.Warning == "" }
+
+// What a probe finds of a drive.
+var (
+	ErrDriveFailed = errors.New("the drive has failed")
+	ErrDriveAbsent = errors.New("no device has its label")
+)
 
 // A Cost is what a backend needs beside the usable bytes.
 type Cost struct {

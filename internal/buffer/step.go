@@ -81,6 +81,8 @@ type Outcome struct {
 	Swapping bool      `json:"swapping,omitempty"`
 	Outage   bool      `json:"outage,omitempty"`
 	Transfer *Transfer `json:"transfer,omitempty"`
+	// Faults says what is wrong with each drive that is to blame.
+	Faults map[DriveID]string `json:"faults,omitempty"`
 }
 
 // Record takes a host's answer. It ignores one that is late or repeated, and
@@ -112,6 +114,10 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 		s.Transfer = o.Transfer
 	}
 	s.Outage = s.Outage || o.Outage
+	if action == Create && len(o.Faults) > 0 && !b.Service && !b.Restored {
+		s.Pending, b.Replacing = nil, true // the other servers would wait for this one
+		b.erase(now)
+	}
 	if len(s.Pending) == 0 {
 		s.Ended = now
 	}
@@ -124,6 +130,9 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 // begin starts a new attempt. With no hosts it has succeeded already.
 func (b *Buffer) begin(action Action, phase Phase, hosts []string, now time.Time) {
 	s := &Step{Attempt: 1, Started: now, Pending: slices.Clone(hosts)}
+	if action == Erase && b.Replacing {
+		phase = Creating // its callers go on waiting
+	}
 	if last := b.Steps[action]; last != nil {
 		s.Attempt = last.Attempt + 1
 	}

@@ -97,6 +97,8 @@ type Slice struct {
 	Port    int    `json:"port,omitempty"`
 	// NUMA is its drive's zone, if that is known. It is set only in orders.
 	NUMA *int `json:"numa,omitempty"`
+	// Failed means that its drive is quarantined. It is set only in orders.
+	Failed bool `json:"failed,omitempty"`
 	// Number, Offset and Length make a partition of Drive. A directory has none.
 	Drive  DriveID `json:"drive,omitempty"`
 	Number int     `json:"number,omitempty"`

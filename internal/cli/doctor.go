@@ -39,25 +39,29 @@ if it finds a problem. This needs root, on a host with the admin role.`,
 		if *asJSON {
 			err = printJSON(cmd.OutOrStdout(), map[string]any{"examined": orEmpty(d.Examined), "findings": d.Findings})
 		} else {
-			printDiagnosis(cmd, d)
+			printFindings(cmd, d.Findings, len(d.Examined))
 		}
-		if err == nil && len(d.Findings) > 0 {
-			err = fmt.Errorf("problems found: %d", len(d.Findings))
-		}
-		return err
+		return cmp.Or(err, problems(d.Findings))
 	}
 	return cmd
 }
 
-func printDiagnosis(cmd *cobra.Command, d api.Diagnosis) {
-	for _, f := range d.Findings {
-		place := f.Check
-		if f.Host != "" {
-			place = f.Host + ": " + f.Check
-		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n    fix: %s\n", escape(place), escape(f.Problem), escape(f.Fix))
+func problems(findings []api.Finding) error {
+	if len(findings) == 0 {
+		return nil
 	}
-	if len(d.Findings) == 0 {
-		fmt.Fprintf(cmd.OutOrStdout(), "No problems found. Hosts examined: %d\n", len(d.Examined))
+	return fmt.Errorf("problems found: %d", len(findings))
+}
+
+func describeFinding(f api.Finding) string {
+	return escape(strings.TrimPrefix(f.Host+": "+f.Check+": "+f.Problem, ": "))
+}
+
+func printFindings(cmd *cobra.Command, findings []api.Finding, examined int) {
+	for _, f := range findings {
+		fmt.Fprintf(cmd.OutOrStdout(), "%s\n    fix: %s\n", describeFinding(f), escape(f.Fix))
+	}
+	if len(findings) == 0 {
+		fmt.Fprintf(cmd.OutOrStdout(), "No problems found. Hosts examined: %d\n", examined)
 	}
 }

@@ -47,6 +47,12 @@ func hostTable(hosts []api.HostStatus) *table {
 		if h.Drained {
 			state += ",drained"
 		}
+		if h.Leader && slices.ContainsFunc(hosts, func(other api.HostStatus) bool { return other.Listen != "" && !other.Leader }) {
+			state += ",leader"
+		}
+		if len(h.Unclean) > 0 {
+			state += ",unclean"
+		}
 		t.add(h.Name, state, listCell(h.Roles), cell(h.Address), cell(h.Switch), strconv.Itoa(h.Drives), strconv.Itoa(h.Buffers))
 	}
 	return t

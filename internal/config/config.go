@@ -82,7 +82,7 @@ type Controller struct {
 	// ManagerDrive is the drive that Lustre's MGS has to itself.
 	ManagerDrive string
 
-	Hold, StallLimit, LingerLimit, AbsenceLimit, StepLimit, CertificateLifetime time.Duration
+	Hold, StallLimit, LingerLimit, AbsenceLimit, StepLimit, QueuePeriod, CertificateLifetime time.Duration
 }
 
 // Etcd names an external etcd. Without Endpoints the controller embeds one.
@@ -96,6 +96,9 @@ const day = 24 * time.Hour
 // DefaultStepLimit bounds making, growing, attaching and detaching a buffer.
 const DefaultStepLimit = 2 * time.Minute
 
+// DefaultQueuePeriod is how often Slurm is asked which jobs it still knows.
+const DefaultQueuePeriod = time.Minute
+
 func defaults(path string) Config {
 	return Config{
 		Path: path, StateDir: filepath.Dir(api.DefaultSocket),
@@ -103,7 +106,7 @@ func defaults(path string) Config {
 		Controller: Controller{
 			Listen: ":7421", MountRoot: "/mnt/dac", FirstPort: 61000, LastPort: 65535,
 			Hold: 4 * day, StallLimit: 10 * time.Minute, LingerLimit: 2 * time.Minute, AbsenceLimit: 2 * time.Minute,
-			StepLimit: DefaultStepLimit, CertificateLifetime: 180 * day,
+			StepLimit: DefaultStepLimit, QueuePeriod: DefaultQueuePeriod, CertificateLifetime: 180 * day,
 		},
 		Pools: []Pool{{Name: "default", Backend: moosefs.Name, Grain: defaultGrain, Cost: moosefs.Cost}},
 	}

@@ -13,7 +13,7 @@ import (
 
 // gatherLimit is how long a controller that has just started waits for its
 // servers, so that the first to connect does not get every buffer.
-const gatherLimit = 10 * time.Second
+const gatherLimit = 4 * time.Second
 
 // admit places the queued buffers that fit, oldest first. One that does not fit
 // lets younger ones pass, since it may be waiting for a hold of days to end.
@@ -82,8 +82,8 @@ func (c *Controller) place(l *ledger, e *entry) error {
 // dependency says what a queued buffer must wait for, other than space.
 func (c *Controller) dependency(b *buffer.Buffer) error {
 	if time.Since(c.started) < gatherLimit {
-		for name, since := range c.absent {
-			if since.Equal(c.started) && c.hosts[name].Is(buffer.StorageRole) {
+		for name, h := range c.hosts {
+			if h.Is(buffer.StorageRole) && h.Joined.Before(c.started) && c.surveys[name] == nil {
 				return fmt.Errorf("waiting for %s to connect", name)
 			}
 		}

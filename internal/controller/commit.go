@@ -24,6 +24,7 @@ const (
 type batch struct {
 	changes   []store.Change
 	snapshots []snapshot
+	events    []buffer.Event
 	view      api.View
 	committed chan struct{}
 }
@@ -38,6 +39,9 @@ type snapshot struct {
 func (c *Controller) Run() {
 	if c.Bandwidth > 0 {
 		go c.shareBandwidth()
+	}
+	if c.QueuePeriod > 0 {
+		go c.followSlurm()
 	}
 	for c.edited.Wait(c.life) {
 		b := c.takeBatch()
@@ -64,7 +68,7 @@ func (c *Controller) write(changes []store.Change) bool {
 			return err == nil
 		}
 		slog.Error("cannot store records; trying again", "error", err)
-		time.Sleep(pause)
+		wait.Sleep(c.life, pause)
 	}
 }
 
@@ -79,8 +83,11 @@ func (c *Controller) takeBatch() batch {
 	c.committed = make(chan struct{})
 	for _, e := range c.dirty {
 		b.snapshots = append(b.snapshots, snapshot{e, store.Clone(e.work), e.edits})
+		c.auditLosses(e)
 	}
 	clear(c.dirty)
+	b.events, c.events = c.events, nil
+	b.changes = append(store.Append(b.events), b.changes...) // no deed is stored before its event
 	// A crash can cut a large batch short, so space is freed before it is given again.
 	slices.SortFunc(b.snapshots, func(x, y snapshot) int {
 		return cmp.Or(y.record.Released.Compare(x.record.Released), cmp.Compare(x.record.Serial, y.record.Serial))
@@ -115,6 +122,7 @@ func (c *Controller) publish(b batch) {
 	defer c.mu.Unlock()
 	c.view = b.view
 	close(b.committed)
+	logEvents(b.events)
 	for _, s := range b.snapshots {
 		if was := s.entry.saved; was == nil || was.Phase != s.record.Phase {
 			slog.Info("buffer "+string(s.record.Phase), "name", s.record.UniqueName(), "uid", s.record.Owner.UID,

@@ -48,6 +48,13 @@ type Settings struct {
 	LoopSwap bool
 	// Verify has every copy read back.
 	Verify bool
+	// QueuePeriod, if set, is how often Slurm is asked which jobs it still knows.
+	QueuePeriod time.Duration
+	// Self is this controller's host. Term is its turn as the leader, if it has rivals.
+	Self string
+	Term int64
+	// ExportAuthority is nil where there is none to back up.
+	ExportAuthority func() (json.RawMessage, error)
 	// SaveView keeps the copy that answers while the daemon is down.
 	SaveView func(api.View) error
 }
@@ -80,6 +87,11 @@ type Controller struct {
 	// absent says since when each known host has had no link.
 	absent map[string]time.Time
 	view   api.View
+	// surveys holds each host's last account of itself.
+	surveys map[string]*survey
+	// events holds the entries of the audit record that the next commit makes.
+	events    []buffer.Event
+	lastEvent int64
 	// copies holds those that share Bandwidth.
 	copies        map[api.TaskID]*meter
 	copiesChanged wake.Signal
@@ -102,6 +114,9 @@ type entry struct {
 	keepers   int
 	keptUntil time.Time
 	notifying bool
+	// listed is when squeue last showed its job, and unlisted how often it has left it out since.
+	listed time.Time
+	unlisted int
 }
 
 // Open loads the records. The controller works until life ends; call Run next.
@@ -112,9 +127,14 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		links: map[string]*link{}, absent: map[string]time.Time{},
 		hosts: map[string]*buffer.Host{}, drives: map[buffer.DriveID]*buffer.Drive{}, lastPort: map[string]int{},
 		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,
-		copies: map[api.TaskID]*meter{}, copiesChanged: wake.New(),
+		copies: map[api.TaskID]*meter{}, copiesChanged: wake.New(), surveys: map[string]*survey{},
 	}
-	if err := c.loadHardware(); err != nil {
+	c.site.Operators = settings.Operators
+	if err := cmp.Or(s.CheckWhole(life), c.loadHardware()); err != nil {
+		return nil, err
+	}
+	var err error
+	if c.lastEvent, err = s.LastEvent(life); err != nil {
 		return nil, err
 	}
 	records, err := store.Buffers.Load(life, s)

@@ -53,7 +53,7 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 				Buffer: b.ID, Action: action, Attempt: attempt,
 				Hurry: action == buffer.Detach && b.Hurried() || action == buffer.Unswap,
 			},
-			Token: b.Name, Owner: b.Owner, Volumes: volumes, Private: b.Request.Job.Has(buffer.Private),
+			Token: b.Name, Persistent: b.Persistent, Owner: b.Owner, Volumes: volumes, Private: b.Request.Job.Has(buffer.Private),
 			Staging: c.staging(b, action, attempt),
 		}
 		for _, host := range hosts {

@@ -111,12 +111,18 @@ func (c *Controller) examineRecords() []api.Finding {
 		d := c.drives[id]
 		f := api.Finding{Host: d.Host, Check: "drives"}
 		switch _, known := c.pool(d.Pool); {
+		case d.Fault != "":
+			f.Problem = fmt.Sprintf("%s is quarantined: %s", d.Path, d.Fault)
+			f.Fix = fmt.Sprintf("run: dacctl drives remove %s; it may hold users' data, so destroy it, or adopt it again", id)
 		case d.Missing:
 			f.Problem = fmt.Sprintf("no device has the label of drive %s, last seen as %s", id, d.Path)
 			f.Fix = fmt.Sprintf("attach it, or run: dacctl drives remove %s", id)
 		case !known:
 			f.Problem = fmt.Sprintf("%s is in pool %s, which is not in the configuration", d.Path, d.Pool)
 			f.Fix = fmt.Sprintf("add the pool, or run: dacctl drives remove %s", id)
+		case d.Warning != "":
+			f.Problem = fmt.Sprintf("%s takes no new buffers, since %s", d.Path, d.Warning)
+			f.Fix = fmt.Sprintf("replace it, after: dacctl drives remove %s", id)
 		case d.Wear >= 100 && !d.Drained:
 			f.Problem = fmt.Sprintf("%s has used %d%% of its rated life", d.Path, d.Wear)
 			f.Fix = fmt.Sprintf("replace it, after: dacctl drives drain %s", id)
@@ -124,6 +130,10 @@ func (c *Controller) examineRecords() []api.Finding {
 			continue
 		}
 		findings = append(findings, f)
+	}
+	for _, stray := range c.strayFlaws() {
+		stray.Fix = "run: dacctl fsck --repair"
+		findings = append(findings, stray.Finding)
 	}
 	for _, p := range c.view.Pools {
 		if p.Total == 0 {

@@ -38,6 +38,9 @@ func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inven
 	if !buffer.LNetPattern.MatchString(inventory.LNet) {
 		inventory.LNet = ""
 	}
+	if _, _, err := net.SplitHostPort(inventory.Listen); err != nil || !h.Is(buffer.ControllerRole) {
+		inventory.Listen = ""
+	}
 	inventory.Rails = slices.DeleteFunc(inventory.Rails, func(r buffer.Rail) bool { return !isAddress(r.Address) })
 	if !reflect.DeepEqual(h.HostFacts, inventory.HostFacts) {
 		h.HostFacts = inventory.HostFacts
@@ -62,6 +65,21 @@ func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inven
 			c.putDrive(&now)
 		}
 	}
+}
+
+// quarantine takes out of service the drives that a host blames, and returns those on which it is believed.
+func (c *Controller) quarantine(host string, v *buffer.Volume, faults map[buffer.DriveID]string) map[buffer.DriveID]string {
+	for id, fault := range faults {
+		d := c.drives[id]
+		if d == nil || d.Host != host || fault == "" || !slices.Contains(v.Drives(), id) {
+			delete(faults, id)
+		} else if d.Fault == "" {
+			d.Fault = fault
+			c.putDrive(d)
+			c.audit(nil, buffer.Event{Action: "quarantine", Object: string(id), Detail: d.Host + ":" + d.Path + ": " + fault})
+		}
+	}
+	return faults
 }
 
 func isAddress(text string) bool {
@@ -92,9 +110,12 @@ func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRe
 		known := c.findDrive(r.Host + ":" + r.Path)
 		if adopted = known != nil && !known.Missing; !adopted {
 			c.putDrive(d)
+			c.audit(&caller, buffer.Event{Action: "adopt", Object: string(d.ID), Detail: r.Host + ":" + r.Path})
 			return nil
 		}
-		if d = known; d.Pool != pool.Name {
+		if d = known; d.Fault != "" {
+			return api.Failed("%s:%s is quarantined; to erase it and use it again, first run: dacctl drives remove %s", r.Host, r.Path, d.ID)
+		} else if d.Pool != pool.Name {
 			return api.Failed("%s:%s is in pool %s; remove it from there first", r.Host, r.Path, d.Pool)
 		}
 		return nil
@@ -149,16 +170,17 @@ func (c *Controller) changeDrive(ctx context.Context, caller api.Caller, r api.C
 		case api.Drain, api.Undrain:
 			d.Drained = r.Change == api.Drain
 			c.putDrive(d)
-			return nil
 		case api.Remove:
-			if err := c.vacate(r.Name, c.buffersOnDrive(d.ID), r.Force && d.Missing, "", d.ID); err != nil {
+			if err := c.vacate(r.Name, c.buffersOnDrive(d.ID), r.Force && (d.Missing || d.Fault != ""), "", d.ID); err != nil {
 				return err
 			}
 			removed = *d
 			c.deleteDrive(d.ID)
-			return nil
+		default:
+			return unknownChange(r.Change)
 		}
-		return unknownChange(r.Change)
+		c.audit(&caller, buffer.Event{Action: string(r.Change), Object: string(d.ID), Detail: d.Host + ":" + d.Path})
+		return nil
 	})
 	if err == nil && removed.ID != "" && !removed.Missing {
 		if err := c.runErrand(ctx, removed.Host, api.Errand{Forget: true, Drive: removed.ID}); err != nil {
@@ -176,7 +198,7 @@ func (c *Controller) listDrives(ctx context.Context, caller api.Caller, _ api.Em
 	if err := c.RequireAdmin(caller); err != nil {
 		return api.DrivesResponse{}, err
 	}
-	c.rescan(ctx)
+	c.rescan(ctx, func(h *buffer.Host) bool { return h.Is(buffer.StorageRole) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l, drives := c.ledger(), []api.DriveStatus{}
@@ -196,14 +218,16 @@ func (c *Controller) listDrives(ctx context.Context, caller api.Caller, _ api.Em
 	return api.DrivesResponse{Drives: drives}, nil
 }
 
-// rescan has the servers look at their devices. One that is slow keeps its last answer.
-func (c *Controller) rescan(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, gatherLimit)
+const rescanLimit = 10 * time.Second
+
+// rescan has some hosts take their inventory. One that is slow keeps its last answer.
+func (c *Controller) rescan(ctx context.Context, chosen func(*buffer.Host) bool) {
+	ctx, cancel := context.WithTimeout(ctx, rescanLimit)
 	defer cancel()
 	var scans sync.WaitGroup
 	c.mu.Lock()
 	for name := range c.links {
-		if c.hosts[name].Is(buffer.StorageRole) {
+		if chosen(c.hosts[name]) {
 			scans.Go(func() { _ = c.runErrand(ctx, name, api.Errand{}) })
 		}
 	}
@@ -224,15 +248,19 @@ func candidateStatus(host string, device buffer.Device) api.DriveStatus {
 }
 
 func (c *Controller) driveStatus(l *ledger, d *buffer.Drive) api.DriveStatus {
-	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Buffers: names(c.buffersOnDrive(d.ID))}
+	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Fault: d.Fault, Buffers: names(c.buffersOnDrive(d.ID))}
 	if pool, found := c.pool(d.Pool); found {
 		s.Usable, s.Free = placement.Pool{Grain: pool.Grain, Cost: pool.Cost, Taken: l.taken}.Room(*d)
 	}
 	switch {
+	case d.Fault != "":
+		s.State, s.Free = "quarantined", 0
 	case !c.connected(d.Host):
 		s.State = "offline"
 	case d.Missing:
 		s.State = "missing"
+	case d.Warning != "":
+		s.State, s.Free = "failing", 0
 	case d.Drained || c.hosts[d.Host].Drained:
 		s.State = "drained"
 	}

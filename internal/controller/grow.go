@@ -17,7 +17,7 @@ func (c *Controller) grow(ctx context.Context, caller api.Caller, r api.GrowRequ
 			if err != nil {
 				return nil, err
 			}
-			return e, c.wantGrowth(e, r.Capacity)
+			return e, c.wantGrowth(caller, e, r.Capacity)
 		},
 		settled: func(b *buffer.Buffer) bool { return b.Steps[buffer.Grow] == nil || b.Steps[buffer.Grow].Over() },
 		verdict: func(b *buffer.Buffer) error {
@@ -30,7 +30,7 @@ func (c *Controller) grow(ctx context.Context, caller api.Caller, r api.GrowRequ
 	})
 }
 
-func (c *Controller) wantGrowth(e *entry, capacity buffer.Size) error {
+func (c *Controller) wantGrowth(caller api.Caller, e *entry, capacity buffer.Size) error {
 	b := e.work
 	if b.Service {
 		return api.Failed("%s holds no files, and needs no more room", b.Name)
@@ -64,5 +64,6 @@ func (c *Controller) wantGrowth(e *entry, capacity buffer.Size) error {
 		return api.Failed("%s cannot grow now; ask for less, or later: it would be %s", b.Name, err)
 	}
 	c.edit(e, func(b *buffer.Buffer) { b.Grow(more, time.Now()) })
+	c.auditBuffer(&caller, "grow", b, "to "+b.Capacity.String())
 	return nil
 }

@@ -78,6 +78,9 @@ func (c *Controller) rescue(ctx context.Context, caller api.Caller, r api.Rescue
 			if b.Phase != buffer.Held && b.Want.RescueTo != r.Directory {
 				return busy(b)
 			}
+			if b.Want.RescueTo == "" {
+				c.auditBuffer(&caller, "rescue", b, "to "+r.Directory)
+			}
 			b.Want.RescueTo = r.Directory
 			return nil
 		}),
@@ -94,6 +97,7 @@ func (c *Controller) rescue(ctx context.Context, caller api.Caller, r api.Rescue
 func (c *Controller) discard(ctx context.Context, caller api.Caller, r api.Named) (api.Status, error) {
 	return c.serve(ctx, request{
 		want: c.wantOfHeld(caller, r.Name, func(b *buffer.Buffer) error {
+			c.auditBuffer(&caller, "discard", b, "")
 			b.Want.Drop = fmt.Sprintf("uid %d discarded the buffer", caller.UID)
 			return nil
 		}),

@@ -67,17 +67,9 @@ func (c *Controller) connect(ctx context.Context, host string) (*link, error) {
 	if c.hosts[host] == nil {
 		return nil, fmt.Errorf("%s is not a member of the cluster", host)
 	}
-	l := &link{
-		unsent: api.Orders{Whole: true, Site: new(c.site), Tasks: map[buffer.ID][]api.Task{}},
-		news:   wake.New(), errands: map[int]chan api.Answer{},
-	}
+	l := &link{unsent: api.Orders{Site: new(c.site)}, news: wake.New(), errands: map[int]chan api.Answer{}}
 	l.ctx, l.cut = context.WithCancel(ctx)
-	for id, e := range c.active {
-		if tasks := e.assigned[host]; tasks != nil {
-			l.unsent.Tasks[id] = tasks
-		}
-	}
-	l.news.Set()
+	c.sendWhole(host, l)
 	if old := c.links[host]; old != nil {
 		old.cut()
 	}
@@ -86,6 +78,25 @@ func (c *Controller) connect(ctx context.Context, host string) (*link, error) {
 	delete(c.absent, host)
 	c.edited.Set() // queued buffers may fit now
 	return l, nil
+}
+
+func (c *Controller) sendWhole(host string, l *link) {
+	l.unsent.Whole, l.unsent.Term, l.unsent.Tasks = true, c.Term, map[buffer.ID][]api.Task{}
+	for id, e := range c.active {
+		if tasks := e.assigned[host]; tasks != nil {
+			l.unsent.Tasks[id] = tasks
+		}
+	}
+	l.news.Set()
+}
+
+// sweep has a host undo the mounts that its assignment leaves out.
+func (c *Controller) sweep(host string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.links[host]; l != nil {
+		c.sendWhole(host, l)
+	}
 }
 
 func (c *Controller) disconnect(host string, l *link) {
@@ -116,6 +127,8 @@ func (c *Controller) receive(host string, l *link, report *api.Report) {
 	}
 	if report.Inventory != nil {
 		c.takeInventory(c.hosts[host], l, report.Inventory)
+		c.takeHoldings(c.hosts[host], report.Inventory.Holdings)
+		c.takeBoot(c.hosts[host], report.Inventory.Boot)
 	}
 	for number, result := range report.Errands {
 		if answer := l.errands[number]; answer != nil {
@@ -141,6 +154,7 @@ func (c *Controller) takeResult(host string, r api.Result) {
 		e.progress[r.Task] = r.Transfer
 		return
 	}
+	r.Faults = c.quarantine(host, e.work.Volume, r.Faults)
 	if r.Task.Action == buffer.Tend {
 		e.progress[r.Task] = &buffer.Transfer{Notes: []string{"starting again, after: " + r.Error}}
 	}

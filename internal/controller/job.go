@@ -155,7 +155,8 @@ func (c *Controller) teardown(ctx context.Context, caller api.Caller, r api.Tear
 	return c.serve(ctx, request{
 		want: orNothing(c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
 			b.Want.Teardown = true
-			if r.Hurry {
+			if r.Hurry && b.Want.Drop == "" {
+				c.auditBuffer(&caller, "teardown", b, "with --hurry")
 				b.Want.Drop = hurried
 			}
 		})),

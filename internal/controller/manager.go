@@ -40,7 +40,7 @@ func (c *Controller) keepManager(l *ledger) {
 		if !p.Cost.Managed {
 			continue
 		}
-		pool, own := l.drives(p, c.connected), c.findDrive(c.ManagerDrive)
+		pool, own := l.drives(p, c.surveyed), c.findDrive(c.ManagerDrive)
 		if c.ManagerDrive != "" {
 			pool.Drives = slices.DeleteFunc(pool.Drives, func(d buffer.Drive) bool { return own == nil || d.ID != own.ID })
 		}
@@ -51,7 +51,7 @@ func (c *Controller) keepManager(l *ledger) {
 		if err != nil {
 			continue
 		}
-		e := c.enqueue(&buffer.Buffer{Name: managerName, Persistent: true, Service: true, Pool: p.Name, Owner: buffer.User{Name: "root"}})
+		e := c.enqueue(nil, &buffer.Buffer{Name: managerName, Persistent: true, Service: true, Pool: p.Name, Owner: buffer.User{Name: "root"}})
 		v := &buffer.Volume{ID: e.work.ID, Pool: p.Name, Backend: p.Backend, Manages: true}
 		v.Add(placed)
 		l.enter(v)

@@ -24,6 +24,9 @@ func (c *Controller) Enrol(ctx context.Context, h buffer.Host) error {
 		case known == nil:
 			h.Joined = time.Now()
 			known, c.absent[h.Name] = &h, h.Joined
+			c.audit(nil, buffer.Event{Action: "join", Object: h.Name, Detail: fmt.Sprint(h.Roles)})
+		case known.Is(buffer.ControllerRole) && h.Is(buffer.ControllerRole):
+			known.Enrolment = h.Enrolment // one that was restored has a new key
 		case known.Enrolment != h.Enrolment:
 			return api.Failed("a host named %s has already joined; run dacctl nodes remove %[1]s first, or choose another name", h.Name)
 		}
@@ -43,24 +46,41 @@ func (c *Controller) Member(name, enrolment string) (buffer.Host, bool) {
 	return buffer.Host{}, false
 }
 
+// Standbys returns the addresses of the other controllers.
+func (c *Controller) Standbys() (addresses []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, h := range c.hosts {
+		if h.Listen != "" && h.Name != c.Self {
+			addresses = append(addresses, h.Listen)
+		}
+	}
+	return addresses
+}
+
 func (c *Controller) putHost(h *buffer.Host) {
 	c.hosts[h.Name] = h
 	c.stage("host/"+h.Name, store.Hosts.Put(h.Name, h))
 	c.updateSite()
 }
 
-// updateSite tells every host when the set of servers' addresses changes.
+// updateSite tells every host when the addresses of servers or controllers change.
 func (c *Controller) updateSite() {
-	var servers []string
+	var servers, controllers []string
 	for _, h := range c.hosts {
+		if h.Listen != "" {
+			controllers = append(controllers, h.Listen)
+		}
 		if h.Is(buffer.StorageRole) {
 			servers = append(servers, h.Addresses()...)
 		}
 	}
-	if slices.Sort(servers); slices.Equal(servers, c.site.Servers) {
+	slices.Sort(servers)
+	slices.Sort(controllers)
+	if slices.Equal(servers, c.site.Servers) && slices.Equal(controllers, c.site.Controllers) {
 		return
 	}
-	c.site.Servers = servers
+	c.site.Servers, c.site.Controllers = servers, controllers
 	for _, l := range c.links {
 		l.unsent.Site = new(c.site)
 		l.news.Set()
@@ -99,7 +119,7 @@ func (c *Controller) listHosts(_ context.Context, caller api.Caller, _ api.Empty
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	buffers, drives := c.buffersOn(), map[string]int{}
+	buffers, unclean, drives := c.buffersOn(), c.unclean(), map[string]int{}
 	for _, d := range c.drives {
 		drives[d.Host]++
 	}
@@ -108,7 +128,7 @@ func (c *Controller) listHosts(_ context.Context, caller api.Caller, _ api.Empty
 		h := c.hosts[name]
 		response.Hosts = append(response.Hosts, api.HostStatus{
 			Name: name, Roles: h.Roles, HostFacts: h.HostFacts, Connected: c.connected(name), Drained: h.Drained,
-			Drives: drives[name], Buffers: len(buffers[name]),
+			Drives: drives[name], Buffers: len(buffers[name]), Leader: name == c.Self, Unclean: unclean[name],
 		})
 	}
 	return response, nil
@@ -127,11 +147,15 @@ func (c *Controller) changeHost(ctx context.Context, caller api.Caller, r api.Ch
 		case api.Drain, api.Undrain:
 			h.Drained = r.Change == api.Drain
 			c.putHost(h)
-			return nil
 		case api.Remove:
-			return c.removeHost(h, r.Force)
+			if err := c.removeHost(h, r.Force); err != nil {
+				return err
+			}
+		default:
+			return unknownChange(r.Change)
 		}
-		return unknownChange(r.Change)
+		c.audit(&caller, buffer.Event{Action: string(r.Change), Object: h.Name})
+		return nil
 	})
 }
 
@@ -140,8 +164,8 @@ func unknownChange(change api.Change) error {
 }
 
 func (c *Controller) removeHost(h *buffer.Host, force bool) error {
-	if h.Is(buffer.ControllerRole) {
-		return api.Failed("%s is the controller, and cannot be removed", h.Name)
+	if h.Is(buffer.ControllerRole) && (c.connected(h.Name) || h.Name == c.Self) {
+		return api.Failed("%s is a running controller, and cannot be removed; if another can lead, stop its dacd first", h.Name)
 	}
 	if err := c.vacate(h.Name, c.buffersOn()[h.Name], force && !c.connected(h.Name), h.Name, ""); err != nil {
 		return err
@@ -156,6 +180,7 @@ func (c *Controller) removeHost(h *buffer.Host, force bool) error {
 	}
 	delete(c.links, h.Name)
 	delete(c.absent, h.Name)
+	delete(c.surveys, h.Name)
 	delete(c.hosts, h.Name)
 	c.stage("host/"+h.Name, store.Hosts.Delete(h.Name))
 	c.updateSite()

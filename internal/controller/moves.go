@@ -42,6 +42,9 @@ func (c *Controller) startMove(ctx context.Context, caller api.Caller, r api.Mov
 			if err := c.checkMove(caller, e.work, m, r.AtEnd); err != nil {
 				return nil, err
 			}
+			if err := c.checkMoveLimit(e.work.Owner); err != nil {
+				return nil, err
+			}
 			c.edit(e, func(b *buffer.Buffer) {
 				if b.Mover == "" {
 					b.Mover = c.anyServer(b)

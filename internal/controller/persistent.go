@@ -37,6 +37,9 @@ func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r 
 				}
 				return e, nil
 			}
+			if err := c.checkBufferLimit(caller); err != nil {
+				return nil, err
+			}
 			b := &buffer.Buffer{Name: r.Name, Persistent: true, Owner: owner.User, Unannounced: !r.BySlurm, AwaitsScript: r.BySlurm}
 			if err := c.size(b, r.Pool, r.Capacity); err != nil {
 				return nil, err
@@ -54,7 +57,7 @@ func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r 
 			if r.Lifetime > 0 {
 				b.Expires = time.Now().Add(r.Lifetime)
 			}
-			return c.enqueue(b), nil
+			return c.enqueue(&caller, b), nil
 		},
 		settled: not(inPhase(buffer.Creating)),
 		verdict: made,
@@ -81,6 +84,9 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 			}
 			if err := c.dismissTenants(e.work); err != nil {
 				return nil, err
+			}
+			if !e.work.Want.Teardown {
+				c.auditBuffer(&caller, "destroy", e.work, "")
 			}
 			c.edit(e, func(b *buffer.Buffer) {
 				if b.Want.Teardown = true; b.Phase == buffer.Ready {

@@ -23,6 +23,8 @@ type Pool struct {
 	Layout buffer.Layout
 	// CachesWrites means that a node may hold what its job has written and closed.
 	CachesWrites bool
+	// ForgetsWrites means that a server's crash can lose writes that a job saw succeed.
+	ForgetsWrites bool
 	// Path and Capacity describe a pool in a directory that every host sees.
 	Path     string
 	Capacity buffer.Size
@@ -83,6 +85,11 @@ func (c *Controller) ledger() *ledger {
 			}
 		}
 	}
+	for _, s := range c.surveys {
+		for _, stray := range s.strays {
+			l.enter(&stray.Volume)
+		}
+	}
 	return l
 }
 
@@ -108,7 +115,7 @@ func (l *ledger) enter(v *buffer.Volume) {
 func (l *ledger) drives(p Pool, test func(host string) bool) placement.Pool {
 	result := placement.Pool{Grain: p.Grain, Cost: p.Cost, Taken: l.taken, Servers: map[string]placement.Server{}}
 	for _, d := range l.c.drives {
-		if h := l.c.hosts[d.Host]; d.Pool == p.Name && !d.Drained && !d.Missing && h != nil && !h.Drained && test(d.Host) {
+		if h := l.c.hosts[d.Host]; d.Pool == p.Name && d.InService() && h != nil && !h.Drained && test(d.Host) {
 			result.Drives = append(result.Drives, *d)
 			result.Servers[d.Host] = placement.Server{Switch: h.Switch, Memory: h.Memory - l.memory[d.Host]}
 		}
@@ -161,7 +168,7 @@ func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer
 }
 
 func (l *ledger) allotDrives(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
-	pool := l.drives(p, l.c.connected)
+	pool := l.drives(p, l.c.surveyed)
 	more, err := pool.Place(placement.Request{
 		Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil,
 	})

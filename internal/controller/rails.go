@@ -7,7 +7,7 @@ import (
 	"dataaccelerator/internal/buffer"
 )
 
-// addressed returns v with each slice's present address and NUMA zone.
+// addressed returns v with each slice's present address, NUMA zone and health.
 func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
 	v := *stored
 	v.Slices, v.Raw = slices.Clone(v.Slices), slices.Clone(v.Raw)
@@ -15,9 +15,11 @@ func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
 		dealer := railDealer{first: int(crc32.ChecksumIEEE([]byte(v.ID)) >> 8), dealt: map[string]int{}}
 		for i := range all {
 			s := &all[i]
-			if d := c.drives[s.Drive]; d != nil && d.NUMA >= 0 {
+			d := c.drives[s.Drive]
+			if d != nil && d.NUMA >= 0 {
 				s.NUMA = new(d.NUMA)
 			}
+			s.Failed = s.Drive != "" && (d == nil || d.Fault != "")
 			if h := c.hosts[s.Host]; h != nil {
 				s.Address = dealer.next(h.HostFacts, s.NUMA)
 			}

@@ -40,6 +40,9 @@ func (c *Controller) Handler() http.Handler {
 	api.ChangeDrive.Handle(mux, c.changeDrive)
 	api.Doctor.Handle(mux, c.doctor)
 	api.Plan.Handle(mux, c.plan)
+	api.Fsck.Handle(mux, c.fsck)
+	api.Audit.Handle(mux, c.listEvents)
+	api.GetBackup.Handle(mux, c.backup)
 	return mux
 }
 

@@ -91,6 +91,9 @@ func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, owner account.
 			return previous, nil
 		}
 	}
+	if err := c.checkBufferLimit(caller); err != nil {
+		return nil, err
+	}
 	if err := c.checkJob(b, r); err != nil {
 		return nil, err
 	}
@@ -103,7 +106,7 @@ func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, owner account.
 		// Slurm has forgotten that run, and will never ask for its results.
 		c.edit(previous, func(old *buffer.Buffer) { old.Want.Teardown, old.Want.Superseded = true, true })
 	}
-	return c.enqueue(b), nil
+	return c.enqueue(&caller, b), nil
 }
 
 // checkJob judges a request again, now that its paths are final, and fills in what follows from it.
@@ -180,10 +183,11 @@ func (c *Controller) checkWholeDrives(b *buffer.Buffer) error {
 	return nil
 }
 
-func (c *Controller) enqueue(b *buffer.Buffer) *entry {
+func (c *Controller) enqueue(caller *api.Caller, b *buffer.Buffer) *entry {
 	b.ID = buffer.ID(strings.ToLower(rand.Text()[:12]))
 	b.Serial, b.Created, b.Phase, b.Request = c.lastSerial+1, time.Now(), buffer.Queued, normal(b.Request)
 	e := c.add(b)
+	c.auditBuffer(caller, "create", b, b.Capacity.String()+" in pool "+b.Pool)
 	c.touch(e)
 	c.reconcile(e)
 	return e

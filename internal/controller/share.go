@@ -46,6 +46,13 @@ func (c *Controller) share(ctx context.Context, caller api.Caller, r api.ShareRe
 			if len(all) > maxShares {
 				return nil, tooManyShares()
 			}
+			if !slices.Equal(all, e.work.Shares) {
+				action, whom := "share", fmt.Sprintf("%s for users %v and groups %v", cmp.Or(r.Access, "no access"), r.Users, r.Groups)
+				if r.Access == "" {
+					action = "revoke"
+				}
+				c.auditBuffer(&caller, action, e.work, whom)
+			}
 			c.edit(e, func(b *buffer.Buffer) { b.Shares = all })
 			return e, nil
 		},

@@ -25,9 +25,6 @@ import (
 	"dataaccelerator/internal/store"
 )
 
-// etcdLease is how long a crashed controller keeps its successor waiting.
-const etcdLease = 15 * time.Second
-
 func checkController(c config.Config) error {
 	if c.Roles != nil && !slices.Contains(c.Roles, buffer.ControllerRole) {
 		return fmt.Errorf(`%s: this host is to be the controller; add "controller" to roles`, c.Path)
@@ -37,18 +34,20 @@ func checkController(c config.Config) error {
 
 // control serves as the controller.
 func (m *member) control(ctx context.Context) error {
-	if was, joined := m.identity.Host(); joined && was.Name != m.Name {
+	was, joined := m.identity.Host()
+	if joined && was.Name != m.Name {
 		return fmt.Errorf("%s names this host %s, but the cluster knows its controller as %s; change the name back", m.Path, m.Name, was.Name)
 	}
 	settings, err := m.controllerSettings()
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", m.Controller.Listen)
+	// Only the leader listens, but a mistake should show at the start.
+	listener, err := m.listen(m.Controller.Listen)
 	if err != nil {
-		return fmt.Errorf("%w; change listen under [controller] in %s", err, m.Path)
+		return err
 	}
-	defer listener.Close()
+	listener.Close()
 	ip, advertised := m.controllerAddresses(listener.Addr().(*net.TCPAddr))
 
 	p := newProcess(ctx, m.dir, buffer.Host{
@@ -59,25 +58,29 @@ func (m *member) control(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	records, err := m.openStore(p)
+	machine.Facts.Listen = advertised
+	o := &office{member: m, settings: settings, agent: p.startAgent(machine), listen: listener.Addr().String(), advertised: advertised}
+	if len(m.Etcd.Endpoints) == 0 {
+		err = o.leadAlone(p)
+	} else {
+		err = o.takeTurns(p, joined)
+	}
+	if err == nil {
+		_, err = p.serveLocally(&o.desk, machine.IsOperator)
+	}
 	if err != nil {
-		return err
-	}
-	control, err := p.startController(records, settings, machine)
-	if err != nil {
-		return err
-	}
-	if err := m.certifyController(p); err != nil {
-		return err
-	}
-	handler := m.withTokens(control, advertised)
-	server := &link.Server{Cluster: control, API: handler, Authority: m.authority, Lifetime: m.Controller.CertificateLifetime}
-	p.start(func() error { return server.Serve(p.ctx, listener, m.authority.ServerTLS(m.identity)) })
-	if _, err := p.serveLocally(handler); err != nil {
 		return err
 	}
 	slog.Info("ready", "socket", m.dir.socket(), "host", m.Name, "roles", p.self.Roles, "controller", advertised)
 	return p.wait()
+}
+
+func (m *member) listen(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; change listen under [controller] in %s", err, m.Path)
+	}
+	return listener, nil
 }
 
 // certifyController issues the controller's own certificate, now and whenever it is due.
@@ -89,26 +92,21 @@ func (m *member) certifyController(p *process) error {
 	if err != nil {
 		return err
 	}
-	if err := m.identity.Accept(certificate, pki.Membership{Authority: m.authority.Fingerprint()}); err != nil {
+	if err := m.identity.Accept(certificate, pki.Membership{Authority: m.authority.Fingerprint(), Others: m.identity.Membership().Others}); err != nil {
 		return err
 	}
 	p.parts.Go(func() { m.identity.KeepFresh(p.ctx, issue) })
 	return nil
 }
 
-func (m *member) openStore(p *process) (records *store.Store, err error) {
-	if len(m.Etcd.Endpoints) == 0 {
-		return p.embedStore()
-	}
+func (m *member) connectToEtcd(ctx context.Context) (*store.Election, error) {
 	if exists(m.dir.etcd()) {
 		return nil, fmt.Errorf("%s names an external etcd, but this cluster's records are in %s; remove [etcd], or move that directory away to start without them",
 			m.Path, m.dir.etcd())
 	}
-	records, p.closeStore, err = store.External{
-		Endpoints: m.Etcd.Endpoints, CA: m.Etcd.CA, Cert: m.Etcd.Cert, Key: m.Etcd.Key,
-		Cluster: m.authority.Fingerprint().Cluster(), Holder: m.Name, Lease: etcdLease,
-	}.Open(p.ctx, p.stop)
-	return records, err
+	return store.External{
+		Endpoints: m.Etcd.Endpoints, CA: m.Etcd.CA, Cert: m.Etcd.Cert, Key: m.Etcd.Key, Cluster: m.authority.Fingerprint().Cluster(),
+	}.Connect(ctx)
 }
 
 func (m *member) controllerSettings() (controller.Settings, error) {
@@ -117,11 +115,13 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
 		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
+		QueuePeriod: c.QueuePeriod, ExportAuthority: m.authority.Export,
 	}
 	for _, p := range m.Pools {
 		pool := controller.Pool{
 			Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
 			CachesWrites: p.Backend == lustre.Name || p.Backend == beegfs.Name,
+			ForgetsWrites: p.Backend == moosefs.Name || p.Backend == beegfs.Name, // Lustre's clients replay theirs
 			Cost:         p.Cost, Layout: p.Layout, Features: rootsFeatures(), CrashesSwap: p.Backend == lustre.Name,
 		}
 		if p.Backend == moosefs.Name {
@@ -162,16 +162,16 @@ func LookUpUID(user string) (uint32, error) {
 func (m *member) withTokens(control *controller.Controller, advertised string) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", control.Handler())
-	api.NewToken.Handle(mux, func(_ context.Context, caller api.Caller, r api.TokenRequest) (api.TokenResponse, error) {
+	api.NewToken.Handle(mux, func(ctx context.Context, caller api.Caller, r api.TokenRequest) (api.TokenResponse, error) {
 		if err := control.RequireAdmin(caller); err != nil {
 			return api.TokenResponse{}, err
 		}
-		token, err := m.authority.NewToken(advertised, r.Roles, cmp.Or(r.Lifetime, time.Hour))
+		token, err := m.authority.NewToken(advertised, r.Roles, cmp.Or(r.Lifetime, time.Hour), control.Standbys()...)
 		if err != nil {
 			return api.TokenResponse{}, api.Invalid("%w", err)
 		}
-		slog.Info("token made", "roles", token.Roles, "expires", token.Expires, "uid", caller.UID, "host", caller.Host)
-		return api.TokenResponse{Token: token.Text(), Expires: token.Expires}, nil
+		err = control.Note(ctx, caller, "token", fmt.Sprintf("for %v, until %s", token.Roles, token.Expires.Format(time.RFC3339)))
+		return api.TokenResponse{Token: token.Text(), Expires: token.Expires}, err
 	})
 	return mux
 }

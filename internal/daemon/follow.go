@@ -30,23 +30,26 @@ func (m *member) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a := agent.New(p.ctx, machine)
-	p.parts.Go(func() { client.Follow(p.ctx, a.Follow); a.Wait() })
 	p.parts.Go(func() { m.identity.KeepFresh(p.ctx, client.Renew) })
-
-	called := wake.New()
-	if self.Is(buffer.AdminRole) {
-		p.parts.Go(func() { keepView(p.ctx, client, m.dir.socket(), called) })
-	}
-	_, err = p.serveLocally(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		client.ServeHTTP(w, r)
-		called.Set()
-	}))
+	_, err = p.serveLocally(p.followLeader(client, p.startAgent(machine)), machine.IsOperator)
 	if err != nil {
 		return err
 	}
 	slog.Info("ready", "socket", m.dir.socket(), "host", self.Name, "roles", self.Roles, "controller", membership.Controller)
 	return p.wait()
+}
+
+// followLeader takes orders until the process stops, and returns the handler that forwards this host's calls.
+func (p *process) followLeader(client *link.Client, a *agent.Agent) http.Handler {
+	p.parts.Go(func() { client.Follow(p.ctx, a.Follow); client.Close() })
+	called := wake.New()
+	if p.self.Is(buffer.AdminRole) || p.self.Is(buffer.ControllerRole) {
+		p.parts.Go(func() { keepView(p.ctx, client, p.dir.socket(), called) })
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		client.ServeHTTP(w, r)
+		called.Set()
+	})
 }
 
 // keepView saves the answers that Slurm gets while the controller is away, at

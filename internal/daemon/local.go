@@ -19,18 +19,21 @@ type localServer struct {
 	// host gives every caller its Host and Roles.
 	host    api.Caller
 	handler http.Handler
+	// exempt chooses the callers who have no quota.
+	exempt      func(api.Caller) bool
+	connections quota.Connections
 	// begun and ended count calls.
 	begun, ended atomic.Int64
 }
 
 // listenLocally opens the socket to every user if the daemon is root, and otherwise to its own.
-func listenLocally(socket string, host api.Caller, handler http.Handler) (*localServer, error) {
+func listenLocally(socket string, host api.Caller, handler http.Handler, exempt func(api.Caller) bool) (*localServer, error) {
 	mode := fs.FileMode(0o600)
 	if os.Geteuid() == 0 {
 		mode = 0o666
 	}
 	listener, err := api.Listen(socket, mode)
-	return &localServer{listener: listener, host: host, handler: handler}, err
+	return &localServer{listener: listener, host: host, handler: quota.Limit(handler, exempt), exempt: exempt}, err
 }
 
 func (s *localServer) serve(ctx context.Context) error {
@@ -48,7 +51,15 @@ func (s *localServer) serve(ctx context.Context) error {
 				return ctx // without a caller every request is refused
 			}
 			caller.Host, caller.Roles = s.host.Host, s.host.Roles
+			if !s.exempt(caller) {
+				s.connections.Opened(conn, caller.UID)
+			}
 			return api.WithCaller(ctx, caller)
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				s.connections.Closed(conn)
+			}
 		},
 	}
 	// Waiting callers lose their connection, and ask the next daemon again.

@@ -69,14 +69,24 @@ func (p *process) embedStore() (records *store.Store, err error) {
 
 // machine returns this host with what needs neither drives nor root.
 func (p *process) machine() *agent.Host {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no restart is noticed
 	return &agent.Host{
 		Name: p.self.Name, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
 		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(), ExtrasDir: filepath.Join(p.dir.path, "extras"),
+		ClaimsDir: p.dir.claims(), TermFile: filepath.Join(p.dir.path, "term"), Boot: string(bytes.TrimSpace(boot)),
 	}
 }
 
+// startAgent returns an agent whose tasks last as long as the process.
+func (p *process) startAgent(machine agent.Machine) *agent.Agent {
+	a := agent.New(p.ctx, machine)
+	p.parts.Go(a.Wait)
+	return a
+}
+
 // startController runs the controller, with this host as a member that follows it through a pipe.
-func (p *process) startController(records *store.Store, settings controller.Settings, machine agent.Machine) (*controller.Controller, error) {
+func (p *process) startController(records *store.Store, settings controller.Settings, a *agent.Agent) (*controller.Controller, error) {
+	settings.Self = p.self.Name
 	settings.SaveView = func(v api.View) error { return api.SaveView(p.dir.socket(), v) }
 	control, err := controller.Open(p.ctx, records, settings)
 	if err != nil {
@@ -87,16 +97,17 @@ func (p *process) startController(records *store.Store, settings controller.Sett
 		return nil, err
 	}
 	controllerEnd, hostEnd := api.Pipe(p.ctx)
-	a := agent.New(p.ctx, machine)
 	// A pipe breaks only when the process stops.
 	p.parts.Go(func() { _ = control.ServeHost(p.ctx, p.self.Name, controllerEnd) })
-	p.parts.Go(func() { _ = a.Follow(p.ctx, hostEnd); a.Wait() })
+	p.start(func() error { return a.Follow(p.ctx, hostEnd) })
 	return control, nil
 }
 
 // serveLocally opens the host's socket.
-func (p *process) serveLocally(handler http.Handler) (*localServer, error) {
-	local, err := listenLocally(p.dir.socket(), api.Caller{Host: p.self.Name, Roles: p.self.Roles}, handler)
+func (p *process) serveLocally(handler http.Handler, isOperator func(uid uint32) bool) (*localServer, error) {
+	local, err := listenLocally(p.dir.socket(), api.Caller{Host: p.self.Name, Roles: p.self.Roles}, handler, func(caller api.Caller) bool {
+		return int(caller.UID) == os.Geteuid() || caller.UID == 0 || isOperator(caller.UID)
+	})
 	if err == nil {
 		p.start(func() error { return local.serve(p.ctx) })
 	}

@@ -58,6 +58,7 @@ func (s Standalone) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	machine := p.machine()
 	control, err := p.startController(records, controller.Settings{
 		Pools: []controller.Pool{{
 			Name: "default", Backend: directory.Name, Path: poolDir, Grain: buffer.MiB, Capacity: capacity, Features: rootsFeatures(),
@@ -65,12 +66,12 @@ func (s Standalone) Run(ctx context.Context) error {
 		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators,
 		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
-		StepLimit: config.DefaultStepLimit,
-	}, p.machine())
+		StepLimit: config.DefaultStepLimit, QueuePeriod: config.DefaultQueuePeriod,
+	}, p.startAgent(machine))
 	if err != nil {
 		return err
 	}
-	local, err := p.serveLocally(control.Handler())
+	local, err := p.serveLocally(control.Handler(), machine.IsOperator)
 	if err != nil {
 		return err
 	}

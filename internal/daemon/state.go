@@ -24,6 +24,7 @@ func (d stateDir) socket() string   { return filepath.Join(d.path, api.SocketNam
 func (d stateDir) etcd() string     { return filepath.Join(d.path, "etcd") }
 func (d stateDir) journals() string { return filepath.Join(d.path, "journals") }
 func (d stateDir) attached() string { return filepath.Join(d.path, "attached") }
+func (d stateDir) claims() string { return filepath.Join(d.path, "claims") }
 func (d stateDir) staging() string  { return filepath.Join(d.path, "staging") }
 func (d stateDir) pki() string      { return filepath.Join(d.path, "pki") }
 func (d stateDir) close()           { d.lock.Close() }
@@ -52,7 +53,7 @@ func openState(path string) (stateDir, error) {
 	if err = unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		err = fmt.Errorf("another dacd is using %s (%w); stop it, or choose another directory", path, err)
 	} else {
-		err = errors.Join(makeDirs(0o700, d.journals(), d.attached()), makeDirs(0o711, d.staging()))
+		err = errors.Join(makeDirs(0o700, d.journals(), d.attached(), d.claims()), makeDirs(0o711, d.staging()))
 	}
 	if err != nil {
 		d.close()

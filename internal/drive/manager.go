@@ -40,7 +40,7 @@ type Manager struct {
 
 var (
 	errSilent   = errors.New("it does not answer")
-	errNotFound = errors.New("no device has its label; check that it is attached, and that [storage] drives matches it")
+	errNotFound = fmt.Errorf("%w; check that it is attached, and that [storage] drives matches it", buffer.ErrDriveAbsent)
 )
 
 // NewManager touches no device.
@@ -80,7 +80,7 @@ func (m *Manager) List(ctx context.Context) ([]buffer.Device, error) {
 
 func (m *Manager) describe(ctx context.Context, s sighting, all []sighting, f *os.File) buffer.Device {
 	device := s.facts()
-	device.Wear = s.wear(f)
+	noteHealth(&device, s.healthLog(f))
 	var obstacle error
 	if m.owns(s) {
 		_, obstacle = m.choose(all, s.label.drive)

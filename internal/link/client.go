@@ -16,31 +16,36 @@ import (
 
 // A Client is a joined host's end of the link. It is safe for concurrent use.
 type Client struct {
-	identity   *pki.Identity
-	controller string
-	web        *http.Client
-	localIP    atomic.Value
+	identity *pki.Identity
+	web      *http.Client
+	// localIP and controller are the two ends of the last connection.
+	localIP, controller atomic.Value
 }
 
-// NewClient returns a client of the controller that the identity has joined.
+// NewClient returns a client of whichever of the identity's controllers leads.
 func NewClient(id *pki.Identity) *Client {
-	c := &Client{identity: id, controller: id.Membership().Controller}
-	c.web = newHTTPClient(id.ClientTLS(), c.dial)
+	c := &Client{identity: id}
+	c.web = newHTTPClient(c.dial)
 	return c
 }
 
-func (c *Client) url(path string) string { return "https://" + c.controller + path }
+// Close ends the connections that are idle.
+func (c *Client) Close() { c.web.CloseIdleConnections() }
 
-func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (c *Client) dial(ctx context.Context) (net.Conn, error) {
 	if err := c.identity.CheckExpiry(); err != nil {
 		return nil, err // the handshake would not say why it failed
 	}
-	conn, err := (&net.Dialer{Timeout: dialLimit}).DialContext(ctx, network, address)
+	conn, err := dialLeader(ctx, c.identity.ClientTLS(), c.identity.Membership().Controllers())
 	if err == nil {
 		c.localIP.Store(conn.LocalAddr().(*net.TCPAddr).IP.String())
+		c.controller.Store(conn.RemoteAddr().String())
 	}
 	return conn, err
 }
+
+// controllers names all of them, for messages.
+func (c *Client) controllers() string { return strings.Join(c.identity.Membership().Controllers(), " or ") }
 
 // LocalIP returns the address from which this host last reached the controller.
 func (c *Client) LocalIP() string {
@@ -52,7 +57,7 @@ func (c *Client) LocalIP() string {
 func (c *Client) Renew(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	client := connect.NewClient[api.Empty, certificateResponse](c.web, c.url(renewPath), clientOptions(maxEnrolmentBytes))
+	client := connect.NewClient[api.Empty, certificateResponse](c.web, leaderURL+renewPath, clientOptions(maxEnrolmentBytes))
 	response, err := client.CallUnary(ctx, connect.NewRequest(&api.Empty{}))
 	if err != nil {
 		return nil, plain(err)
@@ -72,7 +77,7 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 		var connected time.Time
 		err := c.followOnce(ctx, follow, func() {
 			connected, logged = time.Now(), time.Time{}
-			slog.Info("connected", "controller", c.controller)
+			slog.Info("connected", "controller", c.controller.Load())
 		})
 		if ctx.Err() != nil {
 			return
@@ -83,7 +88,7 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 		refusal := connect.CodeOf(err) == connect.CodePermissionDenied || c.identity.CheckExpiry() != nil
 		if refusal != loggedRefusal || time.Since(logged) > reminder {
 			logged, loggedRefusal = time.Now(), refusal
-			slog.Warn("no link to the controller; buffers stay as they are", "controller", c.controller, "error", plain(err))
+			slog.Warn("no link to the controller; buffers stay as they are", "controller", c.controllers(), "error", plain(err))
 		}
 		pause(ctx, failures)
 	}
@@ -91,7 +96,7 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 
 func (c *Client) followOnce(ctx context.Context, follow Follower, onConnected func()) error {
 	ctx, cancel := context.WithCancel(ctx)
-	client := connect.NewClient[api.Report, api.Orders](c.web, c.url(followPath), clientOptions(maxAnswerBytes))
+	client := connect.NewClient[api.Report, api.Orders](c.web, leaderURL+followPath, clientOptions(maxAnswerBytes))
 	bidi := client.CallBidiStream(ctx)
 	_ = bidi.Send(nil) // only the headers; Receive tells of a failure
 	// The transport notices the end of ctx only once the request's body is closed.
@@ -106,5 +111,12 @@ func (c *Client) followOnce(ctx context.Context, follow Follower, onConnected fu
 		return err
 	}
 	onConnected()
-	return follow(ctx, &followedStream{bidi, first})
+	return follow(ctx, &followedStream{bidi, first, c.Learn})
+}
+
+// Learn notes where controllers are.
+func (c *Client) Learn(controllers []string) {
+	if err := c.identity.Learn(controllers); err != nil {
+		slog.Error("cannot store the controllers' addresses for the next start", "error", err)
+	}
 }

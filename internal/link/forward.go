@@ -27,7 +27,7 @@ var procedurePattern = regexp.MustCompile(`^` + regexp.QuoteMeta(servicePath) + 
 func (c *Client) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	caller, known := api.CallerOf(r.Context())
 	if !known {
-		refuse(w, r, api.Denied("the daemon cannot tell who is calling"))
+		api.Refuse(w, r, api.Denied("the daemon cannot tell who is calling"))
 		return
 	}
 	if r.Method != http.MethodPost || !procedurePattern.MatchString(r.URL.Path) {
@@ -36,7 +36,7 @@ func (c *Client) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxRequestBytes))
 	if err != nil {
-		refuse(w, r, api.Invalid("read the request, which may have up to %s: %w", buffer.Size(api.MaxRequestBytes), err))
+		api.Refuse(w, r, api.Invalid("read the request, which may have up to %s: %w", buffer.Size(api.MaxRequestBytes), err))
 		return
 	}
 	var reached atomic.Bool
@@ -48,7 +48,7 @@ func (c *Client) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	if err != nil {
-		refuse(w, r, api.Unavailable("this host cannot reach the controller at %s: %w", c.controller, err))
+		api.Refuse(w, r, api.Unavailable("this host cannot reach the controller at %s: %w", c.controllers(), err))
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -57,7 +57,7 @@ func (c *Client) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *Client) post(ctx context.Context, path string, caller api.Caller, body []byte) (status int, answer []byte, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url(path), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, leaderURL+path, bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, err
 	}
@@ -76,12 +76,11 @@ func (c *Client) post(ctx context.Context, path string, caller api.Caller, body 
 	return response.StatusCode, answer, err
 }
 
-// View asks for what Slurm polls for, which every user may see.
+// View asks for what Slurm polls for.
 func (c *Client) View(ctx context.Context) (view api.View, err error) {
-	const nobody = 65534
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	status, answer, err := c.post(ctx, servicePath+api.GetView.Name, api.Caller{UID: nobody, GID: nobody}, []byte("{}"))
+	status, answer, err := c.post(ctx, servicePath+api.GetView.Name, api.Caller{}, []byte("{}"))
 	if err != nil {
 		return view, err
 	}

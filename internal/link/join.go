@@ -39,13 +39,15 @@ func Join(ctx context.Context, id *pki.Identity, token pki.Token, name string, r
 	if err != nil {
 		return fmt.Errorf("join the controller at %q: %w", token.Controller, plain(err))
 	}
-	return id.Accept(response.Certificate, pki.Membership{Authority: token.Authority, Controller: token.Controller, Token: token.Digest()})
+	return id.Accept(response.Certificate, pki.Membership{Authority: token.Authority, Controller: token.Controller, Others: token.Others, Token: token.Digest()})
 }
 
 func askToJoin(ctx context.Context, token pki.Token, request *joinRequest) (*certificateResponse, error) {
-	web := newHTTPClient(token.Authority.ClientTLS(), (&net.Dialer{Timeout: dialLimit}).DialContext)
+	web := newHTTPClient(func(ctx context.Context) (net.Conn, error) {
+		return dialLeader(ctx, token.Authority.ClientTLS(), pki.Membership{Controller: token.Controller, Others: token.Others}.Controllers())
+	})
 	defer web.CloseIdleConnections()
-	client := connect.NewClient[joinRequest, certificateResponse](web, "https://"+token.Controller+joinPath, clientOptions(maxEnrolmentBytes))
+	client := connect.NewClient[joinRequest, certificateResponse](web, leaderURL+joinPath, clientOptions(maxEnrolmentBytes))
 	for started, failures := time.Now(), 0; ; failures++ {
 		attempt, cancel := context.WithTimeout(ctx, callLimit)
 		response, err := client.CallUnary(attempt, connect.NewRequest(request))

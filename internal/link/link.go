@@ -57,28 +57,18 @@ type certificateResponse struct {
 	Certificate []byte `json:"certificate"`
 }
 
-// http2Settings make either end notice a dead peer within 15 seconds.
-func http2Settings() (*http.Protocols, *http.HTTP2Config) {
+// http2Settings make an end notice a dead peer within patience.
+func http2Settings(patience time.Duration) (*http.Protocols, *http.HTTP2Config) {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP2(true)
 	return protocols, &http.HTTP2Config{
-		SendPingTimeout: 5 * time.Second, PingTimeout: 10 * time.Second, WriteByteTimeout: 15 * time.Second,
+		SendPingTimeout: patience / 3, PingTimeout: 2 * patience / 3, WriteByteTimeout: 15 * time.Second,
 		MaxConcurrentStreams: 1000, // Slurm's calls wait for as long as their copies
 	}
 }
 
-// newHTTPClient ignores proxy variables, and follows no redirection.
-func newHTTPClient(config *tls.Config, dial func(context.Context, string, string) (net.Conn, error)) *http.Client {
-	transport := &http.Transport{
-		TLSClientConfig: config, DialContext: dial, TLSHandshakeTimeout: 2 * dialLimit,
-		DisableCompression: true, IdleConnTimeout: 30 * time.Second,
-	}
-	transport.Protocols, transport.HTTP2 = http2Settings()
-	return &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
+// A host gives up on a silent controller at about the time that another takes over.
+const hostPatience, controllerPatience = 7 * time.Second, 15 * time.Second
 
 func clientOptions(limit int) connect.ClientOption {
 	return connect.WithClientOptions(connect.WithCodec(api.Codec{}), connect.WithReadMaxBytes(limit),
@@ -96,11 +86,6 @@ func plain(err error) error {
 		return wrapped.Unwrap()
 	}
 	return err
-}
-
-// refuse answers a call of any kind with an error.
-func refuse(w http.ResponseWriter, r *http.Request, err error) {
-	_ = connect.NewErrorWriter().Write(w, r, err) // it fails only if the caller has gone
 }
 
 // pause waits before a retry, for longer after more failures in a row. The

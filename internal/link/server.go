@@ -63,9 +63,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 				join.ServeHTTP(w, r)
 				return
 			}
-			v, err := s.admit(r.TLS)
+			v, err := s.admit(r.Context(), r.TLS)
 			if err != nil {
-				refuse(w, r, err)
+				api.Refuse(w, r, err)
 				return
 			}
 			v.response = response
@@ -74,7 +74,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 		TLSConfig: config, ReadHeaderTimeout: callLimit, IdleTimeout: time.Minute, MaxHeaderBytes: maxEnrolmentBytes,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
-	server.Protocols, server.HTTP2 = http2Settings()
+	server.Protocols, server.HTTP2 = http2Settings(controllerPatience)
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -83,13 +83,20 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 }
 
 // admit runs for every request, since a connection may outlive its host's removal.
-func (s *Server) admit(state *tls.ConnectionState) (visit, error) {
+func (s *Server) admit(ctx context.Context, state *tls.ConnectionState) (visit, error) {
 	if len(state.VerifiedChains) == 0 {
 		return visit{}, api.Denied("this needs a host's certificate; run dacd join first")
 	}
 	certificate := state.VerifiedChains[0][0]
 	host := pki.HostOf(certificate)
 	record, member := s.Cluster.Member(host.Name, host.Enrolment)
+	if host.Is(buffer.ControllerRole) && (!member || !slices.Equal(pki.SortRoles(record.Roles), host.Roles)) {
+		// It has the authority's key, with which it could make itself any token.
+		if err := s.Cluster.Enrol(ctx, host); err != nil {
+			return visit{}, err
+		}
+		record, member = host, true
+	}
 	if !member {
 		return visit{}, api.Denied("%s has been removed from the cluster; to bring it back, run dacd join there with a new token", host.Name)
 	}
@@ -143,7 +150,7 @@ func (s *Server) call(w http.ResponseWriter, r *http.Request) {
 	uid, uidErr := strconv.ParseUint(r.Header.Get(uidHeader), 10, 32)
 	gid, gidErr := strconv.ParseUint(r.Header.Get(gidHeader), 10, 32)
 	if errors.Join(uidErr, gidErr) != nil {
-		refuse(w, r, api.Denied("the call does not say which user made it"))
+		api.Refuse(w, r, api.Denied("the call does not say which user made it"))
 		return
 	}
 	host := visitOf(r.Context()).host

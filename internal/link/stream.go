@@ -51,12 +51,15 @@ func (s *servedStream) close(response *http.ResponseController) {
 type followedStream struct {
 	*connect.BidiStreamForClient[api.Report, api.Orders]
 	first *api.Orders
+	learn func(controllers []string)
 }
 
-func (s *followedStream) Receive() (*api.Orders, error) {
-	if orders := s.first; orders != nil {
-		s.first = nil
-		return orders, nil
+func (s *followedStream) Receive() (orders *api.Orders, err error) {
+	if orders, s.first = s.first, nil; orders == nil {
+		orders, err = s.BidiStreamForClient.Receive()
 	}
-	return s.BidiStreamForClient.Receive()
+	if err == nil && orders.Site != nil && len(orders.Site.Controllers) > 0 {
+		s.learn(orders.Site.Controllers)
+	}
+	return orders, err
 }

@@ -38,7 +38,7 @@ func fingerprintOf(certificate *x509.Certificate) Fingerprint {
 // Cluster returns the short form that drives' labels and the records carry.
 func (f Fingerprint) Cluster() string { return fmt.Sprintf("%.16s", string(f)) }
 
-// An Authority issues certificates and tokens. Only the controller has one.
+// An Authority issues certificates and tokens. Only controllers have one.
 type Authority struct {
 	key         ed25519.PrivateKey
 	certificate *x509.Certificate
@@ -85,11 +85,33 @@ func InitAuthority(dir string) (*Authority, error) {
 	return LoadAuthority(dir)
 }
 
+// Export returns the authority with its private key, for a backup.
+func (a *Authority) Export() (json.RawMessage, error) {
+	return json.Marshal(storedAuthority{a.key.Seed(), a.certificate.Raw})
+}
+
+// ImportAuthority stores what Export returned. It refuses to replace another cluster's authority.
+func ImportAuthority(dir string, exported json.RawMessage) (*Authority, error) {
+	var stored storedAuthority
+	err := json.Unmarshal(exported, &stored)
+	a := new(Authority)
+	if err == nil {
+		a.key, a.certificate, err = parsePair(stored.Seed, stored.Certificate)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the backup's authority: %w", err)
+	}
+	if present, err := LoadAuthority(dir); err == nil && present.Fingerprint() != a.Fingerprint() {
+		return nil, fmt.Errorf("%s is another cluster's; move %s away, or choose another state_dir", authorityPath(dir), filepath.Dir(dir))
+	}
+	return a, save(authorityPath(dir), stored)
+}
+
 // Fingerprint names this authority.
 func (a *Authority) Fingerprint() Fingerprint { return fingerprintOf(a.certificate) }
 
 // Issue certifies that the key's holder is the named host, with these roles.
-// The controller's certificate serves only a server, and the others only clients.
+// Only a controller's certificate can serve a server.
 func (a *Authority) Issue(key ed25519.PublicKey, name string, roles []buffer.Role, expires time.Time) ([]byte, error) {
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: name, SerialNumber: Enrolment(key)},
@@ -100,7 +122,7 @@ func (a *Authority) Issue(key ed25519.PublicKey, name string, roles []buffer.Rol
 		template.Subject.OrganizationalUnit = append(template.Subject.OrganizationalUnit, string(role))
 	}
 	if slices.Contains(roles, buffer.ControllerRole) {
-		template.DNSNames, template.ExtKeyUsage = []string{controllerName}, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+		template.DNSNames, template.ExtKeyUsage = []string{controllerName}, append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, a.certificate, key, a.key)
 	if err != nil {

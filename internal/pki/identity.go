@@ -32,6 +32,8 @@ type Membership struct {
 	Authority Fingerprint `json:"authority,omitempty"`
 	// Controller is its host and port.
 	Controller string `json:"controller,omitempty"`
+	// Others are the hosts and ports at which a controller may also be found.
+	Others []string `json:"others,omitempty"`
 	// Token is the digest of the token that was used.
 	Token string `json:"token_digest,omitempty"`
 }
@@ -91,6 +93,23 @@ func (id *Identity) Accept(der []byte, m Membership) error {
 	}
 	id.certificate, id.membership = certificate, m
 	return nil
+}
+
+// Controllers lists where the leader may be.
+func (m Membership) Controllers() []string {
+	all := slices.DeleteFunc(append([]string{m.Controller}, m.Others...), func(address string) bool { return address == "" })
+	return slices.Compact(slices.Sorted(slices.Values(all)))
+}
+
+// Learn stores the controllers' addresses, so that a host can start while the one that it joined is down.
+func (id *Identity) Learn(controllers []string) error {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if slices.Equal(id.membership.Others, controllers) {
+		return nil
+	}
+	id.membership.Others = controllers
+	return save(id.path, storedIdentity{id.key.Seed(), id.certificate.Raw, id.membership})
 }
 
 func (id *Identity) pair() (ed25519.PrivateKey, *x509.Certificate) {

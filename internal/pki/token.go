@@ -38,6 +38,8 @@ type Token struct {
 	Expires    time.Time     `json:"expires"`
 	Controller string        `json:"controller"`
 	Authority  Fingerprint   `json:"authority"`
+	// Others are the controllers that may lead by the time that it is used.
+	Others []string `json:"others,omitempty"`
 
 	// signed is the prefix and the claims, which no certificate can start with.
 	signed    string
@@ -45,14 +47,14 @@ type Token struct {
 }
 
 // NewToken makes a token for the controller at an address.
-func (a *Authority) NewToken(controller string, roles []buffer.Role, lifetime time.Duration) (Token, error) {
+func (a *Authority) NewToken(controller string, roles []buffer.Role, lifetime time.Duration, others ...string) (Token, error) {
 	if err := checkGrant(roles); err != nil {
 		return Token{}, err
 	}
 	if lifetime <= 0 || lifetime > MaxTokenLifetime {
 		return Token{}, fmt.Errorf("a token cannot last %s; give a lifetime above zero and up to 30 days, such as 1h", lifetime)
 	}
-	t := Token{Roles: SortRoles(roles), Expires: time.Now().Add(lifetime).UTC(), Controller: controller, Authority: a.Fingerprint()}
+	t := Token{Roles: SortRoles(roles), Expires: time.Now().Add(lifetime).UTC(), Controller: controller, Authority: a.Fingerprint(), Others: others}
 	claims, err := json.Marshal(t)
 	if err != nil {
 		return Token{}, err

@@ -128,7 +128,7 @@ func (p Pool) gaps(d buffer.Drive) []gap {
 		if n := int((s.Offset - from) / Cell(p.Grain, p.Cost)); n > 0 {
 			gaps = append(gaps, gap{from, n})
 		}
-		from = s.Offset + s.Length
+		from = max(from, s.Offset+s.Length) // a restored record may overlap a newer buffer
 	}
 	slices.SortStableFunc(gaps, func(a, b gap) int { return cmp.Compare(b.cells, a.cells) })
 	return gaps[:min(len(gaps), max(d.MaxSlices/p.partitions()-len(taken), 0))]

@@ -30,6 +30,7 @@ var (
 	History = Table[buffer.Buffer]{"/dac/history/", 1}
 	Hosts   = Table[buffer.Host]{"/dac/hosts/", 1}
 	Drives  = Table[buffer.Drive]{"/dac/drives/", 1}
+	Audit   = Table[buffer.Event]{"/dac/audit/", 1}
 )
 
 type envelope struct {
@@ -40,10 +41,12 @@ type envelope struct {
 // A Store reads and writes tables. It is safe for concurrent use.
 type Store struct {
 	kv clientv3.KV
-	// fence is what must hold for a write to be made; lost hears when it does not.
-	fence []clientv3.Cmp
-	lost  func(error)
+	// term, if set, is the right to write, on which each transaction depends.
+	term *Term
 }
+
+// ErrAway marks a failure of etcd itself, which may pass.
+var ErrAway = errors.New("etcd does not answer")
 
 // New returns a store on an etcd client.
 func New(kv clientv3.KV) *Store { return &Store{kv: kv} }
@@ -52,21 +55,33 @@ func New(kv clientv3.KV) *Store { return &Store{kv: kv} }
 // that an older release never rewrites a newer one's records.
 func (t Table[Record]) Load(ctx context.Context, s *Store) ([]*Record, error) {
 	var records []*Record
-	for from := t.prefix; ; {
-		page, err := s.kv.Get(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(t.prefix)), clientv3.WithLimit(pageSize))
+	_, err := s.scan(ctx, t.prefix, 0, func(key string, value []byte) error {
+		record, err := t.decode(value)
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", t.prefix, err)
+			return fmt.Errorf("read %s: %w", key, err)
 		}
+		records = append(records, record)
+		return nil
+	})
+	return records, err
+}
+
+// scan visits the keys under a prefix as they were at a revision. Zero means the present one, which it returns.
+func (s *Store) scan(ctx context.Context, prefix string, revision int64, visit func(key string, value []byte) error) (int64, error) {
+	for from := prefix; ; {
+		page, err := s.kv.Get(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(prefix)), clientv3.WithLimit(pageSize), clientv3.WithRev(revision))
+		if err != nil {
+			return 0, fmt.Errorf("read %s: %w: %w", prefix, ErrAway, err)
+		}
+		revision = cmp.Or(revision, page.Header.Revision)
 		for _, kv := range page.Kvs {
-			record, err := t.decode(kv.Value)
-			if err != nil {
-				return nil, fmt.Errorf("read %s: %w", kv.Key, err)
+			if err := visit(string(kv.Key), kv.Value); err != nil {
+				return 0, err
 			}
-			records = append(records, record)
 			from = string(kv.Key) + "\x00"
 		}
 		if !page.More {
-			return records, nil
+			return revision, nil
 		}
 	}
 }
@@ -126,14 +141,25 @@ func (s *Store) Commit(ctx context.Context, changes []Change) error {
 			}
 			operations = append(operations, changes[0]...)
 		}
-		response, err := s.kv.Txn(ctx).If(s.fence...).Then(operations...).Commit()
-		if err != nil {
-			return fmt.Errorf("write to etcd: %w", err)
+		if err := s.transact(ctx, operations); err != nil {
+			return err
 		}
-		if !response.Succeeded {
-			s.lost(ErrLockLost)
-			return ErrLockLost
-		}
+	}
+	return nil
+}
+
+func (s *Store) transact(ctx context.Context, operations []clientv3.Op) error {
+	var fence []clientv3.Cmp
+	if s.term != nil {
+		fence, operations = s.term.fence(operations)
+	}
+	response, err := s.kv.Txn(ctx).If(fence...).Then(operations...).Commit()
+	if err != nil {
+		return fmt.Errorf("write: %w: %w", ErrAway, err)
+	}
+	if !response.Succeeded {
+		s.term.end(ErrDeposed)
+		return ErrDeposed
 	}
 	return nil
 }

@@ -1,0 +1,178 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+const claimVersion = 1
+
+type storedClaim struct {
+	Version int `json:"version"`
+	buffer.Claim
+}
+
+// claims is this host's own account of whose slices it holds. No order can
+// format or erase another buffer's, whatever records it comes from.
+type claims struct {
+	mu sync.Mutex
+	// all is nil until the files are read. A claim is replaced, never changed.
+	all map[buffer.ID]*buffer.Claim
+}
+
+// withClaims refuses to go on without a claim that cannot be read.
+func (h *Host) withClaims(use func(map[buffer.ID]*buffer.Claim) error) error {
+	h.claims.mu.Lock()
+	defer h.claims.mu.Unlock()
+	if h.claims.all == nil {
+		files, err := os.ReadDir(h.ClaimsDir)
+		if err != nil {
+			return err
+		}
+		all := map[buffer.ID]*buffer.Claim{}
+		for _, file := range files {
+			var stored storedClaim
+			if err := readVersioned(filepath.Join(h.ClaimsDir, file.Name()), claimVersion, &stored); err != nil {
+				return err
+			}
+			all[stored.Volume.ID] = &stored.Claim
+		}
+		h.claims.all = all
+	}
+	return use(h.claims.all)
+}
+
+func (h *Host) rivalOf(all map[buffer.ID]*buffer.Claim, id buffer.ID, s buffer.Slice) *buffer.Claim {
+	if s.Host != h.Name {
+		return nil
+	}
+	for other, c := range all {
+		if other != id && (slices.ContainsFunc(c.Volume.Slices, s.Collides) || slices.ContainsFunc(c.Volume.Raw, s.Collides)) {
+			return c
+		}
+	}
+	return nil
+}
+
+// checkClaim returns the volume to act on, which counts as made all that this host knows to be.
+func (h *Host) checkClaim(all map[buffer.ID]*buffer.Claim, v buffer.Volume) (buffer.Volume, error) {
+	for _, s := range v.All() {
+		if rival := h.rivalOf(all, v.ID, s); rival != nil {
+			return v, fmt.Errorf("its slice of drive %s belongs to %s@%s; run dacctl fsck", s.Drive, rival.Name, rival.Volume.ID)
+		}
+	}
+	if own := all[v.ID]; own != nil {
+		common := min(len(v.Slices), len(own.Volume.Slices))
+		if !slices.EqualFunc(v.Slices[:common], own.Volume.Slices[:common], buffer.Slice.SamePlace) {
+			return v, fmt.Errorf("%s holds other slices of it than are on record; run dacctl fsck", h.Name)
+		}
+		v.Made = max(v.Made, min(own.Volume.Made, len(v.Slices)))
+	}
+	return v, nil
+}
+
+// vetted returns the volume that a task may serve, without claiming it.
+func (h *Host) vetted(v buffer.Volume) (_ buffer.Volume, err error) {
+	err = h.withClaims(func(all map[buffer.ID]*buffer.Claim) (err error) {
+		v, err = h.checkClaim(all, v)
+		return err
+	})
+	return v, err
+}
+
+// claim returns once the volume's slices are durably its own. A claim never shrinks.
+func (h *Host) claim(t api.Task, v buffer.Volume) error {
+	c := &buffer.Claim{Name: t.Token, Persistent: t.Persistent, Volume: v.Stored()}
+	var was *buffer.Claim
+	err := h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
+		if _, err := h.checkClaim(all, v); err != nil {
+			return err
+		}
+		if was = all[v.ID]; was != nil && (len(was.Volume.Slices) > len(v.Slices) || reflect.DeepEqual(was, c)) {
+			c = was
+		}
+		all[v.ID] = c
+		return nil
+	})
+	if err != nil || c == was {
+		return err
+	}
+	// One buffer's tasks take turns, so other buffers need not wait for this flush.
+	if err = h.writeDurably(filepath.Join(h.ClaimsDir, string(v.ID)), storedClaim{claimVersion, *c}); err != nil {
+		h.setClaim(v.ID, was)
+	}
+	return err
+}
+
+func (h *Host) setClaim(id buffer.ID, c *buffer.Claim) {
+	h.claims.mu.Lock()
+	defer h.claims.mu.Unlock()
+	if h.claims.all[id] = c; c == nil {
+		delete(h.claims.all, id)
+	}
+}
+
+// erasable returns what the release of v means on this host: its claimed slices
+// too, and none that another buffer has been given since.
+func (h *Host) erasable(v buffer.Volume) (own []buffer.Slice, _ error) {
+	err := h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
+		own = v.All()
+		if c := all[v.ID]; c != nil {
+			for _, s := range c.Volume.All() {
+				if s.Batch >= len(v.Slices) && len(v.Slices) > 0 {
+					own = append(own, s)
+				}
+			}
+		}
+		own = slices.DeleteFunc(slices.Clone(own), func(s buffer.Slice) bool {
+			return s.Host != h.Name || s.Drive == "" || h.rivalOf(all, v.ID, s) != nil
+		})
+		return nil
+	})
+	return own, err
+}
+
+// unclaim is durable, or else a power cut could set the claim against the slices' next owner.
+func (h *Host) unclaim(id buffer.ID) error {
+	if err := os.Remove(filepath.Join(h.ClaimsDir, string(id))); os.IsNotExist(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	h.setClaim(id, nil)
+	return flushDir(h.ClaimsDir)
+}
+
+func (h *Host) holdings() (*api.Holdings, error) {
+	holdings := new(api.Holdings)
+	notes, err := os.ReadDir(h.AttachedDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range notes {
+		holdings.Attached = append(holdings.Attached, note.Name())
+	}
+	return holdings, h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
+		for _, c := range all {
+			holdings.Claims = append(holdings.Claims, c.On(h.Name))
+		}
+		return nil
+	})
+}
+
+func (h *Host) recall(id buffer.ID) (c *buffer.Claim, _ error) {
+	err := h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
+		if c = all[id]; c == nil {
+			return fmt.Errorf("it holds nothing of buffer %q", id)
+		}
+		return nil
+	})
+	return c, err
+}

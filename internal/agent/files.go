@@ -1,0 +1,46 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// readVersioned refuses a format that this release does not know.
+func readVersioned(path string, version int, into any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var header struct{ Version int }
+	if err = json.Unmarshal(data, &header); err == nil && header.Version != version {
+		return fmt.Errorf("%s has format %d and this release reads %d; run the release that wrote it", path, header.Version, version)
+	}
+	if err = json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s is damaged (%w); move it away", path, err)
+	}
+	return nil
+}
+
+func (h *Host) writeDurably(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		err = renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(h.JournalDir))
+	}
+	if err != nil {
+		return err
+	}
+	return flushDir(filepath.Dir(path))
+}
+
+func flushDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

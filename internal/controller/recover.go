@@ -1,0 +1,102 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// recoverStray puts on record the slices that some hosts hold of a buffer.
+func (c *Controller) recoverStray(ctx context.Context, caller api.Caller, id buffer.ID, hosts []string) error {
+	var claim *buffer.Claim
+	for _, host := range hosts {
+		answer, _ := c.ask(ctx, host, api.Errand{Recall: id}) // any one of them will do
+		if got := answer.Claim; got != nil && got.Volume.ID == id && (claim == nil || len(got.Volume.Slices) > len(claim.Volume.Slices)) {
+			claim = got
+		}
+	}
+	if claim == nil {
+		return fmt.Errorf("start the dacd of %s, and try again", hosts[0])
+	}
+	return c.administer(ctx, func() error {
+		if err := c.checkClaim(claim); err != nil {
+			return err
+		}
+		e := c.active[id]
+		if e == nil {
+			e = c.addRecovered(*claim)
+		} else if err := c.regrow(e, claim.Volume); err != nil {
+			return err
+		}
+		c.recoverDrives(claim.Volume)
+		for _, s := range c.surveys {
+			delete(s.strays, id)
+		}
+		c.auditBuffer(&caller, "recover", e.work, "")
+		return nil
+	})
+}
+
+func (c *Controller) checkClaim(claim *buffer.Claim) error {
+	v := claim.Volume
+	pool, found := c.pool(v.Pool)
+	switch {
+	case !buffer.NamePattern.MatchString(string(v.ID)) || !recoverableName.MatchString(claim.Name) || len(v.Slices) == 0 || v.Made > len(v.Slices):
+		return fmt.Errorf("its claim is damaged; see claims/%q in the server's state directory", v.ID)
+	case !found || pool.Backend != v.Backend || pool.Path != v.Path:
+		return fmt.Errorf("put the pool %q back in the configuration as it was, and try again", v.Pool)
+	}
+	for _, host := range v.Hosts() {
+		if c.hosts[host] == nil {
+			return fmt.Errorf("it also lies on %q; join that host again first", host)
+		}
+	}
+	return nil
+}
+
+var recoverableName = regexp.MustCompile(`^[0-9A-Za-z_][0-9A-Za-z_-]*$`)
+
+func (c *Controller) addRecovered(claim buffer.Claim) *entry {
+	rival := c.latest(claim.Name, claim.Persistent)
+	taken := rival != nil && rival.work.Live()
+	b := buffer.Recover(claim, claim.Persistent && !taken, time.Now(), c.Hold)
+	if job := c.latest(b.Name, false); !b.Persistent && job != nil && job.work.Live() {
+		b.Name = "lost-" + b.Name // Slurm's calls must go on finding that job
+	}
+	b.Serial = c.lastSerial + 1
+	e := c.add(b)
+	c.edit(e, func(*buffer.Buffer) {})
+	return e
+}
+
+// regrow gives a record the slices that were added after it was stored.
+func (c *Controller) regrow(e *entry, grown buffer.Volume) error {
+	v := e.work.Volume
+	if v == nil || e.work.Phase == buffer.Erasing {
+		return fmt.Errorf("wait until %s is released, and try again", e.work.Name)
+	}
+	if len(grown.Slices) < len(v.Slices) || !slices.EqualFunc(v.Slices, grown.Slices[:len(v.Slices)], buffer.Slice.SamePlace) {
+		return fmt.Errorf("%s has been laid out anew since its record was stored; save and release it, and try again", e.work.Name)
+	}
+	c.edit(e, func(b *buffer.Buffer) {
+		v.Slices, v.Made, v.Capacity = grown.Slices, max(v.Made, grown.Made), grown.Capacity
+		b.Capacity = v.Total()
+	})
+	return nil
+}
+
+// recoverDrives records a volume's drives that were adopted after the backup. They are
+// drained, since the other buffers on them may be on no record either.
+func (c *Controller) recoverDrives(v buffer.Volume) {
+	for _, s := range v.All() {
+		if l := c.links[s.Host]; l != nil && s.Drive != "" && c.drives[s.Drive] == nil {
+			if i := slices.IndexFunc(l.devices, func(d buffer.Device) bool { return d.ID == s.Drive }); i >= 0 {
+				c.putDrive(&buffer.Drive{Device: l.devices[i], Host: s.Host, Pool: v.Pool, Drained: true})
+			}
+		}
+	}
+}
