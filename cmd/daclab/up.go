@@ -43,6 +43,7 @@ func upCommand(dir *string) *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
+	flags.IntVar(&spec.Controllers, "controllers", 1, "`N` controllers: 1, or 3 with an etcd member on each")
 	flags.IntVar(&spec.Servers, "servers", 2, "`N` storage servers, s1 and up")
 	flags.IntVar(&spec.Drives, "drives", 2, "`N` drives in each server")
 	flags.IntVar(&spec.SpareDrives, "spare-drives", 0, "`N` more drives in each server, not adopted")

@@ -13,8 +13,8 @@ import (
 // A performer is a machine that only does tasks.
 type performer func(context.Context, api.Task, func(buffer.Transfer)) buffer.Outcome
 
-func (performer) Acknowledge(int64) error { return nil }
-func (performer) Sweep(context.Context, map[string]bool)                    {}
+func (performer) Acknowledge(int64) error                                   { return nil }
+func (performer) Sweep(context.Context, map[string]bool) bool               { return false }
 func (performer) Configure(context.Context, api.Site)                       {}
 func (performer) Inventory(context.Context) (api.Inventory, error)          { return api.Inventory{}, nil }
 func (performer) RunErrand(context.Context, api.Errand) (api.Answer, error) { return api.Answer{}, nil }

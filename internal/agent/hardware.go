@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/attach"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 // Drives is a storage server's devices.

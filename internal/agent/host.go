@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -50,12 +52,12 @@ type Host struct {
 	// Boot tells one start of the kernel from another.
 	Boot string
 
-	claims  claims
+	claims    claims
 	operators atomic.Pointer[[]uint32]
-	mu      sync.Mutex
-	site    api.Site
-	guarded bool
-	staged  map[buffer.ID]*stagingMounts
+	mu        sync.Mutex
+	site      api.Site
+	guarded   bool
+	staged    map[buffer.ID]*stagingMounts
 }
 
 // Configure takes the site's settings.

@@ -86,10 +86,10 @@ type Errand struct {
 
 // An Answer ends an errand.
 type Answer struct {
-	Error    string    `json:"error,omitempty"`
-	Findings []Finding `json:"findings,omitempty"`
-	Plan     string    `json:"plan,omitempty"`
-	Claim *buffer.Claim `json:"claim,omitempty"`
+	Error    string        `json:"error,omitempty"`
+	Findings []Finding     `json:"findings,omitempty"`
+	Plan     string        `json:"plan,omitempty"`
+	Claim    *buffer.Claim `json:"claim,omitempty"`
 	// Queue is nil from a host that did not ask Slurm.
 	Queue *Queue `json:"queue,omitempty"`
 	// Clock is the host's, as it finished.

@@ -69,7 +69,7 @@ func (c *Controller) keys() keys {
 		"verify":               yesOrNo(&c.Verify),
 		"loop_swap":            yesOrNo(&c.LoopSwap),
 		"step_limit":           one(&c.StepLimit, "2m", parseDuration),
-		"queue_period": one(&c.QueuePeriod, "1m", parseDuration),
+		"queue_period":         one(&c.QueuePeriod, "1m", parseDuration),
 		"mgs_drive":            one(&c.ManagerDrive, "s1:/dev/nvme0n1", parseDrive),
 		"certificate_lifetime": one(&c.CertificateLifetime, "180d", parseCertificateLifetime),
 		"ports": one(&c.FirstPort, "61000-65535", func(text string) (first int, err error) {

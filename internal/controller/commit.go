@@ -12,6 +12,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/store"
+	"dataaccelerator/internal/wait"
 )
 
 // Released buffers stay on record for a while, within a bound on memory.

@@ -8,6 +8,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
@@ -115,7 +116,7 @@ type entry struct {
 	keptUntil time.Time
 	notifying bool
 	// listed is when squeue last showed its job, and unlisted how often it has left it out since.
-	listed time.Time
+	listed   time.Time
 	unlisted int
 }
 

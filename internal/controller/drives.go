@@ -6,11 +6,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"net"
 	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"

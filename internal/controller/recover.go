@@ -8,6 +8,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/directive"
 )
 
 // recoverStray puts on record the slices that some hosts hold of a buffer.
@@ -44,8 +45,9 @@ func (c *Controller) recoverStray(ctx context.Context, caller api.Caller, id buf
 func (c *Controller) checkClaim(claim *buffer.Claim) error {
 	v := claim.Volume
 	pool, found := c.pool(v.Pool)
+	named := buffer.NamePattern.MatchString(claim.Name) || directive.CheckName(claim.Name) == nil
 	switch {
-	case !buffer.NamePattern.MatchString(string(v.ID)) || !recoverableName.MatchString(claim.Name) || len(v.Slices) == 0 || v.Made > len(v.Slices):
+	case !buffer.NamePattern.MatchString(string(v.ID)) || !named || len(v.Slices) == 0 || v.Made > len(v.Slices):
 		return fmt.Errorf("its claim is damaged; see claims/%q in the server's state directory", v.ID)
 	case !found || pool.Backend != v.Backend || pool.Path != v.Path:
 		return fmt.Errorf("put the pool %q back in the configuration as it was, and try again", v.Pool)
@@ -57,8 +59,6 @@ func (c *Controller) checkClaim(claim *buffer.Claim) error {
 	}
 	return nil
 }
-
-var recoverableName = regexp.MustCompile(`^[0-9A-Za-z_][0-9A-Za-z_-]*$`)
 
 func (c *Controller) addRecovered(claim buffer.Claim) *entry {
 	rival := c.latest(claim.Name, claim.Persistent)

@@ -1,7 +1,9 @@
 package controller
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"dataaccelerator/internal/account"

@@ -20,7 +20,6 @@ import (
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/controller"
-	"dataaccelerator/internal/link"
 	"dataaccelerator/internal/pki"
 	"dataaccelerator/internal/store"
 )
@@ -120,9 +119,9 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 	for _, p := range m.Pools {
 		pool := controller.Pool{
 			Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
-			CachesWrites: p.Backend == lustre.Name || p.Backend == beegfs.Name,
+			CachesWrites:  p.Backend == lustre.Name || p.Backend == beegfs.Name,
 			ForgetsWrites: p.Backend == moosefs.Name || p.Backend == beegfs.Name, // Lustre's clients replay theirs
-			Cost:         p.Cost, Layout: p.Layout, Features: rootsFeatures(), CrashesSwap: p.Backend == lustre.Name,
+			Cost:          p.Cost, Layout: p.Layout, Features: rootsFeatures(), CrashesSwap: p.Backend == lustre.Name,
 		}
 		if p.Backend == moosefs.Name {
 			pool.Features = append(pool.Features, buffer.ShareFeature)

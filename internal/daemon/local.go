@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/quota"
 )
 
 // A localServer answers on the host's Unix socket.

@@ -24,7 +24,7 @@ func (d stateDir) socket() string   { return filepath.Join(d.path, api.SocketNam
 func (d stateDir) etcd() string     { return filepath.Join(d.path, "etcd") }
 func (d stateDir) journals() string { return filepath.Join(d.path, "journals") }
 func (d stateDir) attached() string { return filepath.Join(d.path, "attached") }
-func (d stateDir) claims() string { return filepath.Join(d.path, "claims") }
+func (d stateDir) claims() string   { return filepath.Join(d.path, "claims") }
 func (d stateDir) staging() string  { return filepath.Join(d.path, "staging") }
 func (d stateDir) pki() string      { return filepath.Join(d.path, "pki") }
 func (d stateDir) close()           { d.lock.Close() }

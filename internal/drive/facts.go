@@ -2,12 +2,7 @@ package drive
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
-	"strings"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/buffer"
 )
@@ -42,4 +37,3 @@ func (s sysfs) numaNode() int {
 	}
 	return -1
 }
-

@@ -81,12 +81,12 @@ type nvmeCommand struct {
 // healthLog returns nil unless d is an NVMe drive that gives it.
 func (d disk) healthLog(f *os.File) []byte {
 	const (
-		adminCommand     = 0xc0484e41 // NVME_IOCTL_ADMIN_CMD
-		getLogPage       = 0x02
-		healthLog        = 0x02
-		retainEvents     = 1 << 15 // leaves warnings for the site's own monitoring
-		allNamespaces    = 0xffffffff
-		logSize          = 512
+		adminCommand  = 0xc0484e41 // NVME_IOCTL_ADMIN_CMD
+		getLogPage    = 0x02
+		healthLog     = 0x02
+		retainEvents  = 1 << 15 // leaves warnings for the site's own monitoring
+		allNamespaces = 0xffffffff
+		logSize       = 512
 	)
 	if !strings.HasPrefix(d.sys.name(), "nvme") {
 		return nil

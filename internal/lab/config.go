@@ -98,7 +98,7 @@ func (s Spec) daemonConfig(h host, devices []string) (string, error) {
 		config["roles"] = []string{"controller", "login"}
 		config["pool"] = s.pools(a)
 		section("controller", table{"slurm_user": slurm.name, "central_roots": []string{centralDir}, "loop_swap": true}, a.Controller)
-		section("etcd", table{}, a.Etcd)
+		section("etcd", s.etcdSettings(), a.Etcd)
 	case serverKind:
 		section("storage", table{"drives": devices, "memory": "16GiB"}, a.Storage)
 		own := table{"nvme_tcp": false} // the kernel's target knows no namespaces

@@ -20,7 +20,7 @@ const (
 // A Program is something that a lab needs from the system.
 type Program struct{ Name, DebianPackage string }
 
-// Programs lists them all.
+// Programs lists those that every lab needs.
 var Programs = []Program{
 	{"ip", "iproute2"}, {"tc", "iproute2"}, {"nft", "nftables"}, {"mkfs.xfs", "xfsprogs"},
 	{"munged", "munge"}, {"slurmctld", "slurmctld"}, {"slurmd", "slurmd"}, {"sbatch", "slurm-client"},
@@ -28,9 +28,13 @@ var Programs = []Program{
 }
 
 // checkPrograms names every program that the search path lacks.
-func checkPrograms(searchPath string) error {
+func (s Spec) checkPrograms(searchPath string) error {
 	var names, packages []string
-	for _, p := range Programs {
+	needed := Programs
+	if s.replicated() {
+		needed = append(slices.Clip(needed), Etcd)
+	}
+	for _, p := range needed {
 		if _, err := findProgram(p.Name, searchPath); err != nil {
 			names, packages = append(names, p.Name), append(packages, p.DebianPackage)
 		}

@@ -201,4 +201,7 @@ func (l *Lab) addConfiguration(b *rootBuilder, h host) {
 	for path, text := range files {
 		b.file(path, text, 0o644)
 	}
+	if h.kind == controllerKind && l.replicated() {
+		l.addEtcdKey(b)
+	}
 }

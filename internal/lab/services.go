@@ -28,21 +28,24 @@ func (s Spec) services(h host) []service {
 	}
 	services := []service{
 		{name: "munged", command: always("munged", "--foreground", "--seed-file=/run/munge/seed")},
-		dacdService(h),
+		s.dacdService(h),
 	}
 	if s.CentralRate != "" {
 		services = append(services, centralClient())
 	}
-	switch h.kind {
-	case controllerKind:
+	if h.kind == controllerKind && s.replicated() {
+		services = append(services, s.etcdService(h))
+	}
+	switch {
+	case h == controller:
 		services = append(services, slurmctldService())
-	case computeKind:
+	case h.kind == computeKind:
 		services = append(services, slurmdService())
 	}
 	return services
 }
 
-func dacdService(h host) service {
+func (s Spec) dacdService(h host) service {
 	token := filepath.Join(signalDir, tokenSignal(h.kind))
 	booted := false
 	return service{name: "dacd", input: token, command: func() []string {
@@ -52,8 +55,10 @@ func dacdService(h host) service {
 			return nil
 		case formed():
 			return []string{"dacd"}
-		case h == controller:
-			return []string{"dacd", "init"}
+		case h.kind == controllerKind:
+			if !s.replicated() || (h == controller || exists(filepath.Join(stateDir, authorityFile))) && etcdIsHealthy() {
+				return []string{"dacd", "init"}
+			}
 		case exists(token):
 			return []string{"dacd", "join", "-"}
 		}

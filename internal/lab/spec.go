@@ -12,9 +12,11 @@ import (
 
 // A Spec describes a lab.
 type Spec struct {
-	Servers int `json:"servers"`
-	Compute int `json:"compute"`
-	Login   int `json:"login"`
+	// Controllers is 3 for a lab with Debian's etcd. Otherwise there is one.
+	Controllers int `json:"controllers,omitempty"`
+	Servers     int `json:"servers"`
+	Compute     int `json:"compute"`
+	Login       int `json:"login"`
 	// Drives and SpareDrives are per server. Spare ones are not adopted.
 	Drives      int         `json:"drives"`
 	SpareDrives int         `json:"spare_drives"`
@@ -57,6 +59,9 @@ func (s Spec) Check() error {
 		if text != "" && !ratePattern.MatchString(text) {
 			errs = append(errs, fmt.Errorf("--%s %q: give a rate of 1mbit or more, such as 400mbit or 2.5gbit", flag, text))
 		}
+	}
+	if s.Controllers != 1 && !s.replicated() {
+		errs = append(errs, fmt.Errorf("--controllers %d: give 1 or 3", s.Controllers))
 	}
 	count("servers", s.Servers, 1, maxHostsOfKind)
 	count("compute", s.Compute, 1, maxHostsOfKind)
@@ -117,13 +122,16 @@ var memberRoles = map[kind]buffer.Role{
 	serverKind: buffer.StorageRole, computeKind: buffer.ComputeRole, loginKind: buffer.LoginRole,
 }
 
-// hosts returns the cluster's hosts, the controller first.
+// hosts returns the cluster's hosts, the controllers first.
 func (s Spec) hosts() []host {
 	hosts := []host{controller}
 	add := func(prefix string, k kind, count int) {
 		for n := 1; n <= count; n++ {
 			hosts = append(hosts, host{prefix + strconv.Itoa(n), k, n})
 		}
+	}
+	for n := 2; n <= s.Controllers; n++ {
+		hosts = append(hosts, host{controller.name + strconv.Itoa(n), controllerKind, n})
 	}
 	add("s", serverKind, s.Servers)
 	add("c", computeKind, s.Compute)

@@ -18,7 +18,7 @@ import (
 // jobs. If that fails, it leaves nothing. Unless owner is 0, the lab goes down
 // when the process with that id ends.
 func Up(ctx context.Context, dir string, spec Spec, owner int) (*Lab, error) {
-	if err := errors.Join(spec.Check(), checkPrograms(systemPath)); err != nil {
+	if err := errors.Join(spec.Check(), spec.checkPrograms(systemPath)); err != nil {
 		return nil, err
 	}
 	if os.Geteuid() == 0 { // trustedDir refuses the others
@@ -114,7 +114,7 @@ func (l *Lab) layOut() error {
 	}
 	return errors.Join(
 		os.Mkdir(l.path("signals"), 0o700), os.WriteFile(l.path("munge.key"), []byte(rand.Text()+rand.Text()), 0o600),
-		l.copyBinaries(), l.layOutCentral())
+		l.copyBinaries(), l.makeEtcdKey(), l.layOutCentral())
 }
 
 func (l *Lab) signal(name, text string) error {
@@ -128,6 +128,11 @@ func (l *Lab) enrol(ctx context.Context, h host) error {
 			return err
 		}
 		return l.furnishCentral(ctx)
+	}
+	if h.kind == controllerKind {
+		if err := l.shareAuthority(ctx, h); err != nil {
+			return err
+		}
 	}
 	if err := l.awaitDaemon(ctx, h); err != nil {
 		return err
@@ -150,11 +155,11 @@ func (s Spec) adopts() bool {
 }
 
 func (l *Lab) issueTokens(ctx context.Context) error {
-	if err := l.awaitDaemon(ctx, controller); err != nil {
+	if err := l.awaitConnection(ctx, controller); err != nil {
 		return err
 	}
 	for _, h := range l.hosts() {
-		if h == controller || h.number > 1 {
+		if h.kind == controllerKind || h.number > 1 {
 			continue
 		}
 		token, err := l.run(ctx, controller, "dacctl", "token", "--roles", string(memberRoles[h.kind]))

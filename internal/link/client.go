@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -45,7 +46,9 @@ func (c *Client) dial(ctx context.Context) (net.Conn, error) {
 }
 
 // controllers names all of them, for messages.
-func (c *Client) controllers() string { return strings.Join(c.identity.Membership().Controllers(), " or ") }
+func (c *Client) controllers() string {
+	return strings.Join(c.identity.Membership().Controllers(), " or ")
+}
 
 // LocalIP returns the address from which this host last reached the controller.
 func (c *Client) LocalIP() string {

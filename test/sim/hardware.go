@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"dataaccelerator/internal/backend"
@@ -23,6 +24,36 @@ type Hardware struct {
 	// registered holds the labels that the manager knows.
 	registered map[string]bool
 	faults     []string
+	// broken holds the drives that fail every write, and stuck the hosts whose unmounts hang.
+	broken map[buffer.DriveID]bool
+	stuck  map[string]bool
+}
+
+// Alter changes a host's devices.
+func (h *Hardware) Alter(host string, change func([]buffer.Device) []buffer.Device) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.devices[host] = change(h.devices[host])
+}
+
+// Break makes a drive fail from now on.
+func (h *Hardware) Break(id buffer.DriveID) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.broken[id] = true
+}
+
+// Stick sets whether a host's unmounts hang.
+func (h *Hardware) Stick(host string, stuck bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stuck[host] = stuck
+}
+
+func (h *Hardware) isStuck(host string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.stuck[host]
 }
 
 type writing struct {
@@ -36,6 +67,9 @@ func (h *Hardware) write(v buffer.Volume, host string) error {
 	for _, s := range v.Slices[v.Made:] {
 		if s.Host != host || s.Drive == "" {
 			continue
+		}
+		if h.broken[s.Drive] {
+			return syscall.EIO
 		}
 		for _, p := range s.Partitions() {
 			for _, old := range h.written[s.Drive] {
@@ -97,7 +131,19 @@ func (d drives) Forget(_ context.Context, id buffer.DriveID) error {
 	return d.label("", func(device buffer.Device) bool { return device.ID == id })
 }
 
-func (d drives) Erase(_ context.Context, s buffer.Slice) error {
+func (d drives) Probe(_ context.Context, s buffer.Slice) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.broken[s.Drive] {
+		return fmt.Errorf("%w: %w", buffer.ErrDriveFailed, syscall.EIO)
+	}
+	return nil
+}
+
+func (d drives) Erase(ctx context.Context, s buffer.Slice) error {
+	if err := d.Probe(ctx, s); err != nil {
+		return err
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.written[s.Drive] = slices.DeleteFunc(d.written[s.Drive], func(w writing) bool { return w.Number == s.Number && w.Offset == s.Offset })
@@ -140,6 +186,14 @@ func (b Backend) Mount(ctx context.Context, v buffer.Volume, path string) error 
 		return ctx.Err()
 	}
 	return b.Backend.Mount(ctx, b.located(v), path)
+}
+
+// Unmount ignores ctx while the host is stuck, as a call in the kernel does.
+func (b Backend) Unmount(ctx context.Context, path string) error {
+	for b.Hardware.isStuck(b.Host) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return b.Backend.Unmount(ctx, path)
 }
 
 // Destroy removes the files, and leaves the slices for the agent to erase.

@@ -65,7 +65,10 @@ type Room struct {
 // Start returns when every host is connected.
 func Start(ctx context.Context, spec Spec) (*Room, error) {
 	r := &Room{Spec: spec, stops: map[string]func(){}, Client: api.NewClient(filepath.Join(spec.StateDir, api.SocketName), time.Minute)}
-	r.Hardware = &Hardware{devices: map[string][]buffer.Device{}, written: map[buffer.DriveID][]writing{}, registered: map[string]bool{}}
+	r.Hardware = &Hardware{
+		devices: map[string][]buffer.Device{}, written: map[buffer.DriveID][]writing{}, registered: map[string]bool{},
+		broken: map[buffer.DriveID]bool{}, stuck: map[string]bool{},
+	}
 	var err error
 	if r.records, r.close, err = store.Embed(ctx, filepath.Join(spec.StateDir, "etcd")); err != nil {
 		return nil, err
@@ -210,7 +213,7 @@ func (r *Room) MountRoot(host string) string { return filepath.Join(r.HostsDir, 
 func (r *Room) StartHost(name string) error {
 	in := func(dir string) string { return filepath.Join(r.HostsDir, name, dir) }
 	host := &agent.Host{
-		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"),
+		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"), ClaimsDir: in("claims"), TermFile: in("term"),
 		Backends: map[string]backend.Backend{backendName: Backend{Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay}},
 		// Otherwise thousands of hosts would each search this one machine's processes.
 		AwaitExit: func(context.Context, string, uint32) error { return nil },
@@ -221,7 +224,7 @@ func (r *Room) StartHost(name string) error {
 	if name[0] == 's' {
 		host.Drives, host.Facts.Memory = drives{r.Hardware, name}, 96*buffer.GiB
 	}
-	for _, dir := range []string{host.StagingDir, host.JournalDir, host.AttachedDir} {
+	for _, dir := range []string{host.StagingDir, host.JournalDir, host.AttachedDir, host.ClaimsDir} {
 		err = cmp.Or(err, os.MkdirAll(dir, 0o755))
 	}
 	if err != nil {
