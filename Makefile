@@ -6,7 +6,7 @@ GOLANGCI_LINT := $(shell go env GOPATH)/bin/golangci-lint-$(GOLANGCI_LINT_VERSIO
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build demo bench test test-vm lint clean
+.PHONY: build demo bench test test-vm soak lint clean
 
 build:
 	go build -ldflags '-X dataaccelerator/internal/version.fromGit=$(VERSION)' -o bin/ ./cmd/...
@@ -17,6 +17,10 @@ demo: build
 test:
 	@scripts/install-packages.sh --check
 	go test -timeout 15m -parallel 8 ./...
+	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
+
+soak:
+	go test -timeout 3h -count 1 -parallel 1 -v -run Soak ./test/soak -cycles 1000 -lab-cycles 100 $(SOAK_FLAGS)
 
 test-vm:
 	go test -tags vm -timeout 2h -count 1 -v ./test/vm $(VM_FLAGS)

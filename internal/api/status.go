@@ -16,7 +16,9 @@ type Status struct {
 	Capacity   buffer.Size  `json:"capacity_bytes"`
 	Phase      buffer.Phase `json:"phase"`
 	// Reason says what the buffer waits for, or why it failed or is held.
-	Reason    string         `json:"reason,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Doubt says why it may lack some of what its job wrote.
+	Doubt     string         `json:"doubt,omitempty"`
 	Created   time.Time      `json:"created"`
 	HeldUntil time.Time      `json:"held_until,omitzero"`
 	Released  time.Time      `json:"released,omitzero"`

@@ -24,7 +24,7 @@ func (c Claim) On(host string) Claim {
 
 // Stored returns v without what is set only in orders.
 func (v Volume) Stored() Volume {
-	v.Slices, v.Raw, v.Peers, v.Access, v.Key = slices.Clone(v.Slices), slices.Clone(v.Raw), nil, "", ""
+	v.Slices, v.Raw, v.Peers, v.Damaged, v.Access, v.Key = slices.Clone(v.Slices), slices.Clone(v.Raw), nil, false, "", ""
 	for _, all := range [][]Slice{v.Slices, v.Raw} {
 		for i := range all {
 			all[i].Address, all[i].NUMA, all[i].Failed = "", nil, false
@@ -84,12 +84,27 @@ func (b *Buffer) holdRestored(now time.Time, hold time.Duration) {
 	b.Hold(now, hold)
 }
 
-// ServerRestarted notes that a host has lost what it had not flushed, and reports whether that bears on b.
-func (b *Buffer) ServerRestarted(host string) bool {
-	exposed := b.Phase == Running || b.Phase == Detaching || b.Phase == Finished || b.Phase == StagingOut || b.Phase == Unsaved
-	if !exposed || !b.Ran() || b.Doubt != "" || b.Volume == nil || !slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) {
+// ServerRestarted notes that a host has lost what it was sent after a time, and reports whether that bears on b.
+func (b *Buffer) ServerRestarted(host string, flushed, now time.Time) bool {
+	if b.Volume == nil || !slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) {
 		return false
 	}
-	b.Doubt = host + " restarted, and may have lost its last writes"
-	return true
+	loss := host + " restarted, and may have lost its last writes"
+	switch in := b.Steps[StageIn]; b.Phase {
+	case StagingIn, Staged, Attaching:
+		hasInput := len(b.Request.StageIn) > 0 || b.Services().Any()
+		if !hasInput || in.Over() && in.Ended.Before(flushed) {
+			return false
+		}
+		b.interrupt(now)
+		b.Phase, b.Reason, b.Doubt = Failed, loss+", which were the job's input; start the job again", loss
+		return true
+	case Running, Detaching, Finished, StagingOut, Unsaved:
+		if b.Ran() && b.Doubt == "" {
+			b.Doubt = loss
+			return true
+		}
+	default:
+	}
+	return false
 }

@@ -15,6 +15,8 @@ import (
 
 const (
 	watchInterval = 200 * time.Millisecond
+	// slowestWatch keeps many long copies within their user's limit on calls.
+	slowestWatch = 2 * time.Second
 	// problemsShown keeps a failure on one screen; show lists more.
 	problemsShown = 10
 )
@@ -54,7 +56,7 @@ func (w watcher) during(ctx context.Context, work func() (api.Status, error)) (a
 func (w watcher) follow(ctx context.Context) {
 	var display *progress.Bar
 	var waitingFor string
-	for sleep(ctx, watchInterval) == nil {
+	for pause := watchInterval; sleep(ctx, pause) == nil; pause = min(pause*21/20, slowestWatch) {
 		status, err := w.look(ctx)
 		if err != nil {
 			continue // the work reports a daemon that stays away

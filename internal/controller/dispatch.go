@@ -130,7 +130,7 @@ func (c *Controller) clientVolumes(b *buffer.Buffer) map[string]buffer.Volume {
 func forNodes(volumes map[string]buffer.Volume) map[string]buffer.Volume {
 	brief := map[string]buffer.Volume{}
 	for name, v := range volumes {
-		v.Slices, v.Made = v.Slices[:min(len(v.Slices), 1)], min(v.Made, 1)
+		v.Slices, v.Made, v.Damaged = v.Slices[:min(len(v.Slices), 1)], min(v.Made, 1), false
 		brief[name] = v
 	}
 	return brief

@@ -127,8 +127,8 @@ func (c *Controller) receive(host string, l *link, report *api.Report) {
 	}
 	if report.Inventory != nil {
 		c.takeInventory(c.hosts[host], l, report.Inventory)
-		c.takeHoldings(c.hosts[host], report.Inventory.Holdings)
 		c.takeBoot(c.hosts[host], report.Inventory.Boot)
+		c.takeHoldings(c.hosts[host], report.Inventory.Holdings)
 	}
 	for number, result := range report.Errands {
 		if answer := l.errands[number]; answer != nil {

@@ -60,7 +60,7 @@ func (c *Controller) stageIn(ctx context.Context, caller api.Caller, r api.Job) 
 	return c.serve(ctx, request{
 		want: c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
 			b.Want.StageIn = true
-			if in := b.Steps[buffer.StageIn]; b.Phase == buffer.Failed && in != nil && !in.Succeeded() {
+			if in := b.Steps[buffer.StageIn]; b.Phase == buffer.Failed && in != nil && !in.Succeeded() && b.Doubt == "" {
 				b.Want.Retry = true
 			}
 		}),

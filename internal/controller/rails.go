@@ -20,6 +20,7 @@ func (c *Controller) addressed(stored *buffer.Volume) buffer.Volume {
 				s.NUMA = new(d.NUMA)
 			}
 			s.Failed = s.Drive != "" && (d == nil || d.Fault != "")
+			v.Damaged = v.Damaged || s.Failed || d != nil && d.Missing
 			if h := c.hosts[s.Host]; h != nil {
 				s.Address = dealer.next(h.HostFacts, s.NUMA)
 			}

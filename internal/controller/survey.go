@@ -67,7 +67,10 @@ func (c *Controller) unrecorded(claim buffer.Claim, wasStray bool) buffer.Claim 
 	return claim
 }
 
-// takeBoot casts doubt on the buffers whose last writes a server may have lost.
+// flushDelay is twice the time that Linux keeps a write in memory by default.
+const flushDelay = time.Minute
+
+// takeBoot casts doubt on the buffers whose last writes a server may have lost. It needs the survey from before.
 func (c *Controller) takeBoot(h *buffer.Host, boot string) {
 	if boot == "" || boot == h.Boot {
 		return
@@ -75,9 +78,14 @@ func (c *Controller) takeBoot(h *buffer.Host, boot string) {
 	restarted := h.Boot != ""
 	h.Boot = boot
 	c.putHost(h)
+	var flushed time.Time
+	if last := c.surveys[h.Name]; last != nil {
+		flushed = last.at.Add(-flushDelay)
+	}
 	for _, e := range c.active {
-		if pool, _ := c.pool(e.work.Pool); restarted && pool.ForgetsWrites && e.work.ServerRestarted(h.Name) {
+		if pool, _ := c.pool(e.work.Pool); restarted && pool.ForgetsWrites && e.work.ServerRestarted(h.Name, flushed, time.Now()) {
 			c.touch(e)
+			c.reconcile(e)
 		}
 	}
 }

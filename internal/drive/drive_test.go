@@ -160,6 +160,26 @@ func TestASliceComesBackUnderAnotherName(t *testing.T) {
 	}
 }
 
+func TestASliceWorksBeforeAndAfterItsNodeAppears(t *testing.T) {
+	b := newBay(t)
+	b.adopted()
+	b.devDir = t.TempDir()
+	b.write(b.device(slice(1)), 0, marker)
+	b.devDir = "/dev"
+	if path := b.device(slice(1)); b.marks(path) != 1 {
+		t.Errorf("%s lacks the slice's data", path)
+	}
+}
+
+func TestHealthLog(t *testing.T) {
+	log := make([]byte, 512)
+	log[0], log[5], log[161] = 0b1011, 97, 1 // spare blocks, heat and read-only
+	var d buffer.Device
+	if noteHealth(&d, log); d.Wear != 97 || d.MediaErrors != 256 || d.Warning != "it is short of spare blocks, and it has become read-only" {
+		t.Errorf("%+v", d)
+	}
+}
+
 func TestACopiedLabelIsRefused(t *testing.T) {
 	b := newBay(t)
 	b.adopted()

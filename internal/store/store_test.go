@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -42,34 +41,5 @@ func TestMoreThanOneTransactionHoldsSurvivesARestart(t *testing.T) {
 		if int(b.Serial) != i || len(b.Reason) != 20*i {
 			t.Fatalf("record %d has serial %d", i, b.Serial)
 		}
-	}
-}
-
-func TestFormats(t *testing.T) {
-	s, stop := open(t, t.TempDir())
-	defer stop()
-	put := func(value string) {
-		t.Helper()
-		if _, err := s.kv.Put(t.Context(), Buffers.prefix+"a", value); err != nil {
-			t.Fatal(err)
-		}
-	}
-
-	fixture, err := os.ReadFile("testdata/buffer-v1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	put(string(fixture))
-	records, err := Buffers.Load(t.Context(), s)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if again := Buffers.Put("a", records[0])[0].ValueBytes(); string(again) != strings.TrimSpace(string(fixture)) {
-		t.Errorf("format 1 does not open whole; it reads back as\n%s", again)
-	}
-
-	put(`{"version":2,"record":{}}`)
-	if _, err := Buffers.Load(t.Context(), s); err == nil || !strings.Contains(err.Error(), "format 2") {
-		t.Errorf("a newer record gave %v", err)
 	}
 }

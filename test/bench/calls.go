@@ -66,9 +66,19 @@ func callsSuite(ctx context.Context, s settings) ([]result, error) {
 			return time.Since(started).Seconds() * 1000 / jobsInSample, nil
 		}
 	}
-	results, err := compare("nine-calls", "ms", s.runs,
-		trial{"dacctl --function", timeJobs(func(call string) string { return "--function " + call })},
-		trial{"dacctl version", timeJobs(func(string) string { return "version" })})
+	calls := timeJobs(func(call string) string { return "--function " + call })
+	trials := []trial{{"dacctl --function", calls}, {"dacctl version", timeJobs(func(string) string { return "version" })}}
+	if os.Geteuid() == 0 {
+		trials = append(trials, trial{"beside a user's flood", func(round int) (float64, error) {
+			stop, err := flood(ctx, dir)
+			if err != nil {
+				return 0, err
+			}
+			defer stop()
+			return calls(round)
+		}})
+	}
+	results, err := compare("nine-calls", "ms", s.runs, trials...)
 	if err == nil {
 		results[0].atMost(3, results[0].Median/results[1].Median, "time over that of dacctl version")
 	}

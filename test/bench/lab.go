@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -43,8 +44,9 @@ func (l *lab) output(cmd *exec.Cmd) string {
 	if l.err != nil {
 		return ""
 	}
+	cmd.WaitDelay = time.Second // after an interrupt, the host's processes still hold the pipe
 	output, err := cmd.CombinedOutput()
-	if err != nil {
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		l.err = fmt.Errorf("%s: %w: %s", cmd, err, output)
 	}
 	return strings.TrimSpace(string(output))

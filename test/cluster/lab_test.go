@@ -82,21 +82,6 @@ func (c cluster) used() buffer.Size {
 	return (pool.Quantity - pool.Free) * pool.Granularity
 }
 
-// footprint describes all that buffers can leave on a host.
-const footprint = `
-findmnt -rn -t xfs,fuse,fuse.mfs,fuse.dac,tmpfs -o TARGET | grep -E '^/(mnt|var/lib)/dac/' || true
-find /mnt/dac -mindepth 1 2>/dev/null || true
-find /var/lib/dac -mindepth 2 -regextype egrep -regex '.*/[a-z2-7]{12}([_./-].*)?'
-pgrep -l '^mfs' || true
-pgrep -af 'stage-worke[r]|cache-clien[t]|versityg[w]|slee[p] infinity' || true
-ls /var/lib/dac/extras 2>/dev/null || true
-ss -Hltn 'sport >= :61000'
-nft list ruleset | grep -E '\. 6[1-5][0-9]{3}' || true
-for drive in /run/drives/*; do
-	[ -e "$drive" ] || continue
-	ls "/sys/block/$(basename "$(realpath "$drive")")" | grep '^loop.*p' || true
-done`
-
 func (c cluster) wantNothingLeft(hosts ...string) {
 	c.t.Helper()
 	if c.t.Failed() {
@@ -107,7 +92,7 @@ func (c cluster) wantNothingLeft(hosts ...string) {
 		c.t.Errorf("%s is still used", used)
 	}
 	for _, host := range hosts {
-		c.Await("root", host, "! { "+footprint+"\n} | grep .")
+		c.Await("root", host, "! { "+rig.Footprint+"\n} | grep .")
 	}
 }
 

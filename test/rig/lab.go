@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/lab"
 	"dataaccelerator/internal/need"
 )
@@ -157,6 +158,36 @@ func (l *Lab) StartDaemon(host, daemon string) {
 	l.Run("root", host, "rm /run/"+daemon+".hold")
 	l.Await("root", host, "test -e /run/"+daemon+".pid")
 }
+
+// Isolate drops all of a host's traffic with others, until heal is called.
+func (l *Lab) Isolate(host string) (heal func()) {
+	l.t.Helper()
+	l.Run("root", host, `nft -f - <<<'table inet partition {
+		chain in { type filter hook input priority -10; iif != lo drop; }
+		chain out { type filter hook output priority -10; oif != lo drop; }
+	}'`)
+	return func() { l.Run("root", host, "nft delete table inet partition") }
+}
+
+// Client calls a host's dacd as root, and waits out its absence.
+func (l *Lab) Client(host string) *api.Client {
+	return api.NewClient(filepath.Join(l.Dir, "hosts", host, "dac", api.SocketName), 2*Patience)
+}
+
+// Footprint is a script that prints all that buffers can leave on a host.
+const Footprint = `
+findmnt -rn -t xfs,fuse,fuse.mfs,fuse.dac,tmpfs -o TARGET | grep -E '^/(mnt|var/lib)/dac/' || true
+find /mnt/dac -mindepth 1 2>/dev/null || true
+find /var/lib/dac -mindepth 2 -regextype egrep -regex '.*/[a-z2-7]{12}([_./-].*)?'
+pgrep -l '^mfs' || true
+pgrep -af 'stage-worke[r]|cache-clien[t]|versityg[w]|slee[p] infinity' || true
+ls /var/lib/dac/extras 2>/dev/null || true
+ss -Hltn 'sport >= :61000'
+nft list ruleset | grep -E '\. 6[1-5][0-9]{3}' || true
+for drive in /run/drives/*; do
+	[ -e "$drive" ] || continue
+	ls "/sys/block/$(basename "$(realpath "$drive")")" | grep '^loop.*p' || true
+done`
 
 func (l *Lab) printLogs() {
 	const tail = 4000

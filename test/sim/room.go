@@ -17,9 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/controller"
@@ -41,6 +39,8 @@ type Spec struct {
 	StateDir, HostsDir string
 	// Adjust, if set, changes the controller's settings.
 	Adjust func(*controller.Settings)
+	// AtStep, if set, is called before and after each of a host's tasks, and with each message to or from it.
+	AtStep func(host string)
 }
 
 // A Room is a running Spec, whose drives are all adopted.
@@ -58,13 +58,18 @@ type Room struct {
 	control *controller.Controller
 	// reign lasts as long as control.
 	reign context.Context
-	// stops ends each daemon, by host. The controller's is under "".
-	stops map[string]func()
+	// daemons holds each by host. The controller's is under "".
+	daemons map[string]*daemon
+}
+
+type daemon struct {
+	kill  context.CancelFunc
+	parts sync.WaitGroup
 }
 
 // Start returns when every host is connected.
 func Start(ctx context.Context, spec Spec) (*Room, error) {
-	r := &Room{Spec: spec, stops: map[string]func(){}, Client: api.NewClient(filepath.Join(spec.StateDir, api.SocketName), time.Minute)}
+	r := &Room{Spec: spec, daemons: map[string]*daemon{}, Client: api.NewClient(filepath.Join(spec.StateDir, api.SocketName), time.Minute)}
 	r.Hardware = &Hardware{
 		devices: map[string][]buffer.Device{}, written: map[buffer.DriveID][]writing{}, registered: map[string]bool{},
 		broken: map[buffer.DriveID]bool{}, stuck: map[string]bool{},
@@ -143,23 +148,34 @@ func (r *Room) poolDir() string { return filepath.Join(r.HostsDir, "pool") }
 // launch runs a daemon's parts until Stop.
 func (r *Room) launch(name string, start func(context.Context, *sync.WaitGroup) error) error {
 	ctx, cancel := context.WithCancel(r.life)
-	parts := new(sync.WaitGroup)
-	err := start(ctx, parts)
+	d := &daemon{kill: cancel}
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.stops[name] = func() { cancel(); parts.Wait() }
-	return err
+	r.daemons[name] = d
+	r.mu.Unlock()
+	return start(ctx, &d.parts)
 }
 
-// Stop ends a host's daemon, or for "" the controller, in the middle of whatever it is doing.
-func (r *Room) Stop(name string) {
+func (r *Room) daemon(name string) *daemon {
 	r.mu.Lock()
-	stop := r.stops[name]
-	delete(r.stops, name)
-	r.mu.Unlock()
-	if stop != nil {
-		stop()
+	defer r.mu.Unlock()
+	return cmp.Or(r.daemons[name], &daemon{kill: func() {}})
+}
+
+// Kill ends a host's daemon, or for "" the controller, in the middle of whatever it is doing.
+func (r *Room) Kill(name string) { r.daemon(name).kill() }
+
+// Stop is Kill, and returns once the daemon has gone.
+func (r *Room) Stop(name string) {
+	r.Kill(name)
+	r.daemon(name).parts.Wait()
+}
+
+// Restart is Stop, and a new start.
+func (r *Room) Restart(name string) error {
+	if r.Stop(name); name == "" {
+		return r.StartController()
 	}
+	return r.StartHost(name)
 }
 
 // StartController starts the controller, also after Stop.
@@ -187,75 +203,12 @@ func (r *Room) StartController() error {
 		}}
 		parts.Go(control.Run)
 		parts.Go(func() { _ = server.Serve(listener) }) // it ends only by Close
-		context.AfterFunc(ctx, func() { server.Close() })
+		parts.Go(func() { <-ctx.Done(); server.Close() })
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.control, r.reign = control, ctx
 		return nil
 	})
-}
-
-// A machine has its mount points under a directory of its own.
-type machine struct {
-	*agent.Host
-	mountRoot string
-}
-
-func (m machine) Configure(ctx context.Context, site api.Site) {
-	site.MountRoot = m.mountRoot
-	m.Host.Configure(ctx, site)
-}
-
-// MountRoot stands for /mnt/dac on a host.
-func (r *Room) MountRoot(host string) string { return filepath.Join(r.HostsDir, host, "mnt") }
-
-// StartHost starts a host's daemon, also after Stop.
-func (r *Room) StartHost(name string) error {
-	in := func(dir string) string { return filepath.Join(r.HostsDir, name, dir) }
-	host := &agent.Host{
-		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"), ClaimsDir: in("claims"), TermFile: in("term"),
-		Backends: map[string]backend.Backend{backendName: Backend{Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay}},
-		// Otherwise thousands of hosts would each search this one machine's processes.
-		AwaitExit: func(context.Context, string, uint32) error { return nil },
-	}
-	var number int
-	_, err := fmt.Sscan(name[1:], &number)
-	host.Facts.Address = fmt.Sprintf("10.%d.%d.%d", name[0], number/256, number%256)
-	if name[0] == 's' {
-		host.Drives, host.Facts.Memory = drives{r.Hardware, name}, 96*buffer.GiB
-	}
-	for _, dir := range []string{host.StagingDir, host.JournalDir, host.AttachedDir, host.ClaimsDir} {
-		err = cmp.Or(err, os.MkdirAll(dir, 0o755))
-	}
-	if err != nil {
-		return err
-	}
-	return r.launch(name, func(ctx context.Context, parts *sync.WaitGroup) error {
-		a := agent.New(ctx, machine{host, r.MountRoot(name)})
-		parts.Go(func() {
-			for ; ctx.Err() == nil; wait.Sleep(ctx, 10*time.Millisecond) {
-				r.follow(ctx, name, a)
-			}
-			a.Wait()
-		})
-		return nil
-	})
-}
-
-// follow lasts until either end stops.
-func (r *Room) follow(ctx context.Context, name string, a *agent.Agent) {
-	r.mu.Lock()
-	control, reign := r.control, r.reign
-	r.mu.Unlock()
-	if reign.Err() != nil {
-		return
-	}
-	link, cut := context.WithCancel(ctx)
-	defer cut()
-	defer context.AfterFunc(reign, cut)()
-	controllerEnd, hostEnd := api.Pipe(link)
-	go func() { _ = control.ServeHost(link, name, controllerEnd); cut() }()
-	_ = a.Follow(link, hostEnd) // it ends only with the link
 }
 
 // Close stops everything.

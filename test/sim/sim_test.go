@@ -97,8 +97,8 @@ func TestMoreJobsThanFitAllRun(t *testing.T) {
 func TestALiveBufferShowsAsALeak(t *testing.T) {
 	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 1})
 	must(t, r.job("1", "#DW jobdw capacity=1GiB").Do(t.Context(), Calls[:3]...))
-	// The view, the record, the files, the mount, its note, and the slice.
-	if leaks := r.Leaks(); len(leaks) != 6 {
+	// The view, the record, the files, the mount, its note, the slice, and its claim.
+	if leaks := r.Leaks(); len(leaks) != 7 {
 		t.Errorf("%q", leaks)
 	}
 }

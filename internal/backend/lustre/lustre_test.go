@@ -2,6 +2,7 @@ package lustre
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"testing"
 
@@ -32,6 +33,31 @@ func TestAnOSTOfAnySizeFitsItsSlice(t *testing.T) {
 					t.Errorf("%d grains of %s with MDTs of %s: the OST is cut to its partition's %s", grains, grain, mdtSize, size)
 				}
 			}
+		}
+	}
+}
+
+func TestIndicesAreConsecutiveFromOneTo288Drives(t *testing.T) {
+	cost := Cost(512*buffer.MiB, DefaultMaxMDTs)
+	pool := placement.Pool{Grain: 16 * buffer.GiB, Cost: cost, Servers: map[string]placement.Server{}}
+	for count := 1; count <= 288; count++ {
+		host := fmt.Sprint("s", count%24)
+		pool.Servers[host] = placement.Server{Memory: 96 * buffer.GiB}
+		pool.Drives = append(pool.Drives, buffer.Drive{Host: host, Device: buffer.Device{
+			ID: buffer.DriveID(fmt.Sprint(count)), Start: buffer.MiB, Length: 1490 * buffer.GiB, MaxSlices: 255,
+		}})
+		slices, err := pool.Place(placement.Request{Capacity: buffer.Size(count) * buffer.TiB})
+		backendtest.Must(t, err)
+		pool.AddMeta(nil, slices, 0)
+		next := map[kind]int{}
+		for _, target := range (part{Volume: buffer.Volume{Slices: slices}}).targets() {
+			if target.index != next[target.kind] {
+				t.Fatalf("of %d drives, %s follows index %d", count, target.name(), next[target.kind]-1)
+			}
+			next[target.kind]++
+		}
+		if next[ost] != count || next[mdt] != min(count, DefaultMaxMDTs) {
+			t.Fatalf("%d drives have the targets %v", count, next)
 		}
 	}
 }

@@ -1,0 +1,48 @@
+package sim
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/stage"
+)
+
+func TestAnOldOrderFormatsAndErasesNothing(t *testing.T) {
+	r := start(t, Spec{Servers: 1, Drives: 1})
+	r.Stop("s1")
+	order := func(action buffer.Action, id buffer.ID) string {
+		host, err := r.newHost("s1") // each time as after a restart
+		must(t, err)
+		v := buffer.Volume{ID: id, Backend: backendName, Owner: buffer.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}}
+		v.Add([]buffer.Slice{{Host: "s1", Drive: "d", Number: 1, Offset: buffer.MiB, Length: buffer.GiB, Size: buffer.GiB}})
+		task := api.Task{TaskID: api.TaskID{Buffer: id, Action: action}, Token: "1", Volumes: map[string]buffer.Volume{"": v}}
+		return host.Perform(t.Context(), task, stage.Line{}).Error
+	}
+	if failures := order(buffer.Create, "old") + order(buffer.Erase, "old") + order(buffer.Create, "new"); failures != "" {
+		t.Fatal(failures)
+	}
+	if failure := order(buffer.Create, "old"); !strings.Contains(failure, "belongs to 1@new") {
+		t.Errorf("the old order to format gave %q", failure)
+	}
+	order(buffer.Erase, "old")
+	if left := r.Hardware.Leftovers(); len(left) != 1 || !strings.HasSuffix(left[0], "holds new") {
+		t.Errorf("the drive has %q", left)
+	}
+}
+
+func TestAHostNeverReturnsToAnEarlierLeader(t *testing.T) {
+	r := start(t, Spec{})
+	for _, c := range []struct {
+		term   int64
+		obeyed bool
+	}{{5, true}, {4, false}, {5, true}, {9, true}, {5, false}} {
+		host, err := r.newHost("s1")
+		must(t, err)
+		if err := host.Acknowledge(c.term); (err == nil) != c.obeyed {
+			t.Errorf("term %d gave %v", c.term, err)
+		}
+	}
+}

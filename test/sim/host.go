@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"dataaccelerator/internal/agent"
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/stage"
+	"dataaccelerator/internal/wait"
+)
+
+// A machine has its mount points under a directory of its own.
+type machine struct {
+	*agent.Host
+	room *Room
+}
+
+func (m machine) Configure(ctx context.Context, site api.Site) {
+	site.MountRoot = m.room.MountRoot(m.Name)
+	m.Host.Configure(ctx, site)
+}
+
+func (m machine) Perform(ctx context.Context, t api.Task, line stage.Line) buffer.Outcome {
+	if m.room.step(m.Name); ctx.Err() != nil {
+		return buffer.Outcome{Error: "killed"}
+	}
+	defer m.room.step(m.Name)
+	return m.Host.Perform(ctx, t, line)
+}
+
+func (r *Room) step(host string) {
+	if r.AtStep != nil {
+		r.AtStep(host)
+	}
+}
+
+// A wire is the controller's end of a link. Its steps come after a commit that the host has not heard of, and before one.
+type wire struct {
+	api.Stream[api.Report, api.Orders]
+	step func()
+}
+
+func (w wire) Send(orders *api.Orders) error {
+	w.step()
+	return w.Stream.Send(orders)
+}
+
+func (w wire) Receive() (*api.Report, error) {
+	report, err := w.Stream.Receive()
+	if err == nil {
+		w.step()
+	}
+	return report, err
+}
+
+// MountRoot stands for /mnt/dac on a host.
+func (r *Room) MountRoot(host string) string { return filepath.Join(r.HostsDir, host, "mnt") }
+
+func (r *Room) newHost(name string) (*agent.Host, error) {
+	in := func(dir string) string { return filepath.Join(r.HostsDir, name, dir) }
+	host := &agent.Host{
+		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"), ClaimsDir: in("claims"), TermFile: in("term"),
+		Backends: map[string]backend.Backend{backendName: Backend{Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay}},
+		// Otherwise thousands of hosts would each search this one machine's processes.
+		AwaitExit: func(context.Context, string, uint32) error { return nil },
+	}
+	var number int
+	_, err := fmt.Sscan(name[1:], &number)
+	host.Facts.Address = fmt.Sprintf("10.%d.%d.%d", name[0], number/256, number%256)
+	if name[0] == 's' {
+		host.Drives, host.Facts.Memory = drives{r.Hardware, name}, 96*buffer.GiB
+	}
+	for _, dir := range []string{host.StagingDir, host.JournalDir, host.AttachedDir, host.ClaimsDir} {
+		err = cmp.Or(err, os.MkdirAll(dir, 0o755))
+	}
+	return host, err
+}
+
+// StartHost starts a host's daemon, also after Stop.
+func (r *Room) StartHost(name string) error {
+	host, err := r.newHost(name)
+	if err != nil {
+		return err
+	}
+	return r.launch(name, func(ctx context.Context, parts *sync.WaitGroup) error {
+		a := agent.New(ctx, machine{host, r})
+		parts.Go(func() {
+			for ; ctx.Err() == nil; wait.Sleep(ctx, 10*time.Millisecond) {
+				r.follow(ctx, name, a)
+			}
+			a.Wait()
+		})
+		return nil
+	})
+}
+
+// follow lasts until either end stops.
+func (r *Room) follow(ctx context.Context, name string, a *agent.Agent) {
+	r.mu.Lock()
+	control, reign := r.control, r.reign
+	r.mu.Unlock()
+	if reign.Err() != nil {
+		return
+	}
+	link, cut := context.WithCancel(ctx)
+	defer cut()
+	defer context.AfterFunc(reign, cut)()
+	controllerEnd, hostEnd := api.Pipe(link)
+	go func() { _ = control.ServeHost(link, name, wire{controllerEnd, func() { r.step(name) }}); cut() }()
+	_ = a.Follow(link, hostEnd) // it ends only with the link
+}

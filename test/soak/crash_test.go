@@ -1,0 +1,95 @@
+package soak_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/test/sim"
+)
+
+// Each life cycle runs once for each of its steps, with one process killed at that step.
+func TestCrashAtEveryStep(t *testing.T) {
+	for _, life := range []struct {
+		service service
+		fate    fate
+	}{{none, finishes}, {none, cancelled}, {none, hurried}, {none, retried}, {none, rescued}, {none, discarded}, {inFlight, forgotten}, {kept, finishes}} {
+		for _, victim := range []string{"controller", "agent", "dacctl"} {
+			t.Run(fmt.Sprint(life.service, " ", life.fate, "/", victim), func(t *testing.T) {
+				t.Parallel()
+				crashAtEveryStep(t, life.service, life.fate, victim)
+			})
+		}
+	}
+}
+
+func crashAtEveryStep(t *testing.T, s service, f fate, victim string) {
+	var room *sim.Room
+	var stepsLeft atomic.Int64
+	var current atomic.Pointer[job]
+	restarted := make(chan error, 1)
+	room, at := startRoom(t, func(host string) {
+		if stepsLeft.Add(-1) != 0 {
+			return
+		}
+		if victim == "dacctl" {
+			(*current.Load().hangUp.Load())()
+			restarted <- nil
+			return
+		}
+		if victim == "controller" {
+			host = ""
+		}
+		room.Kill(host)
+		go func() { restarted <- room.Restart(host) }()
+	})
+	for step := int64(1); ; step++ {
+		j := &job{site: at, ctx: t.Context(), token: "1", name: fmt.Sprint(step), service: s, random: rand.New(rand.NewPCG(1, 1))}
+		j.hangUp.Store(new(context.CancelFunc(func() {})))
+		current.Store(j)
+		stepsLeft.Store(step)
+		if _, err := j.live(f); err != nil {
+			t.Fatalf("after a crash at step %d: %v", step, err)
+		}
+		if stepsLeft.Swap(0) > 0 {
+			if t.Logf("%d steps", step-1); step < 10 {
+				t.Error("that is too few to be a life cycle")
+			}
+			return
+		}
+		must(t, <-restarted, room.AwaitHosts())
+		at.expectNoLeaks(t)
+	}
+}
+
+// The lab's processes get a real kill -9, each time that a buffer enters a phase.
+func TestKillInEveryPhase(t *testing.T) {
+	t.Parallel()
+	l, at := startLab(t)
+	for i, hosts := range [][]string{{"ctl"}, {"s1", "s2"}, {"c1", "c2"}} {
+		for _, s := range []service{inFlight, cached, block} {
+			j := &job{site: at, ctx: t.Context(), token: fmt.Sprint(i + 1), name: fmt.Sprint(i, s[:5]), service: s, random: rand.New(rand.NewPCG(1, 1))}
+			done := make(chan error, 1)
+			go func() { done <- errorOf(j.live(finishes)) }()
+			hit := map[buffer.Phase]bool{buffer.Released: true}
+			for len(done) == 0 {
+				if now, err := api.Describe.Call(t.Context(), at.client, api.Job{Token: j.token}); err == nil && !hit[now.Phase] {
+					hit[now.Phase] = true
+					for _, host := range hosts {
+						l.Run("root", host, killDaemon)
+					}
+				}
+				time.Sleep(10 * time.Millisecond)
+			}
+			if err := <-done; err != nil || len(hit) < 4 {
+				t.Fatalf("%s, with %v killed in %v: %v", s, hosts, hit, err)
+			}
+		}
+	}
+	at.expectNoLeaks(t)
+}

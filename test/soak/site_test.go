@@ -1,0 +1,141 @@
+// Package soak_test holds whole life cycles to a model, while faults strike.
+package soak_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend/backendtest"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/stage"
+	"dataaccelerator/internal/wait"
+	"dataaccelerator/test/rig"
+	"dataaccelerator/test/sim"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
+		os.Exit(stage.Work())
+	}
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	rig.Main(m)
+}
+
+var must = backendtest.Must
+
+// A site is where jobs run: a simulated room, or a lab.
+type site struct {
+	client *api.Client
+	uid    uint32
+	// central is the user's directory as the test sees it, and centralThere as hosts do.
+	central, centralThere string
+	// unit is the step between buffers' sizes.
+	unit buffer.Size
+	// services are what a job may ask for beside staging.
+	services []service
+	// shell runs a script as the user on c1, where mountRoot is.
+	shell     func(script string) error
+	mountRoot string
+	// faults, by name, each return once the site is on its way back.
+	faults map[string]func(*rand.Rand)
+	leaks  func() []string
+}
+
+func (s site) expectNoLeaks(t *testing.T) {
+	t.Helper()
+	must(t, wait.Retry(t.Context(), rig.Patience, func() error {
+		if leaks := s.leaks(); len(leaks) > 0 {
+			return fmt.Errorf("left over: %q", leaks)
+		}
+		return nil
+	}))
+}
+
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+func startRoom(t *testing.T, atStep func(host string)) (*sim.Room, site) {
+	self := rig.Self()
+	room, err := sim.Start(context.Background(), sim.Spec{
+		Servers: 2, Drives: 2, Nodes: 2, StateDir: self.TempDir(t), HostsDir: self.TempDir(t), AtStep: atStep,
+	})
+	must(t, err)
+	t.Cleanup(room.Close)
+	central := self.TempDir(t)
+	restart := func(names ...string) func(*rand.Rand) {
+		return func(r *rand.Rand) { must(t, room.Restart(pick(r, names...))) }
+	}
+	return room, site{
+		client: room.Client, uid: self.UID, central: central, centralThere: central, unit: 400 * buffer.GiB,
+		services: []service{none, none, inFlight}, mountRoot: room.MountRoot("c1"), leaks: room.Leaks,
+		shell: func(script string) error {
+			if output, err := exec.Command("sh", "-ec", script).CombinedOutput(); err != nil {
+				return fmt.Errorf("%w: %s", err, output)
+			}
+			return nil
+		},
+		faults: map[string]func(*rand.Rand){"controller killed": restart(""), "agent killed": restart("s1", "s2", "c1", "c2")},
+	}
+}
+
+var labHosts = []string{"ctl", "ctl2", "ctl3", "s1", "s2", "c1", "c2"}
+
+const (
+	killDaemon = `kill -KILL $(cat /run/dacd.pid) || true`
+	killMovers = `kill -KILL $(pgrep -f 'stage-worke[r]') || true`
+)
+
+func startLab(t *testing.T, flags ...string) (*rig.Lab, site) {
+	l := rig.StartLab(t, append(flags, "--drive-size", "8GiB")...)
+	uid, err := strconv.ParseUint(l.Run("alice", "ctl", "id -u"), 10, 32)
+	must(t, err)
+	run := func(script string, hosts ...string) func(*rand.Rand) {
+		return func(r *rand.Rand) { l.Run("root", pick(r, hosts...), script) }
+	}
+	return l, site{
+		client: l.Client("ctl"), uid: uint32(uid), central: filepath.Join(l.Dir, "central/alice"), centralThere: "/central/alice",
+		unit: 512 * buffer.MiB, services: []service{none, none, inFlight, cached, block}, mountRoot: "/mnt/dac",
+		shell: func(script string) error {
+			if output, err := l.Try("alice", "c1", script); err != nil {
+				return fmt.Errorf("%w: %s", err, output)
+			}
+			return nil
+		},
+		faults: map[string]func(*rand.Rand){
+			"dacd killed":    run(killDaemon, labHosts...),
+			"movers killed":  run(killMovers, "s1", "s2"),
+			"etcd killed":    run(`kill -KILL $(cat /run/etcd.pid) || true`, labHosts[:3]...),
+			"MooseFS killed": run(`kill -KILL $(pgrep '^mfs(master|chunk)' | head -n 1) || true`, "s1", "s2"),
+			"partition": func(r *rand.Rand) {
+				heal := l.Isolate(pick(r, labHosts...))
+				time.Sleep(time.Duration(1+r.IntN(9)) * time.Second)
+				heal()
+			},
+			"power cut": func(r *rand.Rand) {
+				host := pick(r, labHosts...)
+				l.Crash(host)
+				l.Start(host)
+			},
+		},
+		leaks: func() (leaks []string) {
+			if output, err := l.Try("root", "ctl", `dacctl fsck; ! dacctl ls --json | grep '"unique_name"'`); err != nil {
+				leaks = append(leaks, output)
+			}
+			for _, host := range labHosts[3:] {
+				if left := l.Run("root", host, rig.Footprint); left != "" {
+					leaks = append(leaks, host+": "+strings.Join(strings.Fields(left), " "))
+				}
+			}
+			return leaks
+		},
+	}
+}
