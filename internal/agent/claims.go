@@ -125,10 +125,9 @@ func (h *Host) erasable(v buffer.Volume) (own []buffer.Slice, _ error) {
 	err := h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
 		own = v.All()
 		if c := all[v.ID]; c != nil {
-			for _, s := range c.Volume.All() {
-				if s.Batch >= len(v.Slices) && len(v.Slices) > 0 {
-					own = append(own, s)
-				}
+			for _, s := range v.Lacks(c.Volume.All()) {
+				s.Failed = true // it may have been written off, so nothing must wait for it
+				own = append(own, s)
 			}
 		}
 		own = slices.DeleteFunc(slices.Clone(own), func(s buffer.Slice) bool {

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,6 +35,11 @@ func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err erro
 	if h.Drives != nil {
 		if inventory.Devices, err = h.Drives.List(ctx); err != nil {
 			return inventory, err
+		}
+	}
+	for i, d := range inventory.Devices {
+		if _, err := os.Stat(h.unerasedMark(d.ID)); err == nil {
+			inventory.Devices[i].Warning = "it holds data that could not be erased; remove it, and adopt it again"
 		}
 	}
 	inventory.Holdings, err = h.holdings()
@@ -89,12 +97,18 @@ func (h *Host) eraseSlices(ctx context.Context, v buffer.Volume) error {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, s) }); err != nil {
-				slog.Warn("a quarantined drive may still hold a buffer's data", "buffer", v.ID, "error", err)
+				slog.Warn("a failed drive may still hold a buffer's data", "buffer", v.ID, "error", err)
+				return errors.Join(os.WriteFile(h.unerasedMark(s.Drive), nil, 0o600), flushDir(filepath.Dir(h.TermFile)))
 			}
 			return nil
 		})
 	}
 	return erasures.Wait()
+}
+
+// unerasedMark keeps a drive out of service whatever the records say. Adopting it again gives it another id.
+func (h *Host) unerasedMark(id buffer.DriveID) string {
+	return filepath.Join(filepath.Dir(h.TermFile), "unerased-"+url.PathEscape(string(id)))
 }
 
 func (h *Host) eraseSlice(ctx context.Context, s buffer.Slice) error {

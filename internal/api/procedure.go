@@ -34,7 +34,8 @@ func (p Procedure[Request, Response]) Handle(
 		return &response, err
 	}
 	mux.Handle(p.path(), connect.NewUnaryHandlerSimple(p.path(), unary,
-		connect.WithCodec(Codec{}), connect.WithReadMaxBytes(MaxRequestBytes)))
+		connect.WithCodec(Codec{}), connect.WithReadMaxBytes(MaxRequestBytes),
+		connect.WithCompression("gzip", nil, nil))) // a user's quota goes by the size on the wire
 }
 
 // Codec carries Go structs as JSON.

@@ -90,8 +90,11 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 	case Queued, Creating, Ready, StagingIn, Staged, Attaching, Failed:
 		switch {
 		case b.Restored && b.Phase == Creating:
+			if create := b.Steps[Create]; create.Over() {
+				create.Errors = nil // it may have been made long ago, and a failure would lead to its erasure
+			}
 			b.prepare(now)
-		case b.Restored && b.Saves() && b.Steps[Create].Succeeded() && b.Want.Drop == "":
+		case b.Restored && !b.Persistent && b.Volume != nil && b.Steps[Create].Succeeded() && b.Want.Drop == "":
 			b.holdRestored(now, hold)
 		case b.Want.Teardown && !b.moving():
 			b.abort(now)
@@ -227,7 +230,7 @@ func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
 	}
 	held := !b.HeldUntil.IsZero()
 	lingering := !held && len(b.lingering()) > 0 && b.Saves()
-	doubted := !held && b.Doubt != "" && b.Saves()
+	doubted := !held && b.Doubt != "" && (b.Saves() || b.Restored)
 	switch {
 	case !step.Succeeded():
 		b.Reason = failure(StageOut, step)

@@ -63,8 +63,8 @@ type Buffer struct {
 	Swapping []string `json:"swapping,omitempty"`
 	// Replacing means that a drive failed as it was made, and that its slices are being erased for it to be placed again.
 	Replacing bool `json:"replacing,omitempty"`
-	// Listed means that squeue has shown its job.
-	Listed bool `json:"listed,omitempty"`
+	// ListedBy is the host whose squeue has shown its job.
+	ListedBy string `json:"listed_by,omitempty"`
 	// Restored means that the record is from a backup, so its job may have run since.
 	Restored bool `json:"restored,omitempty"`
 	// Recovered means that the record was made from a server's Claim, and lacks the job's directives.

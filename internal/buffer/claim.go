@@ -40,6 +40,12 @@ func (v Volume) Stored() Volume {
 // SamePlace reports whether two slices start at one byte of one drive.
 func (s Slice) SamePlace(other Slice) bool { return s.Drive == other.Drive && s.Offset == other.Offset }
 
+// Lacks returns those of some slices that are not v's.
+func (v *Volume) Lacks(some []Slice) []Slice {
+	own := v.All()
+	return slices.DeleteFunc(slices.Clone(some), func(s Slice) bool { return slices.ContainsFunc(own, s.SamePlace) })
+}
+
 // Collides reports whether two slices share a byte or a partition's number.
 func (s Slice) Collides(other Slice) bool {
 	last := func(s Slice) int { return s.Number + len(s.Partitions()) - 1 }
@@ -49,16 +55,15 @@ func (s Slice) Collides(other Slice) bool {
 
 const recovered = "its record was lost, and with it the stage_out lines; rescue or discard it"
 
-// Recover makes a record for a claim that has none. Unless it can be a
-// persistent buffer again it is held, since nobody knows what it has saved.
-func Recover(c Claim, persistent bool, now time.Time, hold time.Duration) *Buffer {
+// Recover makes a record for a claim that has none. A job's is held, since nobody knows what it has saved.
+func Recover(c Claim, now time.Time, hold time.Duration) *Buffer {
 	v := &c.Volume
 	b := &Buffer{
 		ID: v.ID, Name: c.Name, Owner: v.Owner, Pool: v.Pool, Capacity: v.Total(), Created: now, Phase: Ready,
 		Volume: v, Seats: v.Seats, Mover: v.Slices[0].Host,
 		Steps: map[Action]*Step{Create: {Attempt: 1, Started: now, Ended: now}},
 	}
-	if persistent {
+	if c.Persistent {
 		b.Persistent, b.Unannounced, b.Service = true, true, v.Manages
 		return b
 	}
@@ -74,8 +79,18 @@ func (b *Buffer) Restore(taken time.Time) bool {
 	if b.Phase == Creating || !b.Ran() && b.Volume != nil && b.Live() {
 		b.Restored, b.Ended = true, taken
 	}
+	if b.Phase == Running && b.Volume != nil {
+		b.Restored, b.Doubt = true, "its record is from a backup, and lacks the copies that the job has asked for since"
+	}
 	// These may have been given other slices since, which their servers will report.
 	return b.Phase != Queued && !b.Replacing
+}
+
+// Suspect has a retry or rescue of a held buffer look for its job's processes on these nodes first.
+func (b *Buffer) Suspect(nodes []string, now time.Time) {
+	if len(nodes) > 0 && b.Phase == Held {
+		b.Steps[Detach] = &Step{Attempt: 1, Started: now, Ended: now, Lingering: slices.Sorted(slices.Values(nodes))}
+	}
 }
 
 func (b *Buffer) holdRestored(now time.Time, hold time.Duration) {

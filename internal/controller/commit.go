@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -79,7 +79,14 @@ func (c *Controller) takeBatch() batch {
 	l := c.ledger()
 	c.admit(l)
 	b := batch{view: c.makeView(l), changes: c.forgetHistory(), committed: c.committed}
-	b.changes = slices.AppendSeq(b.changes, maps.Values(c.staged))
+	var hosts []store.Change
+	for key, change := range c.staged {
+		if strings.HasPrefix(key, "host/") {
+			hosts = append(hosts, change)
+		} else {
+			b.changes = append(b.changes, change)
+		}
+	}
 	clear(c.staged)
 	c.committed = make(chan struct{})
 	for _, e := range c.dirty {
@@ -101,6 +108,7 @@ func (c *Controller) takeBatch() batch {
 			b.changes = append(b.changes, store.Buffers.Put(key, s.record))
 		}
 	}
+	b.changes = append(b.changes, hosts...) // a server's new boot is stored after the doubts that it casts
 	return b
 }
 

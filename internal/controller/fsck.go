@@ -51,7 +51,7 @@ func (c *Controller) fsck(ctx context.Context, caller api.Caller, r api.FsckRequ
 }
 
 func (c *Controller) findFlaws(ctx context.Context) (flaws []flaw, examined []string) {
-	_, unlisted, err := c.sortByQueue(ctx)
+	_, _, unlisted, err := c.sortByQueue(ctx)
 	if err != nil {
 		flaws = append(flaws, flaw{Finding: api.Finding{
 			Check: "slurm", Problem: "its queue is unknown: " + err.Error(), Fix: "start slurmctld, and put squeue on an admin host's PATH",

@@ -35,6 +35,9 @@ func (c *Controller) wantGrowth(caller api.Caller, e *entry, capacity buffer.Siz
 	if b.Service {
 		return api.Failed("%s holds no files, and needs no more room", b.Name)
 	}
+	if c.hasStrays(b.ID) {
+		return api.Failed("%s has slices that are not on record; have an administrator run dacctl fsck --repair first", b.Name)
+	}
 	if b.Volume == nil || !growable(b) {
 		return api.Failed("%s is %s, with %s of its own; only a buffer that is made and in use can grow", b.Name, b.Phase, b.Capacity)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -30,10 +31,26 @@ func (c *Controller) wantOfHeld(caller api.Caller, name string, change func(*buf
 				b.Name, b.Phase)
 		}
 		if e.work.Phase != buffer.Erasing && e.work.Phase != buffer.Unswapping {
-			c.edit(e, func(b *buffer.Buffer) { err = change(b) })
+			c.edit(e, func(b *buffer.Buffer) {
+				b.Suspect(c.strayNodes(b), time.Now())
+				err = change(b)
+			})
 		}
 		return e, err
 	}
+}
+
+// strayNodes lists those that still have a job attached, of whose start the record knows nothing.
+func (c *Controller) strayNodes(b *buffer.Buffer) (nodes []string) {
+	if b.Ran() || !b.Restored && !b.Recovered {
+		return nil
+	}
+	for host, s := range c.surveys {
+		if s.holdings != nil && slices.Contains(s.holdings.Attached, b.Name) {
+			nodes = append(nodes, host)
+		}
+	}
+	return nodes
 }
 
 func busy(b *buffer.Buffer) error {

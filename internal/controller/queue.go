@@ -20,24 +20,24 @@ func awaitsSlurm(b *buffer.Buffer) bool {
 	return !b.Persistent && b.Live() && !b.Want.Teardown && !strings.HasPrefix(b.Name, api.RunPrefix)
 }
 
-// followSlurm ends the jobs that squeue once listed and has now left out twice.
+// followSlurm ends the jobs that one host's squeue once listed and has now left out twice.
 // One that it never listed is left to fsck, since that squeue may be another cluster's.
 func (c *Controller) followSlurm() {
 	var failed bool
 	for wait.Sleep(c.life, c.QueuePeriod); c.life.Err() == nil; wait.Sleep(c.life, c.QueuePeriod) {
-		listed, unlisted, err := c.sortByQueue(c.life)
+		host, listed, unlisted, err := c.sortByQueue(c.life)
 		if err != nil && !failed && c.life.Err() == nil {
 			slog.Warn("cannot ask Slurm for its jobs, so a buffer that it forgets will stay", "error", err)
 		}
 		failed = err != nil
 		c.mu.Lock()
 		for _, e := range listed {
-			if e.listed, e.unlisted = time.Now(), 0; !e.work.Listed {
-				c.edit(e, func(b *buffer.Buffer) { b.Listed = true })
+			if e.listed, e.unlisted = time.Now(), 0; e.work.ListedBy == "" || host < e.work.ListedBy {
+				c.edit(e, func(b *buffer.Buffer) { b.ListedBy = host })
 			}
 		}
 		for _, e := range unlisted {
-			if e.work.Listed {
+			if e.work.ListedBy == host {
 				if e.unlisted++; e.unlisted >= 2 {
 					c.endForgotten(nil, e)
 				}
@@ -48,7 +48,7 @@ func (c *Controller) followSlurm() {
 }
 
 // sortByQueue divides the jobs that await Slurm by whether it knows them.
-func (c *Controller) sortByQueue(ctx context.Context) (listed, unlisted []*entry, _ error) {
+func (c *Controller) sortByQueue(ctx context.Context) (host string, listed, unlisted []*entry, _ error) {
 	c.mu.Lock()
 	jobs := c.inOrder(awaitsSlurm) // before asking, so that none is newer than the answer
 	tokens := names(jobs)
@@ -60,11 +60,11 @@ func (c *Controller) sortByQueue(ctx context.Context) (listed, unlisted []*entry
 	}
 	c.mu.Unlock()
 	if len(jobs) == 0 {
-		return nil, nil, nil
+		return "", nil, nil, nil
 	}
-	known, err := c.askSlurm(ctx, hosts)
+	host, known, err := c.askSlurm(ctx, hosts)
 	if err != nil {
-		return nil, nil, err
+		return "", nil, nil, err
 	}
 	for i, e := range jobs {
 		if known[tokens[i]] {
@@ -73,11 +73,11 @@ func (c *Controller) sortByQueue(ctx context.Context) (listed, unlisted []*entry
 			unlisted = append(unlisted, e)
 		}
 	}
-	return listed, unlisted, nil
+	return host, listed, unlisted, nil
 }
 
-// askSlurm takes the first answer in order of name, so that it is the same host's each time.
-func (c *Controller) askSlurm(ctx context.Context, hosts []string) (map[string]bool, error) {
+// askSlurm takes the first answer in order of name, so that it is usually the same host's.
+func (c *Controller) askSlurm(ctx context.Context, hosts []string) (string, map[string]bool, error) {
 	failure := errors.New("no admin host is connected")
 	for _, host := range slices.Sorted(slices.Values(hosts)) {
 		answer, err := c.ask(ctx, host, api.Errand{Queue: true})
@@ -91,9 +91,9 @@ func (c *Controller) askSlurm(ctx context.Context, hosts []string) (map[string]b
 		for _, id := range answer.Queue.Jobs {
 			known[id] = true
 		}
-		return known, nil
+		return host, known, nil
 	}
-	return nil, failure
+	return "", nil, failure
 }
 
 // endForgotten does what Slurm's teardown would have: the buffer is saved, and then released or held.

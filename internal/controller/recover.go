@@ -28,7 +28,9 @@ func (c *Controller) recoverStray(ctx context.Context, caller api.Caller, id buf
 			return err
 		}
 		e := c.active[id]
-		if e == nil {
+		if rival := c.latest(claim.Name, true); e == nil && claim.Persistent && rival != nil && rival.work.Live() {
+			return fmt.Errorf("%s has its name; save what that holds, destroy it, and try again", rival.work.UniqueName())
+		} else if e == nil {
 			e = c.addRecovered(*claim)
 		} else if err := c.regrow(e, claim.Volume); err != nil {
 			return err
@@ -61,9 +63,7 @@ func (c *Controller) checkClaim(claim *buffer.Claim) error {
 }
 
 func (c *Controller) addRecovered(claim buffer.Claim) *entry {
-	rival := c.latest(claim.Name, claim.Persistent)
-	taken := rival != nil && rival.work.Live()
-	b := buffer.Recover(claim, claim.Persistent && !taken, time.Now(), c.Hold)
+	b := buffer.Recover(claim, time.Now(), c.Hold)
 	if job := c.latest(b.Name, false); !b.Persistent && job != nil && job.work.Live() {
 		b.Name = "lost-" + b.Name // Slurm's calls must go on finding that job
 	}

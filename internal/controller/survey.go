@@ -53,9 +53,10 @@ func (c *Controller) takeHoldings(h *buffer.Host, holdings *api.Holdings) {
 // unrecorded returns the part of a claim that its record, if it has one, leaves out.
 func (c *Controller) unrecorded(claim buffer.Claim, wasStray bool) buffer.Claim {
 	e := c.active[claim.Volume.ID]
-	if e != nil && e.work.Volume != nil && len(e.work.Volume.Slices) > 0 {
-		recorded := func(s buffer.Slice) bool { return s.Batch < len(e.work.Volume.Slices) }
-		claim.Volume.Slices, claim.Volume.Raw = slices.DeleteFunc(slices.Clone(claim.Volume.Slices), recorded), nil
+	if e != nil && e.work.Volume != nil && e.work.Phase != buffer.Erasing {
+		v := &claim.Volume
+		v.Slices, v.Raw = e.work.Volume.Lacks(v.Slices), e.work.Volume.Lacks(v.Raw)
+		v.Capacity = buffer.Usable(v.Slices)
 		return claim
 	}
 	justErased := e != nil || slices.ContainsFunc(c.named[claim.Name], func(old *entry) bool {
@@ -65,6 +66,15 @@ func (c *Controller) unrecorded(claim buffer.Claim, wasStray bool) buffer.Claim 
 		return buffer.Claim{}
 	}
 	return claim
+}
+
+func (c *Controller) hasStrays(id buffer.ID) bool {
+	for _, s := range c.surveys {
+		if _, has := s.strays[id]; has {
+			return true
+		}
+	}
+	return false
 }
 
 // flushDelay is twice the time that Linux keeps a write in memory by default.

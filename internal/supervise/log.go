@@ -33,6 +33,12 @@ func LogTail(dir string) string {
 	return strings.Join(lines[max(len(lines)-tailLines, 0):], "\n")
 }
 
+// LogEnd returns more of the log than LogTail, as it is.
+func LogEnd(dir string) string {
+	text, _ := readEnd(filepath.Join(dir, logName), 8<<10) // a program that never ran has none
+	return string(text)
+}
+
 // rotateLog empties a long log in place, because the program holds it open.
 func rotateLog(dir string) error {
 	path := filepath.Join(dir, logName)

@@ -10,10 +10,11 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/test/rig"
 )
 
 func TestRepair(t *testing.T) {
-	c := newCluster(t, "--compute", "1", "--drive-size", "4GiB", "--config", configFile(t, "[controller]\nqueue_period = '1s'\nlinger_limit = '20s'\n"))
+	c := newCluster(t, "--compute", "1", "--drive-size", "8GiB", "--config", configFile(t, "[controller]\nqueue_period = '1s'\nlinger_limit = '20s'\n"))
 	c.alone("Slurm forgets a job", slurmForgets)
 	c.alone("a backup predates live buffers", aBackupIsRestored)
 	c.alone("a server lacks central storage", centralIsNotMounted)
@@ -28,7 +29,7 @@ func slurmForgets(c cluster) {
 	id := c.submit("alice", "forgotten", smallest+"\n#DW stage_out type=directory source=$DW_JOB_STRIPED destination=/central/alice/forgotten\n"+
 		"echo result >$DW_JOB_STRIPED/result; touch forgotten.ran; until [ -e forgotten.go ]; do sleep 0.2; done\n")
 	c.Await("alice", "ctl", "test -e forgotten.ran")
-	c.Await("root", "ctl", `dacctl backup - | grep -q '"listed":true'`)
+	c.Await("root", "ctl", `dacctl backup - | grep -q '"listed_by"'`)
 	c.StopDaemon("ctl", "slurmctld", "KILL")
 	c.Run("alice", "ctl", "touch forgotten.go")
 	c.refused("root", "ctl", "dacctl fsck", "its queue is unknown")
@@ -40,9 +41,16 @@ func slurmForgets(c cluster) {
 }
 
 func aBackupIsRestored(c cluster) {
-	c.Run("alice", "ctl", "head -c 2M /dev/urandom >data; dacctl create gone 512MiB")
+	c.Run("alice", "ctl", "head -c 2M /dev/urandom >data; dacctl create gone 512MiB; dacctl create grown 512MiB")
+	early, running := c.job("alice", "c1", smallest, stageOut+"early"), c.job("alice", "c1", smallest)
+	early.do("setup", "data_in")
+	running.begin()
 	c.Run("root", "ctl", "dacctl backup /root/backup; test $(stat -c %a /root/backup) = 600")
 	c.Run("alice", "ctl", "dacctl destroy gone; dacctl create later 1GiB; dacctl stage in --buffer later data data; dacctl stage wait --buffer later")
+	c.Run("alice", "ctl", "dacctl grow grown 1GiB")
+	early.do("pre_run")
+	writer := rig.Start(c.t, c.Shell("alice", "c1", "exec env SLURM_JOB_ID="+early.token+" bash -ec '"+early.script("echo started; until [ -e early.go ]; do sleep 0.2; done; cp data $B/late")+"'"))
+	writer.AwaitOutput("started")
 	j := c.job("alice", "c1", smallest)
 	j.begin()
 	j.on("c1", "cp data $B/result")
@@ -53,12 +61,21 @@ func aBackupIsRestored(c cluster) {
 	c.StartDaemon("ctl", "dacd")
 	c.leader()
 
-	for _, finding := range []string{"of later@", "of " + j.token + "@", "holds nothing of gone@"} {
+	c.refused("alice", "ctl", "dacctl retry "+early.token, "still running on c1")
+	c.Run("alice", "ctl", "touch early.go")
+	writer.Expect(0)
+	c.Run("alice", "ctl", "dacctl retry "+early.token+"; cmp data early/late")
+	running.do("teardown")
+	c.Run("alice", "ctl", "dacctl show "+running.token+" | grep 'from a backup'; dacctl discard "+running.token)
+	c.refused("alice", "ctl", "dacctl grow grown 2GiB", "not on record")
+	for _, finding := range []string{"of later@", "of grown@", "of " + j.token + "@", "holds nothing of gone@"} {
 		c.refused("root", "ctl", "dacctl fsck", finding)
 	}
 	// Neither the release of a buffer whose slices have passed on, nor a new one on every drive, touches them.
 	c.Run("alice", "ctl", "dacctl destroy gone; dacctl create wide 2GiB; dacctl destroy wide")
-	c.Run("root", "ctl", "dacctl fsck --repair; dacctl fsck")
+	c.Run("root", "ctl", "dacctl fsck --repair || true; dacctl fsck")
+	c.equal(c.show("grown").Capacity.String(), "1GiB")
+	c.Run("alice", "ctl", "dacctl destroy grown")
 	c.Run("alice", "ctl", "dacctl rescue "+j.token+" rescued; cmp data rescued/result")
 	c.Run("alice", "ctl", "dacctl stage out --buffer later data data.back; dacctl stage wait --buffer later; cmp data data.back; dacctl destroy later")
 	c.equal(c.Run("root", "ctl", "dacctl audit later | awk 'NR > 1 {printf \"%s \", $0}' | grep -Eo 'recover|destroy' | xargs"), "recover destroy")

@@ -78,7 +78,11 @@ func twoJobs(s site, backend string) {
 	s.start(s.server, "")
 	s.node.Await(asAlice + `timeout 200 bash -ec 'cd /mnt/dac/1_job/global/data; dd if=shared iflag=direct bs=1M status=none | cmp - deep/large; echo after >later; sync later'`)
 	s.t.Logf("the job could work again %s after the boot", time.Since(began).Round(time.Second))
-	s.timed("the end of the first job", one("post_run")+one("data_out")+one("teardown"))
+	end := one("data_out") + one("teardown")
+	if backend == "beegfs" { // the power cut has cast doubt on its writes
+		end = one("teardown") + "dacctl retry 1"
+	}
+	s.timed("the end of the first job", one("post_run")+end)
 
 	s.equal(s.node.Run(`cd /export/central/alice; for out in out1 out2; do
 		diff -r --no-dereference -x shared -x token -x later in $out; cmp in/deep/large $out/shared; stat -c %h $out/hard; cat $out/token; done; cat out1/later`),

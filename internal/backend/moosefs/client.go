@@ -140,12 +140,13 @@ func (p process) await(ctx context.Context, limit time.Duration) error {
 	})
 }
 
-func (p process) kill(ctx context.Context) error {
+func (p process) kill(ctx context.Context, then func()) error {
 	if p == nobody {
 		return nil
 	}
 	if err := unix.PidfdSendSignal(int(p), unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
 		return err
 	}
+	then()
 	return p.await(ctx, stopLimit)
 }

@@ -3,6 +3,7 @@ package moosefs
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -59,6 +60,30 @@ func TestDaemonsDie(t *testing.T) {
 	bt.Eventually(t, "the client's end", func() bool { return c.C1.Signal("", unix.SIGKILL) == 0 })
 	bt.Eventually(t, "a dead mount", func() bool { return errors.Is(unix.Statfs(dir, &unix.Statfs_t{}), unix.ENOTCONN) })
 	bt.Expect(t, c.C1.Mount(v, buffer.OwnAccess, "job")+"/kept", []byte("kept"))
+}
+
+func TestAMasterReplaysPastASessionThatItHasNotSaved(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1))
+	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	bt.Write(t, dir+"/early", []byte("early"))
+	c.S1.Signal(mfsmaster.Name, unix.SIGSTOP)
+	logs, _ := filepath.Glob(fmt.Sprintf("/proc/[0-9]*/root%s/volumes/%s/slice-0/metadata/changelog.0.mfs", c.S1.StateDir(), v.ID))
+	if len(logs) == 0 {
+		t.Fatal("no change log")
+	}
+	text, err := os.ReadFile(logs[0])
+	bt.Must(t, err)
+	inodes := regexp.MustCompile(`CREATE\(([0-9]+),early,.*:([0-9]+)`).FindSubmatch(text)
+	var last, second int
+	_, err = fmt.Sscanf(string(text[bytes.LastIndexByte(text[:len(text)-1], '\n')+1:]), "%d: %d|", &last, &second)
+	bt.Must(t, err, os.WriteFile(logs[0], fmt.Appendf(text, "%d: %d|SESDEL(4000)\n%d: %[2]d|SESDEL(4001)\n%[4]d: %[2]d|MOVE(%[5]s,early,%[5]s,late):%[6]s\n",
+		last+1, second, last+2, last+3, inodes[1], inodes[2]), 0o600))
+	c.S1.Signal(mfsmaster.Name, unix.SIGKILL)
+	if data, err := os.ReadFile(dir + "/late"); err != nil || string(data) != "early" {
+		t.Errorf("the change after those lines left %q, %v", data, err)
+	}
 }
 
 func TestUnmountFreesAProcessFromDeadServers(t *testing.T) {

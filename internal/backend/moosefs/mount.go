@@ -93,6 +93,8 @@ func (c client) unmount(ctx context.Context) error {
 		return err
 	}
 	defer process.release()
+	aborter := openAborter(c.path)
+	defer aborter.Close()
 	var busy bool
 	err = wait.Within(context.WithoutCancel(ctx), stopLimit, func() (err error) {
 		busy, err = detach(c.path)
@@ -104,7 +106,18 @@ func (c client) unmount(ctx context.Context) error {
 	} else if err == nil {
 		_ = process.await(ctx, stopLimit)
 	}
+	_, _ = aborter.WriteString("1") // it fails if the connection has ended
 	return c.discard(ctx)
+}
+
+// openAborter returns the file that aborts a mount's connection even after it is detached, or nil.
+func openAborter(path string) *os.File {
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(path))
+	if len(mounts) == 0 || mounts[0].Major != 0 {
+		return nil
+	}
+	file, _ := os.OpenFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", mounts[0].Minor), os.O_WRONLY, 0) // fusectl may not be mounted
+	return file
 }
 
 // discard kills the client, even after ctx has ended. That aborts the FUSE
@@ -116,7 +129,9 @@ func (c client) discard(ctx context.Context) error {
 		return err
 	}
 	defer process.release()
-	if err := process.kill(ctx); err != nil {
+	// A client that is starting calls its own mount. Killed then, it would wait for itself for ever.
+	abort := func() { _ = unix.Unmount(c.path, unix.UMOUNT_NOFOLLOW|unix.MNT_FORCE) } // detach follows
+	if err := process.kill(ctx, abort); err != nil {
 		return fmt.Errorf("end the client of %s: %w", c.path, err)
 	}
 	if err := wait.Within(ctx, stopLimit, func() error { _, err := detach(c.path); return err }); err != nil {

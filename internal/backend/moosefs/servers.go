@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"dataaccelerator/internal/backend"
@@ -88,6 +89,16 @@ func (p part) startMaster(ctx context.Context) error {
 	if err := configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
 		return err
 	}
+	// The steward, which does this otherwise, is waiting for the volume.
+	starting, started := context.WithCancel(ctx)
+	var mending sync.WaitGroup
+	defer mending.Wait()
+	defer started()
+	mending.Go(func() {
+		for wait.Sleep(starting, peekEvery); starting.Err() == nil; wait.Sleep(starting, peekEvery) {
+			_ = p.mendChangeLog() // keep reports a master that stays down
+		}
+	})
 	return keep(ctx, mfsmaster, dir, p.Slices[0].NUMA, masterAddress(p.Volume, chunkserverPort), limit, masterArguments...)
 }
 

@@ -108,7 +108,7 @@ func (s *steward) openWhenReady(ctx context.Context, p part) error {
 	m, err := dialMaster(ctx, net.JoinHostPort(loopback, strconv.Itoa(p.Port+clientPort)))
 	if err != nil {
 		s.closedSince = time.Time{}
-		return err
+		return errors.Join(err, p.mendChangeLog())
 	}
 	defer m.close()
 	if s.closedSince.IsZero() {
