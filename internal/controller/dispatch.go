@@ -152,6 +152,7 @@ func (c *Controller) serverVolumes(b *buffer.Buffer) map[string]buffer.Volume {
 	}
 	for _, job := range jobs {
 		hosts = append(append(hosts, job.Mover), job.Helpers()...)
+		hosts = append(hosts, c.strayNodes(job)...)
 		if attached(job) {
 			hosts = append(hosts, job.Want.Nodes...)
 		}

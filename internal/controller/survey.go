@@ -32,6 +32,13 @@ func (c *Controller) takeHoldings(h *buffer.Host, holdings *api.Holdings) {
 		c.edited.Set()
 	}
 	c.surveys[h.Name] = s
+	if last.at.IsZero() && holdings != nil && len(holdings.Attached) > 0 {
+		for _, e := range c.active {
+			if e.saved != nil && (e.saved.Restored || e.saved.Persistent) {
+				c.dispatch(e) // this node may be one of its peers
+			}
+		}
+	}
 	if holdings == nil || !h.Is(buffer.StorageRole) {
 		return
 	}

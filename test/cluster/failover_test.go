@@ -109,7 +109,7 @@ func etcdIsAway(c cluster) {
 		}
 		back := time.After(time.Minute)
 		saving := rig.Start(c.t, c.Shell("slurm", "ctl", j.command("data_out")))
-		c.Await("root", "ctl", "dacctl ls 2>&1 | grep 'no controller leads'")
+		c.Await("root", "ctl", "dacctl ls 2>&1 | grep 'does not answer'")
 		c.Run("slurm", "ctl", "dacctl --function show_sessions | grep "+j.token)
 		c.Await("alice", "ctl", "test $(<steady.at) -gt "+c.Await("alice", "ctl", "grep . steady.at"))
 		<-back

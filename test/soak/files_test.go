@@ -1,6 +1,7 @@
 package soak_test
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -15,10 +16,10 @@ type sums map[string][sha256.Size]byte
 
 // writeInput makes a few files of random bytes, from empty to some hundred KiB.
 func writeInput(dir string, r *rand.Rand) (sums, error) {
-	all, bytes := sums{}, rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, r.Uint64())))
+	all, source := sums{}, rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, r.Uint64())))
 	for i := range 2 + r.IntN(6) {
 		name, data := fmt.Sprintf("d%d/f%d", i%2, i), make([]byte, r.IntN(1<<r.IntN(20)))
-		_, _ = bytes.Read(data) // it never fails
+		_, _ = source.Read(data) // it never fails
 		path := filepath.Join(dir, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, data, 0o644)); err != nil {
 			return nil, err
@@ -37,7 +38,7 @@ func (want sums) expectIn(dir string) error {
 		}
 		data, err := os.ReadFile(filepath.Join(dir, name))
 		if found++; err == nil && sha256.Sum256(data) != want[name] {
-			err = fmt.Errorf("%s has the wrong checksum", name)
+			err = fmt.Errorf("%s has the wrong checksum, with %d bytes of which %d are zero", name, len(data), bytes.Count(data, []byte{0}))
 		}
 		return err
 	})

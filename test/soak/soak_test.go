@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 var (
 	seed      = flag.Uint64("seed", 1, "chooses the jobs and the faults")
 	cycles    = flag.Int("cycles", 100, "life cycles in the simulated room")
+	only      = flag.String("only", "", "in the lab, keep only the services and faults whose names match this `pattern`")
 	labCycles = flag.Int("lab-cycles", 0, "life cycles in the lab")
 )
 
@@ -39,6 +41,9 @@ func TestSoakInTheLab(t *testing.T) {
 		t.Skip("make soak runs this")
 	}
 	_, s := startLab(t, "--controllers", "3")
+	matches := regexp.MustCompile(*only).MatchString
+	s.services = slices.DeleteFunc(s.services, func(name service) bool { return !matches(string(name)) })
+	maps.DeleteFunc(s.faults, func(name string, _ func(*rand.Rand)) bool { return !matches(name) })
 	soak{site: s, cycles: *labCycles, lanes: 3, calm: 12 * time.Second, setbacks: true}.run(t)
 }
 
