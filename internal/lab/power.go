@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"dataaccelerator/internal/attach"
@@ -57,14 +58,8 @@ func (l *Lab) Crash(ctx context.Context, name string) error {
 // holdMounts opens the file systems that a host has on these loop devices, so
 // that its end does not unmount, and thereby flush, them.
 func holdMounts(p *process, loops []string) []*os.File {
-	table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", p.pid))
-	if err != nil {
-		return nil // the host has just ended
-	}
-	defer table.Close()
-	mounts, _ := mountinfo.GetMountsFromReader(table, mountinfo.FSTypeFilter("xfs", "ext4"))
 	var held []*os.File
-	for _, m := range mounts {
+	for _, m := range p.mounts("xfs", "ext4") {
 		dir, err := os.OpenFile(p.path(m.Mountpoint), os.O_RDONLY|unix.O_DIRECTORY, 0)
 		if err != nil {
 			continue // unmounted meanwhile
@@ -77,6 +72,16 @@ func holdMounts(p *process, loops []string) []*os.File {
 		}
 	}
 	return held
+}
+
+func (p *process) mounts(types ...string) []*mountinfo.Info {
+	table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", p.pid))
+	if err != nil {
+		return nil // the host has just ended
+	}
+	defer table.Close()
+	mounts, _ := mountinfo.GetMountsFromReader(table, mountinfo.FSTypeFilter(types...))
+	return mounts
 }
 
 func liesOn(file *os.File, disks []string) bool {
@@ -207,4 +212,17 @@ func (p *process) swapOff() error {
 		}
 	}
 	return err
+}
+
+// openAborts returns the files that abort the connections of a host's buffers.
+// A MooseFS client that is killed as it starts would otherwise wait for itself for ever.
+func (p *process) openAborts() (files []*os.File) {
+	for _, m := range p.mounts("fuse", "fuse.mfs") {
+		if strings.HasPrefix(m.Mountpoint, "/mnt/") || strings.HasPrefix(m.Mountpoint, stateDir+"/") {
+			if file, err := os.OpenFile(p.path(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", m.Minor)), os.O_WRONLY, 0); err == nil {
+				files = append(files, file)
+			}
+		}
+	}
+	return files
 }

@@ -90,7 +90,16 @@ func (p *process) path(inside string) string { return fmt.Sprintf("/proc/%d/root
 
 // kill returns when the process has ended. For an init, so has its whole host.
 func (p *process) kill(ctx context.Context) error {
-	if err := unix.PidfdSendSignal(p.fd, unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
+	var aborts []*os.File
+	if _, err := os.Stat(p.path(signalDir)); err == nil { // any other process shares the machine's mounts
+		aborts = p.openAborts()
+	}
+	err := unix.PidfdSendSignal(p.fd, unix.SIGKILL, nil, 0)
+	for _, abort := range aborts {
+		_, _ = abort.WriteString("1") // it fails if the connection has ended
+		abort.Close()
+	}
+	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("kill process %d: %w", p.pid, err)
 	}
 	return await(ctx, fmt.Sprintf("process %d to end", p.pid), func(context.Context) error {

@@ -76,3 +76,23 @@ func randomCommand(r *rand.Rand) string {
 	}
 	return fmt.Sprintf("a=%s b=%s d=%s e=%s n=%d; %s", name(), name(), dir(), dir(), r.IntN(50_000), commands[r.IntN(len(commands))])
 }
+
+// A close that returned early would let the server write back, and call saved, what had not arrived.
+func closeWaitsForTheServers(c cluster) {
+	c.Run("alice", "ctl", "mkdir slow; head -c 200K /dev/urandom >slow.source")
+	j := c.job("alice", "c1", "#DW jobdw type=cache pfs=$C/slow capacity=512MiB")
+	j.begin()
+	writer := rig.Start(c.t, c.Shell("alice", "c1", "exec 3>/mnt/dac/"+j.token+"_job_cache/file; echo open; "+
+		"until [ -e slow.go ]; do sleep 0.1; done; cat slow.source >&3; exec 3>&-"))
+	writer.AwaitOutput("open")
+	signal := func(name string) { c.Run("root", c.show(j.token).Servers[0], "kill -"+name+" $(pgrep '^mfschunk')") }
+	signal("STOP")
+	c.Run("alice", "ctl", "touch slow.go; sleep 3")
+	if !writer.Running() {
+		c.t.Error("the close has returned, with no server to take the data")
+	}
+	signal("CONT")
+	writer.Expect(0)
+	j.end()
+	c.Run("alice", "ctl", "cmp slow.source slow/file")
+}

@@ -30,6 +30,7 @@ func TestServicesUnderFaults(t *testing.T) {
 		"a renamed directory": cacheFollowsDirectories,
 		"a read-only cache":   readOnlyCache, "S3 clients": objectClients, "random use of a cache": randomCacheUse,
 	})
+	c.alone("a slow server", closeWaitsForTheServers)
 	c.alone("crashes", crashesUnderServices)
 	c.wantNothingLeft("s1", "s2", "c1", "c2")
 }

@@ -70,6 +70,15 @@ func (f *file) sync() syscall.Errno {
 	return errnoOf(retry(func() error { return unix.Fsync(f.fd) }))
 }
 
+// openFlags keeps a writer's calls from passing through. The kernel would make them
+// on a descriptor of its own, and MooseFS flushes only the one that has written.
+func (f *file) openFlags() uint32 {
+	if f.writes && f.mount.passthrough {
+		return fuse.FOPEN_DIRECT_IO
+	}
+	return 0
+}
+
 func (f *file) PassthroughFd() (int, bool) { return f.fd, f.mount.passthrough }
 
 func (f *file) Read(_ context.Context, buf []byte, offset int64) (fuse.ReadResult, syscall.Errno) {

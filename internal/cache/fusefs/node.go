@@ -193,7 +193,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		n.mount.release(f)
 		return nil, 0, syscall.ESTALE // the kernel looks the name up again
 	}
-	return f, 0, 0
+	return f, f.openFlags(), 0
 }
 
 // hold refuses a second slot, since the kernel would go on using the first.
@@ -220,7 +220,7 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 		return nil, nil, 0, errno
 	}
 	inode.Operations().(*node).hold(f) // it is new, and has no other
-	return inode, f, 0, 0
+	return inode, f, f.openFlags(), 0
 }
 
 func (n *node) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
