@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -128,6 +130,9 @@ func withSettings(command *cobra.Command, run func(context.Context, config.Confi
 	c, err := config.Load(command.Flag("config").Value.String())
 	if err != nil {
 		return err
+	}
+	if c.JSONLog {
+		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
 	}
 	return run(command.Context(), c)
 }

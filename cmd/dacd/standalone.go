@@ -27,6 +27,8 @@ func (s *standaloneFlags) addTo(command *cobra.Command) {
 	flags.DurationVar(&s.StallLimit, "stall-limit", 10*time.Minute, "how long a copy may make no progress")
 	flags.DurationVar(&s.LingerLimit, "linger-limit", 2*time.Minute, "how long stage-out waits for a job's processes; keep it above Slurm's KillWait")
 	flags.DurationVar(&s.AbandonLimit, "abandon-limit", time.Minute, "how long a job outlives a killed dacctl run before it is saved")
+	flags.DurationVar(&s.History, "history", 30*24*time.Hour, "how long released buffers and their reports are kept")
+	flags.StringVar(&s.Status, "status", "", "serve the status page and metrics on the loopback `ADDRESS`, such as 127.0.0.1:7422")
 	flags.DurationVar(&s.IdleExit, "idle-exit", 0, "exit after this long with nothing to do (default: never)")
 }
 
@@ -37,7 +39,7 @@ func (s *standaloneFlags) run(command *cobra.Command) (err error) {
 	if command.Flags().Changed("config") {
 		return usageError{errors.New("--standalone reads no file; drop --config")}
 	}
-	if min(s.Hold, s.StallLimit, s.LingerLimit, s.AbandonLimit) <= 0 {
+	if min(s.Hold, s.History, s.StallLimit, s.LingerLimit, s.AbandonLimit) <= 0 {
 		return usageError{errors.New("the hold and the limits must be above zero, such as 90s or 96h")}
 	}
 	if s.capacity != "" {

@@ -25,6 +25,7 @@ type Machine interface {
 	// Sweep undoes the attachments that the controller gave up on while the host was away, and reports whether there were any.
 	Sweep(ctx context.Context, keepTokens map[string]bool) bool
 	Inventory(context.Context) (api.Inventory, error)
+	Measure(context.Context) api.Meters
 	RunErrand(context.Context, api.Errand) (api.Answer, error)
 }
 
@@ -90,6 +91,7 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 	a.mu.Unlock()
 	errands := make(chan api.Errand)
 	go a.survey(ctx, errands)
+	go a.meter(ctx)
 	go func() {
 		for a.news.Wait(ctx) {
 			if stream.Send(a.takeReport()) != nil {

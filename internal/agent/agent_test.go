@@ -15,6 +15,7 @@ type performer func(context.Context, api.Task, func(buffer.Transfer)) buffer.Out
 
 func (performer) Acknowledge(int64) error                                   { return nil }
 func (performer) Sweep(context.Context, map[string]bool) bool               { return false }
+func (performer) Measure(context.Context) api.Meters                        { return api.Meters{} }
 func (performer) Configure(context.Context, api.Site)                       {}
 func (performer) Inventory(context.Context) (api.Inventory, error)          { return api.Inventory{}, nil }
 func (performer) RunErrand(context.Context, api.Errand) (api.Answer, error) { return api.Answer{}, nil }

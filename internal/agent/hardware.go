@@ -25,6 +25,8 @@ type Drives interface {
 	Forget(ctx context.Context, id buffer.DriveID) error
 	// Erase makes a slice's bytes unreadable, and removes its device.
 	Erase(ctx context.Context, s buffer.Slice) error
+	// Count returns a partition's running counts, without waiting for its drive.
+	Count(s buffer.Slice) (_ buffer.IO, found bool)
 	// Probe tries a slice's drive, and changes no byte. It may find buffer.ErrDriveFailed or ErrDriveAbsent.
 	Probe(ctx context.Context, s buffer.Slice) error
 }
@@ -57,6 +59,8 @@ func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, 
 		answer.Claim, err = h.recall(e.Recall)
 	case e.Queue:
 		answer.Queue, err = askSlurm(ctx)
+	case e.Iperf != nil:
+		answer.Rate, err = runIperf(ctx, *e.Iperf)
 	case e.Drive == "":
 	case h.Drives == nil:
 		err = errors.New("it does not run the storage role; add that to its configuration")

@@ -43,6 +43,8 @@ type Host struct {
 	Examine func() []api.Finding
 	// AwaitExit, if set, stands for attach.AwaitExit on a host that has no processes of its own.
 	AwaitExit func(ctx context.Context, token string, uid uint32) error
+	// Gauge, if set, says how full a mounted buffer is.
+	Gauge func(ctx context.Context, v buffer.Volume, path string) (buffer.Fill, error)
 	// Guard, if set, closes volumes' ports to this host's users, and to hosts that are no peers.
 	Guard func(context.Context, api.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
@@ -52,7 +54,9 @@ type Host struct {
 	// Boot tells one start of the kernel from another.
 	Boot string
 
-	claims    claims
+	claims claims
+	// gauges maps identities to the *gauge of each job that is watched here.
+	gauges    sync.Map
 	operators atomic.Pointer[[]uint32]
 	mu        sync.Mutex
 	site      api.Site
@@ -122,24 +126,30 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		if err = h.serve(ctx, node, t); err != nil {
 			outcome.Faults = h.probe(ctx, t.Volumes[""], t.Action == buffer.Create)
 		}
+		outcome.Reading = h.count(t.Volumes[""])
 		return outcome, err
 	case api.Serve:
 		return outcome, h.serve(ctx, node, t)
 	case buffer.StageIn, buffer.StageOut, buffer.Rescue, buffer.MoveOne, buffer.Tend:
 		return h.copy(ctx, node, site, t, line)
 	case buffer.Attach:
-		return outcome, h.attach(ctx, node, t)
+		if err = h.attach(ctx, node, t); err == nil {
+			h.startGauge(ctx, t, buffer.MountPoint(node.MountRoot, t.Token, "")) // the order stands while the job runs
+		}
+		return outcome, err
 	case buffer.Detach, buffer.Unswap:
 		outcome.Lingering = !t.Hurry && h.lingers(ctx, t, site.LingerLimit)
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
 		}
+		outcome.Reading = h.lastFill(ctx, t, buffer.MountPoint(node.MountRoot, t.Token, ""))
 		err = h.detach(ctx, node, t)
 		outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
 		return outcome, err
 	case buffer.Await:
 		return buffer.Outcome{Lingering: h.lingers(ctx, t, awaitLimit)}, nil
 	case buffer.Erase:
+		outcome.Reading = h.count(t.Volumes[""])
 		if err = h.erase(ctx, node, t); err != nil {
 			outcome.Faults = h.probe(ctx, t.Volumes[""], false)
 		}

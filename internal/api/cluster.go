@@ -74,6 +74,9 @@ type HostStatus struct {
 	Drives    int  `json:"drives"`
 	// Buffers counts those that it serves or has attached.
 	Buffers int `json:"buffers"`
+	// Link is the bytes a second that iperf3 last got.
+	Link    buffer.Size `json:"link_bytes_per_second,omitempty"`
+	Traffic []Traffic   `json:"traffic,omitempty"`
 	// Leader marks the controller that answered.
 	Leader bool `json:"leader,omitempty"`
 	// Unclean lists the jobs that have ended, and that it could not unmount.

@@ -81,7 +81,8 @@ type Errand struct {
 	// Recall asks for a whole Claim.
 	Recall buffer.ID `json:"recall,omitempty"`
 	// Queue asks for Slurm's jobs.
-	Queue bool `json:"queue,omitempty"`
+	Queue bool   `json:"queue,omitempty"`
+	Iperf *Iperf `json:"iperf,omitempty"`
 }
 
 // An Answer ends an errand.
@@ -92,6 +93,8 @@ type Answer struct {
 	Claim    *buffer.Claim `json:"claim,omitempty"`
 	// Queue is nil from a host that did not ask Slurm.
 	Queue *Queue `json:"queue,omitempty"`
+	// Rate is what iperf3 got, in bytes a second.
+	Rate buffer.Size `json:"rate,omitempty"`
 	// Clock is the host's, as it finished.
 	Clock time.Time `json:"clock"`
 }
@@ -149,12 +152,15 @@ type Extras struct {
 	Seat  *buffer.Seat  `json:"seat,omitempty"`
 	// Objects asks for an S3 gateway.
 	Objects bool `json:"objects,omitempty"`
+	// Gauge asks this node, of all the job's, how full the buffer is.
+	Gauge bool `json:"gauge,omitempty"`
 }
 
 // A Report is a host's news since its last one.
 type Report struct {
 	Results   []Result   `json:"results,omitempty"`
 	Inventory *Inventory `json:"inventory,omitempty"`
+	Meters    *Meters    `json:"meters,omitempty"`
 	// Errands holds the answers by number.
 	Errands map[int]Answer `json:"errands,omitempty"`
 	Mail    []Mail         `json:"mail,omitempty"`

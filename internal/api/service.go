@@ -84,6 +84,8 @@ type SetupRequest struct {
 	GID   uint32 `json:"gid"`
 	// Script is the script's header, with % symbols already replaced.
 	Script []byte `json:"script"`
+	// JobName counts if the script gives none.
+	JobName string `json:"job_name,omitempty"`
 	// Lua means that the script is in the Lua plugin's dialect.
 	Lua bool `json:"lua,omitempty"`
 	// Pool and Booked are what Slurm counted, if it did.

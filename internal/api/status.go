@@ -40,6 +40,14 @@ type Status struct {
 	Moves   []*buffer.Move `json:"moves,omitempty"`
 	Seats   buffer.Seats   `json:"seats,omitzero"`
 	Request buffer.Request `json:"request,omitzero"`
+	// Serial orders buffers by arrival.
+	Serial   int32          `json:"serial"`
+	JobName  string         `json:"job_name,omitempty"`
+	Activity Activity       `json:"activity,omitzero"`
+	Report   *buffer.Report `json:"report,omitempty"`
+	// ServerLinks is the sum of its servers' measured links, and NodeLink that of one compute node, in bytes a second.
+	ServerLinks buffer.Size `json:"server_links_bytes_per_second,omitempty"`
+	NodeLink    buffer.Size `json:"node_link_bytes_per_second,omitempty"`
 	// Steps has the latest attempt at each action. A running copy's Transfer is live.
 	Steps map[buffer.Action]*buffer.Step `json:"steps,omitempty"`
 }

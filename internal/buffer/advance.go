@@ -36,6 +36,7 @@ func (b *Buffer) Grow(more []Slice, now time.Time) {
 func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 	moved := false
 	for {
+		b.notePhase(now)
 		before := b.Phase
 		attempt := b.attempt()
 		action, _ := b.Current()

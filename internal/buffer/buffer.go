@@ -69,6 +69,12 @@ type Buffer struct {
 	Restored bool `json:"restored,omitempty"`
 	// Recovered means that the record was made from a server's Claim, and lacks the job's directives.
 	Recovered bool `json:"recovered,omitempty"`
+	// JobName is the user's text.
+	JobName string `json:"job_name,omitempty"`
+	// Timeline, Usage and Errors are for its Report.
+	Timeline []Entry  `json:"timeline,omitempty"`
+	Usage    Usage    `json:"usage,omitzero"`
+	Errors   []string `json:"errors,omitempty"`
 	// Steps holds the latest attempt at each action.
 	Steps map[Action]*Step `json:"steps,omitempty"`
 

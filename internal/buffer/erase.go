@@ -99,7 +99,7 @@ func (b *Buffer) finishErasing(now time.Time) {
 		v.Slices, v.Raw, v.Made, v.Capacity, v.Manager.Due, b.Mover = nil, nil, 0, 0, true, ""
 		b.erase(now)
 	case step.Succeeded():
-		b.Phase, b.Volume, b.Released = Released, nil, now
+		b.Phase, b.Volume, b.Released, b.Usage.Counts = Released, nil, now, nil
 	case step.Over() && !now.Before(b.Due()):
 		b.erase(now)
 	}

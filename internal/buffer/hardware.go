@@ -37,6 +37,8 @@ type Host struct {
 	Drained bool `json:"drained,omitempty"`
 	// Boot is its kernel's, as last reported.
 	Boot string `json:"boot,omitempty"`
+	// Link is the bytes a second that iperf3 last got through its network.
+	Link Size `json:"link_bytes_per_second,omitempty"`
 	HostFacts
 }
 

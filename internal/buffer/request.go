@@ -59,6 +59,18 @@ func (s *Space) Inodes() int64 {
 	return count
 }
 
+// ServersHint is the key in Hints whose value is the most servers to spread over.
+const ServersHint = "max_servers"
+
+// MaxServers returns that number, or 0. A nil Space sets none.
+func (s *Space) MaxServers() int {
+	if s == nil {
+		return 0
+	}
+	count, _ := strconv.Atoi(s.Hints[ServersHint]) // an absent hint is 0
+	return count
+}
+
 // A Mode is a way to reach a buffer.
 type Mode string
 

@@ -73,8 +73,13 @@ func (s Size) String() string {
 	return fmt.Sprintf("%dB", int64(s))
 }
 
-// ParseRate reads bytes a second, as in 10GB/s or 10GB.
+// ParseRate reads bytes a second, as in 10GB/s, 10GB or 100Gbit.
 func ParseRate(text string) (Size, error) {
+	if number, inBits := strings.CutSuffix(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), "/s"), "bit"); inBits {
+		if bits, err := ParseSize(number + "b"); err == nil && bits >= 8*KiB {
+			return bits / 8, nil
+		}
+	}
 	rate, err := ParseSize(strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(text), "/s"), "/S"))
 	if err != nil || rate < KiB {
 		return 0, fmt.Errorf("%q is no rate; give bytes a second from 1KiB/s up, such as 500MB/s or 20GiB/s", text)

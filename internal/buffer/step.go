@@ -81,6 +81,8 @@ type Outcome struct {
 	Swapping bool      `json:"swapping,omitempty"`
 	Outage   bool      `json:"outage,omitempty"`
 	Transfer *Transfer `json:"transfer,omitempty"`
+	// Reading is taken at the ends of a life, which those that come by the clock would miss.
+	Reading *Reading `json:"reading,omitempty"`
 	// Faults says what is wrong with each drive that is to blame.
 	Faults map[DriveID]string `json:"faults,omitempty"`
 }
@@ -98,6 +100,7 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 			s.Errors = map[string]string{}
 		}
 		s.Errors[host] = o.Error
+		b.noteError(action, host, o.Error)
 	}
 	if o.Lingering {
 		s.Lingering = append(s.Lingering, host)

@@ -38,6 +38,21 @@ type Transfer struct {
 	Unchanged bool `json:"unchanged,omitempty"`
 }
 
+// Rate is the mean so far, in bytes a second. It is 0 for a resumed copy, whose bytes include those of earlier attempts.
+func (t Transfer) Rate() Size {
+	if t.Seconds <= 0 || t.Resumed > 0 {
+		return 0
+	}
+	return Size(min(float64(t.Bytes)/t.Seconds, float64(MaxSize)))
+}
+
+// Fraction counts each file as some bytes more, so that empty files are progress too.
+func (t Transfer) Fraction() float64 {
+	const fileCost = 64 * KiB
+	done, found := t.Bytes+Size(t.Files)*fileCost, t.FoundBytes+Size(t.FoundFiles)*fileCost
+	return min(1, float64(done)/float64(max(found, 1)))
+}
+
 // MaxListed bounds the lists in a Transfer, which is stored.
 const MaxListed = 100
 

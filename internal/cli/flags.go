@@ -45,3 +45,27 @@ func sizeOperand(text string) (buffer.Size, error) {
 	}
 	return size, nil
 }
+
+// A sizeFlag is a number of bytes, or with ParseRate of bytes a second.
+type sizeFlag struct {
+	value *buffer.Size
+	parse func(string) (buffer.Size, error)
+	kind  string
+}
+
+func sizeValue(into *buffer.Size) sizeFlag { return sizeFlag{into, buffer.ParseSize, "SIZE"} }
+func rateValue(into *buffer.Size) sizeFlag { return sizeFlag{into, buffer.ParseRate, "RATE"} }
+
+func (s sizeFlag) Type() string { return s.kind }
+
+func (s sizeFlag) String() string {
+	if s.value == nil || *s.value == 0 {
+		return ""
+	}
+	return s.value.String()
+}
+
+func (s sizeFlag) Set(text string) (err error) {
+	*s.value, err = s.parse(text)
+	return err
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -142,7 +143,7 @@ func (j *job) keep(ctx context.Context) {
 // prepare returns the job's variables once the script can start.
 func (j *job) prepare(ctx context.Context) ([]string, error) {
 	status, err := call(ctx, j.daemon, api.Setup, api.SetupRequest{
-		Token: j.token, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Script: j.header, Lua: j.lua,
+		Token: j.token, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Script: j.header, Lua: j.lua, JobName: filepath.Base(j.path),
 	})
 	if err != nil {
 		return nil, err

@@ -21,6 +21,7 @@ func newShowCommand() *cobra.Command {
 		Use:   "show NAME",
 		Short: "Tell what a buffer is doing, or what became of it",
 		Long: `Tell what a buffer is doing, what it waits for, and what was not copied and why.
+Its report has the time in each phase, the peak use, each drive's I/O, and advice.
 It still answers after the buffer is released.
 
 NAME is a job id, a persistent buffer's name, or a unique name as "dacctl ls" prints it.`,
@@ -59,6 +60,7 @@ func printStatus(w io.Writer, s api.Status) error {
 	var t table
 	t.field("Name:", s.Name)
 	t.field("Unique name:", s.UniqueName)
+	t.field("Job name:", s.JobName)
 	t.field("Kind:", kind(s))
 	t.field("Owner:", userName(s.Owner))
 	t.field("Pool:", s.Pool)
@@ -93,6 +95,7 @@ func printStatus(w io.Writer, s api.Status) error {
 			t.field("Step "+string(action)+":", stepLines(step)...)
 		}
 	}
+	addReport(&t, s)
 	if err := t.print(w); err != nil || !isHeld(s) {
 		return err
 	}

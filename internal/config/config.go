@@ -32,11 +32,14 @@ type Config struct {
 	Address  string
 	Switch   string
 	StateDir string
+	// JSONLog makes each line of the log an object.
+	JSONLog bool
 
 	Network    Network
 	Storage    Storage
 	Controller Controller
 	Etcd       Etcd
+	Status     Status
 	// Pools has the default pool first, and is never empty.
 	Pools []Pool
 }
@@ -82,7 +85,7 @@ type Controller struct {
 	// ManagerDrive is the drive that Lustre's MGS has to itself.
 	ManagerDrive string
 
-	Hold, StallLimit, LingerLimit, AbsenceLimit, StepLimit, QueuePeriod, CertificateLifetime time.Duration
+	Hold, History, StallLimit, LingerLimit, AbsenceLimit, StepLimit, QueuePeriod, CertificateLifetime time.Duration
 }
 
 // Etcd names an external etcd. Without Endpoints the controller embeds one.
@@ -90,6 +93,17 @@ type Etcd struct {
 	Endpoints     []string
 	CA, Cert, Key string
 }
+
+// Status is where a controller serves its status page, metrics and health.
+type Status struct {
+	// Listen is empty for nowhere.
+	Listen string
+	// TokenFile is needed beyond loopback. Cert and Key turn on TLS.
+	TokenFile, Cert, Key string
+}
+
+// DefaultStatus is on loopback.
+const DefaultStatus = "127.0.0.1:7422"
 
 const day = 24 * time.Hour
 
@@ -102,7 +116,7 @@ const DefaultQueuePeriod = time.Minute
 func defaults(path string) Config {
 	return Config{
 		Path: path, StateDir: filepath.Dir(api.DefaultSocket),
-		Network: Network{Fabrics: true},
+		Network: Network{Fabrics: true}, Status: Status{Listen: DefaultStatus},
 		Controller: Controller{
 			Listen: ":7421", MountRoot: "/mnt/dac", FirstPort: 61000, LastPort: 65535,
 			Hold: 4 * day, StallLimit: 10 * time.Minute, LingerLimit: 2 * time.Minute, AbsenceLimit: 2 * time.Minute,

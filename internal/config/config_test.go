@@ -37,7 +37,7 @@ func TestSample(t *testing.T) {
 		t.Errorf("with a BOM and CRLF: %v\n%s", err, diff)
 	}
 	docs := read(t, "../../docs/settings.md")
-	for _, table := range []keys{c.Network.keys(), c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Pools[0].keys()} {
+	for _, table := range []keys{c.Network.keys(), c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Status.keys(), c.Pools[0].keys()} {
 		for key := range table {
 			if !strings.Contains(docs, "`"+key+"`") || !strings.Contains(fullSample(t), "\n"+key+" = ") {
 				t.Errorf("the docs or the sample lack %s", key)

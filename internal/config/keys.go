@@ -1,16 +1,23 @@
 package config
 
 import (
+	"strings"
+
 	"dataaccelerator/internal/buffer"
 )
 
 func (c *Config) read(d *document) {
 	good := d.take("", "at the top of the file", d.top, keys{
-		"name":       one(&c.Name, "s1", parseName),
-		"roles":      list(&c.Roles, "storage", oneOf(buffer.Roles...)),
-		"address":    one(&c.Address, "10.0.0.11", parseIP),
-		"switch":     one(&c.Switch, "leaf1", parseName),
-		"state_dir":  one(&c.StateDir, "/var/lib/dac", parsePath),
+		"name":      one(&c.Name, "s1", parseName),
+		"roles":     list(&c.Roles, "storage", oneOf(buffer.Roles...)),
+		"address":   one(&c.Address, "10.0.0.11", parseIP),
+		"switch":    one(&c.Switch, "leaf1", parseName),
+		"state_dir": one(&c.StateDir, "/var/lib/dac", parsePath),
+		"log_format": one(&c.JSONLog, "json", func(text string) (bool, error) {
+			format, err := oneOf("text", "json")(text)
+			return format == "json", err
+		}),
+		"status":     d.table("status", c.Status.keys()),
 		"network":    d.table("network", c.Network.keys()),
 		"storage":    d.table("storage", c.Storage.keys()),
 		"controller": d.table("controller", c.Controller.keys()),
@@ -22,6 +29,9 @@ func (c *Config) read(d *document) {
 	}
 	if len(c.Etcd.Endpoints) == 0 && c.Etcd.CA+c.Etcd.Cert+c.Etcd.Key != "" {
 		d.refuse(".etcd", "[etcd] has no endpoints; add them, or remove the table to use the embedded etcd")
+	}
+	if (c.Status.Cert == "") != (c.Status.Key == "") {
+		d.refuse(".status", "[status] has only one of cert and key; give both")
 	}
 	if (c.Etcd.Cert == "") != (c.Etcd.Key == "") {
 		d.refuse(".etcd", "[etcd] has only one of cert and key; give both")
@@ -61,6 +71,7 @@ func (c *Controller) keys() keys {
 		"central_roots":        list(&c.CentralRoots, "/projects", parsePath),
 		"mount_root":           one(&c.MountRoot, "/mnt/dac", parsePath),
 		"hold":                 one(&c.Hold, "4d", parseDuration),
+		"history":              one(&c.History, "30d", parseDuration),
 		"hold_command":         one(&c.HoldCommand, "/etc/dac/tell-owner", parsePath),
 		"stall_limit":          one(&c.StallLimit, "10m", parseDuration),
 		"linger_limit":         one(&c.LingerLimit, "2m", parseDuration),
@@ -85,5 +96,19 @@ func (e *Etcd) keys() keys {
 		"ca":        one(&e.CA, "/etc/dac/etcd-ca.pem", parsePath),
 		"cert":      one(&e.Cert, "/etc/dac/etcd.pem", parsePath),
 		"key":       one(&e.Key, "/etc/dac/etcd-key.pem", parsePath),
+	}
+}
+
+func (s *Status) keys() keys {
+	return keys{
+		"listen": one(&s.Listen, DefaultStatus, func(text string) (string, error) {
+			if strings.EqualFold(text, "off") {
+				return "", nil
+			}
+			return parseListen(text)
+		}),
+		"token_file": one(&s.TokenFile, "/etc/dac/status.token", parsePath),
+		"cert":       one(&s.Cert, "/etc/dac/status.pem", parsePath),
+		"key":        one(&s.Key, "/etc/dac/status-key.pem", parsePath),
 	}
 }

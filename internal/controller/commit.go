@@ -114,7 +114,7 @@ func (c *Controller) takeBatch() batch {
 
 func (c *Controller) forgetHistory() []store.Change {
 	var changes []store.Change
-	for len(c.history) > historyCount || len(c.history) > 0 && time.Since(c.history[0].work.Released) > historyAge {
+	for len(c.history) > historyCount || len(c.history) > 0 && time.Since(c.history[0].work.Released) > cmp.Or(c.History, historyAge) {
 		old := c.history[0]
 		c.history = c.history[1:]
 		name := old.work.Name
@@ -137,6 +137,7 @@ func (c *Controller) publish(b batch) {
 			slog.Info("buffer "+string(s.record.Phase), "name", s.record.UniqueName(), "uid", s.record.Owner.UID,
 				"reason", s.record.Reason)
 		}
+		c.count(s.entry.saved, s.record)
 		s.entry.saved, s.entry.savedEdits = s.record, s.edits
 	}
 	for _, s := range b.snapshots {
@@ -155,6 +156,9 @@ func (c *Controller) publish(b batch) {
 			delete(c.active, s.record.ID)
 			c.history = append(c.history, e)
 		}
+	}
+	if len(c.history) > 0 {
+		c.forgetting.Reset(time.Until(c.history[0].work.Released.Add(cmp.Or(c.History, historyAge) + time.Second)))
 	}
 }
 

@@ -34,6 +34,8 @@ type Settings struct {
 	ManagerDrive string
 	// Hold is how long an unsaved buffer is kept.
 	Hold time.Duration
+	// History, if set, replaces the time that released buffers stay on record.
+	History time.Duration
 	// HoldCommand, if set, tells a buffer's owner of a hold.
 	HoldCommand string
 	// StepLimit bounds making, growing, attaching and detaching a buffer.
@@ -67,6 +69,8 @@ type Controller struct {
 	life    context.Context
 	started time.Time
 	edited  wake.Signal
+	// forgetting rings when the oldest released buffer is due to go.
+	forgetting *time.Timer
 
 	mu sync.Mutex
 	// active holds the buffers that are not yet released, and history the rest, oldest first.
@@ -93,6 +97,9 @@ type Controller struct {
 	// events holds the entries of the audit record that the next commit makes.
 	events    []buffer.Event
 	lastEvent int64
+	// totals and driveIO count since the start.
+	totals  api.Totals
+	driveIO map[buffer.DriveID]buffer.IO
 	// copies holds those that share Bandwidth.
 	copies        map[api.TaskID]*meter
 	copiesChanged wake.Signal
@@ -115,6 +122,9 @@ type entry struct {
 	keepers   int
 	keptUntil time.Time
 	notifying bool
+	// touched is when it was last edited, and recent holds its last readings.
+	touched time.Time
+	recent  []buffer.Count
 	// listed is when squeue last showed its job, and unlisted how often it has left it out since.
 	listed   time.Time
 	unlisted int
@@ -129,8 +139,9 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		hosts: map[string]*buffer.Host{}, drives: map[buffer.DriveID]*buffer.Drive{}, lastPort: map[string]int{},
 		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,
 		copies: map[api.TaskID]*meter{}, copiesChanged: wake.New(), surveys: map[string]*survey{},
+		totals: api.Totals{Steps: map[buffer.Action]api.StepTotal{}, Phases: map[buffer.Phase]api.PhaseTotal{}}, driveIO: map[buffer.DriveID]buffer.IO{},
 	}
-	c.site.Operators = settings.Operators
+	c.site.Operators, c.forgetting = settings.Operators, time.AfterFunc(gatherLimit, c.edited.Set)
 	if err := cmp.Or(s.CheckWhole(life), c.loadHardware()); err != nil {
 		return nil, err
 	}

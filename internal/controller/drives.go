@@ -214,10 +214,12 @@ func (c *Controller) listDrives(ctx context.Context, caller api.Caller, _ api.Em
 			}
 		}
 	}
-	slices.SortFunc(drives, func(a, b api.DriveStatus) int {
-		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path))
-	})
+	slices.SortFunc(drives, compareDrives)
 	return api.DrivesResponse{Drives: drives}, nil
+}
+
+func compareDrives(a, b api.DriveStatus) int {
+	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path))
 }
 
 const rescanLimit = 10 * time.Second
@@ -250,7 +252,14 @@ func candidateStatus(host string, device buffer.Device) api.DriveStatus {
 }
 
 func (c *Controller) driveStatus(l *ledger, d *buffer.Drive) api.DriveStatus {
-	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Fault: d.Fault, Buffers: names(c.buffersOnDrive(d.ID))}
+	s := c.driveState(l, d)
+	s.Buffers = names(c.buffersOnDrive(d.ID))
+	return s
+}
+
+// driveState leaves out the buffers, which take long to find.
+func (c *Controller) driveState(l *ledger, d *buffer.Drive) api.DriveStatus {
+	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Fault: d.Fault}
 	if pool, found := c.pool(d.Pool); found {
 		s.Usable, s.Free = placement.Pool{Grain: pool.Grain, Cost: pool.Cost, Taken: l.taken}.Room(*d)
 	}

@@ -19,6 +19,9 @@ type link struct {
 	news   wake.Signal
 	// devices is the host's last inventory.
 	devices []buffer.Device
+	// traffic is its rails' last reading, which came at metered.
+	traffic []api.Traffic
+	metered time.Time
 	// errands holds a channel for the answer to each that is under way.
 	errands    map[int]chan api.Answer
 	lastErrand int
@@ -130,6 +133,9 @@ func (c *Controller) receive(host string, l *link, report *api.Report) {
 		c.takeBoot(c.hosts[host], report.Inventory.Boot)
 		c.takeHoldings(c.hosts[host], report.Inventory.Holdings)
 	}
+	if report.Meters != nil {
+		c.takeMeters(host, l, report.Meters)
+	}
 	for number, result := range report.Errands {
 		if answer := l.errands[number]; answer != nil {
 			answer <- result
@@ -153,6 +159,9 @@ func (c *Controller) takeResult(host string, r api.Result) {
 	if !r.Done {
 		e.progress[r.Task] = r.Transfer
 		return
+	}
+	if r.Reading != nil {
+		c.takeReading(host, e, *r.Reading)
 	}
 	r.Faults = c.quarantine(host, e.work.Volume, r.Faults)
 	if r.Task.Action == buffer.Tend {

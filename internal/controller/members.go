@@ -120,19 +120,27 @@ func (c *Controller) listHosts(_ context.Context, caller api.Caller, _ api.Empty
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return api.HostsResponse{Hosts: c.hostStatuses()}, nil
+}
+
+func (c *Controller) hostStatuses() []api.HostStatus {
 	buffers, unclean, drives := c.buffersOn(), c.unclean(), map[string]int{}
 	for _, d := range c.drives {
 		drives[d.Host]++
 	}
-	response := api.HostsResponse{Hosts: []api.HostStatus{}}
+	all := []api.HostStatus{}
 	for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
 		h := c.hosts[name]
-		response.Hosts = append(response.Hosts, api.HostStatus{
+		s := api.HostStatus{
 			Name: name, Roles: h.Roles, HostFacts: h.HostFacts, Connected: c.connected(name), Drained: h.Drained,
-			Drives: drives[name], Buffers: len(buffers[name]), Leader: name == c.Self, Unclean: unclean[name],
-		})
+			Drives: drives[name], Buffers: len(buffers[name]), Leader: name == c.Self, Unclean: unclean[name], Link: h.Link,
+		}
+		if s.Connected {
+			s.Traffic = c.links[name].traffic
+		}
+		all = append(all, s)
 	}
-	return response, nil
+	return all
 }
 
 func (c *Controller) changeHost(ctx context.Context, caller api.Caller, r api.ChangeRequest) (api.Empty, error) {

@@ -169,13 +169,14 @@ func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer
 
 func (l *ledger) allotDrives(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
 	pool := l.drives(p, l.c.surveyed)
-	more, err := pool.Place(placement.Request{
-		Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil,
-	})
+	request := placement.Request{Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil}
 	var old []buffer.Slice
 	if b.Volume != nil {
 		old = b.Volume.Slices
+	} else {
+		request.MaxServers = b.Request.Job.MaxServers()
 	}
+	more, err := pool.Place(request)
 	pool.AddMeta(old, more, b.Request.Job.Inodes())
 	return more, err
 }

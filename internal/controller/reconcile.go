@@ -22,7 +22,7 @@ func (c *Controller) edit(e *entry, change func(*buffer.Buffer)) {
 }
 
 func (c *Controller) touch(e *entry) {
-	e.edits++
+	e.edits, e.touched = e.edits+1, time.Now()
 	c.dirty[e.work.ID] = e
 	c.edited.Set()
 }

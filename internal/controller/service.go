@@ -43,6 +43,8 @@ func (c *Controller) Handler() http.Handler {
 	api.Fsck.Handle(mux, c.fsck)
 	api.Audit.Handle(mux, c.listEvents)
 	api.GetBackup.Handle(mux, c.backup)
+	api.GetOverview.Handle(mux, c.overview)
+	api.MeasureLinks.Handle(mux, c.measureLinks)
 	return mux
 }
 

@@ -1,9 +1,11 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -37,6 +39,7 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 		return api.Status{}, api.Invalid("%w", err)
 	}
 	b := &buffer.Buffer{Name: r.Token, Owner: owner.User, Request: parsed.Request}
+	b.JobName = fmt.Sprintf("%.100s", strings.ToValidUTF8(cmp.Or(directive.JobName(r.Script), r.JobName), "?"))
 	return c.serve(ctx, request{
 		want:    func() (*entry, error) { return c.wantJob(caller, b, owner, r) },
 		settled: not(inPhase(buffer.Creating)),

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -53,7 +54,17 @@ func (c *Controller) show(_ context.Context, caller api.Caller, r api.Named) (ap
 	if err != nil {
 		return api.Status{}, err
 	}
-	return c.status(e.saved, e.progress), nil
+	s := c.fullStatus(e)
+	s.ServerLinks, s.NodeLink = c.linksOf(s.Servers)
+	return s, nil
+}
+
+// fullStatus adds the readings, which may not be stored yet.
+func (c *Controller) fullStatus(e *entry) api.Status {
+	s := c.status(e.saved, e.progress)
+	pool, _ := c.pool(e.work.Pool)
+	s.Activity, s.Report = e.activity(), new(e.work.Report(pool.offer(), time.Now()))
+	return s
 }
 
 func (c *Controller) describe(_ context.Context, caller api.Caller, r api.Job) (api.Status, error) {
@@ -77,9 +88,10 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 		entries = append(entries, c.history...)
 	}
 	var records []*buffer.Buffer
+	activities := map[buffer.ID]api.Activity{}
 	for _, e := range entries {
 		if e.saved != nil && visible(e.saved) {
-			records = append(records, e.saved)
+			records, activities[e.saved.ID] = append(records, e.saved), e.activity()
 		}
 	}
 	c.mu.Unlock()
@@ -88,7 +100,7 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 	response := api.ListResponse{Buffers: []api.Status{}}
 	for _, b := range records {
 		s := c.status(b, nil)
-		s.Request, s.Steps, s.Moves = buffer.Request{}, nil, nil
+		s.Request, s.Steps, s.Moves, s.Activity = buffer.Request{}, nil, nil, activities[b.ID]
 		response.Buffers = append(response.Buffers, s)
 	}
 	return response, nil
@@ -101,6 +113,7 @@ func (c *Controller) status(b *buffer.Buffer, progress map[api.TaskID]*buffer.Tr
 		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Doubt: b.Doubt, Created: b.Created, HeldUntil: b.HeldUntil,
 		Released: b.Released, Dropped: b.Dropped, Servers: b.Volume.Hosts(), Nodes: b.Want.Nodes,
 		Request: b.Request, Steps: b.Steps, Expires: b.Expires, Shares: b.Shares, Drives: b.Volume.Drives(),
+		Serial: b.Serial, JobName: b.JobName,
 	}
 	if b.Live() {
 		s.Environment = buffer.Environment(c.Site.MountRoot, b.Name, b.Request)
@@ -108,7 +121,7 @@ func (c *Controller) status(b *buffer.Buffer, progress map[api.TaskID]*buffer.Tr
 	if job := b.Request.Job; job != nil {
 		for _, key := range slices.Sorted(maps.Keys(job.Hints)) {
 			pool, _ := c.pool(b.Pool)
-			if used := key == buffer.StrategyHint && pool.onDrives() || key == buffer.InodesHint && pool.Cost.InodeBytes > 0; !used {
+			if used := (key == buffer.StrategyHint || key == buffer.ServersHint) && pool.onDrives() || key == buffer.InodesHint && pool.Cost.InodeBytes > 0; !used {
 				s.UnusedHints = append(s.UnusedHints, key+"="+job.Hints[key])
 			}
 		}

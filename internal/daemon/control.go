@@ -67,6 +67,9 @@ func (m *member) control(ctx context.Context) error {
 	if err == nil {
 		_, err = p.serveLocally(&o.desk, machine.IsOperator)
 	}
+	if err == nil {
+		err = p.serveStatus(m.Status, machine.IsOperator)
+	}
 	if err != nil {
 		return err
 	}
@@ -114,7 +117,7 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
 		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
-		QueuePeriod: c.QueuePeriod, ExportAuthority: m.authority.Export,
+		History: c.History, QueuePeriod: c.QueuePeriod, ExportAuthority: m.authority.Export,
 	}
 	for _, p := range m.Pools {
 		pool := controller.Pool{

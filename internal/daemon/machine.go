@@ -42,6 +42,15 @@ func (h clusterHost) Inventory(ctx context.Context) (api.Inventory, error) {
 	return inventory, err
 }
 
+func (h clusterHost) Measure(ctx context.Context) api.Meters {
+	meters := h.Host.Measure(ctx)
+	if h.Drives != nil {
+		network, _ := h.describeNetwork() // doctor reports a rail that is missing
+		meters.Rails = rail.Traffic(network.Rails)
+	}
+	return meters
+}
+
 // rails sets the rails up again each time, since a link that goes down loses its routes.
 func (h clusterHost) rails() ([]buffer.Rail, error) {
 	if h.network.Apply {

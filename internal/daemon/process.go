@@ -11,6 +11,7 @@ import (
 
 	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/attach"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/directory"
 	"dataaccelerator/internal/buffer"
@@ -76,6 +77,7 @@ func (p *process) machine() *agent.Host {
 		Name: p.self.Name, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
 		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(), ExtrasDir: filepath.Join(p.dir.path, "extras"),
 		ClaimsDir: p.dir.claims(), TermFile: filepath.Join(p.dir.path, "term"), Boot: string(bytes.TrimSpace(boot)),
+		Gauge: attach.Gauge,
 	}
 }
 

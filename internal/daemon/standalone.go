@@ -25,8 +25,10 @@ type Standalone struct {
 	// Operators may act for other users.
 	Operators   []uint32
 	HoldCommand string
+	// Status, if set, is where the status page is served.
+	Status string
 
-	Hold, StallLimit, LingerLimit, AbandonLimit time.Duration
+	Hold, History, StallLimit, LingerLimit, AbandonLimit time.Duration
 	// IdleExit, if set, ends the daemon once it has had nothing to do for that long.
 	IdleExit time.Duration
 }
@@ -64,7 +66,7 @@ func (s Standalone) Run(ctx context.Context) error {
 			Name: "default", Backend: directory.Name, Path: poolDir, Grain: buffer.MiB, Capacity: capacity, Features: rootsFeatures(),
 		}},
 		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
-		OnlyHost: standaloneHost, Operators: s.Operators,
+		OnlyHost: standaloneHost, Operators: s.Operators, History: s.History,
 		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
 		StepLimit: config.DefaultStepLimit, QueuePeriod: config.DefaultQueuePeriod,
 	}, p.startAgent(machine))
@@ -73,6 +75,9 @@ func (s Standalone) Run(ctx context.Context) error {
 	}
 	local, err := p.serveLocally(control.Handler(), machine.IsOperator)
 	if err != nil {
+		return err
+	}
+	if err := p.serveStatus(config.Status{Listen: s.Status}, machine.IsOperator); err != nil {
 		return err
 	}
 	if s.IdleExit > 0 {

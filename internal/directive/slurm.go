@@ -2,6 +2,7 @@ package directive
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -137,4 +138,15 @@ func checkSymbols(path string) error {
 		}
 	}
 	return nil
+}
+
+var jobNameOption = regexp.MustCompile(`(?m)^#SBATCH\b.*?[ \t](?:--job-name[= ]|-J ?)(?:"([^"\n]*)"|'([^'\n]*)'|([^\s]+))`)
+
+// JobName returns the name that a script's #SBATCH lines give its job, if any.
+func JobName(script []byte) string {
+	header, _ := cut(script)
+	if match := jobNameOption.FindStringSubmatch(header); match != nil {
+		return match[1] + match[2] + match[3]
+	}
+	return ""
 }

@@ -17,6 +17,7 @@ var yesOrNo = []string{"yes", "no", "true", "false"}
 var hints = map[string][]string{
 	"client_cache":       yesOrNo,
 	buffer.InodesHint:    nil,
+	buffer.ServersHint:   nil,
 	"max_mds":            yesOrNo,
 	buffer.StrategyHint:  {"bandwidth", buffer.Interference, "wear"},
 	"modified_threshold": nil,
@@ -39,6 +40,12 @@ func (p *parser) refuseLimit(line int, key string) {
 func (p *parser) hint(line int, key, value string) string {
 	if key == buffer.InodesHint {
 		return p.fileCount(line, key, value)
+	}
+	if key == buffer.ServersHint {
+		if count, err := strconv.ParseUint(value, 10, 16); err != nil || count == 0 {
+			p.refuse(line, "%s is not a number of servers; write one such as %s=4", quote(value), key)
+		}
+		return value
 	}
 	if choices := hints[key]; choices != nil {
 		value = p.choice(line, key, value, choices...)
@@ -119,6 +126,9 @@ func (p *parser) readCreate(a arguments) {
 	}
 	if s.Inodes() > 0 {
 		p.refuse(a.line, "inodes= is only for jobdw; ask for a larger capacity, which holds more files")
+	}
+	if s.MaxServers() > 0 {
+		p.refuse(a.line, "max_servers= is only for jobdw; remove it")
 	}
 	if s.WholeDrives() && !p.Lua {
 		p.warn(a.line, "Slurm's DataWarp plugin drops %s from create_persistent; use dacctl create --whole-drives in place of sbatch", buffer.StrategyHint)

@@ -1,6 +1,6 @@
 // Package drive finds, adopts, slices and erases a storage server's drives.
 //
-// Nothing is remembered between calls: a drive is whichever device carries its
+// Nothing that bears on a write is remembered: a drive is whichever device carries its
 // label now, and a slice is a partition that exists only in the kernel.
 package drive
 
@@ -36,6 +36,8 @@ type Manager struct {
 	answerLimit time.Duration
 	// silent holds the numbers of devices with a read that is past the limit.
 	silent sync.Map
+	// lastSeen maps drives to their sysfs, for counters alone.
+	lastSeen sync.Map
 }
 
 var (
@@ -163,6 +165,7 @@ func (m *Manager) choose(all []sighting, id buffer.DriveID) (sighting, error) {
 	case found.sys.size("size") < found.label.start+found.label.length:
 		return sighting{}, fmt.Errorf("%s has shrunk since it was adopted; restore its size, or remove it and adopt it again", found.path)
 	}
+	m.lastSeen.Store(id, found.sys)
 	return found, nil
 }
 

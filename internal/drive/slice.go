@@ -154,3 +154,15 @@ func blkpg(whole *os.File, operation int32, p unix.BlkpgPartition) error {
 	request := unix.BlkpgIoctlArg{Op: operation, Datalen: int32(unsafe.Sizeof(p)), Data: (*byte)(unsafe.Pointer(&p))}
 	return ioctl(whole, unix.BLKPG, unsafe.Pointer(&request))
 }
+
+// Count returns the kernel's counts for a slice since its device was made. It touches no drive.
+func (m *Manager) Count(s buffer.Slice) (io buffer.IO, found bool) {
+	drive, seen := m.lastSeen.Load(s.Drive)
+	if !seen {
+		return io, false
+	}
+	var merged, waited int64
+	_, err := fmt.Sscan(drive.(sysfs).partition(s.Number).raw("stat"), &io.Reads, &merged, &io.Read, &waited, &io.Writes, &merged, &io.Written)
+	io.Read, io.Written = 512*io.Read, 512*io.Written
+	return io, err == nil
+}

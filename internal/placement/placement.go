@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"dataaccelerator/internal/buffer"
@@ -46,6 +47,8 @@ type Request struct {
 	WholeDrives bool
 	// Switch, if set, is preferred.
 	Switch string
+	// MaxServers, if set, is kept to while that many have the room.
+	MaxServers int
 	// Growth means that the volume exists, and has paid Cost.VolumeMemory.
 	Growth bool
 }
@@ -76,6 +79,10 @@ func (p Pool) Place(r Request) ([]buffer.Slice, error) {
 	if r.Switch != "" {
 		tiers = slices.Insert(tiers, 0, near)
 	}
+	if r.MaxServers > 0 {
+		hosts := emptiest(all, r.MaxServers)
+		tiers = slices.Insert(tiers, 0, func(c candidate) bool { return sound(c) && slices.Contains(hosts, c.Host) })
+	}
 	for _, eligible := range tiers {
 		tier := slices.DeleteFunc(slices.Clone(all), func(c candidate) bool { return !eligible(c) })
 		root := p.arrange(tier, r.Growth)
@@ -98,6 +105,15 @@ func (p Pool) Place(r Request) ([]buffer.Slice, error) {
 		return nil, fmt.Errorf("%w: needs %s on whole drives, and the empty ones hold %s", ErrNoRoom, r.Capacity, buffer.Size(free)*p.Grain)
 	}
 	return nil, fmt.Errorf("%w: needs %s, and %s is free", ErrNoRoom, r.Capacity, buffer.Size(free)*p.Grain)
+}
+
+func emptiest(all []candidate, count int) []string {
+	free := map[string]int{}
+	for _, c := range all {
+		free[c.Host] += cells(c.gaps)
+	}
+	hosts := slices.SortedFunc(maps.Keys(free), func(a, b string) int { return cmp.Or(cmp.Compare(free[b], free[a]), cmp.Compare(a, b)) })
+	return hosts[:min(count, len(hosts))]
 }
 
 // A candidate is a drive with its free stretches, largest first.

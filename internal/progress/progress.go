@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,12 +53,12 @@ func (b *Bar) Update(t buffer.Transfer) {
 		b.draw(t)
 	case time.Since(b.lastLine) >= lineInterval:
 		b.lastLine = time.Now()
-		fmt.Fprintf(b.out, "%s: %s\n", b.label, status(t))
+		fmt.Fprintf(b.out, "%s: %s\n", b.label, Status(t))
 	}
 }
 
 func (b *Bar) draw(t buffer.Transfer) {
-	b.text.Store(status(t))
+	b.text.Store(Status(t))
 	if b.terminal == nil {
 		b.terminal = mpb.New(mpb.WithOutput(b.out), mpb.WithWidth(30))
 		// With no total at first, the bar stays until Close even when it is full.
@@ -66,7 +67,7 @@ func (b *Bar) draw(t buffer.Transfer) {
 			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return b.text.Load().(string) })))
 		b.bar.SetTotal(barSteps, false)
 	}
-	b.bar.SetCurrent(int64(fraction(t) * barSteps))
+	b.bar.SetCurrent(int64(t.Fraction() * barSteps))
 }
 
 // Close takes the bar off the terminal. It can be called more than once.
@@ -85,14 +86,8 @@ func isTerminal(w io.Writer) bool {
 	return ok && os.Getenv("TERM") != "dumb" && term.IsTerminal(int(file.Fd()))
 }
 
-// fraction counts each file as some bytes more, so that empty files move the bar.
-func fraction(t buffer.Transfer) float64 {
-	const fileCost = 64 * buffer.KiB
-	done, found := t.Bytes+buffer.Size(t.Files)*fileCost, t.FoundBytes+buffer.Size(t.FoundFiles)*fileCost
-	return min(1, float64(done)/float64(max(found, 1)))
-}
-
-func status(t buffer.Transfer) string {
+// Status describes a copy that is under way.
+func Status(t buffer.Transfer) string {
 	text := fmt.Sprintf("%s of %s, %s of %s%s", grouped(t.Files), files(t.FoundFiles), t.Bytes, t.FoundBytes, rate(t))
 	if t.FailureCount > 0 {
 		text += fmt.Sprintf(", %s failed", grouped(t.FailureCount))
@@ -116,12 +111,11 @@ func Summary(t buffer.Transfer) string {
 	return text
 }
 
-// rate is left out of a resumed copy, whose bytes include those of earlier attempts.
 func rate(t buffer.Transfer) string {
 	if t.Seconds <= 0 || t.Resumed > 0 {
 		return ""
 	}
-	return fmt.Sprintf(" (%s/s)", buffer.Size(min(float64(t.Bytes)/t.Seconds, float64(buffer.MaxSize))))
+	return fmt.Sprintf(" (%s/s)", t.Rate())
 }
 
 func files(count int64) string {
@@ -136,4 +130,16 @@ func grouped(count int64) string {
 		return strconv.FormatInt(count, 10)
 	}
 	return fmt.Sprintf("%s,%03d", grouped(count/1000), count%1000)
+}
+
+// Duration spells seconds to about three digits, as in 0.25s, 42s or 3h5m.
+func Duration(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second))
+	switch {
+	case d < 10*time.Second:
+		return fmt.Sprintf("%.2fs", seconds)
+	case d < time.Hour:
+		return d.Round(time.Second).String()
+	}
+	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }

@@ -67,6 +67,7 @@ func read(t *testing.T, path string) string {
 func (s surface) addCalls(t *testing.T) {
 	listed := map[string]bool{}
 	for _, p := range []any{
+		api.GetOverview, api.MeasureLinks,
 		api.Grow, api.Share, api.NewToken, api.ListHosts, api.ListDrives, api.Adopt, api.Plan, api.ChangeHost, api.ChangeDrive,
 		api.Doctor, api.StartMove, api.AwaitMoves, api.CancelMoves, api.Fsck, api.Audit, api.GetBackup, api.Setup, api.StageIn,
 		api.Attach, api.Detach, api.StageOut, api.Teardown, api.Describe, api.Keep, api.CreatePersistent, api.DestroyPersistent,

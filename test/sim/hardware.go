@@ -131,6 +131,8 @@ func (d drives) Forget(_ context.Context, id buffer.DriveID) error {
 	return d.label("", func(device buffer.Device) bool { return device.ID == id })
 }
 
+func (drives) Count(buffer.Slice) (buffer.IO, bool) { return buffer.IO{}, false }
+
 func (d drives) Probe(_ context.Context, s buffer.Slice) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -1,0 +1,97 @@
+package api
+
+import (
+	"time"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// Measurements of the whole cluster, for administrators.
+var (
+	// GetOverview answers from memory, and asks no host.
+	GetOverview = Procedure[Empty, Overview]{"GetOverview"}
+	// MeasureLinks runs iperf3 between compute nodes and each server in turn, and stores the rates.
+	MeasureLinks = Procedure[Empty, HostsResponse]{"MeasureLinks"}
+)
+
+// An Overview is what the status page and the metrics show.
+type Overview struct {
+	Time   time.Time     `json:"time"`
+	Leader string        `json:"leader"`
+	Pools  []buffer.Pool `json:"pools"`
+	Hosts  []HostStatus  `json:"hosts"`
+	Drives []DriveLoad   `json:"drives"`
+	// Buffers holds those that are not released, and the last few that are, oldest first.
+	Buffers []Status `json:"buffers"`
+	Totals  Totals   `json:"totals"`
+}
+
+// A DriveLoad is an adopted drive, with what is on it.
+type DriveLoad struct {
+	DriveStatus
+	// Shares holds the usable bytes that each buffer has, by its serial.
+	Shares map[int32]buffer.Size `json:"shares,omitempty"`
+	// IO counts since the controller began to lead.
+	IO buffer.IO `json:"io"`
+}
+
+// Totals count since the controller began to lead.
+type Totals struct {
+	Steps  map[buffer.Action]StepTotal `json:"steps"`
+	Phases map[buffer.Phase]PhaseTotal `json:"phases"`
+	// Drops counts the buffers that were erased with unsaved output.
+	Drops int64 `json:"drops"`
+}
+
+// A StepTotal counts the attempts at an action that have ended.
+type StepTotal struct {
+	Done   int64       `json:"done"`
+	Failed int64       `json:"failed"`
+	Files  int64       `json:"files"`
+	Bytes  buffer.Size `json:"bytes"`
+}
+
+// A PhaseTotal counts the stays in a phase that have ended.
+type PhaseTotal struct {
+	Count   uint64  `json:"count"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Activity is what a buffer is doing at the moment.
+type Activity struct {
+	Used      buffer.Size `json:"used_bytes"`
+	ReadRate  buffer.Size `json:"read_bytes_per_second"`
+	WriteRate buffer.Size `json:"written_bytes_per_second"`
+	Copies    []Copy      `json:"copies,omitempty"`
+}
+
+// A Copy is a transfer that is under way.
+type Copy struct {
+	Action buffer.Action `json:"action"`
+	// Path is its first central path.
+	Path string `json:"path"`
+	buffer.Transfer
+}
+
+// Meters are a host's readings.
+type Meters struct {
+	Buffers map[buffer.ID]buffer.Reading `json:"buffers,omitempty"`
+	Rails   []Traffic                    `json:"rails,omitempty"`
+}
+
+// Traffic is the load on one of a server's interfaces.
+type Traffic struct {
+	Interface string      `json:"interface"`
+	Received  buffer.Size `json:"received_bytes"`
+	Sent      buffer.Size `json:"sent_bytes"`
+	// Speed is in bytes a second, or 0 if it is unknown.
+	Speed buffer.Size `json:"speed_bytes_per_second"`
+	// Utilisation is the share of that which its busier direction has just used.
+	Utilisation float64 `json:"utilisation"`
+}
+
+// An Iperf errand starts a listener at each of Serve, or sends to all of Reach at once. Both hold hosts with ports.
+type Iperf struct {
+	Serve []string `json:"serve,omitempty"`
+	Reach []string `json:"reach,omitempty"`
+}

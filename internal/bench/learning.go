@@ -1,0 +1,48 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	sampleBytes = 128 << 10
+	epochs      = 3
+)
+
+// learning stages a data set in, reads it in shuffled epochs, and then has every process read one share of it at once.
+func (t trial) learning() (results []Result, err error) {
+	source := t
+	if source.Dir, err = os.MkdirTemp(t.Central, "dac-bench-"); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(source.Dir)) }()
+	if _, err := source.fio("make", t.smallFiles(sampleBytes, "--rw=write", "--create_on_open=1")); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	if err := t.Stage(t.ctx, source.Dir, t.Dir); err != nil {
+		return nil, fmt.Errorf("stage the data set: %w", err)
+	}
+	results = append(results, Result{Operation: "stage", Value: time.Since(began).Seconds(), Unit: seconds})
+	read := func(phase string, seed int, more ...string) error {
+		options := append([]string{"--rw=read", "--allow_file_create=0", "--file_service_type=random", fmt.Sprint("--randseed=", seed)}, more...)
+		t.turn++
+		total, err := t.fio(strings.ReplaceAll(phase, " ", ""), t.smallFiles(sampleBytes, options...))
+		if want := float64(t.filesEach() * t.processes); err == nil && total.operations != want {
+			err = fmt.Errorf("%s read %g of %g files", phase, total.operations, want)
+		}
+		results = append(results, Result{Operation: phase, Value: total.seconds, Unit: seconds})
+		return err
+	}
+	for epoch := 1; epoch <= epochs; epoch++ {
+		if err := read(fmt.Sprint("epoch ", epoch), epoch); err != nil {
+			return nil, err
+		}
+	}
+	err = read("serve", epochs+1, "--filename_format=0.0/$filenum")
+	return results, err
+}

@@ -1,0 +1,137 @@
+package controller
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+const (
+	// rateWindow is what a buffer's present rates are taken over.
+	rateWindow = 2 * buffer.MeterPeriod
+	// usagePeriod bounds the readings that a crash loses. They are not worth a write each.
+	usagePeriod = 5 * time.Minute
+)
+
+// takeReading needs no edit, so it is stored with the next one.
+func (c *Controller) takeReading(host string, e *entry, r buffer.Reading) {
+	now := time.Now()
+	e.recent = slices.DeleteFunc(e.recent, func(old buffer.Count) bool { return now.Sub(old.At) > rateWindow })
+	var sum buffer.IO
+	for id, io := range e.work.Measure(host, r, now) {
+		c.driveIO[id], sum = c.driveIO[id].Plus(io), sum.Plus(io)
+	}
+	if sum == (buffer.IO{}) {
+		return
+	}
+	if e.recent = append(e.recent, buffer.Count{At: now, IO: sum}); now.Sub(e.touched) > usagePeriod {
+		c.touch(e)
+	}
+}
+
+func (c *Controller) takeMeters(host string, l *link, m *api.Meters) {
+	const maxRails = 32
+	for id, r := range m.Buffers {
+		if e := c.active[id]; e != nil {
+			c.takeReading(host, e, r)
+		}
+	}
+	if h := c.hosts[host]; !h.Is(buffer.StorageRole) || len(m.Rails) > maxRails {
+		return
+	}
+	m.Rails = slices.DeleteFunc(m.Rails, func(t api.Traffic) bool { return !buffer.NamePattern.MatchString(t.Interface) })
+	for i := range m.Rails {
+		now := &m.Rails[i]
+		if measured := c.hosts[host].Link; measured > 0 {
+			now.Speed = measured / buffer.Size(len(m.Rails))
+		}
+		if j := slices.IndexFunc(l.traffic, func(t api.Traffic) bool { return t.Interface == now.Interface }); j >= 0 && now.Speed > 0 {
+			moved := max(now.Received-l.traffic[j].Received, now.Sent-l.traffic[j].Sent, 0)
+			now.Utilisation = min(float64(moved)/time.Since(l.metered).Seconds()/float64(now.Speed), 1)
+		}
+	}
+	l.traffic, l.metered = m.Rails, time.Now()
+}
+
+func (e *entry) activity() api.Activity {
+	b := e.work
+	var a api.Activity
+	if b.Phase == buffer.Released {
+		return a
+	}
+	a.Used = b.Usage.Now.Bytes
+	for _, count := range e.recent {
+		if time.Since(count.At) <= rateWindow {
+			a.ReadRate += count.Read / buffer.Size(rateWindow.Seconds())
+			a.WriteRate += count.Written / buffer.Size(rateWindow.Seconds())
+		}
+	}
+	for task, t := range e.progress {
+		if path, copying := centralPath(b, task); copying && t != nil {
+			a.Copies = append(a.Copies, api.Copy{Action: task.Action, Path: path, Transfer: *t})
+		}
+	}
+	slices.SortFunc(a.Copies, func(x, y api.Copy) int { return cmp.Compare(x.Path, y.Path) })
+	return a
+}
+
+func centralPath(b *buffer.Buffer, task api.TaskID) (path string, copying bool) {
+	var stages []buffer.Stage
+	switch task.Action {
+	case buffer.StageIn:
+		stages = b.Request.StageIn
+	case buffer.StageOut:
+		stages = b.StagesOut()
+	case buffer.Rescue:
+		return b.Want.RescueTo, true
+	case buffer.MoveOne:
+		if m := b.FindMove(task.Attempt); m != nil {
+			stages = append(stages, m.Stage)
+		}
+	default:
+	}
+	if len(stages) == 0 {
+		return "", false
+	}
+	return stages[0].Central, true
+}
+
+// count adds to the totals what has ended between two stored states of a buffer.
+func (c *Controller) count(was, now *buffer.Buffer) {
+	if was == nil {
+		was = new(buffer.Buffer)
+	}
+	step := func(action buffer.Action, failed bool, t *buffer.Transfer) {
+		total := c.totals.Steps[action]
+		if failed {
+			total.Failed++
+		} else {
+			total.Done++
+		}
+		if t != nil {
+			total.Files, total.Bytes = total.Files+t.Files, total.Bytes+t.Bytes
+		}
+		c.totals.Steps[action] = total
+	}
+	for action, s := range now.Steps {
+		if old := was.Steps[action]; s.Over() && !s.Interrupted && (!old.Over() || old.Attempt != s.Attempt) {
+			step(action, !s.Succeeded(), s.Transfer)
+		}
+	}
+	for _, m := range now.Moves {
+		if old := was.FindMove(m.ID); old != nil && old.State == buffer.MoveRunning && (m.State == buffer.MoveDone || m.State == buffer.MoveFailed) {
+			step(buffer.MoveOne, m.State == buffer.MoveFailed, m.Transfer)
+		}
+	}
+	for i := max(len(was.Timeline), 1); i < len(now.Timeline); i++ {
+		left := now.Timeline[i-1]
+		total := c.totals.Phases[left.Phase]
+		c.totals.Phases[left.Phase] = api.PhaseTotal{Count: total.Count + 1, Seconds: total.Seconds + now.Timeline[i].At.Sub(left.At).Seconds()}
+	}
+	if len(was.Dropped) == 0 && len(now.Dropped) > 0 {
+		c.totals.Drops++
+	}
+}
