@@ -8,6 +8,7 @@ packages=(
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
 	e2fsprogs fuse3 iproute2 nftables procps rsync rclone
 	moosefs-master moosefs-chunkserver moosefs-client xfsprogs etcd-server openssl python3-boto3 gcc libc6-dev
+	fio iperf3 curl chromium fonts-dejavu-core prometheus
 )
 
 missing=()

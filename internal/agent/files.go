@@ -11,7 +11,7 @@ import (
 )
 
 // readVersioned refuses a format that this release does not know.
-func readVersioned(path string, version int, into any) error {
+func readVersioned(path string, version int, into any) error { //nolint:unparam // each format has a version of its own
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err

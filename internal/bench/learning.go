@@ -28,10 +28,12 @@ func (t trial) learning() (results []Result, err error) {
 		return nil, fmt.Errorf("stage the data set: %w", err)
 	}
 	results = append(results, Result{Operation: "stage", Value: time.Since(began).Seconds(), Unit: seconds})
-	read := func(phase string, seed int, more ...string) error {
-		options := append([]string{"--rw=read", "--allow_file_create=0", "--file_service_type=random", fmt.Sprint("--randseed=", seed)}, more...)
+	read := func(phase string, seed int, share string) error {
+		options := t.smallFiles(sampleBytes, "--rw=read", "--allow_file_create=0", "--file_service_type=random", fmt.Sprint("--randseed=", seed))
 		t.turn++
-		total, err := t.fio(strings.ReplaceAll(phase, " ", ""), t.smallFiles(sampleBytes, options...))
+		total, err := t.fio(strings.ReplaceAll(phase, " ", ""), func(first int) []string {
+			return append(options(first), fmt.Sprintf("--filename_format=%d.$jobnum/%s$filenum", first, share))
+		})
 		if want := float64(t.filesEach() * t.processes); err == nil && total.operations != want {
 			err = fmt.Errorf("%s read %g of %g files", phase, total.operations, want)
 		}
@@ -39,10 +41,10 @@ func (t trial) learning() (results []Result, err error) {
 		return err
 	}
 	for epoch := 1; epoch <= epochs; epoch++ {
-		if err := read(fmt.Sprint("epoch ", epoch), epoch); err != nil {
+		if err := read(fmt.Sprint("epoch ", epoch), epoch, ""); err != nil {
 			return nil, err
 		}
 	}
-	err = read("serve", epochs+1, "--filename_format=0.0/$filenum")
+	err = read("serve", epochs+1, "../0.0/") // fio gives no two processes a file under one name
 	return results, err
 }

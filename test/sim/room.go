@@ -184,7 +184,7 @@ func (r *Room) StartController() error {
 		settings := controller.Settings{
 			Pools: []controller.Pool{{Name: "default", Backend: backendName, Grain: 16 * buffer.GiB, Cost: moosefs.Cost}},
 			Site:  api.Site{MountRoot: "/mnt/dac", StallLimit: time.Minute, LingerLimit: time.Minute, FirstPort: 61000, LastPort: 65535},
-			Hold:  time.Hour, StepLimit: 10 * time.Minute, AbsenceLimit: 10 * time.Minute, AbandonLimit: time.Minute,
+			Self:  "ctl", Hold: time.Hour, StepLimit: 10 * time.Minute, AbsenceLimit: 10 * time.Minute, AbandonLimit: time.Minute,
 			SaveView: func(v api.View) error { return api.SaveView(r.Client.Socket, v) },
 		}
 		if r.Adjust != nil {

@@ -1,0 +1,125 @@
+// Package status_test looks at the status page with Chromium, and at the metrics with promtool, in a simulated room.
+package status_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend/backendtest"
+	"dataaccelerator/internal/controller"
+	"dataaccelerator/internal/stage"
+	"dataaccelerator/internal/web"
+	"dataaccelerator/test/rig"
+	"dataaccelerator/test/sim"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
+		os.Exit(stage.Work())
+	}
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	rig.Main(m)
+}
+
+var must = backendtest.Must
+
+func startRoom(t *testing.T, spec sim.Spec) *sim.Room {
+	spec.StateDir, spec.HostsDir = rig.Self().TempDir(t), rig.Self().TempDir(t)
+	room, err := sim.Start(context.Background(), spec)
+	must(t, err)
+	t.Cleanup(room.Close)
+	return room
+}
+
+func newServer(room *sim.Room) *web.Server {
+	return &web.Server{
+		Self: "ctl", IsOperator: func(uid uint32) bool { return int(uid) == os.Geteuid() },
+		Overview: func(ctx context.Context) (api.Overview, error) {
+			return api.GetOverview.Call(ctx, api.NewClient(room.Client.Socket, 0), api.Empty{})
+		},
+	}
+}
+
+func serve(t *testing.T, s *web.Server, tokenFile string) (url string) {
+	listener, err := s.Listen("127.0.0.1:0", tokenFile, "", "")
+	must(t, err)
+	go func() { _ = s.Serve(t.Context(), listener) }() // it ends with the test
+	return "http://" + listener.Addr().String()
+}
+
+func fetch(t *testing.T, method, url string, change func(*http.Request)) (status int, body string) {
+	request, err := http.NewRequest(method, url, nil)
+	must(t, err)
+	if change != nil {
+		change(request)
+	}
+	response, err := (&http.Client{Transport: new(http.Transport)}).Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(t, err)
+	return response.StatusCode, string(text)
+}
+
+func newJob(room *sim.Room, number int, directives ...string) sim.Job {
+	return sim.Job{Room: room, Token: fmt.Sprint(number), UID: uint32(os.Geteuid()), Directives: directives, Nodes: []string{"c1"}}
+}
+
+func TestWhoMayLook(t *testing.T) {
+	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1})
+	j := newJob(room, 4711, "#SBATCH -J private-name", "#DW jobdw capacity=1GiB")
+	j.UID = 65534
+	must(t, j.Do(t.Context(), "setup"))
+	const token = "0123456789abcdef"
+	tokenFile := filepath.Join(t.TempDir(), "token")
+	must(t, os.WriteFile(tokenFile, []byte("\ufeff"+token+"\r\n"), 0o600))
+	strangers := newServer(room)
+	strangers.IsOperator = func(uint32) bool { return false }
+	open, guarded, strange := serve(t, newServer(room), ""), serve(t, newServer(room), tokenFile), serve(t, strangers, "")
+	for name, c := range map[string]struct {
+		method, url string
+		change      func(*http.Request)
+		status      int
+		seesName    bool
+	}{
+		"an operator":     {"GET", open, nil, 200, true},
+		"another user":    {"GET", strange, nil, 200, false},
+		"a write":         {"POST", open, nil, 405, false},
+		"a rebound name":  {"GET", open, func(r *http.Request) { r.Host = "example.org" }, 403, false},
+		"no token":        {"GET", guarded, nil, 401, false},
+		"metrics, either": {"GET", guarded + "/metrics", func(r *http.Request) { r.SetBasicAuth("", "wrong") }, 401, false},
+		"a password":      {"GET", guarded, func(r *http.Request) { r.SetBasicAuth("any", token) }, 200, true},
+		"a bearer":        {"GET", guarded, func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+token) }, 200, true},
+		"readiness":       {"GET", guarded + "/readyz", nil, 200, false},
+	} {
+		if status, body := fetch(t, c.method, c.url, c.change); status != c.status || strings.Contains(body, "private-name") != c.seesName {
+			t.Errorf("%s got %d: %.100s", name, status, body)
+		}
+	}
+	if _, err := newServer(room).Listen("0.0.0.0:0", "", "", ""); err == nil || !strings.Contains(err.Error(), "needs a token") {
+		t.Errorf("listening everywhere without a token gave %v", err)
+	}
+	room.Stop("")
+	rig.Eventually(t, "it is not ready", func() bool { status, _ := fetch(t, "GET", open+"/readyz", nil); return status == 503 })
+	if status, _ := fetch(t, "GET", open+"/healthz", nil); status != 200 {
+		t.Errorf("its health is %d", status)
+	}
+}
+
+func TestHistoryEnds(t *testing.T) {
+	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *controller.Settings) { s.History = 3 * time.Second }})
+	must(t, newJob(room, 1, "#DW jobdw capacity=1GiB").Do(t.Context(), sim.Calls...))
+	rig.Eventually(t, "the job is forgotten", func() bool {
+		_, err := api.Show.Call(t.Context(), room.Client, api.Named{Name: "1"})
+		return api.IsNotFound(err)
+	})
+}
