@@ -81,7 +81,7 @@ func (h *Host) count(v buffer.Volume) *buffer.Reading {
 
 // startGauge looks until ctx ends, for at most a twentieth of the time.
 func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
-	if h.Gauge == nil || !t.Extras.Gauge {
+	if h.Gauge == nil || !t.Gauge {
 		return
 	}
 	g := new(gauge)
@@ -105,7 +105,7 @@ func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
 
 // lastFill keeps a job's end waiting only briefly. It is nil if there is nothing to tell.
 func (h *Host) lastFill(ctx context.Context, t api.Task, path string) *buffer.Reading {
-	if _, err := h.readNote(t.Token); err != nil || h.Gauge == nil || !t.Extras.Gauge || t.Hurry {
+	if _, err := h.readNote(t.Token); err != nil || h.Gauge == nil || !t.Gauge || t.Hurry {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)

@@ -140,6 +140,8 @@ type Task struct {
 	Persistent bool `json:"persistent,omitempty"`
 	// Volumes has the buffer's own under "", and those it attaches by name.
 	Volumes map[string]buffer.Volume `json:"volumes,omitempty"`
+	// Gauge asks this node, of all the job's, how full the buffer is.
+	Gauge bool `json:"gauge,omitempty"`
 	// Private asks an attach for the node's private directory.
 	Private bool           `json:"private,omitempty"`
 	Staging buffer.Staging `json:"staging,omitzero"`
@@ -152,8 +154,6 @@ type Extras struct {
 	Seat  *buffer.Seat  `json:"seat,omitempty"`
 	// Objects asks for an S3 gateway.
 	Objects bool `json:"objects,omitempty"`
-	// Gauge asks this node, of all the job's, how full the buffer is.
-	Gauge bool `json:"gauge,omitempty"`
 }
 
 // A Report is a host's news since its last one.

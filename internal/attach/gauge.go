@@ -48,6 +48,6 @@ func walk(ctx context.Context, top string) (fill buffer.Fill, _ error) {
 			fill.Bytes, fill.Inodes = fill.Bytes+buffer.Size(blocks)*512, fill.Inodes+1
 		}
 	}
-	_ = cmd.Wait()
+	fill.Partial = cmd.Wait() != nil && ctx.Err() != nil
 	return fill, nil
 }

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ type fioTotal struct {
 	bytes, operations, seconds float64
 	// waited is the sum of the operations' latencies, in seconds.
 	waited float64
+	// began and ended span all nodes, which do not start together. They are seconds on their clocks.
+	began, ended float64
 }
 
 func (t fioTotal) bandwidth(operation string) Result {
@@ -38,7 +41,8 @@ func (t *fioTotal) add(output []byte) error {
 		Latency    struct{ Mean float64 } `json:"lat_ns"`
 	}
 	var report struct {
-		Jobs []struct {
+		Ended float64 `json:"timestamp_ms"`
+		Jobs  []struct {
 			Error       int
 			Read, Write direction
 		}
@@ -53,7 +57,9 @@ func (t *fioTotal) add(output []byte) error {
 		}
 		for _, d := range []direction{job.Read, job.Write} {
 			t.bytes, t.operations, t.waited = t.bytes+d.Bytes, t.operations+d.Operations, t.waited+d.Operations*d.Latency.Mean/1e9
-			t.seconds = max(t.seconds, d.Millis/1000, 0.001)
+			began := (report.Ended - max(d.Millis, 1)) / 1000
+			t.began, t.ended = min(cmp.Or(t.began, began), began), max(t.ended, report.Ended/1000)
+			t.seconds = t.ended - t.began
 		}
 	}
 	if t.operations <= 0 {
@@ -63,7 +69,7 @@ func (t *fioTotal) add(output []byte) error {
 }
 
 // fio runs one phase on all nodes at once. Each node's options come from its first process's rank.
-// The slowest process sets the time.
+// The time is from the first start to the last end.
 func (t trial) fio(step string, options func(first int) []string) (total fioTotal, _ error) {
 	var mu sync.Mutex
 	var nodes errgroup.Group

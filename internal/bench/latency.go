@@ -19,9 +19,9 @@ func (t trial) latency() (steps []Result, _ error) {
 		return nil, err
 	}
 	for step := 1; step <= loadSteps; step++ {
-		// The rate is for each process, and for reads and writes each.
-		rate := max(peak.operations/peak.seconds*float64(step)/loadSteps/float64(t.processes)/2, 1)
-		total, err := t.fio(fmt.Sprint("step", step), t.perProcess(append(mixed, fmt.Sprintf("--rate_iops=%.0f", rate))...))
+		// The rate is for each process, and for reads and writes each. It is in bytes, since fio would count operations as the smallest size.
+		rate := max(peak.bytes/peak.seconds*float64(step)/loadSteps/float64(t.processes)/2, 16<<10)
+		total, err := t.fio(fmt.Sprint("step", step), t.perProcess(append(mixed, fmt.Sprintf("--rate=%.0f", rate))...))
 		if err != nil {
 			return nil, err
 		}

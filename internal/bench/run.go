@@ -151,7 +151,8 @@ func (t trial) output(step string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(t.ctx, args[0], args[1:]...)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = t.Dir, &stderr, 10*time.Second
-	cmd.Env = append(cmd.Environ(), "LC_ALL=C", "OMPI_MCA_rmaps_base_oversubscribe=1", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
+	cmd.Env = append(cmd.Environ(), "LC_ALL=C", "SLURM_DISTRIBUTION=cyclic",
+		"OMPI_MCA_rmaps_base_mapping_policy=node", "OMPI_MCA_rmaps_base_oversubscribe=1", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // a launcher then ends its children
 	output, err := cmd.Output()
 	if t.Raw != nil {

@@ -105,7 +105,7 @@ func (b *Buffer) adviseOnRoom(r Report, pool Pool) (advice []string) {
 	switch {
 	case r.Peak.Bytes >= b.Capacity/10*9:
 		advice = append(advice, fmt.Sprintf("it held %s of %s; ask for capacity=%s or more", r.Peak.Bytes, b.Capacity, enough.Exact()))
-	case enough <= b.Capacity/2:
+	case enough <= b.Capacity/2 && !r.Peak.Partial:
 		advice = append(advice, fmt.Sprintf("it was seen to hold at most %s of %s; capacity=%s would do, and may start sooner", r.Peak.Bytes, b.Capacity, enough.Exact()))
 	}
 	if r.InodeLimit > 0 && r.Peak.Inodes >= r.InodeLimit/10*8 {

@@ -73,8 +73,13 @@ func (s Size) String() string {
 	return fmt.Sprintf("%dB", int64(s))
 }
 
-// ParseRate reads bytes a second, as in 10GB/s, 10GB or 100Gbit.
+var rateInBits = regexp.MustCompile(`([KMGT])b(?:/s|ps)\s*$`)
+
+// ParseRate reads bytes a second, as in 10GB/s, 10GB, 100Gbit or 100Gb/s.
 func ParseRate(text string) (Size, error) {
+	if rateInBits.MatchString(text) {
+		text = rateInBits.ReplaceAllString(text, "${1}bit")
+	}
 	if number, inBits := strings.CutSuffix(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), "/s"), "bit"); inBits {
 		if bits, err := ParseSize(number + "b"); err == nil && bits >= 8*KiB {
 			return bits / 8, nil

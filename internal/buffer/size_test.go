@@ -67,3 +67,11 @@ func FuzzParseSize(f *testing.F) {
 		}
 	})
 }
+
+func TestRatesInBitsAndBytes(t *testing.T) {
+	for text, want := range map[string]Size{"100Gb/s": 12.5e9, "100Gbps": 12.5e9, "400mbit": 50e6, "100GB/s": 100e9, "2gb/s": 2e9} {
+		if got, err := ParseRate(text); err != nil || got != want {
+			t.Errorf("%s is %d, %v", text, got, err)
+		}
+	}
+}

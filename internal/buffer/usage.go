@@ -40,11 +40,13 @@ type Reading struct {
 type Fill struct {
 	Bytes  Size  `json:"bytes"`
 	Inodes int64 `json:"inodes"`
+	// Partial means that a count was cut short, so there was more.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // Most returns the larger of each.
 func (f Fill) Most(other Fill) Fill {
-	return Fill{max(f.Bytes, other.Bytes), max(f.Inodes, other.Inodes)}
+	return Fill{max(f.Bytes, other.Bytes), max(f.Inodes, other.Inodes), f.Partial || other.Partial}
 }
 
 // Usage is the sum of a buffer's readings.

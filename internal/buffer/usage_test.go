@@ -33,7 +33,7 @@ func TestReadingsAddUpAcrossARebootAndADay(t *testing.T) {
 func TestAdvice(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	for want, peak := range map[string]Fill{
-		"capacity=2GiB would do": {Bytes: GiB}, "ask for capacity=13GiB or more": {Bytes: 10 * GiB}, "add inodes=1125": {6 * GiB, 900}, "": {Bytes: 6 * GiB},
+		"capacity=2GiB would do": {Bytes: GiB}, "ask for capacity=13GiB or more": {Bytes: 10 * GiB}, "add inodes=1125": {Bytes: 6 * GiB, Inodes: 900}, "": {Bytes: GiB, Partial: true},
 	} {
 		b := &Buffer{Capacity: 10 * GiB, Usage: Usage{Peak: peak}, Steps: map[Action]*Step{Attach: {Ended: now}, Detach: {Ended: now}}}
 		if got := strings.Join(b.Report(Pool{Grain: GiB, InodesPerGrain: 100}, now).Advice, "\n"); !strings.Contains(got, want) || want == "" && got != "" {

@@ -39,7 +39,7 @@ func addReport(t *table, s api.Status) {
 	t.field("Time:", times...)
 	t.field("Peak:", peakLine(r, s.Capacity))
 	if len(drives) > 0 {
-		t.field("Drives' I/O:", append([]string{ioLine(r.IO)}, drives...)...)
+		t.field("I/O:", append([]string{ioLine(r.IO)}, drives...)...)
 	}
 	t.field("Errors:", r.Errors...)
 	t.field("Advice:", r.Advice...)

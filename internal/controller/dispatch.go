@@ -59,6 +59,7 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 		for _, host := range hosts {
 			if action == buffer.Attach || action == buffer.Detach || action == buffer.Unswap {
 				task.Extras = extras(b, forServers[""], host)
+				task.Gauge = b.Volume != nil && slices.Index(b.Want.Nodes, host) == 0
 			}
 			assigned[host] = append(assigned[host], task)
 		}
@@ -101,7 +102,6 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 
 func extras(b *buffer.Buffer, v buffer.Volume, node string) api.Extras {
 	e := api.Extras{Cache: b.Services().Cache, Objects: b.Request.Job.Has(buffer.Object)}
-	e.Gauge = b.Volume != nil && len(b.Want.Nodes) > 0 && node == b.Want.Nodes[0]
 	if v.Seats.Count > 0 {
 		index, _ := slices.BinarySearch(b.Want.Nodes, node)
 		e.Seat = new(v.Seat(index))

@@ -160,7 +160,7 @@ func (c *Controller) takeResult(host string, r api.Result) {
 		e.progress[r.Task] = r.Transfer
 		return
 	}
-	if r.Reading != nil {
+	if r.Reading != nil && (r.Task.Action != buffer.Erase || r.Task.Attempt == 1) {
 		c.takeReading(host, e, *r.Reading)
 	}
 	r.Faults = c.quarantine(host, e.work.Volume, r.Faults)

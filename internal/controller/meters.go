@@ -35,7 +35,7 @@ func (c *Controller) takeReading(host string, e *entry, r buffer.Reading) {
 func (c *Controller) takeMeters(host string, l *link, m *api.Meters) {
 	const maxRails = 32
 	for id, r := range m.Buffers {
-		if e := c.active[id]; e != nil {
+		if e := c.active[id]; e != nil && e.work.Phase != buffer.Erasing { // zeros are no job's writes
 			c.takeReading(host, e, r)
 		}
 	}

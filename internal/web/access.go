@@ -71,8 +71,9 @@ func localUser(r *http.Request) (uid uint32, known bool) {
 	if err != nil {
 		return 0, false
 	}
-	socket, err := netlink.SocketGet(peer, r.Context().Value(http.LocalAddrContextKey).(net.Addr))
-	if err != nil || socket.State != established || socket.INode == 0 {
+	own := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	socket, err := netlink.SocketGet(peer, own) // which matches the ports alone
+	if err != nil || socket.State != established || socket.INode == 0 || !socket.ID.Source.Equal(peer.IP) || !socket.ID.Destination.Equal(own.IP) {
 		return 0, false
 	}
 	return socket.UID, true

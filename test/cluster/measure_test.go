@@ -22,7 +22,7 @@ func TestMeasuring(t *testing.T) {
 	need.Program(t, "fio", "fio")
 	need.Program(t, "iperf3", "iperf3")
 	need.Program(t, "curl", "curl")
-	c := newCluster(t, "--link-rate", "400mbit", "--config", configFile(t, "[[pool]]\nname = 'default'\nbackend = 'moosefs'\ngrain = '512MiB'\n"))
+	c := newCluster(t, "--link-rate", "400mbit", "--config", configFile(t, "[controller]\nhistory = '1h'\n"))
 	c.Run("root", "ctl", "dacctl bench network")
 	c.alone("a job's report", aJobsReport)
 	c.alone("bench", benchThroughSlurm)

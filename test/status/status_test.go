@@ -76,9 +76,14 @@ func newJob(room *sim.Room, number int, directives ...string) sim.Job {
 
 func TestWhoMayLook(t *testing.T) {
 	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1})
-	j := newJob(room, 4711, "#SBATCH -J private-name", "#DW jobdw capacity=1GiB")
-	j.UID = 65534
-	must(t, j.Do(t.Context(), "setup"))
+	j := newJob(room, 4711, "#DW jobdw capacity=1GiB")
+	j.Directives = append(j.Directives, "#DW stage_in type=file source=/private-path destination=$DW_JOB_STRIPED/f")
+	if err := j.Do(t.Context(), "setup", "data_in"); err == nil {
+		t.Fatal("a missing file was staged in")
+	}
+	other := newJob(room, 4712, "#SBATCH -J private-name", "#DW jobdw capacity=1GiB")
+	other.UID = 65534
+	must(t, other.Do(t.Context(), "setup"))
 	const token = "0123456789abcdef"
 	tokenFile := filepath.Join(t.TempDir(), "token")
 	must(t, os.WriteFile(tokenFile, []byte("\ufeff"+token+"\r\n"), 0o600))
@@ -108,6 +113,9 @@ func TestWhoMayLook(t *testing.T) {
 	if _, err := newServer(room).Listen("0.0.0.0:0", "", "", ""); err == nil || !strings.Contains(err.Error(), "needs a token") {
 		t.Errorf("listening everywhere without a token gave %v", err)
 	}
+	if _, body := fetch(t, "GET", strange, nil); !strings.Contains(body, "private-path") {
+		t.Error("an owner is not told why a job has failed")
+	}
 	room.Stop("")
 	rig.Eventually(t, "it is not ready", func() bool { status, _ := fetch(t, "GET", open+"/readyz", nil); return status == 503 })
 	if status, _ := fetch(t, "GET", open+"/healthz", nil); status != 200 {
@@ -116,8 +124,11 @@ func TestWhoMayLook(t *testing.T) {
 }
 
 func TestHistoryEnds(t *testing.T) {
-	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *controller.Settings) { s.History = 3 * time.Second }})
+	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *controller.Settings) { s.History = 10 * time.Second }})
 	must(t, newJob(room, 1, "#DW jobdw capacity=1GiB").Do(t.Context(), sim.Calls...))
+	if s, err := api.Show.Call(t.Context(), room.Client, api.Named{Name: "1"}); err != nil || len(s.Report.Phases) == 0 {
+		t.Fatalf("after its teardown: %+v, %v", s.Report, err)
+	}
 	rig.Eventually(t, "the job is forgotten", func() bool {
 		_, err := api.Show.Call(t.Context(), room.Client, api.Named{Name: "1"})
 		return api.IsNotFound(err)
