@@ -50,7 +50,7 @@ func runIperf(ctx context.Context, e api.Iperf) (buffer.Size, error) {
 	for _, address := range e.Reach {
 		clients.Go(func() error {
 			return wait.Poll(ctx, iperfLimit/2, 100*time.Millisecond, func(ctx context.Context) error {
-				output, failure := iperf(ctx, address, "--client", "--json", "--reverse", "--parallel", "4", "--omit", "1", "--time", "3").Output()
+				output, failure := iperf(ctx, address, "--client", "--json", "--reverse", "--parallel", "4", "--time", "4").Output()
 				var result struct {
 					Error string
 					End   struct {

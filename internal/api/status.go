@@ -41,10 +41,10 @@ type Status struct {
 	Seats   buffer.Seats   `json:"seats,omitzero"`
 	Request buffer.Request `json:"request,omitzero"`
 	// Serial orders buffers by arrival.
-	Serial   int32          `json:"serial"`
-	JobName  string         `json:"job_name,omitempty"`
-	Activity Activity       `json:"activity,omitzero"`
-	Report   *buffer.Report `json:"report,omitempty"`
+	Serial   int32           `json:"serial"`
+	JobName  string          `json:"job_name,omitempty"`
+	Activity Activity        `json:"activity,omitzero"`
+	Report   *buffer.Summary `json:"report,omitempty"`
 	// ServerLinks is the sum of its servers' measured links, and NodeLink that of one compute node, in bytes a second.
 	ServerLinks buffer.Size `json:"server_links_bytes_per_second,omitempty"`
 	NodeLink    buffer.Size `json:"node_link_bytes_per_second,omitempty"`

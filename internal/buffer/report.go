@@ -45,8 +45,8 @@ type Span struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// A Report says what a buffer's life has been like so far.
-type Report struct {
+// A Summary says what a buffer's life has been like so far.
+type Summary struct {
 	Phases []Span `json:"phases"`
 	Peak   Fill   `json:"peak"`
 	// InodeLimit is zero where files are not limited.
@@ -60,7 +60,7 @@ type Report struct {
 }
 
 // In returns the seconds spent in a phase.
-func (r Report) In(phase Phase) (seconds float64) {
+func (r Summary) In(phase Phase) (seconds float64) {
 	for _, s := range r.Phases {
 		if s.Phase == phase {
 			seconds += s.Seconds
@@ -70,8 +70,8 @@ func (r Report) In(phase Phase) (seconds float64) {
 }
 
 // Report shares no memory with b.
-func (b *Buffer) Report(pool Pool, now time.Time) Report {
-	r := Report{Phases: []Span{}, Peak: b.Usage.Peak, Drives: slices.Clone(b.Usage.Drives), Series: b.Usage.Series, Errors: slices.Clone(b.Errors)}
+func (b *Buffer) Report(pool Pool, now time.Time) Summary {
+	r := Summary{Phases: []Span{}, Peak: b.Usage.Peak, Drives: slices.Clone(b.Usage.Drives), Series: b.Usage.Series, Errors: slices.Clone(b.Errors)}
 	r.Series.Read, r.Series.Written = slices.Clone(r.Series.Read), slices.Clone(r.Series.Written)
 	r.InodeLimit = pool.InodesPerGrain * int64(b.Capacity/max(pool.Grain, 1))
 	for i, e := range b.Timeline {
@@ -96,7 +96,7 @@ func (b *Buffer) Report(pool Pool, now time.Time) Report {
 // Headroom is the percentage that advice adds to what is known to be needed.
 const Headroom = 25
 
-func (b *Buffer) adviseOnRoom(r Report, pool Pool) (advice []string) {
+func (b *Buffer) adviseOnRoom(r Summary, pool Pool) (advice []string) {
 	if b.Capacity == 0 || r.Peak == (Fill{}) || b.Seats.Count > 0 || b.Services().Cache != nil {
 		return nil // the files are then no measure of the need
 	}
@@ -114,7 +114,7 @@ func (b *Buffer) adviseOnRoom(r Report, pool Pool) (advice []string) {
 	return advice
 }
 
-func (b *Buffer) adviseOnStaging(r Report) (advice []string) {
+func (b *Buffer) adviseOnStaging(r Summary) (advice []string) {
 	const slow, small, many = 60, 64 * KiB, 10_000
 	for _, action := range []Action{StageIn, StageOut} {
 		if s := b.Steps[action]; s != nil && s.Transfer != nil {

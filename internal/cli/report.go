@@ -49,7 +49,7 @@ func ioLine(io buffer.IO) string {
 	return fmt.Sprintf("%s read in %d operations, %s written in %d", io.Read, io.Reads, io.Written, io.Writes)
 }
 
-func peakLine(r *buffer.Report, capacity buffer.Size) string {
+func peakLine(r *buffer.Summary, capacity buffer.Size) string {
 	var parts []string
 	if r.Peak != (buffer.Fill{}) {
 		parts = append(parts, fmt.Sprintf("%s of %s (%.0f%%)", r.Peak.Bytes, capacity, 100*float64(r.Peak.Bytes)/float64(max(capacity, 1))))

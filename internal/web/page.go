@@ -139,7 +139,7 @@ func withoutUsersText(b api.Status) api.Status {
 	}
 	return api.Status{
 		Name: b.Name, Serial: b.Serial, Owner: b.Owner, Pool: b.Pool, Capacity: b.Capacity, Phase: b.Phase, HeldUntil: b.HeldUntil,
-		Activity: activity, Report: &buffer.Report{Phases: b.Report.Phases, Peak: b.Report.Peak, IO: b.Report.IO, Series: b.Report.Series},
+		Activity: activity, Report: &buffer.Summary{Phases: b.Report.Phases, Peak: b.Report.Peak, IO: b.Report.IO, Series: b.Report.Series},
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 func TestAStrangerSeesNoUsersText(t *testing.T) {
 	problems := []buffer.Problem{{Path: "secret", Reason: "secret"}}
 	o := api.Overview{Buffers: []api.Status{{
-		Name: "4711", JobName: "secret", Reason: "secret", Phase: buffer.Held, HeldUntil: time.Now(), Report: &buffer.Report{Errors: []string{"secret"}},
+		Name: "4711", JobName: "secret", Reason: "secret", Phase: buffer.Held, HeldUntil: time.Now(), Report: &buffer.Summary{Errors: []string{"secret"}},
 		Activity: api.Activity{Copies: []api.Copy{{Path: "secret", Transfer: buffer.Transfer{Failures: problems}}}},
 	}}}
 	for _, allowed := range []bool{true, false} {

@@ -63,14 +63,22 @@ func (s site) expectNoLeaks(t *testing.T) {
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
+// inMemory spares thousands of life cycles the disk's flushes, which no simulated death undoes.
+func inMemory(t *testing.T) string {
+	dir, err := os.MkdirTemp("/dev/shm", "dac-soak-")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	return dir
+}
+
 func startRoom(t *testing.T, atStep func(host string)) (*sim.Room, site) {
 	self := rig.Self()
 	room, err := sim.Start(context.Background(), sim.Spec{
-		Servers: 2, Drives: 2, Nodes: 2, StateDir: self.TempDir(t), HostsDir: self.TempDir(t), AtStep: atStep,
+		Servers: 2, Drives: 2, Nodes: 2, StateDir: inMemory(t), HostsDir: inMemory(t), AtStep: atStep,
 	})
 	must(t, err)
 	t.Cleanup(room.Close)
-	central := self.TempDir(t)
+	central := inMemory(t)
 	restart := func(names ...string) func(*rand.Rand) {
 		return func(r *rand.Rand) { must(t, room.Restart(pick(r, names...))) }
 	}

@@ -34,8 +34,10 @@ func newBrowser(t *testing.T) context.Context {
 }
 
 func TestThePageDuringATransfer(t *testing.T) {
-	const markup = `<img/src=x/onerror=window.struck=1>`
-	const fileName = `<b><img src=x onerror=window.struck=1>`
+	markup, fileName := `<img/src=x/onerror=window.struck=1>`, `<b><img src=x onerror=window.struck=1>`
+	if *screenshots != "" {
+		markup, fileName = "ocean", "bathymetry.nc"
+	}
 	room := startRoom(t, sim.Spec{Servers: 24, Drives: 12, Nodes: 1, Adjust: func(s *controller.Settings) { s.Bandwidth = buffer.MiB }})
 	central := rig.Self().TempDir(t)
 	input := filepath.Join(central, fileName)
