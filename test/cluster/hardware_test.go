@@ -26,7 +26,7 @@ func TestOneServerOfTwentyFourLargeDrives(t *testing.T) {
 }
 
 func TestHardware(t *testing.T) {
-	c := newCluster(t, "--drive-size", "4GiB", "--spare-drives", "1", "--compute", "1", "--config",
+	c := newClusterAlone(t, "--drive-size", "4GiB", "--spare-drives", "1", "--compute", "1", "--config",
 		configFile(t, "[controller]\nabsence_limit = '8s'\nlinger_limit = '20s'\n[[pool]]\nname = 'second'\nbackend = 'moosefs'\ngrain = '1GiB'\n"))
 	c.alone("adopting", adopting)
 	c.alone("draining and removing", draining)

@@ -25,6 +25,11 @@ func newCluster(t *testing.T, flags ...string) cluster {
 	return cluster{rig.StartLab(t, flags...), t}
 }
 
+// newClusterAlone is for tests that move gigabytes, which beside the other labs would pass their patience.
+func newClusterAlone(t *testing.T, flags ...string) cluster {
+	return cluster{rig.StartLab(t, flags...), t}
+}
+
 // together runs the cases side by side, and returns when all have ended.
 func (c cluster) together(cases map[string]func(cluster)) {
 	c.t.Run("together", func(t *testing.T) {

@@ -15,7 +15,7 @@ const (
 )
 
 func TestLifeCycle(t *testing.T) {
-	c := newCluster(t, "--compute", "4", "--config",
+	c := newClusterAlone(t, "--compute", "4", "--config",
 		configFile(t, "[[pool]]\nname = 'default'\nbackend = 'moosefs'\ngrain = '512MiB'\nuser_limit = '16GiB'\n"))
 	c.together(map[string]func(cluster){
 		"four nodes write one file":          fourNodesWriteOneFile,
@@ -119,6 +119,7 @@ func aHurriedTeardown(c cluster) {
 }
 
 func aUsersLimit(c cluster) {
+	c.Await("alice", "ctl", `! dacctl ls --json | grep '"phase"'`) // those that are being erased still count
 	c.refused("slurm", "ctl", c.job("alice", "c1", "#DW jobdw capacity=17GiB").command("setup"), "16GiB")
 	first, second := c.job("alice", "c1", "#DW jobdw capacity=16GiB"), c.job("alice", "c1", smallest)
 	first.do("setup")
