@@ -16,7 +16,7 @@ demo: build
 
 test:
 	@scripts/install-packages.sh --check
-	go test -timeout 15m -parallel 8 ./...
+	go test -timeout 15m -p 3 -parallel 8 ./...
 	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
 
 soak:

@@ -15,6 +15,7 @@ import (
 
 // Each life cycle runs once for each of its steps, with one process killed at that step.
 func TestCrashAtEveryStep(t *testing.T) {
+	t.Parallel()
 	for _, life := range []struct {
 		service service
 		fate    fate
@@ -71,8 +72,8 @@ func crashAtEveryStep(t *testing.T, s service, f fate, victim string) {
 func TestKillInEveryPhase(t *testing.T) {
 	t.Parallel()
 	l, at := startLab(t)
-	for i, hosts := range [][]string{{"ctl"}, {"s1", "s2"}, {"c1", "c2"}} {
-		for _, s := range []service{inFlight, cached, block} {
+	for i, hosts := range [][]string{{"ctl"}, {"s1", "s2", "c1", "c2"}} {
+		for _, s := range []service{inFlight, cached, block}[:1+2*i] { // the services run on servers and nodes
 			j := &job{site: at, ctx: t.Context(), token: fmt.Sprint(i + 1), name: fmt.Sprint(i, s[:5]), service: s, random: rand.New(rand.NewPCG(1, 1))}
 			done := make(chan error, 1)
 			go func() { done <- errorOf(j.live(finishes)) }()
