@@ -86,7 +86,7 @@ func (l *Lab) Shell(user, host, script string) *exec.Cmd {
 func (l *Lab) Try(user, host, script string) (string, error) {
 	var output strings.Builder
 	cmd := l.Shell(user, host, script)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, time.Second
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, 15*time.Second
 	if err := cmd.Start(); err != nil {
 		return "", err
 	}

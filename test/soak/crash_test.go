@@ -15,7 +15,6 @@ import (
 
 // Each life cycle runs once for each of its steps, with one process killed at that step.
 func TestCrashAtEveryStep(t *testing.T) {
-	t.Parallel()
 	for _, life := range []struct {
 		service service
 		fate    fate

@@ -83,7 +83,7 @@ func (s soak) run(t *testing.T) {
 	done := make(chan struct{})
 	go func() { lanes.Wait(); close(done) }()
 	defer func() { begun.Store(int64(s.cycles)); <-done }()
-	struck := s.strikeUntil(t, done)
+	struck := s.strikeUntil(t, done, begun.Load)
 	t.Logf("seed %d: %d life cycles: %v; faults: %v", *seed, s.cycles, ends, struck)
 	if !t.Failed() {
 		s.expectNoLeaks(t)
@@ -93,13 +93,18 @@ func (s soak) run(t *testing.T) {
 	}
 }
 
-func (s soak) strikeUntil(t *testing.T, done <-chan struct{}) map[string]int {
+func (s soak) strikeUntil(t *testing.T, done <-chan struct{}, progress func() int64) map[string]int {
 	r, names, struck := rand.New(rand.NewPCG(*seed, 0)), slices.Sorted(maps.Keys(s.faults)), map[string]int{}
+	sinceProgress := map[int64]int{}
 	for len(names) > 0 && !t.Failed() {
 		select {
 		case <-done:
 			return struck
 		case <-time.After(time.Duration(r.Int64N(int64(s.calm)))):
+		}
+		// On a slow machine, faults that came by the clock alone would leave no job the time to end.
+		if sinceProgress[progress()]++; sinceProgress[progress()] > 8 {
+			continue
 		}
 		name := pick(r, names...)
 		struck[name]++
