@@ -4,7 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -27,8 +27,8 @@ func (a *Agent) meter(ctx context.Context) {
 // A gauge watches how full one attached buffer is.
 type gauge struct {
 	stop context.CancelFunc
-	mu   sync.Mutex
-	fill *buffer.Fill
+	// fill is nil once it has been reported.
+	fill atomic.Pointer[buffer.Fill]
 }
 
 // Measure waits for neither a drive nor a mount.
@@ -46,11 +46,9 @@ func (h *Host) Measure(context.Context) api.Meters {
 	}
 	for id, value := range h.gauges.Range {
 		g, r := value.(*gauge), meters.Buffers[id.(buffer.ID)]
-		g.mu.Lock()
-		if r.Fill, g.fill = g.fill, nil; r.Fill != nil {
+		if r.Fill = g.fill.Swap(nil); r.Fill != nil {
 			meters.Buffers[id.(buffer.ID)] = r
 		}
-		g.mu.Unlock()
 	}
 	return meters
 }
@@ -94,9 +92,7 @@ func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
 		for wait.Sleep(ctx, buffer.MeterPeriod); ctx.Err() == nil; {
 			began := time.Now()
 			if fill, err := h.Gauge(ctx, t.Volumes[""], path); err == nil {
-				g.mu.Lock()
-				g.fill = &fill
-				g.mu.Unlock()
+				g.fill.Store(&fill)
 			}
 			wait.Sleep(ctx, max(buffer.MeterPeriod, 20*time.Since(began)))
 		}
@@ -105,7 +101,10 @@ func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
 
 // lastFill keeps a job's end waiting only briefly. It is nil if there is nothing to tell.
 func (h *Host) lastFill(ctx context.Context, t api.Task, path string) *buffer.Reading {
-	if _, err := h.readNote(t.Token); err != nil || h.Gauge == nil || !t.Gauge || t.Hurry {
+	if h.Gauge == nil || !t.Gauge || t.Hurry {
+		return nil
+	}
+	if _, err := h.readNote(t.Token); err != nil { // it is not attached
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)

@@ -13,9 +13,7 @@ func newCompareCommand() *cobra.Command {
 		Use:     "compare REPORT.json...",
 		Short:   "Lay reports side by side, with each one's ratio to the first",
 		Example: `  dacctl bench compare central.json buffer.json`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			return operands("REPORT.json")(cmd, args[:min(len(args), 1)])
-		},
+		Args:    firstOperand("REPORT.json"),
 	}
 	output := cmd.Flags().String("output", "comparison", "write the charts to `NAME`.html")
 	asJSON := jsonFlag(cmd)

@@ -21,9 +21,7 @@ func newEstimateCommand() *cobra.Command {
 inodes, and the pool's blocks and grain. Only that line goes to standard output.`,
 		Example: `  dacctl estimate ~/data
   dacctl estimate --output 2TiB --pool flash /projects/survey mesh.h5`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			return operands("PATH")(cmd, args[:min(len(args), 1)])
-		},
+		Args: firstOperand("PATH"),
 	}
 	var output buffer.Size
 	cmd.Flags().Var(sizeValue(&output), "output", "what the job will write")

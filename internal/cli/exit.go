@@ -67,6 +67,11 @@ func operands(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// firstOperand requires the named argument, and allows any after it.
+func firstOperand(name string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error { return operands(name)(cmd, args[:min(len(args), 1)]) }
+}
+
 // chooseCommand runs when the arguments name none of cmd's subcommands.
 func chooseCommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {

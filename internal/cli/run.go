@@ -40,9 +40,7 @@ which exits when it has no work.`,
   ./solver "$DW_JOB_STRIPED/data" "$@"
   END
   dacctl run job.sh --steps 100`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			return operands("SCRIPT")(cmd, args[:min(len(args), 1)])
-		},
+		Args: firstOperand("SCRIPT"),
 	}
 	cmd.Flags().SetInterspersed(false) // what follows SCRIPT is the script's
 	killWait := cmd.Flags().Duration("kill-wait", defaultKillWait, "time between SIGTERM and SIGKILL when the script's processes are ended")

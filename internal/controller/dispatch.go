@@ -59,7 +59,7 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 		for _, host := range hosts {
 			if action == buffer.Attach || action == buffer.Detach || action == buffer.Unswap {
 				task.Extras = extras(b, forServers[""], host)
-				task.Gauge = b.Volume != nil && slices.Index(b.Want.Nodes, host) == 0
+				task.Gauge = b.Volume != nil && len(b.Want.Nodes) > 0 && b.Want.Nodes[0] == host
 			}
 			assigned[host] = append(assigned[host], task)
 		}

@@ -179,11 +179,17 @@ var errNoAnswer = errors.New("no answer")
 
 // runErrand is ask, for an errand that only succeeds or fails.
 func (c *Controller) runErrand(ctx context.Context, host string, errand api.Errand) error {
+	_, err := c.require(ctx, host, errand)
+	return err
+}
+
+// require is ask, with the host's failure as its error.
+func (c *Controller) require(ctx context.Context, host string, errand api.Errand) (api.Answer, error) {
 	answer, err := c.ask(ctx, host, errand)
 	if answer.Error != "" {
-		return api.Failed("on %s: %s", host, answer.Error)
+		err = api.Failed("on %s: %s", host, answer.Error)
 	}
-	return err
+	return answer, err
 }
 
 // ask has a host do one errand, and waits for its answer.

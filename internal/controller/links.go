@@ -80,10 +80,8 @@ func (c *Controller) iperfBetween(ctx context.Context, servers, nodes []string, 
 	var clients errgroup.Group
 	for i, node := range nodes {
 		clients.Go(func() error {
-			answer, err := c.ask(ctx, node, api.Errand{Iperf: &api.Iperf{Reach: reach[i]}})
-			if sum.Add(int64(answer.Rate)); answer.Error != "" {
-				return api.Failed("on %s: %s", node, answer.Error)
-			}
+			answer, err := c.require(ctx, node, api.Errand{Iperf: &api.Iperf{Reach: reach[i]}})
+			sum.Add(int64(answer.Rate))
 			return err
 		})
 	}

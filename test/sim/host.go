@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -16,6 +17,14 @@ import (
 	"dataaccelerator/internal/stage"
 	"dataaccelerator/internal/wait"
 )
+
+// Prepare starts the TestMain of a package with rooms. Their hosts run the test binary as the mover, and log nothing.
+func Prepare() {
+	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
+		os.Exit(stage.Work())
+	}
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+}
 
 // A machine has its mount points under a directory of its own.
 type machine struct {

@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"testing"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/stage"
 	"dataaccelerator/internal/wait"
 )
 
@@ -25,10 +23,7 @@ var subject = backendtest.Subject{
 }
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
-		os.Exit(stage.Work())
-	}
-	slog.SetDefault(slog.New(slog.DiscardHandler))
+	Prepare()
 	os.Exit(backendtest.Main(m, subject))
 }
 

@@ -4,7 +4,6 @@ package soak_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -17,17 +16,13 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/stage"
 	"dataaccelerator/internal/wait"
 	"dataaccelerator/test/rig"
 	"dataaccelerator/test/sim"
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
-		os.Exit(stage.Work())
-	}
-	slog.SetDefault(slog.New(slog.DiscardHandler))
+	sim.Prepare()
 	rig.Main(m)
 }
 

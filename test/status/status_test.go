@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,17 +15,13 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/controller"
-	"dataaccelerator/internal/stage"
 	"dataaccelerator/internal/web"
 	"dataaccelerator/test/rig"
 	"dataaccelerator/test/sim"
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
-		os.Exit(stage.Work())
-	}
-	slog.SetDefault(slog.New(slog.DiscardHandler))
+	sim.Prepare()
 	rig.Main(m)
 }
 
