@@ -66,7 +66,7 @@ func (w worker) copyData(o *output, from, to int) error {
 	if inPieces {
 		return s.copyInPieces(size)
 	}
-	if err := s.copyRange(0, size); err != nil || s.reached.Load() == size {
+	if err := s.copySpans(from, span{0, size}); err != nil || s.reached.Load() == size {
 		return err
 	}
 	return s.extend()
@@ -105,14 +105,21 @@ func (c *copier) sourceVolume(o *output) *volume {
 	return c.volumes.of(o.status.device, o.dir.sourceOf(o.entry))
 }
 
-// copyRange copies the data between two offsets, and steps over the holes.
-func (s *stream) copyRange(offset, end int64) error { return s.copyRangeOf(s.from, offset, end) }
-
-func (s *stream) copyRangeOf(source int, offset, end int64) error {
+func (s *stream) copySpans(source int, spans ...span) error {
 	var sum *checksum
 	if s.Verify {
 		sum = new(checksum)
 	}
+	for _, sp := range spans {
+		if err := s.copyRange(source, sp.start, sp.end, sum); err != nil {
+			return err
+		}
+	}
+	return s.verify(sum)
+}
+
+// copyRange copies the data between two offsets, and steps over the holes.
+func (s *stream) copyRange(source int, offset, end int64, sum *checksum) error {
 	for offset < end {
 		start, stop := offset, end
 		if s.hasHoles {
@@ -137,7 +144,7 @@ func (s *stream) copyRangeOf(source int, offset, end int64) error {
 			}
 		}
 	}
-	return s.verify(sum)
+	return nil
 }
 
 // nextData finds the first data from offset on. If there are none it returns end twice.

@@ -171,7 +171,7 @@ func (s *shift) doPiece(o *output, from int, given share) error {
 	}
 	if err == nil {
 		st := s.newStream(o, from, to)
-		err = st.copyFlushed(from, given.Offset, given.Offset+given.Length)
+		err = st.copyFlushed(from, span{given.Offset, given.Offset + given.Length})
 		st.end()
 	}
 	if err == nil { // MooseFS's client would report the time of its writes seconds later, over the leader's

@@ -1,5 +1,5 @@
 // Package mover copies files and trees in parallel, under the staging rules of
-// docs/staging.md.
+// docs/jobs/staging.md.
 //
 // Walkers list the sources and hand batches of files to workers. A worker
 // writes each file where no reader looks for it: under a temporary name, or

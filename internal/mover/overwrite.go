@@ -71,7 +71,7 @@ func (w worker) overwrite(o *output, from, to int, reuse bool) (err error) {
 	if o.status.size > rangeBytes {
 		err = s.copyInPieces(o.status.size)
 	} else {
-		err = s.copyRange(0, o.status.size)
+		err = s.copySpans(s.from, span{0, o.status.size})
 	}
 	if now, statErr := fstat(from); statErr != nil || !now.sameVersion(o.status) {
 		return cmp.Or(statErr, errChanged)

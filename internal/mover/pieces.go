@@ -20,7 +20,6 @@ func (c *copier) splits(size int64) bool {
 }
 
 // pieceBytes shrinks towards the end of a copy, so that the hosts finish together.
-// Pieces are few, because what a host reads ahead beyond one crosses its link in vain.
 func (c *copier) pieceBytes() int64 {
 	if c.leader == nil {
 		return rangeBytes
@@ -29,7 +28,8 @@ func (c *copier) pieceBytes() int64 {
 	lanes := max(c.crew.inFlight(), 2*(c.Post.Helpers+1))
 	c.crew.mu.Unlock()
 	left := c.tally.foundBytes.Load() - c.tally.bytes.Load() - c.tally.partial.Load()
-	return max(left/int64(lanes)/leastPiece*leastPiece, leastPiece)
+	const turnsLeft = 4
+	return max(left/int64(lanes*turnsLeft)/leastPiece*leastPiece, leastPiece)
 }
 
 // copyInPieces has the ranges take turns, a piece at a time, so they all end together.
@@ -87,15 +87,22 @@ func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
 			source = s.from
 		}
 		if s.leader == nil {
-			return s.copyRangeOf(source, piece.start, piece.end)
+			return s.copySpans(source, piece)
 		}
 		// Unflushed, this host would seem as fast as its cache, and take more than its part.
-		return s.copyFlushed(source, piece.start, piece.end)
+		return s.copyFlushed(source, piece)
 	})
 }
 
-func (s *stream) copyFlushed(source int, offset, end int64) error {
-	if err := s.copyRangeOf(source, offset, end); err != nil {
+// copyFlushed takes a piece's chunks from last to first. Going forwards, the source's client
+// would read far into another host's piece: 40% more crossed the links from MooseFS.
+func (s *stream) copyFlushed(source int, piece span) error {
+	var chunks []span
+	for end := piece.end; end > piece.start; {
+		start := max((end-1)/chunkBytes*chunkBytes, piece.start)
+		chunks, end = append(chunks, span{start, end}), start
+	}
+	if err := s.copySpans(source, chunks...); err != nil {
 		return err
 	}
 	return failed("flush", s.out.final(), s.out.dir.volume.fsync(s.to))

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The journal's format, as docs/staging.md describes it.
+// The journal's format, as docs/jobs/staging.md describes it.
 const (
 	journalMagic   = "dac-journal "
 	journalVersion = 1

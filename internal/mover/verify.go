@@ -47,7 +47,9 @@ func (s *stream) verify(sum *checksum) error {
 	buf := takeBuffer()
 	defer buffers.Put(buf)
 	var back xxh3.Hasher
+	whole := sum.spans[0]
 	for _, sp := range sum.spans {
+		whole = span{min(whole.start, sp.start), max(whole.end, sp.end)}
 		_ = unix.Fadvise(s.to, sp.start, 0, unix.FADV_DONTNEED) // where this does nothing, the cache is what is checked
 		for at := sp.start; at < sp.end; at += bufferBytes {
 			data := buf[:min(sp.end-at, bufferBytes)]
@@ -64,7 +66,7 @@ func (s *stream) verify(sum *checksum) error {
 	}
 	if back.Sum128() != sum.hash.Sum128() {
 		return fmt.Errorf("its copy %q reads back differently between bytes %d and %d; have that storage checked, then try again",
-			s.out.final(), sum.spans[0].start, sum.spans[len(sum.spans)-1].end)
+			s.out.final(), whole.start, whole.end)
 	}
 	*sum = checksum{}
 	return nil

@@ -76,7 +76,8 @@ func (r *Room) MountRoot(host string) string { return filepath.Join(r.HostsDir, 
 func (r *Room) newHost(name string) (*agent.Host, error) {
 	in := func(dir string) string { return filepath.Join(r.HostsDir, name, dir) }
 	host := &agent.Host{
-		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"), ClaimsDir: in("claims"), TermFile: in("term"),
+		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"), ClaimsDir: in("claims"),
+		ExtrasDir: in("extras"), TermFile: in("term"),
 		Backends: map[string]backend.Backend{backendName: Backend{Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay}},
 		// Otherwise thousands of hosts would each search this one machine's processes.
 		AwaitExit: func(context.Context, string, uint32) error { return nil },
