@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm]
+  build-tags: [vm, install]
 linters:
   enable:
     - bodyclose
@@ -20,7 +20,7 @@ linters:
             - pkg: dataaccelerator/
               desc: imports point towards the domain, never away from it
         client:
-          files: ["**/cmd/dacctl/*.go", "**/internal/cli/*.go", "**/internal/slurm/*.go", "**/internal/api/*.go", "!$test"]
+          files: ["**/cmd/dacctl/*.go", "**/internal/cli/dacctl/*.go", "**/internal/slurm/**", "**/internal/api/*.go", "!$test"]
           deny:
             - pkg: go.etcd.io
               desc: slurmctld stands still while dacctl starts

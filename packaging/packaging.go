@@ -1,10 +1,15 @@
 // Package packaging holds the files that are installed beside the programs.
 package packaging
 
-import _ "embed"
+import (
+	_ "embed"
+	"strings"
+)
 
-// BurstBufferLua is the script for Slurm's burst_buffer/lua plugin. It belongs
-// beside slurm.conf, and runs /usr/local/bin/dacctl.
-//
 //go:embed burst_buffer.lua
-var BurstBufferLua string
+var burstBufferLua string
+
+// BurstBufferLua returns the script for Slurm's burst_buffer/lua plugin, set to run the dacctl at this path.
+func BurstBufferLua(dacctl string) string {
+	return strings.Replace(burstBufferLua, "/usr/local/bin/dacctl", dacctl, 1)
+}

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"dataaccelerator/internal/cli"
+	"dataaccelerator/internal/cli/dacctl"
 	"dataaccelerator/internal/slurm"
 )
 
@@ -26,5 +26,5 @@ func run(calledAs string, args []string) int {
 	case slurm.Handles(args):
 		return slurm.Main(ctx, args, os.Stdout)
 	}
-	return cli.Main(ctx, args, os.Stdout, os.Stderr)
+	return dacctl.Main(ctx, args, os.Stdout, os.Stderr)
 }

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -11,11 +10,10 @@ import (
 	"syscall"
 
 	"dataaccelerator/internal/cache/fusefs"
+	"dataaccelerator/internal/cli/dacd"
+	"dataaccelerator/internal/exit"
 	"dataaccelerator/internal/stage"
 )
-
-// A usageError is a mistake on the command line.
-type usageError struct{ error }
 
 func main() {
 	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
@@ -26,15 +24,14 @@ func main() {
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	err := rootCommand().ExecuteContext(ctx)
+	err := dacd.Command().ExecuteContext(ctx)
 	stop()
-	if err == nil {
-		return
+	status, untold := exit.For(err)
+	if untold {
+		fmt.Fprintln(os.Stderr, "dacd:", err)
 	}
-	fmt.Fprintln(os.Stderr, "dacd:", err)
-	if errors.As(err, new(usageError)) {
+	if status == exit.Usage {
 		fmt.Fprintln(os.Stderr, "See dacd --help.")
-		os.Exit(2)
 	}
-	os.Exit(1)
+	os.Exit(status)
 }

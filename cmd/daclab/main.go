@@ -9,16 +9,10 @@ import (
 	"runtime"
 	"syscall"
 
+	"dataaccelerator/internal/cli/daclab"
+	"dataaccelerator/internal/exit"
 	"dataaccelerator/internal/lab"
 )
-
-// A usageError is a mistake on the command line.
-type usageError struct{ error }
-
-// An exitStatus is how the command of daclab exec ended.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // Other goroutines enter hosts, and /proc/self must go on describing the machine.
 func init() { runtime.LockOSThread() }
@@ -26,23 +20,21 @@ func init() { runtime.LockOSThread() }
 func main() {
 	syscall.Umask(0o022) // the lab's users must be able to read what root makes for them
 	err := run(os.Args[1:])
-	var status exitStatus
-	if err == nil || errors.As(err, &status) {
-		os.Exit(int(status))
+	status, untold := exit.For(err)
+	if untold {
+		fmt.Fprintln(os.Stderr, "daclab:", err)
 	}
-	fmt.Fprintln(os.Stderr, "daclab:", err)
 	switch {
-	case errors.As(err, new(usageError)):
+	case untold && status == exit.Usage:
 		fmt.Fprintln(os.Stderr, "See daclab --help.")
-		os.Exit(2)
 	case errors.Is(err, lab.ErrUnknownName):
-		os.Exit(2)
+		status = exit.Usage
 	case errors.Is(err, lab.ErrCannotRun) && errors.Is(err, fs.ErrNotExist):
-		os.Exit(127)
+		status = 127
 	case errors.Is(err, lab.ErrCannotRun):
-		os.Exit(126)
+		status = 126
 	}
-	os.Exit(1)
+	os.Exit(status)
 }
 
 func run(args []string) error {
@@ -52,5 +44,5 @@ func run(args []string) error {
 	case len(args) == 2 && args[0] == lab.WatchArgument:
 		return lab.Watch(args[1])
 	}
-	return rootCommand().Execute()
+	return daclab.Command().Execute()
 }

@@ -10,6 +10,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 )
 
 const claimVersion = 1
@@ -146,7 +147,7 @@ func (h *Host) unclaim(id buffer.ID) error {
 		return err
 	}
 	h.setClaim(id, nil)
-	return flushDir(h.ClaimsDir)
+	return files.FlushDir(h.ClaimsDir)
 }
 
 func (h *Host) holdings() (*api.Holdings, error) {

@@ -2,12 +2,11 @@ package agent
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
+	"dataaccelerator/internal/files"
 )
 
 // readVersioned refuses a format that this release does not know.
@@ -29,18 +28,10 @@ func readVersioned(path string, version int, into any) error { //nolint:unparam 
 func (h *Host) writeDurably(path string, value any) error {
 	data, err := json.Marshal(value)
 	if err == nil {
-		err = renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(h.JournalDir))
+		err = files.ReplaceVia(h.JournalDir, path, data, 0o600)
 	}
 	if err != nil {
 		return err
 	}
-	return flushDir(filepath.Dir(path))
-}
-
-func flushDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return files.FlushDir(filepath.Dir(path))
 }

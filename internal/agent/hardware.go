@@ -15,6 +15,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/attach"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/wait"
 )
 
@@ -102,7 +103,7 @@ func (h *Host) eraseSlices(ctx context.Context, v buffer.Volume) error {
 			defer cancel()
 			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, s) }); err != nil {
 				slog.Warn("a failed drive may still hold a buffer's data", "buffer", v.ID, "error", err)
-				return errors.Join(os.WriteFile(h.unerasedMark(s.Drive), nil, 0o600), flushDir(filepath.Dir(h.TermFile)))
+				return errors.Join(os.WriteFile(h.unerasedMark(s.Drive), nil, 0o600), files.FlushDir(filepath.Dir(h.TermFile)))
 			}
 			return nil
 		})

@@ -10,12 +10,11 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/google/renameio/v2"
-
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/attach"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 )
 
 const attachmentVersion = 1
@@ -41,7 +40,7 @@ func (h *Host) note(node attach.Node, t api.Task, unflushed bool) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(h.AttachedDir, t.Token), data, 0o600, renameio.WithTempDir(h.JournalDir))
+	return files.ReplaceVia(h.JournalDir, filepath.Join(h.AttachedDir, t.Token), data, 0o600)
 }
 
 func (h *Host) readNote(token string) (note attachment, _ error) {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-
-	"github.com/google/renameio/v2"
+	"time"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 )
 
 // viewVersion is the format of the saved copy.
@@ -23,6 +23,10 @@ type View struct {
 	Sessions     []Session     `json:"sessions"`
 	MountRoot    string        `json:"mount_root"`
 	CentralRoots []string      `json:"central_roots,omitempty"`
+	// RsyncSlashes means that a directory's source is read as rsync reads it.
+	RsyncSlashes bool `json:"rsync_slashes,omitempty"`
+	// StepLimit is how long making, growing, mounting or unmounting may take.
+	StepLimit time.Duration `json:"step_limit_ns,omitempty"`
 }
 
 // A Session is a buffer that Slurm accounts for: a live Slurm job's, or a
@@ -51,8 +55,7 @@ func SaveView(socket string, v View) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(viewPath(socket), data, 0o644,
-		renameio.IgnoreUmask(), renameio.WithTempDir(filepath.Dir(socket)))
+	return files.Replace(viewPath(socket), data, 0o644)
 }
 
 // LoadView reads the copy beside the socket.

@@ -14,10 +14,10 @@ import (
 	"dataaccelerator/internal/account"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/supervise"
 	"dataaccelerator/internal/wait"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -50,7 +50,7 @@ func (j job) startGateway(ctx context.Context, user account.Account) error {
 	program.Env = []string{"ROOT_ACCESS_KEY=" + keyID, "ROOT_SECRET_KEY=" + secret}
 	credentials, text := j.beside(buffer.CredentialsThing), fmt.Appendf(nil, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", keyID, secret)
 	if err := errors.Join(
-		renameio.WriteFile(credentials, text, 0o400, renameio.WithTempDir(j.MountRoot)), os.Lchown(credentials, int(user.UID), int(user.GID)),
+		files.Replace(credentials, text, 0o400), os.Lchown(credentials, int(user.UID), int(user.GID)),
 		supervise.Keep(ctx, program),
 	); err != nil {
 		return err

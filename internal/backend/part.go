@@ -9,9 +9,8 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/google/renameio/v2"
-
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 )
 
 // IsWord reports whether text is safe in a path, and in settings that have no quoting.
@@ -67,5 +66,5 @@ func WritePrivate(path, text string) (replaced bool, err error) {
 	if string(old) == text {
 		return false, nil
 	}
-	return err == nil, renameio.WriteFile(path, []byte(text), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	return err == nil, files.Replace(path, []byte(text), 0o600)
 }

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
+	"dataaccelerator/internal/files"
 )
 
 const (
@@ -52,7 +52,7 @@ func (s *Server) Serve(ctx context.Context, address string) error {
 	if err := errors.Join(err, calls.RegisterName("Cache", service{ctx, s})); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(filepath.Join(s.Slots, endpointName), text, 0o600, renameio.WithTempDir(s.Slots)); err != nil {
+	if err := files.Replace(filepath.Join(s.Slots, endpointName), text, 0o600); err != nil {
 		return err
 	}
 	go s.tend(ctx)

@@ -14,9 +14,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/google/renameio/v2"
-
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 )
 
 const (
@@ -95,7 +94,7 @@ func startLog(slots string, records []record, conflicts []buffer.Problem) (*log,
 		lines = append(lines, line{Conflict: &c})
 	}
 	path := filepath.Join(slots, logName)
-	rewriteErr := renameio.WriteFile(path, encode(lines), 0o600, renameio.WithTempDir(slots))
+	rewriteErr := files.Replace(path, encode(lines), 0o600)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return nil, errors.Join(rewriteErr, err)

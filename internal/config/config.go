@@ -4,7 +4,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 )
 
 // DefaultPath is the file that is read when none is named. It may be missing.
@@ -82,6 +82,8 @@ type Controller struct {
 	Bandwidth buffer.Size
 	Verify    bool
 	LoopSwap  bool
+	// RsyncSlashes is data-acc's rule for a directory's source.
+	RsyncSlashes bool
 	// ManagerDrive is the drive that Lustre's MGS has to itself.
 	ManagerDrive string
 
@@ -134,12 +136,7 @@ func Load(path string) (Config, error) {
 			return defaults(path), nil
 		}
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return Config{}, fmt.Errorf("read the settings: %w", err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	text, err := files.ReadPast(path, maxFileBytes)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the settings: %w", err)
 	}

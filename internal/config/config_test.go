@@ -36,7 +36,7 @@ func TestSample(t *testing.T) {
 	if diff := cmp.Diff(c, windows); err != nil || diff != "" {
 		t.Errorf("with a BOM and CRLF: %v\n%s", err, diff)
 	}
-	docs := read(t, "../../docs/settings.md")
+	docs := read(t, "../../docs/reference/settings.md")
 	for _, table := range []keys{c.Network.keys(), c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Status.keys(), c.Pools[0].keys()} {
 		for key := range table {
 			if !strings.Contains(docs, "`"+key+"`") || !strings.Contains(fullSample(t), "\n"+key+" = ") {

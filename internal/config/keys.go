@@ -8,15 +8,12 @@ import (
 
 func (c *Config) read(d *document) {
 	good := d.take("", "at the top of the file", d.top, keys{
-		"name":      one(&c.Name, "s1", parseName),
-		"roles":     list(&c.Roles, "storage", oneOf(buffer.Roles...)),
-		"address":   one(&c.Address, "10.0.0.11", parseIP),
-		"switch":    one(&c.Switch, "leaf1", parseName),
-		"state_dir": one(&c.StateDir, "/var/lib/dac", parsePath),
-		"log_format": one(&c.JSONLog, "json", func(text string) (bool, error) {
-			format, err := oneOf("text", "json")(text)
-			return format == "json", err
-		}),
+		"name":       one(&c.Name, "s1", parseName),
+		"roles":      list(&c.Roles, "storage", oneOf(buffer.Roles...)),
+		"address":    one(&c.Address, "10.0.0.11", parseIP),
+		"switch":     one(&c.Switch, "leaf1", parseName),
+		"state_dir":  one(&c.StateDir, "/var/lib/dac", parsePath),
+		"log_format": either(&c.JSONLog, "text", "json"),
 		"status":     d.table("status", c.Status.keys()),
 		"network":    d.table("network", c.Network.keys()),
 		"storage":    d.table("storage", c.Storage.keys()),
@@ -40,11 +37,8 @@ func (c *Config) read(d *document) {
 
 func (n *Network) keys() keys {
 	return keys{
-		"rails": list(&n.Rails, "eth0", parseName),
-		"routing": one(&n.Apply, "check", func(text string) (bool, error) {
-			way, err := oneOf("check", "apply")(text)
-			return way == "apply", err
-		}),
+		"rails":       list(&n.Rails, "eth0", parseName),
+		"routing":     either(&n.Apply, "check", "apply"),
 		"lnet":        one(&n.LNet, "o2ib", parseLNet),
 		"lnet_routes": list(&n.Routes, "o2ib1 via 10.0.0.254@o2ib", parseRoute),
 		"nvme_tcp":    yesOrNo(&n.Fabrics),
@@ -56,10 +50,7 @@ func (s *Storage) keys() keys {
 	return keys{
 		"drives": list(&s.Drives, "/dev/nvme*n1", parseGlob),
 		"memory": one(&s.Memory, "64GiB", parseSize),
-		"erase": one(&s.Zero, "discard", func(text string) (bool, error) {
-			way, err := oneOf("discard", "zero")(text)
-			return way == "zero", err
-		}),
+		"erase":  either(&s.Zero, "discard", "zero"),
 	}
 }
 
@@ -79,6 +70,7 @@ func (c *Controller) keys() keys {
 		"central_bandwidth":    one(&c.Bandwidth, "20GB/s", buffer.ParseRate),
 		"verify":               yesOrNo(&c.Verify),
 		"loop_swap":            yesOrNo(&c.LoopSwap),
+		"trailing_slash":       either(&c.RsyncSlashes, "ignore", "rsync"),
 		"step_limit":           one(&c.StepLimit, "2m", parseDuration),
 		"queue_period":         one(&c.QueuePeriod, "1m", parseDuration),
 		"mgs_drive":            one(&c.ManagerDrive, "s1:/dev/nvme0n1", parseDrive),

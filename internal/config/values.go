@@ -69,6 +69,14 @@ func yesOrNo(into *bool) func(any) error {
 	}
 }
 
+// either takes one of two words, and notes whether it was the second.
+func either(into *bool, usual, other string) func(any) error {
+	return one(into, other, func(text string) (bool, error) {
+		word, err := oneOf(usual, other)(text)
+		return word == other, err
+	})
+}
+
 func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
 		if choice := T(strings.ToLower(text)); slices.Contains(choices, choice) {

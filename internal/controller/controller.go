@@ -49,6 +49,8 @@ type Settings struct {
 	Bandwidth buffer.Size
 	// LoopSwap allows swap on a file in a buffer.
 	LoopSwap bool
+	// RsyncSlashes copies a directory itself, not its contents, unless its source ends in a slash.
+	RsyncSlashes bool
 	// Verify has every copy read back.
 	Verify bool
 	// QueuePeriod, if set, is how often Slurm is asked which jobs it still knows.

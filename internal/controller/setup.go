@@ -34,7 +34,9 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 	if err != nil {
 		return api.Status{}, err
 	}
-	parsed, err := directive.Parse(r.Script, directive.Context{User: owner.Name, Home: owner.Home, Substituted: true, Lua: r.Lua})
+	parsed, err := directive.Parse(r.Script, directive.Context{
+		User: owner.Name, Home: owner.Home, Substituted: true, Lua: r.Lua, RsyncSlashes: c.RsyncSlashes,
+	})
 	if err != nil {
 		return api.Status{}, api.Invalid("%w", err)
 	}

@@ -11,7 +11,10 @@ import (
 
 // makeView counts queued buffers as used, as Slurm does.
 func (c *Controller) makeView(l *ledger) api.View {
-	view := api.View{MountRoot: c.Site.MountRoot, CentralRoots: c.Site.CentralRoots, Sessions: []api.Session{}}
+	view := api.View{
+		MountRoot: c.Site.MountRoot, CentralRoots: c.Site.CentralRoots, RsyncSlashes: c.RsyncSlashes, StepLimit: c.StepLimit,
+		Sessions: []api.Session{},
+	}
 	queued := map[string]buffer.Size{}
 	for _, e := range c.inOrder(not(inPhase(buffer.Released))) {
 		b := e.work

@@ -26,9 +26,8 @@ type member struct {
 	authority *pki.Authority
 }
 
-// Init makes this host the controller of a new cluster, unless it is one
-// already, and serves until ctx ends.
-func Init(ctx context.Context, c config.Config) error {
+// Init makes this host the controller of a new cluster, unless it is one already.
+func Init(c config.Config) error {
 	if err := checkController(c); err != nil {
 		return err
 	}
@@ -40,15 +39,12 @@ func Init(ctx context.Context, c config.Config) error {
 	if m.authority == nil && m.identity.Membership().Authority != "" {
 		return fmt.Errorf("%s belongs to a host that has joined a cluster; start it with plain dacd, or choose another state_dir", m.dir.path)
 	}
-	if m.authority, err = pki.InitAuthority(m.dir.pki()); err != nil {
-		return err
-	}
-	return m.control(ctx)
+	_, err = pki.InitAuthority(m.dir.pki())
+	return err
 }
 
-// Join makes this host a member, unless it is one already, and serves until ctx
-// ends. A new token also renews an expired certificate, changes the roles or the
-// controller's address, and brings back a removed host.
+// Join makes this host a member, unless it is one already. A new token also renews an
+// expired certificate, changes the roles or the controller's address, and brings back a removed host.
 func Join(ctx context.Context, c config.Config, token pki.Token) error {
 	m, err := openMember(c)
 	if err != nil {
@@ -65,12 +61,9 @@ func Join(ctx context.Context, c config.Config, token pki.Token) error {
 	// A service that always starts with its token must start after that has expired too.
 	if spent := was.Token == token.Digest() || time.Now().After(token.Expires); spent && m.checkCertificate() == nil {
 		slog.Info("this host has joined already, so the token is not used")
-		return m.follow(ctx)
+		return nil
 	}
-	if err := link.Join(ctx, m.identity, token, m.Name, m.Roles); err != nil {
-		return err
-	}
-	return m.follow(ctx)
+	return link.Join(ctx, m.identity, token, m.Name, m.Roles)
 }
 
 // Run serves as the controller or the member that this host already is, until ctx ends.
@@ -124,11 +117,16 @@ func (m *member) loadIdentity() (err error) {
 		m.Name = self.Name // records outlive a change of host name
 	}
 	if m.Name == "" {
-		name, err := os.Hostname()
-		m.Name, _, _ = strings.Cut(name, ".")
-		return err
+		m.Name, err = ShortHostName()
 	}
-	return nil
+	return err
+}
+
+// ShortHostName is a host's name unless its settings give another.
+func ShortHostName() (string, error) {
+	name, err := os.Hostname()
+	short, _, _ := strings.Cut(name, ".")
+	return short, err
 }
 
 // checkCertificate refuses a certificate that is missing, expired, or not what the settings say.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -14,9 +13,6 @@ import (
 
 	"dataaccelerator/internal/account"
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/backend/beegfs"
-	"dataaccelerator/internal/backend/lustre"
-	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/controller"
@@ -73,7 +69,7 @@ func (m *member) control(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	slog.Info("ready", "socket", m.dir.socket(), "host", m.Name, "roles", p.self.Roles, "controller", advertised)
+	p.announce("host", m.Name, "roles", p.self.Roles, "controller", advertised)
 	return p.wait()
 }
 
@@ -117,16 +113,16 @@ func (m *member) controllerSettings() (controller.Settings, error) {
 		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
 		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
-		History: c.History, QueuePeriod: c.QueuePeriod, ExportAuthority: m.authority.Export,
+		RsyncSlashes: c.RsyncSlashes, History: c.History, QueuePeriod: c.QueuePeriod, ExportAuthority: m.authority.Export,
 	}
 	for _, p := range m.Pools {
+		k := kinds[p.Backend]
 		pool := controller.Pool{
 			Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
-			CachesWrites:  p.Backend == lustre.Name || p.Backend == beegfs.Name,
-			ForgetsWrites: p.Backend == moosefs.Name || p.Backend == beegfs.Name, // Lustre's clients replay theirs
-			Cost:          p.Cost, Layout: p.Layout, Features: rootsFeatures(), CrashesSwap: p.Backend == lustre.Name,
+			CachesWrites: k.cachesWrites, ForgetsWrites: k.forgetsWrites, CrashesSwap: k.crashesSwap,
+			Cost: p.Cost, Layout: p.Layout, Features: rootsFeatures(),
 		}
-		if p.Backend == moosefs.Name {
+		if k.shares {
 			pool.Features = append(pool.Features, buffer.ShareFeature)
 		}
 		if p.Path == "" {

@@ -35,7 +35,7 @@ func (m *member) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	slog.Info("ready", "socket", m.dir.socket(), "host", self.Name, "roles", self.Roles, "controller", membership.Controller)
+	p.announce("host", self.Name, "roles", self.Roles, "controller", membership.Controller)
 	return p.wait()
 }
 

@@ -14,9 +14,6 @@ import (
 	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/backend/beegfs"
-	"dataaccelerator/internal/backend/lustre"
-	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/drive"
@@ -100,7 +97,7 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 	}
 	host.Facts.Fabrics = m.Network.Fabrics && fabrics.Available(p.ctx, serves, p.self.Is(buffer.ComputeRole))
 	in := func(name string) string { return filepath.Join(m.dir.path, name) }
-	if err := makeDirs(0o700, in("drives"), in(moosefs.Name), in(lustre.Name), in(beegfs.Name)); err != nil {
+	if err := makeDirs(0o700, in("drives")); err != nil {
 		return host, err
 	}
 	device := func(context.Context, buffer.Slice) (string, error) {
@@ -118,12 +115,12 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		}
 		host.Facts.Memory = cmp.Or(m.Storage.Memory, buffer.Size(system.Totalram)*buffer.Size(system.Unit)/2)
 	}
-	home := func(name string) backend.Host {
-		return backend.Host{Name: m.Name, Dir: in(name), Device: device, Network: host.describeNetwork}
+	for name, k := range kinds {
+		if err := makeDirs(0o700, in(name)); err != nil {
+			return host, err
+		}
+		host.Backends[name] = k.open(backend.Host{Name: m.Name, Dir: in(name), Device: device, Network: host.describeNetwork})
 	}
-	host.Backends[moosefs.Name] = moosefs.New(home(moosefs.Name))
-	host.Backends[lustre.Name] = lustre.New(home(lustre.Name))
-	host.Backends[beegfs.Name] = beegfs.New(home(beegfs.Name))
 	host.Guard = func(ctx context.Context, site api.Site) error {
 		if site.FirstPort == 0 {
 			return nil // no pool opens a port

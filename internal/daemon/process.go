@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
@@ -43,6 +46,14 @@ func (p *process) start(part func() error) {
 			p.stop(err)
 		}
 	})
+}
+
+// announce tells the log and any service manager that the socket answers.
+func (p *process) announce(facts ...any) {
+	slog.Info("ready", append([]any{"socket", p.dir.socket()}, facts...)...)
+	if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
+		slog.Warn("cannot tell systemd that dacd is ready", "error", err)
+	}
 }
 
 // wait returns the failure that stopped the process, or nil if it was asked to stop.

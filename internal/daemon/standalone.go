@@ -83,7 +83,7 @@ func (s Standalone) Run(ctx context.Context) error {
 	if s.IdleExit > 0 {
 		p.start(func() error { local.awaitIdle(p.ctx, s.IdleExit, control.Idle); p.stop(nil); return nil })
 	}
-	slog.Info("ready", "socket", dir.socket(), "capacity", capacity.String())
+	p.announce("capacity", capacity.String())
 	return p.wait()
 }
 

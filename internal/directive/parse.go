@@ -33,6 +33,8 @@ type Context struct {
 	Substituted bool
 	// Lua selects the rules of Slurm's Lua plugin with Directive=DW.
 	Lua bool
+	// RsyncSlashes copies a directory into its destination, unless its source ends in a slash.
+	RsyncSlashes bool
 }
 
 // A Result is an accepted script. Tuning hints are in each Space of the

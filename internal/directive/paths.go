@@ -56,7 +56,19 @@ func (p *parser) stage(a arguments, out bool) (buffer.Stage, bool) {
 	if s.Type == buffer.File && p.count == before {
 		p.completeFileName(&s, a, out)
 	}
+	if s.Type == buffer.Directory && p.RsyncSlashes && p.count == before && !namesContents(a.values["source"].text) {
+		keepName(&s, out)
+	}
 	return s, p.count == before
+}
+
+// keepName puts a stage's source into its destination, under its own name.
+func keepName(s *buffer.Stage, out bool) {
+	if out { // to rsync, the top of a buffer is a directory like any other
+		s.Central = strings.TrimSuffix(s.Central, "/") + "/" + path.Base(path.Join(buffer.StripedDir, s.Buffer.Path))
+	} else {
+		s.Buffer.Path = path.Join(s.Buffer.Path, path.Base(s.Central))
+	}
 }
 
 // completeFileName gives a file its own name if the destination is plainly a directory.
@@ -65,21 +77,21 @@ func (p *parser) completeFileName(s *buffer.Stage, a arguments, out bool) {
 	switch {
 	case namesDirectory(source):
 		p.refuse(a.line, "source= %s is a directory; write type=directory, or add the file's name", quote(source))
-	case !namesDirectory(destination):
-	case out:
-		s.Central = strings.TrimSuffix(s.Central, "/") + "/" + path.Base(s.Buffer.Path)
-	default:
-		s.Buffer.Path = path.Join(s.Buffer.Path, path.Base(s.Central))
+	case namesDirectory(destination):
+		keepName(s, out)
 	}
 }
 
 // namesDirectory reports whether a path's spelling rules out a file.
 func namesDirectory(text string) bool {
-	if name, rest := cutVariable(text); name != "" && rest == "" {
-		return true
-	}
+	name, rest := cutVariable(text)
+	return name != "" && rest == "" || text == "~" || namesContents(text)
+}
+
+// namesContents reports whether a path ends in no name.
+func namesContents(text string) bool {
 	last := text[strings.LastIndexByte(text, '/')+1:]
-	return last == "" || last == "." || last == ".." || text == "~"
+	return last == "" || last == "." || last == ".."
 }
 
 // central reads a path on central storage.

@@ -28,15 +28,15 @@ func (l *Lab) configuration(h host) (map[string]string, error) {
 		maps.Copy(files, centralFiles())
 		return files, nil
 	}
+	slurmFiles, err := l.slurmFiles()
+	if maps.Copy(files, slurmFiles); err != nil || l.Bare {
+		return files, err
+	}
 	devices, err := l.devices(h)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		files["/etc/dac/dacd.toml"], err = l.daemonConfig(h, devices)
 	}
-	if files["/etc/dac/dacd.toml"], err = l.daemonConfig(h, devices); err != nil {
-		return nil, err
-	}
-	maps.Copy(files, l.slurmFiles())
-	return files, nil
+	return files, err
 }
 
 type table = map[string]any

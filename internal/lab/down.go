@@ -49,7 +49,7 @@ func (l *Lab) remove(ctx context.Context) error {
 	if err := l.killAll(ctx); err != nil {
 		return err
 	}
-	if err := releaseLoops(ctx, l.path("hosts")); err != nil {
+	if err := errors.Join(releaseLoops(ctx, l.path("hosts")), l.removeCgroup()); err != nil {
 		return err
 	}
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(l.dir))

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
+	"dataaccelerator/internal/files"
 )
 
 // One key serves etcd's members and clients, and its certificate is its own authority.
@@ -116,5 +116,5 @@ func (l *Lab) shareAuthority(ctx context.Context, h host) error {
 		return err
 	}
 	path := l.hostPath(h, "dac", authorityFile)
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), renameio.WriteFile(path, text, 0o600, renameio.WithTempDir(filepath.Dir(path))))
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), files.Replace(path, text, 0o600))
 }

@@ -36,12 +36,15 @@ func Init(dir, name string) error {
 			return err
 		}
 	}
+	if err := errors.Join(unix.Sethostname([]byte(name)), l.enterRoot(h)); err != nil {
+		return err
+	}
+	if l.bootsSystemd(h) {
+		return becomeSystemd(len(l.driveNames(h)))
+	}
 	// The drives stay attached for as long as these stay open.
 	for i := range l.driveNames(h) {
 		syscall.CloseOnExec(firstExtraFile + i)
-	}
-	if err := errors.Join(unix.Sethostname([]byte(name)), l.enterRoot(h)); err != nil {
-		return err
 	}
 	// Catching every signal, unlike ignoring it, is not passed on to the daemons.
 	signals := make(chan os.Signal, 1)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"unsafe"
 
 	"dataaccelerator/internal/attach"
-	"dataaccelerator/internal/loop"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -20,7 +18,7 @@ import (
 
 // Crash ends a host as a power cut would. It succeeds if the host is down already.
 func (l *Lab) Crash(ctx context.Context, name string) error {
-	h, err := l.host(name)
+	h, err := l.switchable(name)
 	if err != nil {
 		return err
 	}
@@ -53,6 +51,13 @@ func (l *Lab) Crash(ctx context.Context, name string) error {
 		return err
 	}
 	return releaseLoops(ctx, drives)
+}
+
+func (l *Lab) switchable(name string) (host, error) {
+	if l.Bare {
+		return host{}, errors.New("a bare host keeps its system in memory, and cannot boot again; use systemctl on it, or a lab without --bare")
+	}
+	return l.host(name)
 }
 
 // holdMounts opens the file systems that a host has on these loop devices, so
@@ -104,7 +109,7 @@ func dropUnflushed(mount *os.File) error {
 
 // Start boots a host that is down, and returns when its daemons answer.
 func (l *Lab) Start(ctx context.Context, name string) error {
-	h, err := l.host(name)
+	h, err := l.switchable(name)
 	if err != nil {
 		return err
 	}
@@ -136,69 +141,6 @@ func (l *Lab) bootIfDown(ctx context.Context, h host) error {
 		return err
 	}
 	return l.explain(l.boot(ctx, h))
-}
-
-// boot returns when the host has its drives, links and files.
-func (l *Lab) boot(ctx context.Context, h host) error {
-	cmd := helper(InitArgument, l.dir, h.name)
-	cmd.SysProcAttr.Cloneflags = hostNamespaces
-	for _, name := range l.driveNames(h) {
-		device, err := l.attachDrive(h, name)
-		if err != nil {
-			return err
-		}
-		defer device.Close()
-		cmd.ExtraFiles = append(cmd.ExtraFiles, device)
-	}
-	log, err := openLog(l.hostPath(h, "log"), "init")
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd.Stderr = log
-	booted, err := cmd.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	defer booted.Close()
-	if err := l.startHelper(h.name, cmd, func() error { return l.connect(ctx, h, cmd.Process.Pid) }); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { booted.Close() })()
-	if _, err := io.ReadFull(booted, make([]byte, 1)); err != nil {
-		return fmt.Errorf("%s did not boot", h.name)
-	}
-	return nil
-}
-
-// attachDrive gives a drive another device than last time, as a reboot may.
-func (l *Lab) attachDrive(h host, name string) (*os.File, error) {
-	link := l.hostPath(h, "devices", name)
-	last, _ := os.Readlink(link) // there is none at the first boot
-	device, err := loop.Attach(l.hostPath(h, "drives", name), loop.Window{Avoid: last})
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(os.RemoveAll(link), os.Symlink(device.Name(), link)); err != nil {
-		device.Close()
-		return nil, err
-	}
-	return device, nil
-}
-
-// devices returns the paths that a running host's drives have, the spare ones last.
-func (l *Lab) devices(h host) ([]string, error) {
-	var paths []string
-	for _, name := range l.driveNames(h) {
-		path, err := os.Readlink(l.hostPath(h, "devices", name))
-		if err != nil {
-			return nil, err
-		}
-		paths = append(paths, path)
-	}
-	return paths, nil
 }
 
 // swapOff turns off the swap that a host has given its jobs. It is the whole machine's, and would outlast the host.

@@ -34,6 +34,9 @@ func (s Spec) checkPrograms(searchPath string) error {
 	if s.replicated() {
 		needed = append(slices.Clip(needed), Etcd)
 	}
+	if s.Bare {
+		needed = append(slices.Clip(needed), Systemd)
+	}
 	for _, p := range needed {
 		if _, err := findProgram(p.Name, searchPath); err != nil {
 			names, packages = append(names, p.Name), append(packages, p.DebianPackage)

@@ -70,8 +70,12 @@ func (l *Lab) awaitPool(ctx context.Context) error {
 	})
 }
 
+func (l *Lab) awaitNodes(ctx context.Context) error {
+	return l.awaitOutput(ctx, fmt.Sprintf("[%d idle]", l.Compute), "sinfo", "--noheader", "--format=[%D %T]")
+}
+
 func (l *Lab) awaitSlurm(ctx context.Context) error {
-	if err := l.awaitOutput(ctx, fmt.Sprintf("[%d idle]", l.Compute), "sinfo", "--noheader", "--format=[%D %T]"); err != nil {
+	if err := l.awaitNodes(ctx); err != nil {
 		return err
 	}
 	return l.awaitOutput(ctx, "="+defaultPool+" ", "scontrol", "show", "burst")

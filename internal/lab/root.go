@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,64 +23,6 @@ const (
 // ownDirs are not taken from the machine. Its other top directories are, read-only.
 var ownDirs = []string{"central", "dev", "etc", "mnt", "proc", "root", "run", "sys", "tmp", "var"}
 
-// A rootBuilder assembles a host's file tree, up to the first failure.
-type rootBuilder struct {
-	top string
-	err error
-}
-
-func (b *rootBuilder) step(path string, do func(target string) error) {
-	if b.err != nil {
-		return
-	}
-	if err := do(filepath.Join(b.top, path)); err != nil {
-		b.err = fmt.Errorf("make %s: %w", path, err)
-	}
-}
-
-func (b *rootBuilder) dir(path string, mode fs.FileMode) {
-	b.step(path, func(target string) error { return errors.Join(os.MkdirAll(target, 0o755), os.Chmod(target, mode)) })
-}
-
-func (b *rootBuilder) link(path, to string) {
-	b.step(path, func(target string) error { return os.Symlink(to, target) })
-}
-
-// file replaces what is there, since a link could lead out of the tree.
-func (b *rootBuilder) file(path, text string, mode fs.FileMode) {
-	b.step(path, func(target string) error {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(target), 0o755), os.RemoveAll(target)); err != nil {
-			return err
-		}
-		return os.WriteFile(target, []byte(text), mode)
-	})
-}
-
-func (b *rootBuilder) mount(path, fsType, options string) {
-	b.step(path, func(target string) error {
-		return errors.Join(os.MkdirAll(target, 0o755), unix.Mount(fsType, target, fsType, 0, options))
-	})
-}
-
-// bind leaves out the mounts below source, which the lab would otherwise keep busy.
-func (b *rootBuilder) bind(path, source string) {
-	b.step(path, func(target string) error {
-		if !exists(target) {
-			if err := os.MkdirAll(target, 0o755); err != nil {
-				return err
-			}
-		}
-		return unix.Mount(source, target, "", unix.MS_BIND, "")
-	})
-}
-
-func (b *rootBuilder) bindReadOnly(path, source string) {
-	b.bind(path, source)
-	b.step(path, func(target string) error {
-		return unix.Mount("", target, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")
-	})
-}
-
 // enterRoot gives this new mount namespace the host's own file tree, in memory.
 func (l *Lab) enterRoot(h host) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
@@ -98,6 +39,9 @@ func (l *Lab) enterRoot(h host) error {
 	b.addKernelFiles()
 	l.addOwnDirs(b, h)
 	l.addConfiguration(b, h)
+	if l.bootsSystemd(h) {
+		b.addSystemd(h)
+	}
 	if b.err != nil {
 		return b.err
 	}
@@ -119,20 +63,10 @@ func (b *rootBuilder) borrowSystem() {
 			b.bindReadOnly(path, path)
 		}
 	}
-	b.dir("/run/etc/changes", 0o755)
-	b.dir("/run/etc/work", 0o700)
-	b.mount("/etc", "overlay", "lowerdir=/etc,upperdir=run/etc/changes,workdir=run/etc/work")
+	b.overlay("/etc")
 	for _, dir := range []string{"/etc/dac", "/etc/slurm", "/etc/munge"} {
 		b.step(dir, os.RemoveAll)
 	}
-}
-
-func (b *rootBuilder) list(dir string) (entries []fs.DirEntry) {
-	b.step(dir, func(string) (err error) {
-		entries, err = os.ReadDir(dir)
-		return err
-	})
-	return entries
 }
 
 func (b *rootBuilder) addKernelFiles() {
@@ -174,7 +108,9 @@ func (l *Lab) addOwnDirs(b *rootBuilder, h host) {
 	b.dir("/run/munge", 0o755)
 	b.dir("/run/slurm", 0o755)
 	b.link("/var/run", "../run")
-	b.bindReadOnly(binDir, l.path("bin"))
+	if !l.Bare {
+		b.bindReadOnly(binDir, l.path("bin"))
+	}
 	b.bindReadOnly(signalDir, l.path("signals"))
 	b.bindReadOnly("/run/drives", l.hostPath(h, "devices"))
 	if l.CentralRate == "" || h == fabric {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 
-	"dataaccelerator/packaging"
+	"dataaccelerator/internal/slurm/conf"
 )
 
 const slurmStateDir = "/var/spool/slurmctld"
@@ -27,33 +27,28 @@ SlurmdParameters=config_overrides
 ReturnToService=2
 SlurmdTimeout=60
 SchedulerParameters=sched_interval=1,sched_min_interval=0,batch_sched_delay=0,bf_interval=1
-BurstBufferType=burst_buffer/%s
 NodeName=c[1-%d] CPUs=64
 PartitionName=lab Nodes=ALL Default=YES
 `
 
-const dataWarpConfig = `GetSysState=` + binDir + `/dacctl
-GetSysStatus=` + binDir + `/dacctl
-DefaultPool=` + defaultPool + `
-Flags=EnablePersistent,TeardownFailure
-`
-
-func (s Spec) slurmFiles() map[string]string {
+func (s Spec) slurmFiles() (map[string]string, error) {
 	files := map[string]string{
-		"/etc/slurm/slurm.conf":        fmt.Sprintf(slurmConfig, s.Plugin, s.Compute),
-		"/etc/slurm/cgroup.conf":       "CgroupPlugin=" + idleCgroupPlugin() + "\n",
-		"/etc/slurm/burst_buffer.conf": dataWarpConfig,
+		"/etc/slurm/slurm.conf":  fmt.Sprintf(slurmConfig, s.Compute),
+		"/etc/slurm/cgroup.conf": "CgroupPlugin=" + IdleCgroupPlugin() + "\n",
 	}
-	if s.Plugin == Lua {
-		files["/etc/slurm/burst_buffer.conf"] = "Directive=DW\nFlags=TeardownFailure\n"
-		files["/etc/slurm/burst_buffer.lua"] = packaging.BurstBufferLua
+	if s.Bare {
+		return files, nil
 	}
-	return files
+	ours, err := conf.Site{Plugin: s.Plugin, Dacctl: binDir + "/dacctl", DefaultPool: defaultPool}.Files()
+	for _, f := range ours {
+		files["/etc/slurm/"+f.Name] += f.Text
+	}
+	return files, err
 }
 
-// idleCgroupPlugin keeps slurmd away from the machine's cgroups. Older Slurm
+// IdleCgroupPlugin keeps slurmd away from the machine's cgroups. Older Slurm
 // cannot disable the plugin, but its v1 does nothing unless another plugin asks.
-func idleCgroupPlugin() string {
+func IdleCgroupPlugin() string {
 	var name string
 	var year int
 	if slurmd, err := findProgram("slurmd", systemPath); err == nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/slurm/conf"
 )
 
 // A Spec describes a lab.
@@ -27,15 +28,11 @@ type Spec struct {
 	LinkRate    string `json:"link_rate,omitempty"`
 	CentralRate string `json:"central_rate,omitempty"`
 	Plugin      string `json:"plugin"`
+	// Bare hosts run systemd and Slurm, and have nothing of ours installed.
+	Bare bool `json:"bare,omitempty"`
 	// Config is TOML that adds to the daemons' configuration.
 	Config string `json:"config,omitempty"`
 }
-
-// Slurm's burst buffer plugins.
-const (
-	DataWarp = "datawarp"
-	Lua      = "lua"
-)
 
 const (
 	maxHostsOfKind = 64
@@ -75,8 +72,11 @@ func (s Spec) Check() error {
 	if s.DriveSize < minDriveSize || s.DriveSize > maxDriveSize {
 		errs = append(errs, fmt.Errorf("--drive-size %s: give a size from %s to %s", s.DriveSize, minDriveSize, maxDriveSize))
 	}
-	if s.Plugin != DataWarp && s.Plugin != Lua {
-		errs = append(errs, fmt.Errorf("--plugin %q: give %s or %s", s.Plugin, DataWarp, Lua))
+	if s.Plugin != conf.DataWarp && s.Plugin != conf.Lua {
+		errs = append(errs, fmt.Errorf("--plugin %q: give %s or %s", s.Plugin, conf.DataWarp, conf.Lua))
+	}
+	if s.Bare && (s.replicated() || s.CentralRate != "" || s.Config != "" || s.Plugin != conf.DataWarp) {
+		errs = append(errs, errors.New("--bare leaves the set-up to you; drop --controllers, --central-rate, --config and --plugin"))
 	}
 	if _, err := s.additions(); err != nil {
 		errs = append(errs, fmt.Errorf("--config: %w", err))

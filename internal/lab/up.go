@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/buffer"
@@ -75,14 +74,14 @@ func (l *Lab) build(ctx context.Context, owner int) error {
 	if err := l.boot(ctx, fabric); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context, host) error{l.boot, l.enrol} {
-		group, ctx := errgroup.WithContext(ctx)
-		for _, h := range l.hosts() {
-			group.Go(func() error { return step(ctx, h) })
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
+	if err := l.onEveryHost(ctx, l.boot); err != nil {
+		return err
+	}
+	if l.Bare {
+		return l.awaitNodes(ctx)
+	}
+	if err := l.onEveryHost(ctx, l.enrol); err != nil {
+		return err
 	}
 	if err := l.awaitPool(ctx); err != nil {
 		return err
@@ -91,6 +90,14 @@ func (l *Lab) build(ctx context.Context, owner int) error {
 		return err
 	}
 	return l.awaitSlurm(ctx)
+}
+
+func (l *Lab) onEveryHost(ctx context.Context, step func(context.Context, host) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, h := range l.hosts() {
+		group.Go(func() error { return step(ctx, h) })
+	}
+	return group.Wait()
 }
 
 // layOut makes the files that hosts boot from.
@@ -112,65 +119,13 @@ func (l *Lab) layOut() error {
 			}
 		}
 	}
+	furnish := l.copyBinaries
+	if l.Bare {
+		furnish = l.makeCgroup
+	}
 	return errors.Join(
 		os.Mkdir(l.path("signals"), 0o700), os.WriteFile(l.path("munge.key"), []byte(rand.Text()+rand.Text()), 0o600),
-		l.copyBinaries(), l.makeEtcdKey(), l.layOutCentral())
-}
-
-func (l *Lab) signal(name, text string) error {
-	return renameio.WriteFile(l.path("signals", name), []byte(text), 0o600, renameio.WithTempDir(l.path("signals")))
-}
-
-// enrol takes one host into the cluster, with the commands that an administrator would use.
-func (l *Lab) enrol(ctx context.Context, h host) error {
-	if h == controller {
-		if err := l.issueTokens(ctx); err != nil {
-			return err
-		}
-		return l.furnishCentral(ctx)
-	}
-	if h.kind == controllerKind {
-		if err := l.shareAuthority(ctx, h); err != nil {
-			return err
-		}
-	}
-	if err := l.awaitDaemon(ctx, h); err != nil {
-		return err
-	}
-	if err := l.awaitConnection(ctx, h); err != nil || h.kind != serverKind || !l.adopts() {
-		return err
-	}
-	devices, err := l.devices(h)
-	if err != nil {
-		return err
-	}
-	_, err = l.run(ctx, controller, append([]string{"dacctl", "drives", "adopt", h.name}, devices[:l.Drives]...)...)
-	return err
-}
-
-// adopts reports whether the default pool is one of drives.
-func (s Spec) adopts() bool {
-	a, _ := s.additions() // Check has passed them
-	return s.pools(a)[0]["backend"] != "directory"
-}
-
-func (l *Lab) issueTokens(ctx context.Context) error {
-	if err := l.awaitConnection(ctx, controller); err != nil {
-		return err
-	}
-	for _, h := range l.hosts() {
-		if h.kind == controllerKind || h.number > 1 {
-			continue
-		}
-		token, err := l.run(ctx, controller, "dacctl", "token", "--roles", string(memberRoles[h.kind]))
-		if err != nil {
-			return err
-		}
-		if err := l.signal(tokenSignal(h.kind), token+"\n"); err != nil {
-			return err
-		}
-	}
-	return nil
+		furnish(), l.makeEtcdKey(), l.layOutCentral())
 }
 
 // Summary describes the lab in a line.
@@ -179,5 +134,9 @@ func (l *Lab) Summary() string {
 	for _, h := range l.hosts() {
 		names = append(names, h.name)
 	}
-	return fmt.Sprintf("hosts %s; %d x %d drives of %s; Slurm's %s plugin", strings.Join(names, " "), l.Servers, l.Drives, l.DriveSize, l.Plugin)
+	software := "Slurm's " + l.Plugin + " plugin"
+	if l.Bare {
+		software = "systemd and Slurm alone"
+	}
+	return fmt.Sprintf("hosts %s; %d x %d drives of %s; %s", strings.Join(names, " "), l.Servers, l.Drives, l.DriveSize, software)
 }

@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
+	"dataaccelerator/internal/files"
 )
 
 const fileVersion = 1
@@ -33,24 +33,7 @@ func save(path string, record any) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	// WriteFile would keep a mode that somebody has loosened.
-	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = pending.Cleanup() }() // it has work only after an error
-	if _, err := pending.Write(data); err != nil {
-		return err
-	}
-	if err := pending.CloseAtomicallyReplace(); err != nil {
-		return err
-	}
-	// A key that the controller has enrolled must outlive a power cut.
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return files.ReplaceDurably(path, data, 0o600) // a key that the controller has enrolled must outlive a power cut
 }
 
 func load(path string, record any) error {

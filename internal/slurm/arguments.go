@@ -27,9 +27,6 @@ type arguments struct {
 	hurry    bool
 }
 
-// A usageError is a command line that Slurm would never write.
-type usageError struct{ error }
-
 // aliases holds the other spellings of flags. Slurm uses the short ones for
 // create_persistent, and data-acc took them everywhere.
 var aliases = map[string][]string{

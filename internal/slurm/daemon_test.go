@@ -12,6 +12,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/exit"
 )
 
 // A site is a socket at which a test plays the daemon, to get the answers and
@@ -73,7 +74,7 @@ func (s *site) run(ctx context.Context, line string) (int, string) {
 
 func (s *site) succeeds(line, want string) {
 	s.t.Helper()
-	if status, out := s.run(s.t.Context(), line); status != exitDone || out != want {
+	if status, out := s.run(s.t.Context(), line); status != exit.Done || out != want {
 		s.t.Errorf("%s: status %d and %q, want 0 and %q", line, status, out, want)
 	}
 }

@@ -5,31 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/directive"
+	"dataaccelerator/internal/files"
 )
 
 // maxNodeFileBytes is room for 100,000 nodes with names of 40 characters.
 const maxNodeFileBytes = 4 << 20
 
-// readStart returns at most limit bytes of a file.
-func readStart(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
-}
-
 // readHeader returns the part of a script in which Slurm looks for directives.
-// It reads one byte past the limit, so that the parser can refuse a longer one.
 func readHeader(path string) ([]byte, error) {
-	script, err := readStart(path, directive.MaxScriptBytes+1)
+	script, err := files.ReadPast(path, directive.MaxScriptBytes)
 	if err != nil {
 		return nil, fmt.Errorf("read the job's script: %w", err)
 	}
@@ -65,7 +53,7 @@ func givenNodes(a arguments) ([]string, error) {
 }
 
 func readNodes(path string) ([]string, error) {
-	data, err := readStart(path, maxNodeFileBytes+1)
+	data, err := files.ReadPast(path, maxNodeFileBytes)
 	if err != nil {
 		return nil, fmt.Errorf("read the job's nodes: %w", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/directive"
+	"dataaccelerator/internal/exit"
 )
 
 // createdWord must be in create_persistent's output, or the job stays pending.
@@ -38,7 +39,7 @@ func (t tool) jobProcess(ctx context.Context, a arguments) error {
 // symbols it is a file descriptor of slurmctld. The daemon judges it again.
 func (t tool) setup(ctx context.Context, a arguments) error {
 	if !isJobID(a.token) {
-		return usageError{fmt.Errorf("--token %q is not a job id; write a number", a.token)}
+		return exit.Usagef("--token %q is not a job id; write a number", a.token)
 	}
 	if err := restoreTaskScript(ctx, a.token, a.script); err != nil {
 		return err

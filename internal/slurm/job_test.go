@@ -12,6 +12,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/exit"
 )
 
 const (
@@ -43,10 +44,10 @@ func TestJobProcess(t *testing.T) {
 	s.must(api.SaveView(s.socket, busyView))
 	s.succeeds("--function job_process --job DIR/good", "")
 	s.succeeds("--function job_process --job DIR/symbols", "")
-	s.fails("--function job_process --job DIR/fraction", exitFailed, "1536GiB")
-	s.fails("--function job_process --job DIR/huge", exitFailed, "900TiB")
-	s.fails("--function job_process --job DIR/stray", exitFailed, "/etc/motd")
-	s.fails("--function job_process --job DIR/absent", exitFailed, "no such file")
+	s.fails("--function job_process --job DIR/fraction", exit.Failed, "1536GiB")
+	s.fails("--function job_process --job DIR/huge", exit.Failed, "900TiB")
+	s.fails("--function job_process --job DIR/stray", exit.Failed, "/etc/motd")
+	s.fails("--function job_process --job DIR/absent", exit.Failed, "no such file")
 }
 
 func TestSetupSendsTheHeaderAndTheBooking(t *testing.T) {
@@ -100,8 +101,8 @@ func TestPreRunReadsTheNodeFile(t *testing.T) {
 	s.succeeds("pre_run -t 3 -j DIR/script --nodehostnamefile DIR/nodes --jobexecutionnodefile DIR/login", "")
 	received(t, requests, api.AttachRequest{Token: "3", Nodes: []string{"n1", "n2"}})
 	s.write("nodes", "\n")
-	s.fails("pre_run -t 3 --nodehostnamefile DIR/nodes", exitFailed, "is empty")
-	s.fails("pre_run -t 3 --nodehostnamefile /dev/zero", exitFailed, "above the limit of 4MiB")
+	s.fails("pre_run -t 3 --nodehostnamefile DIR/nodes", exit.Failed, "is empty")
+	s.fails("pre_run -t 3 --nodehostnamefile /dev/zero", exit.Failed, "above the limit of 4MiB")
 }
 
 func TestPostRunLetsStageOutFollow(t *testing.T) {
@@ -126,8 +127,8 @@ func TestStrangersAreRefused(t *testing.T) {
 	answer(s, api.Detach, api.Status{}, api.Denied("not yours"))
 	answer(s, api.Describe, api.Status{}, api.Denied("not yours"))
 	s.start()
-	s.fails("post_run -t 1", exitFailed, "not yours")
-	s.fails("paths -t 1 -j DIR/script --pathfile DIR/path", exitFailed, "not yours")
+	s.fails("post_run -t 1", exit.Failed, "not yours")
+	s.fails("paths -t 1 -j DIR/script --pathfile DIR/path", exit.Failed, "not yours")
 }
 
 func TestPersistentBuffersAndJobsShareTeardown(t *testing.T) {
@@ -171,7 +172,7 @@ func TestSignalIsNeverSuccess(t *testing.T) {
 	for line, arrived := range calls {
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { <-arrived; cancel() }()
-		if status, out := s.run(ctx, line); status != exitFailed || !strings.Contains(out, "was stopped") {
+		if status, out := s.run(ctx, line); status != exit.Failed || !strings.Contains(out, "was stopped") {
 			t.Errorf("%s: status %d and %q", line, status, out)
 		}
 	}
@@ -192,7 +193,7 @@ case "$*" in *%F) printf '20 19\n21 19\n' ;; *%N) printf '20 n9\n21 n[1-2]\n' ;;
 
 	s.succeeds("setup -t 20 -u 5 -g 6 -C default:10GiB -j DIR/hash.0/job.20/script", "")
 	s.holds("hash.0/job.20/script", script)
-	s.fails("setup -t 22 -u 5 -g 6 -C default:10GiB -j DIR/hash.2/job.22/script", exitFailed, "array is unknown")
+	s.fails("setup -t 22 -u 5 -g 6 -C default:10GiB -j DIR/hash.2/job.22/script", exit.Failed, "array is unknown")
 
 	// With % symbols, setup never learns of the directory.
 	s.succeeds("paths -t 21 -j DIR/hash.1/job.21/script --pathfile DIR/hash.1/job.21/path", "")

@@ -8,6 +8,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/exit"
 )
 
 func TestListsAreTheSameWhateverTheDaemonDoes(t *testing.T) {
@@ -35,7 +36,7 @@ func TestListsAreTheSameWhateverTheDaemonDoes(t *testing.T) {
 			s.succeeds("--function=show_instances",
 				`{"instances":[{"id":7,"capacity":{"bytes":10737418240},"links":{"session":7}}]}`+"\n")
 			s.succeeds("real_size -t 1234", `{"token":"1234","capacity":10737418240,"units":"bytes"}`+"\n")
-			s.fails("real_size -t 99", exitFailed, `"99" has no buffer`)
+			s.fails("real_size -t 99", exit.Failed, `"99" has no buffer`)
 		})
 	}
 }
@@ -63,9 +64,9 @@ func TestOddPoolsCannotCrashSlurm(t *testing.T) {
 
 func TestListWithNoAnswerFailsInPlainText(t *testing.T) {
 	s := newSite(t)
-	s.fails("--function pools", exitFailed, "dacctl: dacd does not answer")
+	s.fails("--function pools", exit.Failed, "dacctl: dacd does not answer")
 	s.write("slurm-view.json", `{"version":99}`)
-	s.fails("--function show_sessions", exitFailed, "has format 99")
+	s.fails("--function show_sessions", exit.Failed, "has format 99")
 }
 
 func TestStatus(t *testing.T) {
@@ -73,7 +74,7 @@ func TestStatus(t *testing.T) {
 	s.must(api.SaveView(s.socket, busyView))
 	status := func(words ...string) string {
 		var out strings.Builder
-		if code := (tool{socket: s.socket, limits: s.limits, out: &out}).status(t.Context(), words); code != exitDone {
+		if code := (tool{socket: s.socket, limits: s.limits, out: &out}).status(t.Context(), words); code != exit.Done {
 			t.Errorf("%q: status %d", words, code)
 		}
 		return strings.Join(strings.Fields(out.String()), " ")

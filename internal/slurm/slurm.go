@@ -8,7 +8,6 @@ package slurm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,13 +16,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-)
-
-// Exit statuses.
-const (
-	exitDone   = 0
-	exitFailed = 1
-	exitUsage  = 2
+	"dataaccelerator/internal/exit"
 )
 
 // limits says how long calls wait for the daemon.
@@ -75,7 +68,11 @@ var functions = map[string]function{
 	"show_configurations": {tool.showConfigurations, "", ""},
 }
 
-const functionFlag = "--function"
+const (
+	functionFlag = "--function"
+	// playbookFunction is data-acc's, and has no like here.
+	playbookFunction = "generate_ansible"
+)
 
 // Handles reports whether args, without the program's name, are a call of the
 // protocol. A bare "pools" is not: that word belongs to people's commands.
@@ -84,7 +81,7 @@ func Handles(args []string) bool {
 		return false
 	}
 	_, known := functions[args[0]]
-	return known && args[0] != "pools" || args[0] == luaFlag ||
+	return known && args[0] != "pools" || args[0] == playbookFunction || args[0] == luaFlag ||
 		args[0] == functionFlag || strings.HasPrefix(args[0], functionFlag+"=")
 }
 
@@ -105,14 +102,11 @@ func (t tool) main(ctx context.Context, args []string) int {
 	if ctx.Err() != nil {
 		err = fmt.Errorf("%s was stopped before dacd had finished: %w", name, context.Cause(ctx))
 	}
-	if err == nil {
-		return exitDone
+	status, untold := exit.For(err)
+	if untold {
+		t.explain(name, err)
 	}
-	t.explain(name, err)
-	if errors.As(err, new(usageError)) {
-		return exitUsage
-	}
-	return exitFailed
+	return status
 }
 
 func (t tool) call(ctx context.Context, name string, flags []string) error {
@@ -121,13 +115,16 @@ func (t tool) call(ctx context.Context, name string, flags []string) error {
 		table, entry = luaHooks, luaFlag
 	}
 	f, known := table[name]
+	if name == playbookFunction {
+		return exit.Usagef("no playbooks make a buffer; dacctl plan NAME prints the commands that do")
+	}
 	if !known {
 		names := strings.Join(slices.Sorted(maps.Keys(table)), ", ")
-		return usageError{fmt.Errorf("%q is not a function; use one of %s", name, names)}
+		return exit.Usagef("%q is not a function; use one of %s", name, names)
 	}
 	a, err := parseArguments(f, flags)
 	if err != nil {
-		return usageError{fmt.Errorf("%w; usage: dacctl %s %s%s", err, entry, name, f.synopsis())}
+		return exit.Usagef("%w; usage: dacctl %s %s%s", err, entry, name, f.synopsis())
 	}
 	return f.run(t, ctx, a)
 }

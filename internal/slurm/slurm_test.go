@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/exit"
 )
 
 func TestHandles(t *testing.T) {
@@ -25,7 +26,7 @@ func TestWrongUsage(t *testing.T) {
 	s := newSite(t)
 	for line, want := range map[string]string{
 		"--function":                            "use one of create_persistent, data_in",
-		"--function generate_ansible":           `"generate_ansible" is not a function`,
+		"--function generate_ansible":           "dacctl plan NAME",
 		"--function teardown":                   "--token is missing; usage: dacctl --function teardown --token TOKEN [--job JOB] [--hurry]",
 		"teardown --token=":                     "--token is missing",
 		"teardown -t 1 --hurry false":           `"false" is not a flag`,
@@ -37,7 +38,7 @@ func TestWrongUsage(t *testing.T) {
 		"setup -t 1 -j s -u 5 -g 6 -C p:2N":     `"2N" is not a size`,
 		"setup -t name -j s -u 5 -g 6 -C p:1GB": "not a job id",
 	} {
-		s.fails(line, exitUsage, want)
+		s.fails(line, exit.Usage, want)
 	}
 }
 
@@ -45,7 +46,7 @@ func TestFileNameCannotExcuseAFailure(t *testing.T) {
 	s := newSite(t)
 	answer(s, api.StageOut, api.Status{}, api.Failed("open /out/No matching session: denied\nand \x1b[2J more"))
 	s.start()
-	s.fails("data_out -t 1", exitFailed, `dacctl: open /out/No\x20matching session: denied; and \x1b[2J more`)
+	s.fails("data_out -t 1", exit.Failed, `dacctl: open /out/No\x20matching session: denied; and \x1b[2J more`)
 }
 
 func FuzzFailureText(f *testing.F) {

@@ -15,6 +15,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/exit"
 )
 
 const statusHelp = `Usage: scontrol show bbstat [pools] [sessions] [instances] [configurations] [usage] [all] [json]
@@ -67,7 +68,7 @@ func (t tool) status(ctx context.Context, words []string) int {
 				fmt.Fprintf(t.out, "There is no table %.40q.\n", word)
 			}
 			fmt.Fprint(t.out, statusHelp)
-			return exitDone // scontrol hides the output of a failure
+			return exit.Done // scontrol hides the output of a failure
 		}
 	}
 	if len(tables) == 0 {
@@ -82,9 +83,9 @@ func (t tool) status(ctx context.Context, words []string) int {
 	}
 	if err != nil {
 		t.explain("status", err)
-		return exitFailed
+		return exit.Failed
 	}
-	return exitDone
+	return exit.Done
 }
 
 func printStatusJSON(out io.Writer, v api.View, saved bool) error {

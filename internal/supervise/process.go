@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/numa"
 
-	"github.com/google/renameio/v2"
 	"github.com/prometheus/procfs"
 )
 
@@ -120,7 +120,7 @@ func record(dir string, pid int) (process, error) {
 	if err != nil {
 		return process{}, err
 	}
-	return p, renameio.WriteFile(filepath.Join(dir, recordName), text, 0o600, renameio.WithTempDir(dir))
+	return p, files.Replace(filepath.Join(dir, recordName), text, 0o600)
 }
 
 // start returns the new process, and a channel that is closed when it ends.

@@ -1,5 +1,5 @@
 // Command bench measures the Data Accelerator beside the tools that people
-// would otherwise use. docs/performance.md explains the method.
+// would otherwise use. docs/reference/performance.md explains the method.
 package main
 
 import (

@@ -27,6 +27,7 @@ func TestLuaPlugin(t *testing.T) {
 	for name, test := range map[string]func(user){
 		"refusals":           testRefusals,
 		"persistent buffers": testPersistentBuffers,
+		"an array":           testArray,
 		"hurry":              testHurry,
 		"failed stage-out":   testFailedStageOut,
 		"status":             testStatus,
@@ -70,6 +71,12 @@ func testPersistentBuffers(alice user) {
 
 	alice.awaitEnd(alice.submit(destroy))
 	alice.awaitPhase("genome", buffer.Released)
+}
+
+func testArray(alice user) {
+	alice.submit("#SBATCH --array=1-3", jobdw, "#DW stage_out type=file source=$DW_JOB_STRIPED/task destination=~/tasks/%a",
+		"echo $SLURM_ARRAY_TASK_ID >>${DW_JOB_STRIPED:?}/task")
+	alice.await(`test "$(cat tasks/[123] | xargs)" = "1 2 3"`)
 }
 
 func testHurry(alice user) {

@@ -16,7 +16,7 @@ import (
 )
 
 // A Lab is a cluster that the real daclab runs. Its users are root, slurm,
-// alice and bob; docs/lab.md describes its hosts.
+// alice and bob; docs/admin/lab.md describes its hosts.
 type Lab struct {
 	Dir string
 	t   testing.TB

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/lab"
 	"dataaccelerator/internal/need"
 	"dataaccelerator/test/rig"
 )
@@ -78,9 +79,12 @@ func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, logs: t.TempDir(), running: map[string]*exec.Cmd{}}
 	c.makeNamespaces(binaries)
 	c.dacd = api.NewClient(c.path(api.DefaultSocket), 0)
-	for _, daemon := range []string{"munged", "dacd", "slurmctld", "slurmd"} {
-		c.start(daemon)
-	}
+	c.start("munged")
+	c.start("dacd")
+	c.run(root, "cd /mnt/etc; dacctl slurm-config slurm.conf >>slurm.conf; dacctl slurm-config burst_buffer.conf >burst_buffer.conf")
+	c.run(root, "cd /mnt/etc; echo CgroupPlugin="+lab.IdleCgroupPlugin()+" >cgroup.conf; echo ValidateTimeout=60 >>burst_buffer.conf") // for a busy machine
+	c.start("slurmctld")
+	c.start("slurmd")
 	t.Cleanup(func() {
 		if !t.Failed() {
 			c.checkNothingIsLeft()

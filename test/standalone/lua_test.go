@@ -71,7 +71,7 @@ func (j luaJob) hookArguments(hook string) []string {
 // hook requires the status, and returns the string that Slurm would get.
 func (j luaJob) hook(name string, status int, words ...string) string {
 	j.t.Helper()
-	script := strings.Replace(packaging.BurstBufferLua, "/usr/local/bin/dacctl", j.dacctlPath, 1)
+	script := packaging.BurstBufferLua(j.dacctlPath)
 	must(j.t, os.WriteFile(j.file("burst_buffer.lua"), []byte(script), 0o600))
 	driver := []string{filepath.Join(rig.Root(j.t), "test/standalone/testdata/slurmctld.lua"), j.file("burst_buffer.lua"), j.version, name}
 	cmd := rig.Self().Command(need.Program(j.t, "lua5.1", "lua5.1"), slices.Concat(driver, j.hookArguments(name), words)...)

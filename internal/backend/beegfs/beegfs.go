@@ -1,5 +1,5 @@
 // Package beegfs makes a BeeGFS instance of its own for each volume.
-// docs/beegfs.md explains the layout and the settings.
+// docs/admin/beegfs.md explains the layout and the settings.
 package beegfs
 
 import (

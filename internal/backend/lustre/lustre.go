@@ -1,5 +1,5 @@
 // Package lustre makes a Lustre file system of its own for each volume.
-// docs/lustre.md explains the layout and the settings.
+// docs/admin/lustre.md explains the layout and the settings.
 //
 // Everything is done by commands that 2.15 and 2.17 both have, and judged by
 // what the kernel then lists, since the exit statuses are ambiguous.

@@ -8,8 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/google/renameio/v2"
-
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/supervise"
 )
 
@@ -33,5 +32,5 @@ func (p part) mendChangeLog() error {
 	}
 	slog.Warn("mending a master's change log, which names sessions that it has not saved", "buffer", p.ID)
 	sweep := regexp.MustCompile(`(?m)^([0-9]+: ` + second + `\|)SESDEL\([0-9]+\)$`)
-	return renameio.WriteFile(path, sweep.ReplaceAll(text, []byte("${1}ACCESS(1)")), 0o600, renameio.WithTempDir(p.metadataDir()))
+	return files.Replace(path, sweep.ReplaceAll(text, []byte("${1}ACCESS(1)")), 0o600)
 }

@@ -1,5 +1,5 @@
 // Package moosefs makes a MooseFS instance of its own for each volume.
-// docs/moosefs.md explains the layout and the settings.
+// docs/admin/moosefs.md explains the layout and the settings.
 package moosefs
 
 import (

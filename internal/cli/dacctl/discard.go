@@ -1,0 +1,31 @@
+package dacctl
+
+import (
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/api"
+)
+
+func newDiscardCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "discard NAME",
+		Short:   "Erase a held buffer without saving it",
+		Long:    `Erase a held buffer, and whatever in it was not saved. "dacctl show" keeps a record of what was dropped.`,
+		Example: "  dacctl discard 4211",
+		Args:    operands("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			d, status, err := lookUp(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if status, err = call(cmd.Context(), d.patient(), api.Discard, api.Named{Name: status.UniqueName}); err != nil {
+				return err
+			}
+			for _, dropped := range status.Dropped {
+				notef(cmd.ErrOrStderr(), "dropped: %s", dropped)
+			}
+			notef(cmd.ErrOrStderr(), "%s is erased", status.Name)
+			return nil
+		},
+	}
+}

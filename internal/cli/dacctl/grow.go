@@ -1,0 +1,44 @@
+package dacctl
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/api"
+)
+
+func newGrowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "grow NAME SIZE",
+		Short: "Make a live buffer larger",
+		Long: `Make a job's buffer or a persistent one larger, while it is in use.
+
+SIZE is the new total; +SIZE adds to what it has. The command returns once the
+space is usable, and fails at once if the pool has no room. Buffers never shrink.`,
+		Example: `  dacctl grow 4211 4TiB
+  dacctl grow "$SLURM_JOB_ID" +500GiB`,
+		Args: operands("NAME", "SIZE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, relative := strings.CutPrefix(args[1], "+")
+			total, err := sizeOperand(text)
+			if err != nil {
+				return err
+			}
+			d, before, err := lookUp(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			// Only totals are sent, so a call repeated after a restart adds nothing.
+			if relative {
+				total += before.Capacity
+			}
+			after, err := call(cmd.Context(), d.patient(), api.Grow, api.GrowRequest{Name: before.UniqueName, Capacity: total})
+			if err != nil {
+				return err
+			}
+			notef(cmd.ErrOrStderr(), "%s has %s", after.Name, after.Capacity)
+			return nil
+		},
+	}
+}

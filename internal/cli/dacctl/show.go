@@ -1,0 +1,197 @@
+package dacctl
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/progress"
+)
+
+func newShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "show NAME",
+		Short: "Tell what a buffer is doing, or what became of it",
+		Long: `Tell what a buffer is doing, what it waits for, and what was not copied and why.
+Its report has the time in each phase, the peak use, each drive's I/O, and advice.
+It still answers after the buffer is released.
+
+NAME is a job id, a persistent buffer's name, or a unique name as "dacctl ls" prints it.`,
+		Example: `  dacctl show 4211
+  dacctl show --json reference_genome`,
+		Args: operands("NAME"),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		_, status, err := lookUp(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), status)
+		}
+		return printStatus(cmd.OutOrStdout(), status)
+	}
+	return cmd
+}
+
+// lookUp finds a buffer, and the daemon that has it.
+func lookUp(ctx context.Context, name string) (*daemon, api.Status, error) {
+	d, err := findDaemon()
+	if err != nil {
+		return nil, api.Status{}, err
+	}
+	if d.neverUsed() {
+		return nil, api.Status{}, fmt.Errorf("no buffer is named %q: no job has run here, and %s is not set", name, api.SocketVariable)
+	}
+	status, err := call(ctx, d, api.Show, api.Named{Name: name})
+	return d, status, err
+}
+
+func printStatus(w io.Writer, s api.Status) error {
+	var t table
+	t.field("Name:", s.Name)
+	t.field("Unique name:", s.UniqueName)
+	t.field("Job name:", s.JobName)
+	t.field("Kind:", kind(s))
+	t.field("Owner:", userName(s.Owner))
+	t.field("Pool:", s.Pool)
+	t.field("Capacity:", s.Capacity.String())
+	t.field("Phase:", string(s.Phase))
+	t.field("Reason:", s.Reason)
+	t.field("Created:", localTime(s.Created))
+	if isHeld(s) {
+		t.field("Held until:", localTime(s.HeldUntil))
+	}
+	t.field("Expires:", localTime(s.Expires))
+	t.field("Shared with:", shareLines(s.Shares)...)
+	t.field("Released:", localTime(s.Released))
+	t.field("Dropped:", s.Dropped...)
+	t.field("Servers:", strings.Join(s.Servers, " "))
+	t.field("Drives:", join(s.Drives, " "))
+	t.field("Nodes:", strings.Join(s.Nodes, " "))
+	t.field("Variables:", s.Environment...)
+	t.field("Unused hints:", s.UnusedHints...)
+	t.field("Stage in:", stageLines(s.Request.StageIn, "to")...)
+	t.field("Stage out:", stageLines(s.Request.StageOut, "from")...)
+	addServices(&t, s.Request)
+	t.field("Devices:", seatsLine(s.Seats))
+	t.field("Services:", s.Services...)
+	if len(s.Moves) > 0 {
+		t.field("Copies:", fmt.Sprintf("%d; see dacctl stage ls --buffer %s", len(s.Moves), s.UniqueName))
+	}
+	for _, action := range []buffer.Action{
+		buffer.Create, buffer.Grow, buffer.StageIn, buffer.Attach, buffer.Detach, buffer.StageOut, buffer.Rescue, buffer.Unswap, buffer.Erase,
+	} {
+		if step := s.Steps[action]; step != nil {
+			t.field("Step "+string(action)+":", stepLines(step)...)
+		}
+	}
+	addReport(&t, s)
+	if err := t.print(w); err != nil || !isHeld(s) {
+		return err
+	}
+	_, err := fmt.Fprintln(w, "\n"+escapeLines(holdAdvice(s)))
+	return err
+}
+
+func addServices(t *table, r buffer.Request) {
+	if c := r.Checkpoint; c != nil {
+		t.field("Checkpoints:", fmt.Sprintf("%s from %s, keeping %d", c.Destination, c.Source, c.Keep))
+	}
+	var journals []string
+	for _, j := range r.Journals {
+		journals = append(journals, fmt.Sprintf("%s from %s, every %s", j.Destination, j.Source, j.Interval))
+	}
+	t.field("Journals:", journals...)
+	if r.Job != nil {
+		t.field("Cache of:", r.Job.Cached)
+	}
+}
+
+func seatsLine(s buffer.Seats) string {
+	var parts []string
+	if s.Swap > 0 {
+		parts = append(parts, s.Swap.String()+" of swap")
+	}
+	if s.Block > 0 {
+		parts = append(parts, "a block device of "+s.Block.String())
+	}
+	if parts == nil {
+		return ""
+	}
+	way := "over NVMe/TCP"
+	if s.PerSlice == 0 {
+		way = "by loop device"
+	}
+	return fmt.Sprintf("%s for each of %d nodes, %s", strings.Join(parts, " and "), s.Count, way)
+}
+
+// stageLines puts the central path first, joined to the buffer's by the preposition.
+func stageLines(stages []buffer.Stage, preposition string) []string {
+	var lines []string
+	for _, s := range stages {
+		line := fmt.Sprintf("%s %s", s.Type, s.Central)
+		if s.Type != buffer.List {
+			line += fmt.Sprintf(" %s %s", preposition, s.Buffer)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func stepLines(s *buffer.Step) []string {
+	var verdict string
+	switch {
+	case !s.Over():
+		verdict = fmt.Sprintf("running on %s since %s", strings.Join(s.Pending, " "), localTime(s.Started))
+	case s.Succeeded():
+		verdict = "done in " + s.Ended.Sub(s.Started).Round(time.Millisecond).String()
+	default:
+		verdict = "failed: " + s.Failure()
+	}
+	if s.Attempt > 1 {
+		verdict += fmt.Sprintf(" (attempt %d)", s.Attempt)
+	}
+	lines := []string{verdict}
+	if len(s.Lingering) > 0 {
+		lines = append(lines, "the job's processes did not leave "+strings.Join(s.Lingering, " "))
+	}
+	if t := s.Transfer; t != nil {
+		lines = slices.Concat(lines, []string{progress.Summary(*t)}, helperLines(t.Helpers),
+			problemLines("not copied", t.Failures, t.FailureCount), problemLines("skipped", t.Skipped, t.SkippedCount),
+			problemLines("conflict", t.Conflicts, 0))
+	}
+	return lines
+}
+
+func helperLines(helpers map[string]buffer.Size) []string {
+	var parts []string
+	for _, host := range slices.Sorted(maps.Keys(helpers)) {
+		parts = append(parts, fmt.Sprintf("%s (%s)", host, helpers[host]))
+	}
+	if parts == nil {
+		return nil
+	}
+	return []string{"helped by " + strings.Join(parts, ", ")}
+}
+
+// problemLines lists the problems, which may be only the first few of total.
+func problemLines(label string, problems []buffer.Problem, total int64) []string {
+	var lines []string
+	for _, p := range problems {
+		lines = append(lines, fmt.Sprintf("%s: %s: %s", label, escape(p.Path), escape(p.Reason)))
+	}
+	if more := total - int64(len(problems)); more > 0 {
+		lines = append(lines, fmt.Sprintf("%s: %d more", label, more))
+	}
+	return lines
+}

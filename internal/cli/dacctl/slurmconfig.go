@@ -1,0 +1,82 @@
+package dacctl
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/exit"
+	"dataaccelerator/internal/slurm/conf"
+)
+
+func newSlurmConfigCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "slurm-config [FILE]",
+		Short: "Print Slurm's settings for this cluster",
+		Long: `Print the lines that connect Slurm to this cluster. Run it on slurmctld's host.
+
+With FILE it prints only what goes into that file: slurm.conf, burst_buffer.conf or,
+for the Lua plugin, burst_buffer.lua. It writes nothing itself.`,
+		Example: `  dacctl slurm-config
+  dacctl slurm-config slurm.conf >>/etc/slurm/slurm.conf
+  dacctl slurm-config burst_buffer.conf >/etc/slurm/burst_buffer.conf
+  dacctl slurm-config --plugin lua burst_buffer.lua >/etc/slurm/burst_buffer.lua`,
+		ValidArgs: []string{"slurm.conf", "burst_buffer.conf", "burst_buffer.lua"},
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return operands("FILE")(cmd, args)
+		},
+	}
+	plugin := cmd.Flags().String("plugin", conf.DataWarp, "Slurm's burst buffer `PLUGIN`: datawarp or lua")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		site := conf.Site{Plugin: strings.TrimPrefix(strings.ToLower(*plugin), "burst_buffer/")}
+		if site.Plugin != conf.DataWarp && site.Plugin != conf.Lua {
+			return exit.Usagef("--plugin %q: give %s or %s", *plugin, conf.DataWarp, conf.Lua)
+		}
+		view, err := call(cmd.Context(), clusterDaemon(), api.GetView, api.Empty{})
+		if err != nil {
+			return err
+		}
+		site.DefaultPool, site.StepLimit = view.Pools[0].Name, view.StepLimit
+		if site.Dacctl, err = os.Executable(); err != nil {
+			return err
+		}
+		all, err := site.Files()
+		if err != nil {
+			return err
+		}
+		if socket, _ := filepath.Abs(api.Socket()); socket != api.DefaultSocket {
+			notef(cmd.ErrOrStderr(), "also put %s=%s in slurmctld's environment", api.SocketVariable, socket)
+		}
+		if len(args) == 0 {
+			return printSlurmFiles(cmd.OutOrStdout(), all)
+		}
+		i := slices.IndexFunc(all, func(f conf.File) bool { return f.Name == filepath.Base(args[0]) })
+		if i < 0 {
+			return exit.Usagef("the %s plugin has no file %q; give slurm.conf, burst_buffer.conf or, with --plugin lua, burst_buffer.lua", site.Plugin, args[0])
+		}
+		_, err = io.WriteString(cmd.OutOrStdout(), all[i].Text)
+		return err
+	}
+	return cmd
+}
+
+func printSlurmFiles(w io.Writer, all []conf.File) error {
+	var parts []string
+	for _, f := range all {
+		if filepath.Ext(f.Name) == ".lua" {
+			f.Text = "# Its text comes from: dacctl slurm-config --plugin lua " + f.Name + "\n"
+		}
+		parts = append(parts, "# "+f.Name+"\n"+f.Text)
+	}
+	_, err := fmt.Fprint(w, strings.Join(parts, "\n"))
+	return err
+}

@@ -1,0 +1,97 @@
+package conf
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/api"
+)
+
+// Answers is what a running slurmctld says of itself.
+type Answers struct {
+	// Config, Burst and Nodes are the output of scontrol show config, scontrol show burst and sinfo.
+	Config, Burst, Nodes string
+}
+
+// AskSlurm runs Slurm's commands. The error wraps exec.ErrNotFound if they are not installed.
+func AskSlurm(ctx context.Context) (a Answers, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	run := func(program string, args ...string) string {
+		if err != nil {
+			return ""
+		}
+		output, failure := exec.CommandContext(ctx, program, args...).CombinedOutput()
+		if failure != nil {
+			lastLine := output[strings.LastIndex(strings.TrimSpace(string(output)), "\n")+1:]
+			err = fmt.Errorf("%s: %w: %s", program, failure, strings.TrimSpace(string(lastLine)))
+		}
+		return string(output)
+	}
+	a.Config = run("scontrol", "show", "config")
+	a.Burst = run("scontrol", "show", "burst")
+	a.Nodes = run("sinfo", "--all", "--noheader", "--Node", "--format=%N")
+	return a, err
+}
+
+func setting(text, name string) string {
+	if match := regexp.MustCompile(`(?m)\b` + name + ` *= *(\S*)`).FindStringSubmatch(text); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// Check compares Slurm's answers with the cluster.
+func (a Answers) Check(d api.Diagnosis) []api.Finding {
+	var findings []api.Finding
+	report := func(fix, format string, args ...any) {
+		findings = append(findings, api.Finding{Check: "slurm", Problem: fmt.Sprintf(format, args...), Fix: fix})
+	}
+	plugin := strings.TrimPrefix(setting(a.Config, "BurstBufferType"), "burst_buffer/")
+	if plugin != "datawarp" && plugin != "lua" {
+		report("add the lines that dacctl slurm-config prints, such as BurstBufferType, and restart slurmctld", "Slurm has no burst buffer plugin")
+		return findings
+	}
+
+	name, uid, _ := strings.Cut(strings.TrimSuffix(setting(a.Config, "SlurmUser"), ")"), "(")
+	if n, err := strconv.ParseUint(uid, 10, 32); err == nil && n != 0 && !slices.Contains(d.Operators, uint32(n)) {
+		report(fmt.Sprintf("set slurm_user = %q under [controller]", name), "Slurm runs as %s, who may not act for other users", name)
+	}
+	if seconds, _ := strconv.Atoi(setting(a.Config, "KillWait")); time.Duration(seconds)*time.Second >= d.LingerLimit {
+		report("raise linger_limit under [controller] above it",
+			"KillWait is %d s, and stage-out waits only %s for a cancelled job", seconds, d.LingerLimit)
+	}
+
+	flags := setting(a.Burst, "Flags")
+	if !strings.Contains(flags, "TeardownFailure") {
+		report("add TeardownFailure to Flags in burst_buffer.conf", "a job whose stage-out fails would stay in Slurm's queue")
+	}
+	if plugin == "datawarp" {
+		if !strings.Contains(flags, "EnablePersistent") {
+			report("add EnablePersistent to Flags in burst_buffer.conf", "only operators can make persistent buffers through Slurm")
+		}
+		if pool := setting(a.Burst, "DefaultPool"); !slices.Contains(d.Pools, pool) {
+			report(fmt.Sprintf("set DefaultPool=%s, and GetSysState to dacctl's path, in burst_buffer.conf; restart slurmctld", d.Pools[0]),
+				"Slurm's default pool is %q, which is none of ours", pool)
+		}
+	}
+
+	var strangers []string
+	for _, node := range slices.Compact(slices.Sorted(strings.FieldsSeq(a.Nodes))) {
+		if d.ComputeNodes != nil && !slices.Contains(d.ComputeNodes, node) {
+			strangers = append(strangers, node)
+		}
+	}
+	if len(strangers) > 0 {
+		const shown = 10
+		report("join them under those names, with a token from: dacctl token --roles compute",
+			"%d of Slurm's nodes cannot mount buffers, among them %s", len(strangers), strings.Join(strangers[:min(len(strangers), shown)], ", "))
+	}
+	return findings
+}
