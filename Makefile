@@ -1,15 +1,28 @@
 export CGO_ENABLED = 0
 
-VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
-GOLANGCI_LINT_VERSION := v2.13.2
-GOLANGCI_LINT := $(shell go env GOPATH)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+PREFIX = /usr/local
+ARCHES = amd64 arm64
+DEBIAN_13 = /var/cache/dac-debian-13
+
+STAMP := -X dataaccelerator/internal/version.fromGit=$(shell scripts/version.sh)
+GOLANGCI_LINT := .tools/golangci-lint-v2.13.2
+NFPM := .tools/nfpm-v2.45.2
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build demo bench test test-vm soak lint clean
+.PHONY: build install package demo bench test test-install test-slurm-24.11 test-vm soak lint clean
 
 build:
-	go build -ldflags '-X dataaccelerator/internal/version.fromGit=$(VERSION)' -o bin/ ./cmd/...
+	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
+
+install: build
+	scripts/install.sh bin "$(PREFIX)" "$(DESTDIR)"
+
+package: $(NFPM)
+	set -e; for arch in $(ARCHES); do \
+		GOARCH=$$arch go build -trimpath -ldflags '-s -w $(STAMP)' -o dist/$$arch/ ./cmd/...; \
+		NFPM=$(NFPM) scripts/package.sh dist/$$arch $$arch dist; \
+	done
 
 demo: build
 	@sh examples/demo.sh bin "$$(go env GOROOT)/src"
@@ -20,6 +33,13 @@ test:
 	@# A standalone daemon would take a lab's job for one of its own, since it sees every process.
 	go test -timeout 15m -parallel 8 ./test/standalone
 	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
+
+test-install: package
+	go test -tags install -timeout 1h -count 1 -v ./test/install
+	go test -timeout 1h -count 1 -v ./test/deploy -package "$$(ls -t $(CURDIR)/dist/*_$$(go env GOARCH).deb | head -n 1)"
+
+test-slurm-24.11:
+	scripts/in-debian.sh trixie $(DEBIAN_13) env CI=true sh -c 'slurmd -V | grep 24.11 && go test -timeout 30m -count 1 -p 1 ./test/slurm ./test/lua'
 
 soak:
 	go test -timeout 3h -count 1 -parallel 1 -v -run Soak ./test/soak -cycles 1000 -lab-cycles 100 $(SOAK_FLAGS)
@@ -32,14 +52,16 @@ bench: build
 
 lint: $(GOLANGCI_LINT)
 	go mod tidy -diff
-	go vet -tags vm ./...
+	go vet -tags vm,install ./...
 	$(GOLANGCI_LINT) run --allow-serial-runners ./...
 	shellcheck $(SHELL_FILES)
 	$(if $(LUA_FILES),luacheck --quiet $(LUA_FILES))
 
-$(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
-	install -D .tools/golangci-lint $@
+$(GOLANGCI_LINT): MODULE = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+$(NFPM): MODULE = github.com/goreleaser/nfpm/v2/cmd/nfpm
+$(GOLANGCI_LINT) $(NFPM):
+	GOBIN=$(CURDIR)/.tools go install $(MODULE)@$(lastword $(subst -, ,$@))
+	mv .tools/$(notdir $(MODULE)) $@
 
 clean:
 	rm -rf bin dist .tools

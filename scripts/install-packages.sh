@@ -9,6 +9,7 @@ packages=(
 	e2fsprogs fuse3 iproute2 nftables procps rsync rclone
 	moosefs-master moosefs-chunkserver moosefs-client xfsprogs etcd-server openssl python3-boto3 gcc libc6-dev
 	fio iperf3 curl chromium fonts-dejavu-core prometheus
+	systemd ansible-core python3-apt
 )
 
 missing=()
