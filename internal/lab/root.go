@@ -35,6 +35,7 @@ func (l *Lab) enterRoot(h host) error {
 	b.mount("/", "tmpfs", "mode=755")
 	// Mount options are then free of the lab's path, which may hold commas.
 	b.step("/", os.Chdir)
+	b.mount("/run", "tmpfs", "mode=755") // or else systemd would mount its own over it
 	b.borrowSystem()
 	b.addKernelFiles()
 	l.addOwnDirs(b, h)
