@@ -44,22 +44,6 @@ type Agent struct {
 	report api.Report
 }
 
-// A lane runs one buffer's tasks one after another, so that an erase never
-// overtakes the work that it cancelled.
-type lane struct {
-	tasks map[api.TaskID]*task
-	// last is closed when every task so far has returned, and lastServing when
-	// those that run servers have. They do not wait for a copy, which may take hours.
-	// lastStep leaves out the copies that run beside a job, for which its nodes do not wait.
-	last, lastServing, lastStep chan struct{}
-}
-
-type task struct {
-	cancel context.CancelFunc
-	result *api.Result
-	inbox  chan buffer.Letter
-}
-
 // New returns an agent whose tasks last until life ends, with or without a controller.
 func New(life context.Context, machine Machine) *Agent {
 	return &Agent{
@@ -127,26 +111,6 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 	}
 }
 
-// awaitCancelled gives the work that is no longer assigned a while to stop.
-func (a *Agent) awaitCancelled(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, awaitLimit)
-	defer cancel()
-	var stopping []chan struct{}
-	a.mu.Lock()
-	for _, l := range a.lanes {
-		if len(l.tasks) == 0 {
-			stopping = append(stopping, l.last)
-		}
-	}
-	a.mu.Unlock()
-	for _, stopped := range stopping {
-		select {
-		case <-stopped:
-		case <-ctx.Done():
-		}
-	}
-}
-
 func attachedTokens(orders *api.Orders) map[string]bool {
 	tokens := map[string]bool{}
 	for _, tasks := range orders.Tasks {
@@ -198,129 +162,6 @@ func (a *Agent) obey(orders *api.Orders) {
 		}
 	}
 }
-
-func (a *Agent) assign(id buffer.ID, tasks []api.Task) {
-	l := a.lanes[id]
-	if l == nil {
-		l = &lane{tasks: map[api.TaskID]*task{}, last: make(chan struct{})}
-		close(l.last)
-		l.lastServing, l.lastStep = l.last, l.last
-		a.lanes[id] = l
-	}
-	for taskID, t := range l.tasks {
-		if !slices.ContainsFunc(tasks, func(wanted api.Task) bool { return wanted.TaskID == taskID }) {
-			t.cancel()
-			delete(l.tasks, taskID)
-			delete(a.unsent, taskID)
-		}
-	}
-	for _, t := range tasks {
-		if l.tasks[t.TaskID] == nil {
-			a.start(l, t)
-		}
-	}
-	a.retire(id)
-}
-
-// retire forgets a lane that has nothing assigned and nothing still stopping.
-func (a *Agent) retire(id buffer.ID) {
-	if l := a.lanes[id]; l != nil && len(l.tasks) == 0 {
-		select {
-		case <-l.last:
-			delete(a.lanes, id)
-		default:
-		}
-	}
-}
-
-func (a *Agent) start(l *lane, t api.Task) {
-	ctx, cancel := context.WithCancel(a.life)
-	state := &task{cancel: cancel}
-	action, _ := api.Helped(t.Action)
-	if action.Copies() {
-		state.inbox = make(chan buffer.Letter, inboxLetters)
-	}
-	l.tasks[t.TaskID] = state
-	earlier, earlierSteps, turn := l.last, l.lastStep, l.last
-	returned, stepsReturned, allReturned := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	l.last, l.lastStep = allReturned, stepsReturned
-	switch action {
-	case buffer.Create, buffer.Grow, api.Serve:
-		turn, l.lastServing = l.lastServing, returned
-	case buffer.MoveOne, buffer.Tend:
-		turn, l.lastStep = l.lastServing, earlierSteps
-	case buffer.Attach, buffer.Detach, buffer.Await, buffer.Unswap:
-		turn = earlierSteps
-	default:
-	}
-	a.running.Go(func() {
-		<-turn
-		if ctx.Err() == nil {
-			a.run(ctx, t, state)
-		}
-		close(returned)
-		<-earlierSteps
-		close(stepsReturned)
-		<-earlier
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		close(allReturned)
-		a.retire(t.Buffer)
-	})
-}
-
-func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
-	outcome := a.machine.Perform(ctx, t, a.lineFor(ctx, t.TaskID, state))
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	// A task that the daemon's exit cut short has not failed: it runs again.
-	if ctx.Err() != nil {
-		return
-	}
-	state.result = &api.Result{Task: t.TaskID, Done: true, Outcome: outcome}
-	a.post(*state.result)
-	if _, helps := api.Helped(t.Action); (helps || t.Action == api.Serve || t.Action == buffer.Tend) && outcome.Error != "" {
-		// No step waits for this order, so nobody else would repeat it.
-		time.AfterFunc(servePause, func() {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			if ctx.Err() == nil {
-				state.cancel()
-				a.start(a.lanes[t.Buffer], t)
-			}
-		})
-	}
-}
-
-// inboxLetters is far more than a copy's hosts send while one of them is busy.
-const inboxLetters = 1024
-
-func (a *Agent) lineFor(ctx context.Context, id api.TaskID, state *task) stage.Line {
-	whileRunning := func(do func()) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if ctx.Err() == nil && state.result == nil {
-			do()
-			a.news.Set()
-		}
-	}
-	return stage.Line{
-		Inbox: state.inbox,
-		Progress: func(progress buffer.Transfer) {
-			whileRunning(func() { a.post(api.Result{Task: id, Outcome: buffer.Outcome{Transfer: &progress}}) })
-		},
-		Send: func(letter buffer.Letter) {
-			whileRunning(func() {
-				if len(a.report.Mail) < api.MaxMail {
-					a.report.Mail = append(a.report.Mail, api.Mail{Task: id, Letter: letter})
-				}
-			})
-		},
-	}
-}
-
-// servePause separates attempts to bring a volume's servers back, as when its drive appears late.
-const servePause = 5 * time.Second
 
 func (a *Agent) post(r api.Result) {
 	a.unsent[r.Task] = r

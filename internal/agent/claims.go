@@ -149,30 +149,3 @@ func (h *Host) unclaim(id buffer.ID) error {
 	h.setClaim(id, nil)
 	return files.FlushDir(h.ClaimsDir)
 }
-
-func (h *Host) holdings() (*api.Holdings, error) {
-	holdings := new(api.Holdings)
-	notes, err := os.ReadDir(h.AttachedDir)
-	if err != nil {
-		return nil, err
-	}
-	for _, note := range notes {
-		holdings.Attached = append(holdings.Attached, note.Name())
-	}
-	return holdings, h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
-		for _, c := range all {
-			holdings.Claims = append(holdings.Claims, c.On(h.Name))
-		}
-		return nil
-	})
-}
-
-func (h *Host) recall(id buffer.ID) (c *buffer.Claim, _ error) {
-	err := h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
-		if c = all[id]; c == nil {
-			return fmt.Errorf("it holds nothing of buffer %q", id)
-		}
-		return nil
-	})
-	return c, err
-}

@@ -1,13 +1,10 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -156,84 +153,4 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		return outcome, err
 	}
 	return outcome, fmt.Errorf("this host's dacd does not know the action %q; upgrade it", t.Action)
-}
-
-func makeMountRoot(path string) error {
-	if _, err := os.Stat(path); err == nil {
-		return nil
-	}
-	return errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755))
-}
-
-type volumeMethod func(backend.Backend, context.Context, buffer.Volume) error
-
-// serve claims slices before it formats them. Those that it only serves are claimed once they prove to hold the volume.
-func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task) error {
-	v, has := t.Volumes[""]
-	if !has {
-		return nil
-	}
-	v, err := h.vetted(v)
-	method := backend.Backend.Serve
-	if err = cmp.Or(checkIdentity(t), err); err == nil && t.Action != api.Serve {
-		method, err = backend.Backend.Create, h.claim(t, v)
-	}
-	if err != nil {
-		return err
-	}
-	t.Volumes = map[string]buffer.Volume{"": v}
-	if err := errors.Join(onOwnVolume(ctx, node, t, method), h.Target.Export(ctx, v)); err != nil {
-		return err
-	}
-	return h.claim(t, v)
-}
-
-func checkIdentity(t api.Task) error {
-	if v, has := t.Volumes[""]; has && v.ID != t.Buffer || !filepath.IsLocal(string(t.Buffer)) {
-		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
-	}
-	return nil
-}
-
-func onOwnVolume(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
-	v, has := t.Volumes[""]
-	if !has {
-		return nil
-	}
-	here := func(s buffer.Slice) bool { return s.Host == node.Name }
-	if slices.ContainsFunc(v.Raw, here) && !slices.ContainsFunc(v.Slices, here) {
-		return nil // this host has no part in the file system
-	}
-	b, err := node.Backend(v)
-	if err != nil {
-		return err
-	}
-	return method(b, ctx, v)
-}
-
-func (h *Host) lingers(ctx context.Context, t api.Task, limit time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	if h.AwaitExit != nil {
-		return h.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
-	}
-	return attach.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
-}
-
-func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
-	if err := checkIdentity(t); err != nil {
-		return err
-	}
-	// A daemon that was killed during a copy left its mounts.
-	node, t = h.forStaging(node, t)
-	if err := node.Detach(ctx, t); err != nil && !errors.Is(err, backend.ErrUnflushed) {
-		return err
-	}
-	if err := errors.Join(onOwnVolume(ctx, node, t, backend.Backend.Destroy), h.Target.Unexport(ctx, t.Volumes[""])); err != nil {
-		return err
-	}
-	if err := errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer)))); err != nil {
-		return err
-	}
-	return h.unclaim(t.Buffer)
 }

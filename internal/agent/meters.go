@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -22,13 +21,6 @@ func (a *Agent) meter(ctx context.Context) {
 			a.mu.Unlock()
 		}
 	}
-}
-
-// A gauge watches how full one attached buffer is.
-type gauge struct {
-	stop context.CancelFunc
-	// fill is nil once it has been reported.
-	fill atomic.Pointer[buffer.Fill]
 }
 
 // Measure waits for neither a drive nor a mount.
@@ -75,43 +67,4 @@ func (h *Host) count(v buffer.Volume) *buffer.Reading {
 		return nil
 	}
 	return r
-}
-
-// startGauge looks until ctx ends, for at most a twentieth of the time.
-func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
-	if h.Gauge == nil || !t.Gauge {
-		return
-	}
-	g := new(gauge)
-	ctx, g.stop = context.WithCancel(ctx)
-	if old, had := h.gauges.Swap(t.Buffer, g); had {
-		old.(*gauge).stop()
-	}
-	go func() {
-		defer h.gauges.CompareAndDelete(t.Buffer, g)
-		for wait.Sleep(ctx, buffer.MeterPeriod); ctx.Err() == nil; {
-			began := time.Now()
-			if fill, err := h.Gauge(ctx, t.Volumes[""], path); err == nil {
-				g.fill.Store(&fill)
-			}
-			wait.Sleep(ctx, max(buffer.MeterPeriod, 20*time.Since(began)))
-		}
-	}()
-}
-
-// lastFill keeps a job's end waiting only briefly. It is nil if there is nothing to tell.
-func (h *Host) lastFill(ctx context.Context, t api.Task, path string) *buffer.Reading {
-	if h.Gauge == nil || !t.Gauge || t.Hurry {
-		return nil
-	}
-	if _, err := h.readNote(t.Token); err != nil { // it is not attached
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	var fill buffer.Fill
-	if wait.Within(context.WithoutCancel(ctx), 2*time.Second, func() (err error) { fill, err = h.Gauge(ctx, t.Volumes[""], path); return err }) != nil {
-		return nil
-	}
-	return &buffer.Reading{Fill: &fill}
 }

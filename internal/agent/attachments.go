@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/attach"
@@ -105,4 +106,20 @@ func (h *Host) sweepJob(ctx context.Context, token string) error {
 		return errors.New("the controller does not know it, but it still has processes, so its mounts stay")
 	}
 	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}, t)
+}
+
+func makeMountRoot(path string) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755))
+}
+
+func (h *Host) lingers(ctx context.Context, t api.Task, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if h.AwaitExit != nil {
+		return h.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
+	}
+	return attach.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
 }

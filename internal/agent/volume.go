@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,81 +9,81 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/attach"
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/wait"
 )
 
-// Drives is a storage server's devices.
-type Drives interface {
-	List(ctx context.Context) ([]buffer.Device, error)
-	Adopt(ctx context.Context, path string, id buffer.DriveID, force bool) error
-	Forget(ctx context.Context, id buffer.DriveID) error
-	// Erase makes a slice's bytes unreadable, and removes its device.
-	Erase(ctx context.Context, s buffer.Slice) error
-	// Count returns a partition's running counts, without waiting for its drive.
-	Count(s buffer.Slice) (_ buffer.IO, found bool)
-	// Probe tries a slice's drive, and changes no byte. It may find buffer.ErrDriveFailed or ErrDriveAbsent.
-	Probe(ctx context.Context, s buffer.Slice) error
-}
+type volumeMethod func(backend.Backend, context.Context, buffer.Volume) error
 
-// Inventory describes this host.
-func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err error) {
-	inventory.HostFacts, inventory.Boot = h.Facts, h.Boot
-	if h.Drives != nil {
-		if inventory.Devices, err = h.Drives.List(ctx); err != nil {
-			return inventory, err
-		}
+// serve claims slices before it formats them. Those that it only serves are claimed once they prove to hold the volume.
+func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task) error {
+	v, has := t.Volumes[""]
+	if !has {
+		return nil
 	}
-	for i, d := range inventory.Devices {
-		if _, err := os.Stat(h.unerasedMark(d.ID)); err == nil {
-			inventory.Devices[i].Warning = "it holds data that could not be erased; remove it, and adopt it again"
-		}
+	v, err := h.vetted(v)
+	method := backend.Backend.Serve
+	if err = cmp.Or(checkIdentity(t), err); err == nil && t.Action != api.Serve {
+		method, err = backend.Backend.Create, h.claim(t, v)
 	}
-	inventory.Holdings, err = h.holdings()
-	return inventory, err
-}
-
-// RunErrand does whichever errand e is.
-func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, err error) {
-	switch {
-	case e.Examine != nil:
-		answer.Findings = h.examine(ctx, *e.Examine)
-	case e.Plan != nil:
-		answer.Plan, err = h.plan(*e.Plan)
-	case e.Recall != "":
-		answer.Claim, err = h.recall(e.Recall)
-	case e.Queue:
-		answer.Queue, err = askSlurm(ctx)
-	case e.Iperf != nil:
-		answer.Rate, err = runIperf(ctx, *e.Iperf)
-	case e.Drive == "":
-	case h.Drives == nil:
-		err = errors.New("it does not run the storage role; add that to its configuration")
-	case e.Forget:
-		err = h.Drives.Forget(ctx, e.Drive)
-	default:
-		err = h.Drives.Adopt(ctx, e.Adopt, e.Drive, e.Force)
-	}
-	return answer, err
-}
-
-func (h *Host) plan(v buffer.Volume) (string, error) {
-	b, err := attach.Node{Backends: h.Backends}.Backend(v)
 	if err != nil {
-		return "", err
+		return err
 	}
-	plan, err := b.Plan(v)
+	t.Volumes = map[string]buffer.Volume{"": v}
+	if err := errors.Join(onOwnVolume(ctx, node, t, method), h.Target.Export(ctx, v)); err != nil {
+		return err
+	}
+	return h.claim(t, v)
+}
+
+func checkIdentity(t api.Task) error {
+	if v, has := t.Volumes[""]; has && v.ID != t.Buffer || !filepath.IsLocal(string(t.Buffer)) {
+		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
+	}
+	return nil
+}
+
+func onOwnVolume(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
+	v, has := t.Volumes[""]
+	if !has {
+		return nil
+	}
+	here := func(s buffer.Slice) bool { return s.Host == node.Name }
+	if slices.ContainsFunc(v.Raw, here) && !slices.ContainsFunc(v.Slices, here) {
+		return nil // this host has no part in the file system
+	}
+	b, err := node.Backend(v)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return plan.String(), nil
+	return method(b, ctx, v)
+}
+
+func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
+	if err := checkIdentity(t); err != nil {
+		return err
+	}
+	// A daemon that was killed during a copy left its mounts.
+	node, t = h.forStaging(node, t)
+	if err := node.Detach(ctx, t); err != nil && !errors.Is(err, backend.ErrUnflushed) {
+		return err
+	}
+	if err := errors.Join(onOwnVolume(ctx, node, t, backend.Backend.Destroy), h.Target.Unexport(ctx, t.Volumes[""])); err != nil {
+		return err
+	}
+	if err := errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer)))); err != nil {
+		return err
+	}
+	return h.unclaim(t.Buffer)
 }
 
 // failedLimit bounds the attempt to erase a slice of a quarantined drive, which may hang.

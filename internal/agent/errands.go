@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/attach"
+	"dataaccelerator/internal/buffer"
+)
+
+// RunErrand does whichever errand e is.
+func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, err error) {
+	switch {
+	case e.Examine != nil:
+		answer.Findings = h.examine(ctx, *e.Examine)
+	case e.Plan != nil:
+		answer.Plan, err = h.plan(*e.Plan)
+	case e.Recall != "":
+		answer.Claim, err = h.recall(e.Recall)
+	case e.Queue:
+		answer.Queue, err = askSlurm(ctx)
+	case e.Iperf != nil:
+		answer.Rate, err = runIperf(ctx, *e.Iperf)
+	case e.Drive == "":
+	case h.Drives == nil:
+		err = errors.New("it does not run the storage role; add that to its configuration")
+	case e.Forget:
+		err = h.Drives.Forget(ctx, e.Drive)
+	default:
+		err = h.Drives.Adopt(ctx, e.Adopt, e.Drive, e.Force)
+	}
+	return answer, err
+}
+
+func (h *Host) plan(v buffer.Volume) (string, error) {
+	b, err := attach.Node{Backends: h.Backends}.Backend(v)
+	if err != nil {
+		return "", err
+	}
+	plan, err := b.Plan(v)
+	if err != nil {
+		return "", err
+	}
+	return plan.String(), nil
+}
+
+func (h *Host) recall(id buffer.ID) (c *buffer.Claim, _ error) {
+	err := h.withClaims(func(all map[buffer.ID]*buffer.Claim) error {
+		if c = all[id]; c == nil {
+			return fmt.Errorf("it holds nothing of buffer %q", id)
+		}
+		return nil
+	})
+	return c, err
+}
