@@ -52,6 +52,26 @@ func Umount(path string, flags ...string) Command {
 	return c
 }
 
+// Unmount is Backend.Unmount for a client in the kernel. If something is mounted, it calls
+// detach with the resolved path and the mount's source, under that path's lock.
+func (h Host) Unmount(ctx context.Context, path string, detach func(path, source string) error) error {
+	path, err := Resolve(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return h.Holding(ctx, path, func(sh Shell) error {
+		source, err := sh.Source(ctx, path)
+		if err != nil {
+			return err
+		} else if source == "" {
+			return errors.Join(RemoveMountPoint(path), os.RemoveAll(h.ClientDir(path)))
+		}
+		return detach(path, source)
+	})
+}
+
 // Flush sends a client's writes to the servers, and leaves some of ctx's time for Detach.
 func (h Host) Flush(ctx context.Context, path string) error {
 	limit := flushLimit

@@ -5,12 +5,11 @@ package beegfs
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/firewall"
@@ -95,22 +94,7 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 		return err
 	}
 	return b.host.Holding(ctx, dir, func(backend.Shell) error {
-		entries, err := os.ReadDir(dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		errs := []error{b.unmount(ctx, filepath.Join(dir, topName), false)}
-		for _, e := range entries {
-			if e.Name() == managerName || e.Name() == metaName || strings.HasPrefix(e.Name(), storagePrefix) {
-				errs = append(errs, supervise.Stop(ctx, filepath.Join(dir, e.Name())))
-			}
-		}
-		for _, e := range entries {
-			if strings.HasPrefix(e.Name(), slicePrefix) {
-				errs = append(errs, xfs.Release(ctx, filepath.Join(dir, e.Name())))
-			}
-		}
-		if err := errors.Join(errs...); err != nil {
+		if err := errors.Join(b.unmount(ctx, filepath.Join(dir, topName), false), daemons.TakeDown(ctx, dir, managerName, metaName, storagePrefix)); err != nil {
 			return err
 		}
 		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -122,21 +121,7 @@ func (b *Backend) awaitServers(ctx context.Context, path string) error {
 func (b *Backend) Unmount(ctx context.Context, path string) error { return b.unmount(ctx, path, true) }
 
 func (b *Backend) unmount(ctx context.Context, path string, flush bool) error {
-	path, err := backend.Resolve(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return b.host.Holding(ctx, path, func(sh backend.Shell) error {
-		mounted, err := sh.Source(ctx, path)
-		if err != nil {
-			return err
-		} else if mounted == "" {
-			return errors.Join(backend.RemoveMountPoint(path), os.RemoveAll(b.host.ClientDir(path)))
-		}
-		return b.detach(ctx, path, flush)
-	})
+	return b.host.Unmount(ctx, path, func(path, _ string) error { return b.detach(ctx, path, flush) })
 }
 
 func (b *Backend) detach(ctx context.Context, path string, flush bool) (unflushed error) {

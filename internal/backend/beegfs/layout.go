@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/buffer"
 )
@@ -18,7 +19,6 @@ const (
 	managerName   = "mgmtd"
 	metaName      = "meta"
 	storagePrefix = "storage-"
-	slicePrefix   = "slice-"
 	secretName    = "secret"
 	// topName is where the leading host mounts the volume while it prepares it.
 	topName = "top"
@@ -90,7 +90,7 @@ func (p part) target(index int) xfs.FileSystem {
 	size := min((data.Size + data.Size/250 + xfs.LogSize + bookkeeping).RoundUp(buffer.MiB), data.Length)
 	return xfs.FileSystem{
 		Host: p.host, Partition: data, UUID: backend.NewUUID("beegfs target 1", p.ID, index), Finished: index < p.Made,
-		Dir: filepath.Join(p.dir, slicePrefix+strconv.Itoa(index)), Flags: []string{"-d", fmt.Sprint("size=", int64(size))},
+		Dir: filepath.Join(p.dir, daemons.SlicePrefix+strconv.Itoa(index)), Flags: []string{"-d", fmt.Sprint("size=", int64(size))},
 	}
 }
 
@@ -101,7 +101,7 @@ func (p part) targetDir(index int) string { return filepath.Join(p.target(index)
 func (p part) metadata() xfs.FileSystem {
 	return xfs.FileSystem{
 		Host: p.host, Partition: p.Slices[0].Metadata(), UUID: backend.NewUUID("beegfs metadata 1", p.ID, 0), Finished: p.Made > 0,
-		Dir: filepath.Join(p.dir, slicePrefix+metaName), Flags: []string{"-i", "size=512,maxpct=90"},
+		Dir: filepath.Join(p.dir, daemons.SlicePrefix+metaName), Flags: []string{"-i", "size=512,maxpct=90"},
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/firewall"
@@ -63,15 +64,15 @@ func (p part) start(ctx context.Context, mayFormat bool) error {
 }
 
 // storageServers takes the first slice of each slice's daemon.
-func (p part) storageServers(firsts map[int]int) (daemons []daemon) {
+func (p part) storageServers(firsts map[int]int) (all []daemon) {
 	groups := map[int][]int{}
 	for _, i := range slices.Sorted(maps.Keys(firsts)) {
 		groups[firsts[i]] = append(groups[firsts[i]], i)
 	}
 	for _, first := range slices.Sorted(maps.Keys(groups)) {
-		daemons = append(daemons, p.storageServer(first, groups[first]))
+		all = append(all, p.storageServer(first, groups[first]))
 	}
-	return daemons
+	return all
 }
 
 // identities are fixed before the first start. Left to itself, a daemon would
@@ -145,16 +146,11 @@ func (p part) makeDatabase(ctx context.Context) error {
 	return os.Rename(draft, p.database())
 }
 
-// configure writes the settings. If they change, the daemon must start afresh.
 func (d daemon) configure(ctx context.Context) error {
 	if err := os.MkdirAll(d.dir, 0o700); err != nil {
 		return err
 	}
-	changed, err := backend.WritePrivate(d.settingsFile(), d.settings)
-	if changed && err == nil {
-		err = supervise.Stop(ctx, d.dir)
-	}
-	return err
+	return daemons.Configure(ctx, d.settingsFile(), d.settings)
 }
 
 func (d daemon) keep(ctx context.Context) error {
@@ -197,7 +193,7 @@ func (p part) flush(ctx context.Context) error {
 func (p part) logs() (text string) {
 	entries, _ := os.ReadDir(p.dir) // that only makes the message shorter
 	for _, e := range entries {
-		if !e.IsDir() || e.Name() == topName || strings.HasPrefix(e.Name(), slicePrefix) {
+		if !e.IsDir() || e.Name() == topName || strings.HasPrefix(e.Name(), daemons.SlicePrefix) {
 			continue
 		}
 		if tail := supervise.LogTail(filepath.Join(p.dir, e.Name())); tail != "" {

@@ -64,10 +64,7 @@ func (b Backend) Mount(ctx context.Context, v buffer.Volume, path string) error 
 
 // Unmount removes the link.
 func (Backend) Unmount(_ context.Context, path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return backend.RemoveMountPoint(path)
 }
 
 // Destroy removes the volume's directory. It follows no link.

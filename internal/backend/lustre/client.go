@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -72,21 +71,7 @@ func labelOf(source string) string {
 
 // Unmount delivers the client's writes, and then detaches it.
 func (b *Backend) Unmount(ctx context.Context, path string) error {
-	path, err := backend.Resolve(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return b.host.Holding(ctx, path, func(sh backend.Shell) error {
-		mounted, err := sh.Source(ctx, path)
-		if err != nil {
-			return err
-		} else if mounted == "" {
-			return backend.RemoveMountPoint(path)
-		}
-		return b.detach(ctx, path, mounted)
-	})
+	return b.host.Unmount(ctx, path, func(path, mounted string) error { return b.detach(ctx, path, mounted) })
 }
 
 func (b *Backend) detach(ctx context.Context, path, mounted string) error {

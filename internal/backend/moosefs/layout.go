@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/buffer"
 )
 
@@ -15,7 +16,6 @@ import (
 const (
 	masterName        = "master"
 	chunkserverPrefix = "chunkserver-"
-	slicePrefix       = "slice-"
 )
 
 // The master's ports, counted from Volume.Port.
@@ -53,7 +53,7 @@ func (p part) leads() bool { return p.Slices[0].Host == p.host.Name }
 func (p part) topDir() string { return filepath.Join(p.dir, "top") }
 
 func (p part) sliceDir(index int) string {
-	return filepath.Join(p.dir, slicePrefix+strconv.Itoa(index))
+	return filepath.Join(p.dir, daemons.SlicePrefix+strconv.Itoa(index))
 }
 
 func (p part) ports() []int {
@@ -87,13 +87,13 @@ func chunkservers(placed []buffer.Slice) []chunkserver {
 	var all []chunkserver
 	onHost, dealt := map[string][]int{}, map[string]int{}
 	for i, s := range placed {
-		daemons := onHost[s.Host]
-		if s.Memory > 0 || len(daemons) == 0 {
-			onHost[s.Host], dealt[s.Host] = append(daemons, len(all)), 0
+		own := onHost[s.Host]
+		if s.Memory > 0 || len(own) == 0 {
+			onHost[s.Host], dealt[s.Host] = append(own, len(all)), 0
 			all = append(all, chunkserver{Slice: s, indexes: []int{i}})
 			continue
 		}
-		newest := daemons[max(len(daemons)-Cost.MaxDaemons, 0):]
+		newest := own[max(len(own)-Cost.MaxDaemons, 0):]
 		c := &all[newest[dealt[s.Host]%len(newest)]]
 		c.indexes = append(c.indexes, i)
 		dealt[s.Host]++

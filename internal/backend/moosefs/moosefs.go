@@ -5,20 +5,16 @@ package moosefs
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/backend/xfs"
+	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/firewall"
-	"dataaccelerator/internal/supervise"
 	"dataaccelerator/internal/wait"
 )
 
@@ -133,22 +129,7 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 	}
 	return b.whileHolding(ctx, dir, func() error {
 		b.dismiss(v.ID)
-		entries, err := os.ReadDir(dir)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		errs := []error{b.Unmount(ctx, part{dir: dir}.topDir())}
-		for _, e := range entries {
-			if e.Name() == masterName || strings.HasPrefix(e.Name(), chunkserverPrefix) {
-				errs = append(errs, supervise.Stop(ctx, filepath.Join(dir, e.Name())))
-			}
-		}
-		for _, e := range entries {
-			if strings.HasPrefix(e.Name(), slicePrefix) {
-				errs = append(errs, xfs.Release(ctx, filepath.Join(dir, e.Name())))
-			}
-		}
-		if err := errors.Join(errs...); err != nil {
+		if err := errors.Join(b.Unmount(ctx, part{dir: dir}.topDir()), daemons.TakeDown(ctx, dir, masterName, chunkserverPrefix)); err != nil {
 			return err
 		}
 		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))

@@ -151,8 +151,5 @@ func detach(path string) (busy bool, err error) {
 	if err != nil && isMountPoint(path) {
 		return busy, err
 	}
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return busy, err
-	}
-	return busy, nil
+	return busy, backend.RemoveMountPoint(path)
 }

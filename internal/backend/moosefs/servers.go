@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/supervise"
 	"dataaccelerator/internal/wait"
 )
@@ -57,7 +58,7 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 	if _, err := backend.WritePrivate(drives, p.driveList(c)); err != nil {
 		return err
 	}
-	if err := configure(ctx, settings, p.chunkserverSettings(c, data, drives)); err != nil {
+	if err := daemons.Configure(ctx, settings, p.chunkserverSettings(c, data, drives)); err != nil {
 		return err
 	}
 	return keep(ctx, mfschunkserver, dir, c.NUMA, c.address(), listenLimit, chunkserverArguments(settings)...)
@@ -86,7 +87,7 @@ func (p part) startMaster(ctx context.Context) error {
 	if _, err := backend.WritePrivate(p.masterFile("exports.cfg"), p.exports()); err != nil {
 		return err
 	}
-	if err := configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
+	if err := daemons.Configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
 		return err
 	}
 	// The steward, which does this otherwise, is waiting for the volume.
@@ -100,15 +101,6 @@ func (p part) startMaster(ctx context.Context) error {
 		}
 	})
 	return keep(ctx, mfsmaster, dir, p.Slices[0].NUMA, masterAddress(p.Volume, chunkserverPort), limit, masterArguments...)
-}
-
-// configure writes a daemon's settings. If they change, a server has a new address, and the daemon must start afresh.
-func configure(ctx context.Context, path, settings string) error {
-	changed, err := backend.WritePrivate(path, settings)
-	if changed && err == nil {
-		err = supervise.Stop(ctx, filepath.Dir(path))
-	}
-	return err
 }
 
 // seedMetadata makes the metadata of an empty file system, all at once or not at all.
