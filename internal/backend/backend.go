@@ -3,12 +3,6 @@ package backend
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -47,76 +41,10 @@ type Needs struct {
 	FileSystems []string
 }
 
-// A Host is what a backend on drives is given to work with.
-type Host struct {
-	Name string
-	// Dir is the backend's own, closed to users, and outlives a reboot.
-	Dir string
-	// Device returns the path of a slice's block device, which it makes if need be.
-	Device func(context.Context, buffer.Slice) (string, error)
-	// Network returns how the host is connected now.
-	Network func() (Network, error)
-	// Execute and Pause are set only to record or replay commands.
-	Execute func(context.Context, Command) (string, error)
-	Pause   time.Duration
-}
-
-// A Network is what a host's file system traffic uses.
-type Network struct {
-	// Rails holds its rails or, if it lists none, the interface that has its address.
-	Rails []buffer.Rail
-	// Apply means that LNet is set up, where otherwise it is only checked.
-	Apply bool
-	// LNet is the Lustre network that the rails are on, such as tcp or o2ib1.
-	LNet   string
-	Routes []Route
-	// RDMA is for BeeGFS.
-	RDMA bool
-}
-
-// A Route leads to another Lustre network, through the router with the NID Gateway.
-type Route struct{ Network, Gateway string }
-
 // An Examiner is a backend that can find faults beyond a lack of its Needs.
 type Examiner interface {
 	Examine(ctx context.Context, serves bool) []api.Finding
 }
 
-// Furnish makes the directories at the top of a new volume. The top and
-// buffer.PrivateDir stay the daemon's, so no user can swap what is in them.
-func Furnish(top string, owner buffer.User) error {
-	daemon := buffer.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
-	return errors.Join(
-		MakeDir(top, daemon, 0o711),
-		MakeDir(filepath.Join(top, buffer.PrivateDir), daemon, 0o755),
-		MakeDir(filepath.Join(top, buffer.StripedDir), owner, 0o700),
-	)
-}
-
-// Furnishing is Furnish as commands, for a file system that can hang in the kernel.
-func Furnishing(top string, owner buffer.User) []Command {
-	install := Program{Name: "install", Package: "coreutils"}
-	return []Command{
-		install.With("-d", "-m", "711", top),
-		install.With("-d", "-m", "755", filepath.Join(top, buffer.PrivateDir)),
-		install.With("-d", "-m", "700", "-o", fmt.Sprint(owner.UID), "-g", fmt.Sprint(owner.GID), filepath.Join(top, buffer.StripedDir)),
-	}
-}
-
 // A WriteThrough backend has a file's writes on its servers once the file is closed, with no unmount.
 type WriteThrough interface{ WritesThrough() }
-
-// MakeDir makes a directory, in a parent that only the daemon can write, and
-// gives it an owner and a mode.
-func MakeDir(path string, owner buffer.User, mode fs.FileMode) error {
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	if err := os.Chmod(path, mode); err != nil {
-		return err
-	}
-	if os.Geteuid() != 0 {
-		return nil // such a daemon serves only its own user
-	}
-	return os.Chown(path, int(owner.UID), int(owner.GID))
-}

@@ -15,8 +15,8 @@ import (
 	"dataaccelerator/internal/wait"
 )
 
-// LockName is the one file that stays in a Host's Dir.
-const LockName = "lock"
+// lockName is the one file that stays in a Host's Dir.
+const lockName = "lock"
 
 // lockLimit only backs up the caller's context.
 const lockLimit = time.Hour
@@ -33,7 +33,7 @@ func (h Host) Shell() Shell { return Shell{host: h} }
 // Holding runs work under the lock of a name. Its commands inherit the lock,
 // so a restarted daemon waits for those that the last one left running.
 func (h Host) Holding(ctx context.Context, name string, work func(Shell) error) error {
-	file, err := os.OpenFile(filepath.Join(h.Dir, LockName), os.O_RDWR|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(filepath.Join(h.Dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}

@@ -3,14 +3,6 @@ package moosefs
 import (
 	"context"
 	"sync"
-	"time"
-)
-
-const (
-	// startLimit bounds a daemon's start, which may replay a long change log, and the wait for other servers.
-	startLimit = 10 * time.Minute
-	// stopLimit bounds each step of stopping.
-	stopLimit = 10 * time.Second
 )
 
 // locks is a set of mutexes by name.
@@ -45,4 +37,13 @@ func (l *locks) acquire(ctx context.Context, key string) (release func(), err er
 		}
 	}
 	return nil, ctx.Err()
+}
+
+func (b *Backend) whileHolding(ctx context.Context, key string, work func() error) error {
+	release, err := b.busy.acquire(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return work()
 }

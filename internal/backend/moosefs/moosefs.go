@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,6 +29,13 @@ var Cost = buffer.Cost{
 	VolumeMemory: 512 * buffer.MiB, VolumePorts: 3,
 	SliceMemory: 192 * buffer.MiB, MaxDaemons: 4,
 }
+
+const (
+	// startLimit bounds a daemon's start, which may replay a long change log, and the wait for other servers.
+	startLimit = 10 * time.Minute
+	// stopLimit bounds each step of stopping.
+	stopLimit = 10 * time.Second
+)
 
 // A Backend does one host's part in MooseFS volumes. It needs root.
 type Backend struct {
@@ -134,13 +142,4 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 		}
 		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))
 	})
-}
-
-func (b *Backend) whileHolding(ctx context.Context, key string, work func() error) error {
-	release, err := b.busy.acquire(ctx, key)
-	if err != nil {
-		return err
-	}
-	defer release()
-	return work()
 }

@@ -1,0 +1,21 @@
+package backend
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"dataaccelerator/internal/buffer"
+)
+
+// A UUID marks a file system as one part of one volume.
+type UUID [16]byte
+
+// NewUUID derives the mark of a part from its kind, which includes the version of its format.
+func NewUUID(kind string, id buffer.ID, index int) UUID {
+	sum := sha256.Sum256(fmt.Appendf(nil, "dac %s/%s/%d", kind, id, index))
+	return UUID(sum[:16])
+}
+
+func (u UUID) String() string {
+	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+}
