@@ -70,7 +70,7 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, err error) {
 }
 
 func (s *Server) openCentral(path string, flags int, mode uint32) (*os.File, error) {
-	fd, attempt := -1, retry
+	fd, attempt := -1, Uninterrupted
 	if flags&unix.O_CREAT != 0 {
 		attempt = unmasked
 	}

@@ -6,7 +6,6 @@
 package cache
 
 import (
-	"errors"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -78,22 +77,4 @@ type Entry struct {
 	Name  string
 	Mode  uint32
 	Inode uint64
-}
-
-// FreshStat asks the buffer's servers, where a plain stat may answer from this host's cache.
-func FreshStat(fd int, name string) (size int64, mtime unix.Timespec, err error) {
-	var x unix.Statx_t
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Statx(fd, name, unix.AT_EMPTY_PATH|unix.AT_STATX_FORCE_SYNC, unix.STATX_SIZE|unix.STATX_MTIME, &x)
-	}
-	return int64(x.Size), unix.Timespec{Sec: x.Mtime.Sec, Nsec: int64(x.Mtime.Nsec)}, err
-}
-
-// Overlay shows a slot's size and time in its file's status. A buffer may keep
-// only whole seconds, so within the same second the finer time stands.
-func Overlay(st *syscall.Stat_t, size int64, mtime unix.Timespec) {
-	st.Size, st.Blocks = size, (size+511)/512
-	if mtime.Nsec != 0 || mtime.Sec != st.Mtim.Sec {
-		st.Mtim = syscall.Timespec(mtime)
-	}
 }

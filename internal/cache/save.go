@@ -71,8 +71,6 @@ func (s *Server) summary() string {
 		buffer.Size(s.used), s.fetched, s.saved, dirty, len(s.conflicts), trouble)
 }
 
-func (f *file) name() string { return string(f.Paths[len(f.Paths)-1]) }
-
 func (s *Server) beginSave(f *file) {
 	f.saving = true
 	s.savesUnderWay++

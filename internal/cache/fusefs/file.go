@@ -2,7 +2,6 @@ package fusefs
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"path/filepath"
 	"strings"
@@ -25,14 +24,6 @@ type file struct {
 	opened syscall.Stat_t
 }
 
-func retry(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
-}
-
 // open returns nil after a failure.
 func (m *mount) open(ctx context.Context, r cache.Request) (*file, cache.Reply) {
 	r.New = cache.Handle(rand.Uint64() | 1)
@@ -47,7 +38,7 @@ func (m *mount) open(ctx context.Context, r cache.Request) (*file, cache.Reply) 
 		if f.writes {
 			flags = unix.O_RDWR // the kernel reads around a partial page
 		}
-		reply.Errno = errnoOf(retry(func() (err error) {
+		reply.Errno = errnoOf(cache.Uninterrupted(func() (err error) {
 			f.fd, err = unix.Open(filepath.Join(m.Slots, f.slot), flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 			return err
 		}))
@@ -67,7 +58,7 @@ func (f *file) sync() syscall.Errno {
 	if !f.writes {
 		return 0
 	}
-	return errnoOf(retry(func() error { return unix.Fsync(f.fd) }))
+	return errnoOf(cache.Uninterrupted(func() error { return unix.Fsync(f.fd) }))
 }
 
 // openFlags keeps a writer's calls from passing through. The kernel would make them
@@ -84,7 +75,7 @@ func (f *file) PassthroughFd() (int, bool) { return f.fd, f.mount.passthrough }
 func (f *file) Read(_ context.Context, buf []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
 	read := 0
 	for n := 1; n > 0 && read < len(buf); read += n {
-		if err := retry(func() (err error) { n, err = unix.Pread(f.fd, buf[read:], offset+int64(read)); return err }); err != nil {
+		if err := cache.Uninterrupted(func() (err error) { n, err = unix.Pread(f.fd, buf[read:], offset+int64(read)); return err }); err != nil {
 			return nil, errnoOf(err)
 		}
 	}
@@ -93,12 +84,12 @@ func (f *file) Read(_ context.Context, buf []byte, offset int64) (fuse.ReadResul
 
 func (f *file) Write(_ context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
 	var n int
-	err := retry(func() (err error) { n, err = unix.Pwrite(f.fd, data, offset); return err })
+	err := cache.Uninterrupted(func() (err error) { n, err = unix.Pwrite(f.fd, data, offset); return err })
 	return uint32(max(n, 0)), errnoOf(err)
 }
 
 func (f *file) Allocate(_ context.Context, offset, size uint64, mode uint32) syscall.Errno {
-	return errnoOf(retry(func() error { return unix.Fallocate(f.fd, mode, int64(offset), int64(size)) }))
+	return errnoOf(cache.Uninterrupted(func() error { return unix.Fallocate(f.fd, mode, int64(offset), int64(size)) }))
 }
 
 // Flush comes with each close, and is what shows the writes to other nodes.

@@ -179,7 +179,7 @@ func (n *node) truncate(ctx context.Context, handle fs.FileHandle, size int64) s
 		}
 		defer n.mount.release(f)
 	}
-	return errnoOf(retry(func() error { return unix.Ftruncate(f.fd, size) }))
+	return errnoOf(cache.Uninterrupted(func() error { return unix.Ftruncate(f.fd, size) }))
 }
 
 func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {

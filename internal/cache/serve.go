@@ -11,9 +11,7 @@ import (
 	"io"
 	"net"
 	"net/rpc"
-	"os"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"time"
 
@@ -96,75 +94,4 @@ func (s service) Do(r Request, reply *Reply) error {
 		reply.Errno = syscall.EIO
 	}
 	return nil
-}
-
-// A Client is a node's link to the server. It is safe for concurrent use.
-type Client struct {
-	// Slots is the server's directory, as this node has it mounted.
-	Slots string
-
-	mu    sync.Mutex
-	calls *rpc.Client
-}
-
-// Do waits out a server's restart. It gives up with EINTR once abandon returns true.
-func (c *Client) Do(r Request, abandon func() bool) Reply {
-	const glance = 100 * time.Millisecond
-	ticks := time.NewTicker(glance)
-	defer ticks.Stop()
-	for absentSince := time.Now(); time.Since(absentSince) < absenceLimit; {
-		var reply Reply
-		var done <-chan *rpc.Call
-		calls := c.connect()
-		if calls != nil {
-			done = calls.Go("Cache.Do", r, &reply, nil).Done
-		}
-		for waiting := true; waiting; {
-			select {
-			case call := <-done:
-				if call.Error == nil {
-					return reply
-				}
-				c.disconnect(calls)
-				done = nil
-			case <-ticks.C:
-				if abandon() {
-					return Reply{Errno: syscall.EINTR}
-				}
-				if waiting = done != nil; waiting {
-					absentSince = time.Now()
-				}
-			}
-		}
-	}
-	return Reply{Errno: syscall.EIO}
-}
-
-// connect returns nil if the server is away.
-func (c *Client) connect() *rpc.Client {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.calls != nil {
-		return c.calls
-	}
-	var e endpoint
-	text, err := os.ReadFile(filepath.Join(c.Slots, endpointName))
-	if err != nil || json.Unmarshal(text, &e) != nil || e.Version != protocolVersion {
-		return nil
-	}
-	conn, err := net.DialTimeout(e.Network, e.Address, helloLimit)
-	if err != nil {
-		return nil
-	}
-	_, _ = conn.Write([]byte(e.Token)) // a failure shows in the first call
-	c.calls = rpc.NewClient(conn)
-	return c.calls
-}
-
-func (c *Client) disconnect(calls *rpc.Client) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if calls.Close(); c.calls == calls {
-		c.calls = nil
-	}
 }
