@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -68,4 +69,12 @@ func io500Score(phases map[string]float64) (bandwidth, metadata, total float64) 
 	}
 	bandwidth, metadata = mean(bandwidthPhases), mean(metadataPhases)
 	return bandwidth, metadata, geometricMean(bandwidth, metadata)
+}
+
+func geometricMean(values ...float64) float64 {
+	sum := 0.0
+	for _, v := range values {
+		sum += math.Log(v)
+	}
+	return math.Exp(sum / float64(len(values)))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"os"
 	"slices"
 	"time"
@@ -95,12 +94,4 @@ func Load(path string) (*Report, error) {
 		return nil, fmt.Errorf("%s is not the JSON that dacctl bench writes, or is over 16 MiB", path)
 	}
 	return r, nil
-}
-
-func geometricMean(values ...float64) float64 {
-	sum := 0.0
-	for _, v := range values {
-		sum += math.Log(v)
-	}
-	return math.Exp(sum / float64(len(values)))
 }

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/google/renameio/v2"
 )
@@ -171,43 +170,4 @@ func Newest(destination string, step func()) (string, error) {
 		return "", err
 	}
 	return s.entry(kept[0]), nil
-}
-
-func flush(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if err := f.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
-}
-
-// removeTree also removes read-only directories.
-func removeTree(path string) error {
-	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	_ = filepath.WalkDir(path, func(path string, e fs.DirEntry, err error) error { // RemoveAll reports what this misses
-		if err == nil && e.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
-}
-
-// moveTree also moves a read-only directory, which needs the right to change its parent entry.
-func moveTree(from, to string) error {
-	err := os.Rename(from, to)
-	info, statErr := os.Lstat(from)
-	if !errors.Is(err, fs.ErrPermission) || statErr != nil || os.Chmod(from, info.Mode()|0o700) != nil {
-		return err
-	}
-	if err := os.Rename(from, to); err != nil {
-		return errors.Join(err, os.Chmod(from, info.Mode()))
-	}
-	return os.Chmod(to, info.Mode())
 }

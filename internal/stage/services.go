@@ -14,15 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/cache"
-	"dataaccelerator/internal/checkpoint"
-	"dataaccelerator/internal/journal"
 	"dataaccelerator/internal/mover"
 	"dataaccelerator/internal/wait"
 )
-
-// checkpointPause is how soon a complete checkpoint is noticed. Other nodes' writes raise no event.
-const checkpointPause = 500 * time.Millisecond
 
 // A service is one line of buffer.Services, whose paths have been judged.
 type service struct {
@@ -169,114 +163,4 @@ func (t *task) serviceOptions() mover.Options {
 		t.count(now.Files-last.Files, now.Bytes-last.Bytes)
 		last = now
 	}}
-}
-
-func (t *task) checkpoints(source, destination string) service {
-	c := t.Services.Checkpoint
-	copyOne := func(ctx context.Context, from, to string) error {
-		options := t.serviceOptions()
-		options.Post = t.post()
-		_, err := mover.Copy(ctx, []mover.Item{{Source: from, Destination: to}}, options)
-		return err
-	}
-	drain := &checkpoint.Drain{Source: source, Destination: destination, Marker: c.Marker, Keep: c.Keep, Run: t.Run, Copy: copyOne, Step: t.step}
-	pass := func(ctx context.Context) (note string, _ error) {
-		drained, unfinished, err := drain.Once(ctx)
-		if len(unfinished) > 0 {
-			note = fmt.Sprintf("checkpoint %s was written after it was marked complete, and waits to be marked again", unfinished[0])
-		} else if drained != "" {
-			note = fmt.Sprintf("checkpoint %s reached central storage at %s", drained, time.Now().Format(time.DateTime))
-		}
-		return note, err
-	}
-	return service{
-		begin: func(ctx context.Context) error {
-			if err := errors.Join(checkpoint.Prepare(source), os.MkdirAll(destination, 0o777)); err != nil {
-				return err
-			}
-			newest, err := checkpoint.Newest(destination, t.step)
-			if err != nil || newest == "" {
-				return err
-			}
-			// A persistent buffer may still have it, or a newer one of that name.
-			if _, err := os.Lstat(filepath.Join(source, filepath.Base(newest))); err == nil && c.Source.Persistent != "" {
-				return nil
-			}
-			return copyOne(ctx, newest, filepath.Join(source, filepath.Base(newest)))
-		},
-		run:    func(ctx context.Context) error { return t.every(ctx, c.Line, checkpointPause, pass) },
-		finish: func(ctx context.Context) error { return t.drainLast(ctx, drain) },
-	}
-}
-
-// drainLast lists the checkpoints that were written after their marks. If there is no other, they hold the buffer.
-func (t *task) drainLast(ctx context.Context, d *checkpoint.Drain) error {
-	const reason = "it was written after it was marked complete"
-	_, unfinished, err := d.Once(ctx)
-	if err != nil || len(unfinished) == 0 {
-		return err
-	}
-	t.mu.Lock()
-	t.served.Skipped, t.served.SkippedCount = []buffer.Problem{{Path: filepath.Join(d.Source, unfinished[0]), Reason: reason}}, int64(len(unfinished))
-	t.mu.Unlock()
-	if newest, err := checkpoint.Newest(d.Destination, t.step); err != nil || newest != "" {
-		return err
-	}
-	return fmt.Errorf("no checkpoint is saved, not even %s: %s; dacctl rescue saves it as it is", unfinished[0], reason)
-}
-
-func (t *task) journal(j buffer.Journal, source, destination string) service {
-	follower := &journal.Follower{
-		Source: source, Destination: destination, SpareAfter: t.SpareAfter, Moved: func(bytes int64) { t.count(0, buffer.Size(bytes)) },
-	}
-	return service{
-		begin: func(context.Context) error {
-			return errors.Join(os.MkdirAll(source, 0o777), os.MkdirAll(destination, 0o777))
-		},
-		run: func(ctx context.Context) error {
-			// Half of the interval is left for the pass itself.
-			return t.every(ctx, j.Line, j.Interval/2, func(ctx context.Context) (string, error) {
-				return "the journals are saved up to " + time.Now().Format(time.DateTime), follower.Pass(ctx)
-			})
-		},
-		finish: follower.Pass,
-	}
-}
-
-func (t *task) cache(dir string) service {
-	settings := cache.Settings{
-		Cache: *t.Services.Cache, Slots: filepath.Join(t.Roots[""], buffer.CacheDir), Job: t.Run, SpareAfter: t.SpareAfter,
-		Options: t.serviceOptions,
-		Note:    func(text string) { t.note(0, "cache: "+text) },
-	}
-	settings.Dir = dir
-	return service{
-		begin: func(context.Context) error {
-			if _, err := os.Stat(dir + "/."); err != nil {
-				return fmt.Errorf("pfs=%s: %w", dir, cause(err))
-			}
-			return nil
-		},
-		run: func(ctx context.Context) error {
-			server, err := cache.Load(settings)
-			if err != nil {
-				return err
-			}
-			return server.Serve(ctx, t.Address)
-		},
-		finish: func(ctx context.Context) error {
-			server, err := cache.Load(settings)
-			if err != nil {
-				return err
-			}
-			failures, conflicts := server.Finish(ctx)
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			t.served.Failures, t.served.FailureCount = failures[:min(len(failures), buffer.MaxListed)], int64(len(failures))
-			if t.served.Conflicts = conflicts[:min(len(conflicts), buffer.MaxListed)]; len(failures) > 0 {
-				return fmt.Errorf("%d cached files were not written back; the first is %s: %s", len(failures), failures[0].Path, failures[0].Reason)
-			}
-			return ctx.Err()
-		},
-	}
 }

@@ -1,0 +1,66 @@
+package stage
+
+import (
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// clockFile lies at the top of a volume, outside the trees that are compared.
+	clockFile = ".clock"
+	// tickLimit is above the coarsest file system's step of one second.
+	tickLimit = 3 * time.Second
+	maxPause  = 50 * time.Millisecond
+)
+
+// A clock reads the time as a buffer's file system keeps it. That may differ
+// from this host's, and may move in whole seconds.
+type clock struct{ file *os.File }
+
+// openClock returns nil if it cannot make its file. That costs only the mark,
+// without which a buffer counts as changed.
+func openClock(top string, who identity) *clock {
+	name := filepath.Join(top, clockFile)
+	_ = os.Remove(name) // an earlier attempt's; O_EXCL fails if it stays
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
+	if err != nil {
+		return nil
+	}
+	if file.Chown(int(who.UID), -1) != nil {
+		file.Close()
+		return nil
+	}
+	return &clock{file}
+}
+
+func (c *clock) now() (time.Time, error) {
+	var st unix.Stat_t
+	err := unix.Futimes(int(c.file.Fd()), nil)
+	if err == nil {
+		err = unix.Fstat(int(c.file.Fd()), &st)
+	}
+	return time.Unix(st.Ctim.Unix()), err
+}
+
+// mark returns a time after every change so far, and not after any change to
+// come. It is zero if the clock does not move.
+func (c *clock) mark(advanced *atomic.Bool) time.Time {
+	if c == nil {
+		return time.Time{}
+	}
+	first, err := c.now()
+	deadline := time.Now().Add(tickLimit)
+	for pause := time.Millisecond; err == nil && time.Now().Before(deadline); pause = min(2*pause, maxPause) {
+		time.Sleep(pause)
+		advanced.Store(true)
+		var next time.Time
+		if next, err = c.now(); err == nil && next.After(first) {
+			return next
+		}
+	}
+	return time.Time{}
+}
