@@ -72,7 +72,7 @@ func (b *benchRun) here(ctx context.Context) (_ *bench.Report, err error) {
 
 // enterBuffer points a place at this job's buffer, whose servers then do the staging.
 func (b *benchRun) enterBuffer(ctx context.Context, self string, place *bench.Place) (api.Status, error) {
-	job := cmp.Or(os.Getenv(buffer.JobVariable), os.Getenv("SLURM_JOB_ID"))
+	job := enclosingJob()
 	if place.Dir = os.Getenv(buffer.Location{}.Variable()); job == "" || place.Dir == "" {
 		return api.Status{}, errors.New("--in-job needs a job with a #DW jobdw line")
 	}

@@ -61,7 +61,7 @@ func (b *benchRun) directive(ctx context.Context, servers int) (string, error) {
 	const drivesInAServer = 12
 	capacity := cmp.Or(b.capacity, max(pool.Needs(bytes, files), min(pool.Grain*buffer.Size(max(servers, 1)*drivesInAServer), pool.Total/4)))
 	capacity = max(capacity, pool.Grain*buffer.Size(servers)).RoundUp(pool.Grain)
-	line := fmt.Sprintf("#DW jobdw capacity=%s access_mode=striped type=scratch pool=%s", capacity.Exact(), pool.Name)
+	line := jobdwLine(capacity, pool)
 	if servers > 0 {
 		line += fmt.Sprint(" ", buffer.ServersHint, "=", servers)
 	}

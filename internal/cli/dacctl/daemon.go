@@ -37,7 +37,7 @@ func configured() bool {
 
 func findDaemon() (*daemon, error) {
 	if configured() {
-		return &daemon{client: api.NewClient(api.Socket(), briefPatience)}, nil
+		return clusterDaemon(), nil
 	}
 	private, err := findPrivateDaemon()
 	if err != nil {
@@ -83,4 +83,13 @@ func call[Request, Response any](
 			return response, err
 		}
 	}
+}
+
+// list starts no private daemon that has yet to run.
+func (d *daemon) list(ctx context.Context, r api.ListRequest) (list api.ListResponse, err error) {
+	if !d.neverUsed() {
+		list, err = call(ctx, d, api.List, r)
+	}
+	list.Buffers = orEmpty(list.Buffers)
+	return list, err
 }

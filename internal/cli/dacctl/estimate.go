@@ -42,7 +42,7 @@ inodes, and the pool's blocks and grain. Only that line goes to standard output.
 			return err
 		}
 		capacity, inodes := tally.Ask(pool, output, *headroom)
-		line := "#DW jobdw capacity=" + capacity.Exact() + " access_mode=striped type=scratch pool=" + pool.Name
+		line := jobdwLine(capacity, pool)
 		if inodes > 0 {
 			line += fmt.Sprint(" inodes=", inodes)
 		}
@@ -62,6 +62,10 @@ inodes, and the pool's blocks and grain. Only that line goes to standard output.
 		return err
 	}
 	return cmd
+}
+
+func jobdwLine(capacity buffer.Size, pool buffer.Pool) string {
+	return fmt.Sprintf("#DW jobdw capacity=%s access_mode=striped type=scratch pool=%s", capacity.Exact(), pool.Name)
 }
 
 // findPool starts no daemon. Without one, the pool is what dacctl run would get.

@@ -28,14 +28,11 @@ func newListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var list api.ListResponse
-		if !d.neverUsed() {
-			if list, err = call(cmd.Context(), d, api.List, api.ListRequest{All: *all}); err != nil {
-				return err
-			}
+		list, err := d.list(cmd.Context(), api.ListRequest{All: *all})
+		if err != nil {
+			return err
 		}
 		if *asJSON {
-			list.Buffers = orEmpty(list.Buffers)
 			return printJSON(cmd.OutOrStdout(), list)
 		}
 		return listTable(list.Buffers).print(cmd.OutOrStdout())

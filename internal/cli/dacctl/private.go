@@ -47,17 +47,6 @@ func findPrivateDaemon() (*privateDaemon, error) {
 	return &privateDaemon{dir: dir, client: api.NewClient(filepath.Join(dir, api.SocketName), 0)}, nil
 }
 
-func stateHome() (string, error) {
-	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) { // the XDG specification says to ignore a relative path
-		return state, nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil || !filepath.IsAbs(home) {
-		return "", errors.New("HOME is no absolute path")
-	}
-	return filepath.Join(home, ".local", "state"), nil
-}
-
 func (p *privateDaemon) logPath() string { return filepath.Join(p.dir, "dacd.log") }
 
 // start returns once a daemon answers, whoever started it.
@@ -175,13 +164,4 @@ func lastLine(path string) string {
 	}
 	text := strings.TrimSpace(string(data))
 	return text[strings.LastIndexByte(text, '\n')+1:]
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

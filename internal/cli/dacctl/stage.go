@@ -30,7 +30,7 @@ buffers or running jobs, and a path in it counts from its top.`,
 	}
 	named := cmd.PersistentFlags().String("buffer", "", "the buffer's `name`, outside a job")
 	find := func(ctx context.Context) (*daemon, api.Status, error) {
-		name := cmp.Or(*named, os.Getenv(buffer.JobVariable), os.Getenv("SLURM_JOB_ID"))
+		name := cmp.Or(*named, enclosingJob())
 		if name == "" {
 			return nil, api.Status{}, exit.Usagef("this is not inside a job; name a buffer with --buffer")
 		}

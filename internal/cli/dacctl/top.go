@@ -35,11 +35,8 @@ every user's. Without a terminal, or with --json, it prints once.`,
 			return err
 		}
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
-		look := func() (list api.ListResponse, err error) {
-			if !d.neverUsed() {
-				list, err = call(ctx, d, api.List, api.ListRequest{})
-			}
-			list.Buffers = orEmpty(list.Buffers)
+		look := func() (api.ListResponse, error) {
+			list, err := d.list(ctx, api.ListRequest{})
 			slices.SortStableFunc(list.Buffers, func(a, b api.Status) int { return cmp.Compare(busyness(b), busyness(a)) })
 			return list, err
 		}

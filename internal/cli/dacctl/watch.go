@@ -11,6 +11,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/progress"
+	"dataaccelerator/internal/wait"
 )
 
 const (
@@ -93,4 +94,10 @@ func (w watcher) summarise(t buffer.Transfer) {
 		problemLines("skipped", first(t.Skipped), t.SkippedCount),
 		problemLines("conflict", t.Conflicts, 0))
 	notef(w.out, "%s", strings.Join(lines, "\n"))
+}
+
+// sleep returns an error if ctx has ended.
+func sleep(ctx context.Context, d time.Duration) error {
+	wait.Sleep(ctx, d)
+	return context.Cause(ctx)
 }
