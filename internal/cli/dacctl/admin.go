@@ -8,11 +8,6 @@ import (
 	"dataaccelerator/internal/api"
 )
 
-// clusterDaemon is for administration, which a private daemon has no use for.
-func clusterDaemon() *daemon {
-	return &daemon{client: api.NewClient(api.Socket(), briefPatience)}
-}
-
 // A change is a subcommand that drains, undrains or removes a host or a drive.
 type change struct {
 	api.Change
@@ -43,13 +38,4 @@ func addChanges(parent *cobra.Command, p api.Procedure[api.ChangeRequest, api.Em
 		}
 		parent.AddCommand(cmd)
 	}
-}
-
-// noOperands is for a command that lists when no subcommand is named.
-func noOperands(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	cmd.SuggestionsMinimumDistance = cmd.Root().SuggestionsMinimumDistance
-	return chooseCommand(cmd, args)
 }

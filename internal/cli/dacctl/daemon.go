@@ -3,6 +3,7 @@ package dacctl
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"time"
@@ -92,4 +93,22 @@ func (d *daemon) list(ctx context.Context, r api.ListRequest) (list api.ListResp
 	}
 	list.Buffers = orEmpty(list.Buffers)
 	return list, err
+}
+
+// clusterDaemon is for administration, which a private daemon has no use for.
+func clusterDaemon() *daemon {
+	return &daemon{client: api.NewClient(api.Socket(), briefPatience)}
+}
+
+// lookUp finds a buffer, and the daemon that has it.
+func lookUp(ctx context.Context, name string) (*daemon, api.Status, error) {
+	d, err := findDaemon()
+	if err != nil {
+		return nil, api.Status{}, err
+	}
+	if d.neverUsed() {
+		return nil, api.Status{}, fmt.Errorf("no buffer is named %q: no job has run here, and %s is not set", name, api.SocketVariable)
+	}
+	status, err := call(ctx, d, api.Show, api.Named{Name: name})
+	return d, status, err
 }

@@ -2,13 +2,10 @@ package dacctl
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/exit"
 	"dataaccelerator/internal/sizing"
@@ -66,20 +63,4 @@ inodes, and the pool's blocks and grain. Only that line goes to standard output.
 
 func jobdwLine(capacity buffer.Size, pool buffer.Pool) string {
 	return fmt.Sprintf("#DW jobdw capacity=%s access_mode=striped type=scratch pool=%s", capacity.Exact(), pool.Name)
-}
-
-// findPool starts no daemon. Without one, the pool is what dacctl run would get.
-func findPool(ctx context.Context, name string) (buffer.Pool, error) {
-	view := api.View{Pools: []buffer.Pool{{Name: "default", Grain: buffer.MiB, Total: buffer.PiB}}}
-	if configured() {
-		var err error
-		if view, err = call(ctx, clusterDaemon(), api.GetView, api.Empty{}); err != nil {
-			return buffer.Pool{}, err
-		}
-	}
-	i := slices.IndexFunc(view.Pools, func(p buffer.Pool) bool { return p.Name == name || name == "" })
-	if i < 0 {
-		return buffer.Pool{}, fmt.Errorf("there is no pool %q; dacctl pools lists them", name)
-	}
-	return view.Pools[i], nil
 }

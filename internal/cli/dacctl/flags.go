@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/exit"
 )
 
 func luaFlag(cmd *cobra.Command) *bool {
@@ -33,18 +32,6 @@ func (d *durationFlag) Set(text string) error {
 	}
 	*d = durationFlag(value)
 	return err
-}
-
-// sizeOperand reads a size above zero from the command line.
-func sizeOperand(text string) (buffer.Size, error) {
-	size, err := buffer.ParseSize(text)
-	switch {
-	case err != nil:
-		return 0, exit.Usagef("%w", err)
-	case size == 0:
-		return 0, exit.Usagef("SIZE is zero; write a size such as 100GiB")
-	}
-	return size, nil
 }
 
 // A sizeFlag is a number of bytes, or with ParseRate of bytes a second.

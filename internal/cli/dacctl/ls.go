@@ -75,10 +75,3 @@ func terms(b api.Status) string {
 	}
 	return strings.Join(parts, "; ")
 }
-
-func kind(b api.Status) string {
-	if b.Persistent {
-		return "persistent"
-	}
-	return "job"
-}

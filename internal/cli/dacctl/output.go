@@ -112,3 +112,7 @@ func join[T ~string](items []T, separator string) string {
 
 // orEmpty makes JSON say [] rather than null.
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
+
+func gigabytes(rate float64) string {
+	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%.3f", rate/1e9), "0"), ".") + " GB/s"
+}

@@ -1,6 +1,10 @@
 package dacctl
 
 import (
+	"context"
+	"fmt"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/api"
@@ -37,4 +41,20 @@ buffer is rounded up to its pool's grain.`,
 		return t.print(cmd.OutOrStdout())
 	}
 	return cmd
+}
+
+// findPool starts no daemon. Without one, the pool is what dacctl run would get.
+func findPool(ctx context.Context, name string) (buffer.Pool, error) {
+	view := api.View{Pools: []buffer.Pool{{Name: "default", Grain: buffer.MiB, Total: buffer.PiB}}}
+	if configured() {
+		var err error
+		if view, err = call(ctx, clusterDaemon(), api.GetView, api.Empty{}); err != nil {
+			return buffer.Pool{}, err
+		}
+	}
+	i := slices.IndexFunc(view.Pools, func(p buffer.Pool) bool { return p.Name == name || name == "" })
+	if i < 0 {
+		return buffer.Pool{}, fmt.Errorf("there is no pool %q; dacctl pools lists them", name)
+	}
+	return view.Pools[i], nil
 }

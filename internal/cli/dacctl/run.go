@@ -5,10 +5,8 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -117,29 +115,4 @@ func (j *job) readDirectives(s *script) error {
 	}
 	j.path, j.header, j.request = s.path, directive.Header(text), result.Request
 	return nil
-}
-
-// watchInterrupts turns signals into requests to stop. Signals that come
-// together count once: timeout(1) and shells signal both a process and its group.
-func watchInterrupts() (interrupts <-chan struct{}, stop func()) {
-	const together = time.Second
-	signals, requests := make(chan os.Signal, 4), make(chan struct{}, 1)
-	// Catching SIGPIPE keeps a closed stderr from ending the job before its output is saved.
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	go func() {
-		var last time.Time
-		for s := range signals {
-			if s != syscall.SIGPIPE && time.Since(last) > together && len(requests) == 0 {
-				last = time.Now()
-				requests <- struct{}{}
-			}
-		}
-	}()
-	return requests, func() {
-		signal.Stop(signals)
-		close(signals)
-	}
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"dataaccelerator/internal/account"
 	"dataaccelerator/internal/directive"
 	"dataaccelerator/internal/files"
 )
@@ -92,14 +91,4 @@ func (s *script) runnable() (path string, remove func(), err error) {
 		return "", nil, fmt.Errorf("copy the script: %w", err)
 	}
 	return file.Name(), remove, nil
-}
-
-// currentUser gives the values of $USER and ~ in directives. They come from
-// the system's accounts, as the daemon's do; for a uid that has none they are empty.
-func currentUser(lua bool) (directive.Context, error) {
-	me, err := account.Lookup(uint32(os.Geteuid()))
-	if err != nil && !errors.Is(err, account.ErrUnknown) {
-		return directive.Context{}, err
-	}
-	return directive.Context{User: me.Name, Home: me.Home, Lua: lua}, nil
 }

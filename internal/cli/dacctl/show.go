@@ -1,7 +1,6 @@
 package dacctl
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -41,19 +40,6 @@ NAME is a job id, a persistent buffer's name, or a unique name as "dacctl ls" pr
 		return printStatus(cmd.OutOrStdout(), status)
 	}
 	return cmd
-}
-
-// lookUp finds a buffer, and the daemon that has it.
-func lookUp(ctx context.Context, name string) (*daemon, api.Status, error) {
-	d, err := findDaemon()
-	if err != nil {
-		return nil, api.Status{}, err
-	}
-	if d.neverUsed() {
-		return nil, api.Status{}, fmt.Errorf("no buffer is named %q: no job has run here, and %s is not set", name, api.SocketVariable)
-	}
-	status, err := call(ctx, d, api.Show, api.Named{Name: name})
-	return d, status, err
 }
 
 func printStatus(w io.Writer, s api.Status) error {
@@ -103,20 +89,6 @@ func printStatus(w io.Writer, s api.Status) error {
 	return err
 }
 
-func addServices(t *table, r buffer.Request) {
-	if c := r.Checkpoint; c != nil {
-		t.field("Checkpoints:", fmt.Sprintf("%s from %s, keeping %d", c.Destination, c.Source, c.Keep))
-	}
-	var journals []string
-	for _, j := range r.Journals {
-		journals = append(journals, fmt.Sprintf("%s from %s, every %s", j.Destination, j.Source, j.Interval))
-	}
-	t.field("Journals:", journals...)
-	if r.Job != nil {
-		t.field("Cache of:", r.Job.Cached)
-	}
-}
-
 func seatsLine(s buffer.Seats) string {
 	var parts []string
 	if s.Swap > 0 {
@@ -133,19 +105,6 @@ func seatsLine(s buffer.Seats) string {
 		way = "by loop device"
 	}
 	return fmt.Sprintf("%s for each of %d nodes, %s", strings.Join(parts, " and "), s.Count, way)
-}
-
-// stageLines puts the central path first, joined to the buffer's by the preposition.
-func stageLines(stages []buffer.Stage, preposition string) []string {
-	var lines []string
-	for _, s := range stages {
-		line := fmt.Sprintf("%s %s", s.Type, s.Central)
-		if s.Type != buffer.List {
-			line += fmt.Sprintf(" %s %s", preposition, s.Buffer)
-		}
-		lines = append(lines, line)
-	}
-	return lines
 }
 
 func stepLines(s *buffer.Step) []string {
@@ -182,16 +141,4 @@ func helperLines(helpers map[string]buffer.Size) []string {
 		return nil
 	}
 	return []string{"helped by " + strings.Join(parts, ", ")}
-}
-
-// problemLines lists the problems, which may be only the first few of total.
-func problemLines(label string, problems []buffer.Problem, total int64) []string {
-	var lines []string
-	for _, p := range problems {
-		lines = append(lines, fmt.Sprintf("%s: %s: %s", label, escape(p.Path), escape(p.Reason)))
-	}
-	if more := total - int64(len(problems)); more > 0 {
-		lines = append(lines, fmt.Sprintf("%s: %d more", label, more))
-	}
-	return lines
 }

@@ -95,7 +95,3 @@ func checkHardware(h sizing.Hardware, bandwidth, capacity buffer.Size) error {
 	}
 	return nil
 }
-
-func gigabytes(rate float64) string {
-	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%.3f", rate/1e9), "0"), ".") + " GB/s"
-}
