@@ -5,10 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/store"
 )
 
 // gatherLimit is how long a controller that has just started waits for its
@@ -121,4 +125,33 @@ func (c *Controller) borrowServers(b *buffer.Buffer) (servers []string) {
 		}
 	}
 	return servers
+}
+
+func (c *Controller) enqueue(caller *api.Caller, b *buffer.Buffer) *entry {
+	b.ID = buffer.ID(strings.ToLower(rand.Text()[:12]))
+	b.Serial, b.Created, b.Phase, b.Request = c.lastSerial+1, time.Now(), buffer.Queued, normal(b.Request)
+	e := c.add(b)
+	c.auditBuffer(caller, "create", b, b.Capacity.String()+" in pool "+b.Pool)
+	c.touch(e)
+	c.reconcile(e)
+	return e
+}
+
+// normal returns r as it reads back from the store, so that requests compare equal across a restart.
+func normal(r buffer.Request) buffer.Request { return *store.Clone(&r) }
+
+// anyServer spreads buffers that need no particular server over the connected ones.
+func (c *Controller) anyServer(b *buffer.Buffer) string {
+	servers := slices.DeleteFunc(slices.Sorted(maps.Keys(c.links)), func(name string) bool {
+		h := c.hosts[name]
+		return h == nil || !h.Is(buffer.StorageRole) || h.Drained
+	})
+	return pick(servers, b)
+}
+
+func pick(hosts []string, b *buffer.Buffer) string {
+	if len(hosts) == 0 {
+		return ""
+	}
+	return hosts[int(b.Serial)%len(hosts)]
 }

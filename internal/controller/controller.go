@@ -8,7 +8,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
@@ -19,50 +18,6 @@ import (
 	"dataaccelerator/internal/store"
 	"dataaccelerator/internal/wake"
 )
-
-// Settings are the site's choices.
-type Settings struct {
-	// Pools has the default pool first.
-	Pools []Pool
-	// Site is sent to every host, with its Servers filled in.
-	Site api.Site
-	// OnlyHost, in standalone mode, is the host that every node name means.
-	OnlyHost string
-	// Operators may act for other users, beside root.
-	Operators []uint32
-	// ManagerDrive, if set, is the drive that Lustre's MGS has to itself, as HOST:PATH or an id.
-	ManagerDrive string
-	// Hold is how long an unsaved buffer is kept.
-	Hold time.Duration
-	// History, if set, replaces the time that released buffers stay on record.
-	History time.Duration
-	// HoldCommand, if set, tells a buffer's owner of a hold.
-	HoldCommand string
-	// StepLimit bounds making, growing, attaching and detaching a buffer.
-	// A detach has Site.LingerLimit on top.
-	StepLimit time.Duration
-	// AbsenceLimit is how long a step waits for a host that is not connected.
-	AbsenceLimit time.Duration
-	// AbandonLimit is how long a job without Slurm outlives its dacctl.
-	AbandonLimit time.Duration
-	// Bandwidth, if set, is the bytes a second that all copies share.
-	Bandwidth buffer.Size
-	// LoopSwap allows swap on a file in a buffer.
-	LoopSwap bool
-	// RsyncSlashes copies a directory itself, not its contents, unless its source ends in a slash.
-	RsyncSlashes bool
-	// Verify has every copy read back.
-	Verify bool
-	// QueuePeriod, if set, is how often Slurm is asked which jobs it still knows.
-	QueuePeriod time.Duration
-	// Self is this controller's host. Term is its turn as the leader, if it has rivals.
-	Self string
-	Term int64
-	// ExportAuthority is nil where there is none to back up.
-	ExportAuthority func() (json.RawMessage, error)
-	// SaveView keeps the copy that answers while the daemon is down.
-	SaveView func(api.View) error
-}
 
 // A Controller is the one writer of the records.
 type Controller struct {
@@ -105,31 +60,6 @@ type Controller struct {
 	// copies holds those that share Bandwidth.
 	copies        map[api.TaskID]*meter
 	copiesChanged wake.Signal
-}
-
-// An entry is one buffer in memory.
-type entry struct {
-	work *buffer.Buffer
-	// saved is what the store holds. It is replaced, never changed.
-	saved *buffer.Buffer
-	// edits counts changes to work; savedEdits is its value when saved was taken.
-	edits, savedEdits int
-	// published is closed and replaced at each commit.
-	published chan struct{}
-	// progress holds that of the running copies, which is not worth storing.
-	progress map[api.TaskID]*buffer.Transfer
-	// assigned lists the hosts that have tasks for this buffer.
-	assigned  map[string][]api.Task
-	timer     *time.Timer
-	keepers   int
-	keptUntil time.Time
-	notifying bool
-	// touched is when it was last edited, and recent holds its last readings.
-	touched time.Time
-	recent  []buffer.Count
-	// listed is when squeue last showed its job, and unlisted how often it has left it out since.
-	listed   time.Time
-	unlisted int
 }
 
 // Open loads the records. The controller works until life ends; call Run next.
@@ -200,40 +130,6 @@ func (c *Controller) loadHardware() error {
 	return nil
 }
 
-func (c *Controller) add(b *buffer.Buffer) *entry {
-	e := &entry{work: b, published: make(chan struct{}), progress: map[api.TaskID]*buffer.Transfer{}, keptUntil: time.Now()}
-	if b.Phase == buffer.Released {
-		c.history = append(c.history, e)
-	} else {
-		c.active[b.ID] = e
-	}
-	c.named[b.Name] = append(c.named[b.Name], e)
-	c.lastSerial = max(c.lastSerial, b.Serial)
-	return e
-}
-
-// latest returns the newest job, or persistent buffer, of a name.
-func (c *Controller) latest(name string, persistent bool) *entry {
-	for _, e := range slices.Backward(c.named[name]) {
-		if e.work.Persistent == persistent {
-			return e
-		}
-	}
-	return nil
-}
-
-// inOrder returns the active buffers that pass the test, oldest first.
-func (c *Controller) inOrder(test func(*buffer.Buffer) bool) []*entry {
-	var entries []*entry
-	for _, e := range c.active {
-		if test(e.work) {
-			entries = append(entries, e)
-		}
-	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.work.Serial, b.work.Serial) })
-	return entries
-}
-
 // Idle reports whether nothing will happen until somebody calls or a hold ends.
 func (c *Controller) Idle() bool {
 	c.mu.Lock()
@@ -245,12 +141,4 @@ func (c *Controller) Idle() bool {
 		}
 	}
 	return true
-}
-
-func names(entries []*entry) []string {
-	var result []string
-	for _, e := range entries {
-		result = append(result, e.work.Name)
-	}
-	return result
 }

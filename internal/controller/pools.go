@@ -1,10 +1,9 @@
 package controller
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/placement"
 )
@@ -49,191 +48,38 @@ func (c *Controller) pool(name string) (Pool, bool) {
 	return c.Pools[i], true
 }
 
-// A ledger is what the placed buffers hold at one moment. It is derived from
-// their records, so it cannot drift from them.
-type ledger struct {
-	c          *Controller
-	used, held map[string]buffer.Size
-	usedBy     map[poolUser]buffer.Size
-	taken      map[buffer.DriveID][]buffer.Slice
-	memory     map[string]buffer.Size
-	ports      map[hostPort]bool
-	// aside is what the buffer that is being placed has been given already.
-	aside buffer.Size
+// size gives b its pool and its rounded capacity.
+func (c *Controller) size(b *buffer.Buffer, poolName string, capacity buffer.Size) error {
+	pool, found := c.pool(poolName)
+	if !found {
+		return api.Invalid("there is no pool %q; the default is %q", poolName, c.Pools[0].Name)
+	}
+	total := c.view.Pools[slices.IndexFunc(c.view.Pools, func(p buffer.Pool) bool { return p.Name == pool.Name })].Total
+	if capacity > 0 && capacity <= total {
+		capacity = pool.offer().Needs(capacity, b.Request.Job.Inodes())
+	}
+	if capacity <= 0 || capacity > total {
+		return api.Invalid("pool %s holds %s, so it cannot give %s; ask for more than nothing and no more than that",
+			pool.Name, total, capacity)
+	}
+	if pool.UserLimit > 0 && capacity > pool.UserLimit {
+		return api.Invalid("pool %s gives one user %s, so it cannot give %s; ask for less", pool.Name, pool.UserLimit, capacity)
+	}
+	b.Pool, b.Capacity = pool.Name, capacity
+	return nil
 }
 
-type poolUser struct {
-	pool string
-	uid  uint32
-}
-
-type hostPort struct {
-	host string
-	port int
-}
-
-func (c *Controller) ledger() *ledger {
-	l := &ledger{
-		c: c, used: map[string]buffer.Size{}, held: map[string]buffer.Size{}, usedBy: map[poolUser]buffer.Size{},
-		taken: map[buffer.DriveID][]buffer.Slice{}, memory: map[string]buffer.Size{}, ports: map[hostPort]bool{},
+// checkWholeDrives refuses a request that its owner's limit would keep waiting in an empty pool.
+func (c *Controller) checkWholeDrives(b *buffer.Buffer) error {
+	pool, _ := c.pool(b.Pool)
+	if !b.Request.Job.WholeDrives() || !pool.onDrives() || pool.UserLimit == 0 {
+		return nil
 	}
-	for _, e := range c.active {
-		if v := e.work.Volume; v != nil {
-			l.enter(v)
-			if !e.work.HeldUntil.IsZero() {
-				l.held[v.Pool] += v.Total()
-			}
-		}
+	empty := (&ledger{c: c}).drives(pool, func(string) bool { return true })
+	drives, _ := empty.Place(placement.Request{Capacity: b.Capacity, WholeDrives: true})
+	if whole := buffer.Usable(drives); whole > pool.UserLimit {
+		return api.Invalid("whole drives would come to %s, and pool %s gives one user %s; do without optimization_strategy=interference",
+			whole, pool.Name, pool.UserLimit)
 	}
-	for _, s := range c.surveys {
-		for _, stray := range s.strays {
-			l.enter(&stray.Volume)
-		}
-	}
-	return l
-}
-
-func (l *ledger) enter(v *buffer.Volume) {
-	if !v.Manages { // no job can ever have that space
-		l.used[v.Pool] += v.Total()
-		l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Total()
-	}
-	pool, _ := l.c.pool(v.Pool)
-	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // all may have been written off
-		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
-	}
-	for _, s := range v.All() {
-		if s.Drive != "" {
-			l.taken[s.Drive] = append(l.taken[s.Drive], s)
-			l.memory[s.Host] += s.Memory
-			l.ports[hostPort{s.Host, s.Port}] = true
-		}
-	}
-}
-
-// drives returns a pool's drives that are in service, on the servers that pass the test.
-func (l *ledger) drives(p Pool, test func(host string) bool) placement.Pool {
-	result := placement.Pool{Grain: p.Grain, Cost: p.Cost, Taken: l.taken, Servers: map[string]placement.Server{}}
-	for _, d := range l.c.drives {
-		if h := l.c.hosts[d.Host]; d.Pool == p.Name && d.InService() && h != nil && !h.Drained && test(d.Host) {
-			result.Drives = append(result.Drives, *d)
-			result.Servers[d.Host] = placement.Server{Switch: h.Switch, Memory: h.Memory - l.memory[d.Host]}
-		}
-	}
-	return result
-}
-
-// room returns a pool's size and free space. A server that is away for long
-// offers no space, but still counts towards what may be asked for.
-func (l *ledger) room(p Pool) (total, free buffer.Size) {
-	if !p.onDrives() {
-		return p.Capacity, max(p.Capacity-l.used[p.Name], 0)
-	}
-	total = l.used[p.Name]
-	pool := l.drives(p, func(string) bool { return true })
-	for _, d := range pool.Drives {
-		_, room := pool.Room(d)
-		total += room
-		if !l.c.longAbsent(d.Host) {
-			free += room
-		}
-	}
-	return total, free
-}
-
-// allot finds slices for a new or a growing buffer, or says what it must wait for.
-func (l *ledger) allot(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
-	var more []buffer.Slice
-	var err error
-	if p.onDrives() {
-		more, err = l.allotDrives(p, b, capacity)
-	} else {
-		more, err = l.allotDirectory(p, b, capacity)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w in pool %s, where held buffers have %s", err, p.Name, l.held[p.Name])
-	}
-	if size := buffer.Usable(more); l.overLimit(p, b.Owner, size+l.aside) {
-		return nil, fmt.Errorf("waiting for the owner's other buffers: needs %s, they hold %s, and pool %s gives one user %s",
-			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
-	}
-	for i, s := range more {
-		if p.Cost.VolumePorts > 0 {
-			if more[i].Port, err = l.claimPorts(s.Host, 1); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return more, nil
-}
-
-func (l *ledger) allotDrives(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
-	pool := l.drives(p, l.c.surveyed)
-	request := placement.Request{Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil}
-	var old []buffer.Slice
-	if b.Volume != nil {
-		old = b.Volume.Slices
-	} else {
-		request.MaxServers = b.Request.Job.MaxServers()
-	}
-	more, err := pool.Place(request)
-	pool.AddMeta(old, more, b.Request.Job.Inodes())
-	return more, err
-}
-
-func (l *ledger) overLimit(p Pool, user buffer.User, more buffer.Size) bool {
-	return p.UserLimit > 0 && l.usedBy[poolUser{p.Name, user.UID}]+more > p.UserLimit
-}
-
-func (l *ledger) allotDirectory(p Pool, b *buffer.Buffer, capacity buffer.Size) ([]buffer.Slice, error) {
-	if _, free := l.room(p); capacity > free {
-		return nil, fmt.Errorf("%w: needs %s, and %s is free", placement.ErrNoRoom, capacity, free)
-	}
-	host := l.c.anyServer(b)
-	if b.Volume != nil {
-		host = b.Volume.Slices[0].Host
-	}
-	if host == "" {
-		return nil, fmt.Errorf("%w: no storage server is connected", placement.ErrNoRoom)
-	}
-	return []buffer.Slice{{Host: host, Size: capacity}}, nil
-}
-
-// claimPorts goes round the range, so that a port rests long before its next use.
-func (l *ledger) claimPorts(host string, count int) (int, error) {
-	first, last := l.c.Site.FirstPort, l.c.Site.LastPort
-	run := 0
-	for range last - first + count {
-		port := l.c.lastPort[host] + 1
-		if port < first || port > last {
-			port, run = first, 0
-		}
-		l.c.lastPort[host] = port
-		if run++; l.ports[hostPort{host, port}] {
-			run = 0
-		}
-		if run == count {
-			for p := port - count + 1; p <= port; p++ {
-				l.ports[hostPort{host, p}] = true
-			}
-			return port - count + 1, nil
-		}
-	}
-	return 0, fmt.Errorf("waiting for a free port on %s, between %d and %d", host, first, last)
-}
-
-// anyServer spreads buffers that need no particular server over the connected ones.
-func (c *Controller) anyServer(b *buffer.Buffer) string {
-	servers := slices.DeleteFunc(slices.Sorted(maps.Keys(c.links)), func(name string) bool {
-		h := c.hosts[name]
-		return h == nil || !h.Is(buffer.StorageRole) || h.Drained
-	})
-	return pick(servers, b)
-}
-
-func pick(hosts []string, b *buffer.Buffer) string {
-	if len(hosts) == 0 {
-		return ""
-	}
-	return hosts[int(b.Serial)%len(hosts)]
+	return nil
 }

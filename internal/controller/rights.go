@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -103,3 +104,31 @@ func sharedAccess(b *buffer.Buffer, user account.Account) buffer.Access {
 	}
 	return best
 }
+
+// owner looks up the user that a caller wants a buffer for. A group is
+// believed from Slurm, which has checked it, but not from the user.
+func (c *Controller) owner(caller api.Caller, uid uint32, gid *uint32) (account.Account, error) {
+	if !c.actsFor(caller, uid) {
+		return account.Account{}, api.Denied("uid %d may not act for uid %d; only root and Slurm's user may", caller.UID, uid)
+	}
+	owner, err := account.Lookup(uid)
+	if errors.Is(err, account.ErrUnknown) {
+		owner, err = account.Account{User: buffer.User{UID: uid, GID: caller.GID}}, nil
+		if caller.UID != uid || !onAdminHost(caller) {
+			owner.GID = nobodyGID
+		}
+	}
+	if err != nil {
+		return owner, api.Failed("look up uid %d: %w", uid, err)
+	}
+	if gid != nil && *gid != owner.GID {
+		if !c.isOperator(caller) && (*gid != caller.GID || !onAdminHost(caller)) && !slices.Contains(owner.Groups, *gid) {
+			return owner, api.Denied("uid %d is not in group %d; give one of its own groups", uid, *gid)
+		}
+		owner.GID = *gid
+	}
+	return owner, nil
+}
+
+// nobodyGID is the group of an owner who has no account here and named no group.
+const nobodyGID = 65534

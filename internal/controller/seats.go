@@ -1,8 +1,6 @@
 package controller
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 
 	"dataaccelerator/internal/api"
@@ -55,35 +53,4 @@ func (c *Controller) reserveSeats(b *buffer.Buffer, nodes int) (err error) {
 			b.Request.Swap.Line, pool.Name, nodes, b.Seats.Size())
 	}
 	return nil
-}
-
-// allotRaw finds the slices for a buffer's seats, each with a port.
-func (l *ledger) allotRaw(p Pool, b *buffer.Buffer) ([]buffer.Slice, error) {
-	if b.Seats.Slices() == 0 {
-		return nil, nil
-	}
-	size, _ := b.Seats.SliceSize(p.Grain)
-	raw, err := l.drives(p, l.c.surveyed).PlaceWhole(b.Seats.Slices(), size)
-	if err != nil {
-		return nil, fmt.Errorf("%w in pool %s", err, p.Name)
-	}
-	for i, s := range raw {
-		if raw[i].Port, err = l.claimPorts(s.Host, 1); err != nil {
-			return nil, err
-		}
-	}
-	return raw, nil
-}
-
-// besides returns a ledger in which the slices are taken, and leaves l as it is.
-func (l *ledger) besides(taken []buffer.Slice) *ledger {
-	if len(taken) == 0 {
-		return l
-	}
-	other := *l
-	other.taken, other.aside = maps.Clone(l.taken), buffer.Usable(taken)
-	for _, s := range taken {
-		other.taken[s.Drive] = append(slices.Clip(other.taken[s.Drive]), s)
-	}
-	return &other
 }

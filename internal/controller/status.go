@@ -5,46 +5,11 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 )
-
-// find resolves a name as people give it. A job id will do while it is
-// unambiguous; among released buffers it means the newest.
-func (c *Controller) find(name string, visible func(*buffer.Buffer) bool) (*entry, error) {
-	short, id, exact := strings.Cut(name, "@")
-	var newest *entry
-	var unreleased []*entry
-	for _, e := range c.named[short] {
-		if e.saved == nil || !visible(e.work) || exact && e.work.ID != buffer.ID(id) {
-			continue
-		}
-		newest = e
-		if e.work.Phase != buffer.Released && e.work.Phase != buffer.Erasing {
-			unreleased = append(unreleased, e)
-		}
-	}
-	switch {
-	case newest == nil:
-		return nil, api.NotFound("you have no buffer named %q; dacctl ls --all lists yours", name)
-	case len(unreleased) == 0:
-		return newest, nil
-	case len(unreleased) == 1:
-		return unreleased[0], nil
-	}
-	var choices []string
-	for _, e := range unreleased {
-		choices = append(choices, e.work.UniqueName()+" ("+string(e.work.Phase)+")")
-	}
-	return nil, api.Invalid("%s names %d buffers; give one of %s", name, len(choices), strings.Join(choices, ", "))
-}
-
-func (c *Controller) findOwn(caller api.Caller, name string) (*entry, error) {
-	return c.find(name, func(b *buffer.Buffer) bool { return c.manages(caller, b) })
-}
 
 func (c *Controller) show(_ context.Context, caller api.Caller, r api.Named) (api.Status, error) {
 	visible := c.sees(caller)

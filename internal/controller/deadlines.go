@@ -1,0 +1,109 @@
+package controller
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// An alarm remembers the earliest of the deadlines that have not passed.
+type alarm struct{ now, next time.Time }
+
+func (a *alarm) passed(deadline time.Time) bool {
+	if !a.now.Before(deadline) {
+		return true
+	}
+	if a.next.IsZero() || deadline.Before(a.next) {
+		a.next = deadline
+	}
+	return false
+}
+
+// enforceLimits answers for hosts, and for a dacctl, that have been silent too long,
+// and ends a persistent buffer that has expired.
+func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
+	b := e.work
+	unkept := strings.HasPrefix(b.Name, api.RunPrefix) && !b.Persistent && e.keepers == 0
+	if unkept && !b.Want.Teardown && clock.passed(e.keptUntil.Add(c.AbandonLimit)) {
+		b.Want.Teardown, changed = true, true
+		if b.Ended.IsZero() {
+			b.Ended = e.keptUntil
+		}
+	}
+	if !b.Expires.IsZero() && !b.Want.Teardown && clock.passed(b.Expires) && len(c.users(b.ID)) == 0 {
+		b.Want.Teardown, changed = true, true
+		b.Dropped = []string{"everything in it, when it expired at " + b.Expires.Format(time.RFC3339)}
+	}
+	if since, absent := c.absent[b.Mover]; absent {
+		for _, m := range b.Moves {
+			if m.State == buffer.MoveRunning && clock.passed(since.Add(c.AbsenceLimit)) {
+				changed = b.RecordMove(m.ID, buffer.Outcome{Error: "the dacd of " + b.Mover + " is not connected; start it"}, clock.now)
+			}
+		}
+	}
+	action, _ := b.Current()
+	for _, action := range []buffer.Action{action, buffer.Grow} {
+		if step := b.Steps[action]; step != nil && !step.Over() {
+			changed = c.limitStep(b, action, clock) || changed
+		}
+	}
+	return changed
+}
+
+func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *alarm) (changed bool) {
+	step := b.Steps[action]
+	giveUp := func(host string, o buffer.Outcome) {
+		if action == buffer.Erase {
+			// It goes on, since the space is not free until it is done; only its callers stop waiting.
+			changed, step.Overdue = changed || !step.Overdue, true
+			return
+		}
+		pool, _ := c.pool(b.Pool)
+		o.Outage, o.Unflushed = true, action == buffer.Detach && pool.CachesWrites && b.Volume != nil
+		changed = b.Record(action, step.Attempt, host, o, clock.now) || changed
+	}
+	// A node without its dacd may still run the job. By the linger limit, Slurm has killed that.
+	var earliest time.Time
+	if action == buffer.Detach && !b.Hurried() {
+		earliest = step.Started.Add(c.Site.LingerLimit)
+	}
+	if action == buffer.Await || action == buffer.Unswap {
+		for _, host := range slices.Clone(step.Pending) {
+			if c.hosts[host] == nil {
+				giveUp(host, buffer.Outcome{Error: "it has left the cluster"})
+			}
+		}
+	}
+	for host, since := range c.absent {
+		if slices.Contains(step.Pending, host) && clock.passed(latest(since.Add(c.AbsenceLimit), earliest)) {
+			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it", Lingering: action == buffer.Await, Swapping: b.Seats.Swap > 0})
+		}
+	}
+	// Copies have no limit here: their hosts end them for lack of progress.
+	limit := map[buffer.Action]time.Duration{
+		buffer.Create: c.StepLimit, buffer.Grow: c.StepLimit, buffer.Erase: c.StepLimit, buffer.Await: c.StepLimit,
+		buffer.Unswap: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
+	}[action]
+	if limit > 0 && clock.passed(latest(step.Started, c.started).Add(limit)) {
+		for _, host := range slices.Clone(step.Pending) {
+			giveUp(host, buffer.Outcome{
+				Error: fmt.Sprintf("no answer within %s; see its dacd's log", limit),
+				// A node that is up and silent may still be running the job.
+				Lingering: action == buffer.Detach || action == buffer.Await,
+				Swapping:  b.Seats.Swap > 0,
+			})
+		}
+	}
+	return changed
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

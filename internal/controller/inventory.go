@@ -1,0 +1,79 @@
+package controller
+
+import (
+	"net"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
+)
+
+// takeInventory updates the drives on record for a host. A label alone never
+// makes a drive: after a restored backup it may cover slices that no record knows.
+func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inventory) {
+	// Addresses end up in other hosts' firewalls and files.
+	if !isAddress(inventory.Address) {
+		inventory.Address = ""
+	}
+	if !buffer.LNetPattern.MatchString(inventory.LNet) {
+		inventory.LNet = ""
+	}
+	if _, _, err := net.SplitHostPort(inventory.Listen); err != nil || !h.Is(buffer.ControllerRole) {
+		inventory.Listen = ""
+	}
+	inventory.Rails = slices.DeleteFunc(inventory.Rails, func(r buffer.Rail) bool { return !isAddress(r.Address) })
+	if !reflect.DeepEqual(h.HostFacts, inventory.HostFacts) {
+		h.HostFacts = inventory.HostFacts
+		c.putHost(h)
+		for _, e := range c.active {
+			if e.saved != nil {
+				c.dispatch(e)
+			}
+		}
+	}
+	l.devices = inventory.Devices
+	for _, d := range c.drives {
+		if d.Host != h.Name {
+			continue
+		}
+		now := *d
+		i := slices.IndexFunc(l.devices, func(device buffer.Device) bool { return device.ID == d.ID })
+		if now.Missing = i < 0; !now.Missing {
+			now.Device = l.devices[i]
+		}
+		if now != *d {
+			c.putDrive(&now)
+		}
+	}
+}
+
+func isAddress(text string) bool {
+	address, err := netip.ParseAddr(text)
+	return err == nil && address.Zone() == ""
+}
+
+// flushDelay is twice the time that Linux keeps a write in memory by default.
+const flushDelay = time.Minute
+
+// takeBoot casts doubt on the buffers whose last writes a server may have lost. It needs the survey from before.
+func (c *Controller) takeBoot(h *buffer.Host, boot string) {
+	if boot == "" || boot == h.Boot {
+		return
+	}
+	restarted := h.Boot != ""
+	h.Boot = boot
+	c.putHost(h)
+	var flushed time.Time
+	if last := c.surveys[h.Name]; last != nil {
+		flushed = last.at.Add(-flushDelay)
+	}
+	for _, e := range c.active {
+		if pool, _ := c.pool(e.work.Pool); restarted && pool.ForgetsWrites && e.work.ServerRestarted(h.Name, flushed, time.Now()) {
+			c.touch(e)
+			c.reconcile(e)
+		}
+	}
+}
