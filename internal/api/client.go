@@ -7,32 +7,13 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
 	"connectrpc.com/connect"
 )
 
-// DefaultSocket is where a cluster's daemon listens. It is not under /run,
-// because the saved View beside it must outlive a reboot.
-const DefaultSocket = "/var/lib/dac/" + SocketName
-
-// SocketName is the socket's name in a daemon's state directory.
-const SocketName = "dacd.sock"
-
-// SocketVariable overrides DefaultSocket.
-const SocketVariable = "DAC_SOCKET"
-
 // ErrUnreachable means that no daemon answered within the client's patience.
 var ErrUnreachable = errors.New("dacd does not answer")
-
-// Socket returns the path that clients should use.
-func Socket() string {
-	if path := os.Getenv(SocketVariable); path != "" {
-		return path
-	}
-	return DefaultSocket
-}
 
 // A Client calls the daemon on this host. It is safe for concurrent use.
 type Client struct {

@@ -1,8 +1,6 @@
 package api
 
 import (
-	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -173,44 +171,25 @@ type Result struct {
 	buffer.Outcome
 }
 
-// A Stream is one end of the link between a host and the controller. One
-// goroutine may send while another receives. Both fail once the link is lost.
-type Stream[In, Out any] interface {
-	Send(*Out) error
-	Receive() (*In, error)
+// Meters are a host's readings.
+type Meters struct {
+	Buffers map[buffer.ID]buffer.Reading `json:"buffers,omitempty"`
+	Rails   []Traffic                    `json:"rails,omitempty"`
 }
 
-// Pipe links a controller and a host in one process, until ctx ends. Messages
-// are encoded as on a network, so the two ends share no memory.
-func Pipe(ctx context.Context) (Stream[Report, Orders], Stream[Orders, Report]) {
-	up, down := make(chan []byte), make(chan []byte)
-	return pipeEnd[Report, Orders]{ctx, up, down}, pipeEnd[Orders, Report]{ctx, down, up}
+// Traffic is the load on one of a server's interfaces.
+type Traffic struct {
+	Interface string      `json:"interface"`
+	Received  buffer.Size `json:"received_bytes"`
+	Sent      buffer.Size `json:"sent_bytes"`
+	// Speed is in bytes a second, or 0 if it is unknown.
+	Speed buffer.Size `json:"speed_bytes_per_second"`
+	// Utilisation is the share of that which its busier direction has just used.
+	Utilisation float64 `json:"utilisation"`
 }
 
-type pipeEnd[In, Out any] struct {
-	ctx     context.Context
-	in, out chan []byte
-}
-
-func (p pipeEnd[In, Out]) Send(message *Out) error {
-	data, err := json.Marshal(message)
-	if err != nil {
-		return err
-	}
-	select {
-	case p.out <- data:
-		return nil
-	case <-p.ctx.Done():
-		return p.ctx.Err()
-	}
-}
-
-func (p pipeEnd[In, Out]) Receive() (*In, error) {
-	select {
-	case data := <-p.in:
-		message := new(In)
-		return message, json.Unmarshal(data, message)
-	case <-p.ctx.Done():
-		return nil, p.ctx.Err()
-	}
+// An Iperf errand starts a listener at each of Serve, or sends to all of Reach at once. Both hold hosts with ports.
+type Iperf struct {
+	Serve []string `json:"serve,omitempty"`
+	Reach []string `json:"reach,omitempty"`
 }

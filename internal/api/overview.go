@@ -72,26 +72,3 @@ type Copy struct {
 	Path string `json:"path"`
 	buffer.Transfer
 }
-
-// Meters are a host's readings.
-type Meters struct {
-	Buffers map[buffer.ID]buffer.Reading `json:"buffers,omitempty"`
-	Rails   []Traffic                    `json:"rails,omitempty"`
-}
-
-// Traffic is the load on one of a server's interfaces.
-type Traffic struct {
-	Interface string      `json:"interface"`
-	Received  buffer.Size `json:"received_bytes"`
-	Sent      buffer.Size `json:"sent_bytes"`
-	// Speed is in bytes a second, or 0 if it is unknown.
-	Speed buffer.Size `json:"speed_bytes_per_second"`
-	// Utilisation is the share of that which its busier direction has just used.
-	Utilisation float64 `json:"utilisation"`
-}
-
-// An Iperf errand starts a listener at each of Serve, or sends to all of Reach at once. Both hold hosts with ports.
-type Iperf struct {
-	Serve []string `json:"serve,omitempty"`
-	Reach []string `json:"reach,omitempty"`
-}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,53 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"dataaccelerator/internal/buffer"
-
 	"golang.org/x/sys/unix"
 )
-
-// A Caller is who made a request, as the kernel or a certificate vouches.
-type Caller struct {
-	UID, GID uint32
-	// Host is where the request came from.
-	Host string
-	// Roles are that host's.
-	Roles []buffer.Role
-}
-
-type callerKey struct{}
-
-// WithCaller marks the requests made under ctx as the caller's.
-func WithCaller(ctx context.Context, c Caller) context.Context {
-	return context.WithValue(ctx, callerKey{}, c)
-}
-
-// CallerOf returns what WithCaller stored.
-func CallerOf(ctx context.Context) (Caller, bool) {
-	c, ok := ctx.Value(callerKey{}).(Caller)
-	return c, ok
-}
-
-// Peer asks the kernel who is at the other end of a Unix connection.
-func Peer(conn net.Conn) (Caller, error) {
-	local, ok := conn.(*net.UnixConn)
-	if !ok {
-		return Caller{}, fmt.Errorf("%s is not a Unix socket", conn.LocalAddr())
-	}
-	raw, err := local.SyscallConn()
-	if err != nil {
-		return Caller{}, err
-	}
-	var peer *unix.Ucred
-	var peerErr error
-	err = raw.Control(func(fd uintptr) {
-		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	})
-	if err := errors.Join(err, peerErr); err != nil {
-		return Caller{}, err
-	}
-	return Caller{UID: peer.Uid, GID: peer.Gid}, nil
-}
 
 // Listen opens the socket in place of a stale one. The caller must hold the
 // directory's lock. The file stays after Close, to show that a daemon belongs here.
@@ -89,4 +43,22 @@ func withShortPath(socket string, use func(path string) error) error {
 	}
 	defer dir.Close()
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(socket)))
+}
+
+// DefaultSocket is where a cluster's daemon listens. It is not under /run,
+// because the saved View beside it must outlive a reboot.
+const DefaultSocket = "/var/lib/dac/" + SocketName
+
+// SocketName is the socket's name in a daemon's state directory.
+const SocketName = "dacd.sock"
+
+// SocketVariable overrides DefaultSocket.
+const SocketVariable = "DAC_SOCKET"
+
+// Socket returns the path that clients should use.
+func Socket() string {
+	if path := os.Getenv(SocketVariable); path != "" {
+		return path
+	}
+	return DefaultSocket
 }

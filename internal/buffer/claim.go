@@ -22,37 +22,6 @@ func (c Claim) On(host string) Claim {
 	return c
 }
 
-// Stored returns v without what is set only in orders.
-func (v Volume) Stored() Volume {
-	v.Slices, v.Raw, v.Peers, v.Damaged, v.Access, v.Key = slices.Clone(v.Slices), slices.Clone(v.Raw), nil, false, "", ""
-	for _, all := range [][]Slice{v.Slices, v.Raw} {
-		for i := range all {
-			all[i].Address, all[i].NUMA, all[i].Failed = "", nil, false
-		}
-	}
-	if v.Manager != nil {
-		v.Manager = new(*v.Manager)
-		v.Manager.NIDs = nil
-	}
-	return v
-}
-
-// SamePlace reports whether two slices start at one byte of one drive.
-func (s Slice) SamePlace(other Slice) bool { return s.Drive == other.Drive && s.Offset == other.Offset }
-
-// Lacks returns those of some slices that are not v's.
-func (v *Volume) Lacks(some []Slice) []Slice {
-	own := v.All()
-	return slices.DeleteFunc(slices.Clone(some), func(s Slice) bool { return slices.ContainsFunc(own, s.SamePlace) })
-}
-
-// Collides reports whether two slices share a byte or a partition's number.
-func (s Slice) Collides(other Slice) bool {
-	last := func(s Slice) int { return s.Number + len(s.Partitions()) - 1 }
-	return s.Drive != "" && s.Drive == other.Drive &&
-		(s.Offset < other.Offset+other.Length && other.Offset < s.Offset+s.Length || s.Number <= last(other) && other.Number <= last(s))
-}
-
 const recovered = "its record was lost, and with it the stage_out lines; rescue or discard it"
 
 // Recover makes a record for a claim that has none. A job's is held, since nobody knows what it has saved.
@@ -70,56 +39,4 @@ func Recover(c Claim, now time.Time, hold time.Duration) *Buffer {
 	b.Recovered, b.Reason = true, recovered
 	b.Hold(now, hold)
 	return b
-}
-
-// Restore readies a record from a backup for all that may have happened since,
-// and reports whether it is worth keeping.
-func (b *Buffer) Restore(taken time.Time) bool {
-	b.Steps[Grow].interrupt(taken)
-	if b.Phase == Creating || !b.Ran() && b.Volume != nil && b.Live() {
-		b.Restored, b.Ended = true, taken
-	}
-	if b.Phase == Running && b.Volume != nil {
-		b.Restored, b.Doubt = true, "its record is from a backup, and lacks the copies that the job has asked for since"
-	}
-	// These may have been given other slices since, which their servers will report.
-	return b.Phase != Queued && !b.Replacing
-}
-
-// Suspect has a retry or rescue of a held buffer look for its job's processes on these nodes first.
-func (b *Buffer) Suspect(nodes []string, now time.Time) {
-	if len(nodes) > 0 && b.Phase == Held {
-		b.Steps[Detach] = &Step{Attempt: 1, Started: now, Ended: now, Lingering: slices.Sorted(slices.Values(nodes))}
-	}
-}
-
-func (b *Buffer) holdRestored(now time.Time, hold time.Duration) {
-	b.interrupt(now)
-	b.Reason = "its record is from a backup that predates the job's start, so it may hold results; retry, rescue or discard it"
-	b.Hold(now, hold)
-}
-
-// ServerRestarted notes that a host has lost what it was sent after a time, and reports whether that bears on b.
-func (b *Buffer) ServerRestarted(host string, flushed, now time.Time) bool {
-	if b.Volume == nil || !slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) {
-		return false
-	}
-	loss := host + " restarted, and may have lost its last writes"
-	switch in := b.Steps[StageIn]; b.Phase {
-	case StagingIn, Staged, Attaching:
-		hasInput := len(b.Request.StageIn) > 0 || b.Services().Any()
-		if !hasInput || in.Over() && in.Ended.Before(flushed) {
-			return false
-		}
-		b.interrupt(now)
-		b.Phase, b.Reason, b.Doubt = Failed, loss+", which were the job's input; start the job again", loss
-		return true
-	case Running, Detaching, Finished, StagingOut, Unsaved:
-		if b.Ran() && b.Doubt == "" {
-			b.Doubt = loss
-			return true
-		}
-	default:
-	}
-	return false
 }

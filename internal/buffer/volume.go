@@ -89,51 +89,6 @@ func (v Volume) ForClient(a Access) Volume {
 	return v
 }
 
-// A Slice is the part of a volume that lies on one drive.
-type Slice struct {
-	Host string `json:"host"`
-	// Size is the usable bytes.
-	Size Size `json:"size_bytes"`
-	// Address and Port are where its server listens. Address is set only in orders.
-	Address string `json:"address,omitempty"`
-	Port    int    `json:"port,omitempty"`
-	// NUMA is its drive's zone, if that is known. It is set only in orders.
-	NUMA *int `json:"numa,omitempty"`
-	// Failed means that its drive is quarantined. It is set only in orders.
-	Failed bool `json:"failed,omitempty"`
-	// Number, Offset and Length make a partition of Drive. A directory has none.
-	Drive  DriveID `json:"drive,omitempty"`
-	Number int     `json:"number,omitempty"`
-	Offset Size    `json:"offset_bytes,omitempty"`
-	Length Size    `json:"length_bytes,omitempty"`
-	// Memory is what it costs its host.
-	Memory Size `json:"memory_bytes,omitempty"`
-	// Meta, if set, is the end of Length that is a partition of its own, for metadata.
-	Meta Size `json:"meta_bytes,omitempty"`
-	// Batch is the index of the first slice that was added with it.
-	Batch int `json:"batch,omitempty"`
-}
-
-// Data returns the partition for the contents of files.
-func (s Slice) Data() Slice {
-	s.Length, s.Meta = s.Length-s.Meta, 0
-	return s
-}
-
-// Metadata returns the other partition of a slice that has two.
-func (s Slice) Metadata() Slice {
-	s.Number, s.Offset, s.Length, s.Meta = s.Number+1, s.Offset+s.Length-s.Meta, s.Meta, 0
-	return s
-}
-
-// Partitions returns the partitions that cover s.
-func (s Slice) Partitions() []Slice {
-	if s.Meta == 0 {
-		return []Slice{s}
-	}
-	return []Slice{s.Data(), s.Metadata()}
-}
-
 // All returns the slices of the file system, and then the raw ones.
 func (v *Volume) All() []Slice { return append(slices.Clip(v.Slices), v.Raw...) }
 
@@ -164,14 +119,6 @@ func (v *Volume) Add(more []Slice) {
 	v.Capacity += Usable(more)
 }
 
-// Usable returns the bytes that the slices offer together.
-func Usable(all []Slice) (size Size) {
-	for _, s := range all {
-		size += s.Size
-	}
-	return size
-}
-
 // Drives lists the drives that hold v. A nil Volume has none.
 func (v *Volume) Drives() []DriveID {
 	if v == nil {
@@ -199,4 +146,25 @@ func (v Volume) ZoneOn(host string) *int {
 		zone = s.NUMA
 	}
 	return zone
+}
+
+// Stored returns v without what is set only in orders.
+func (v Volume) Stored() Volume {
+	v.Slices, v.Raw, v.Peers, v.Damaged, v.Access, v.Key = slices.Clone(v.Slices), slices.Clone(v.Raw), nil, false, "", ""
+	for _, all := range [][]Slice{v.Slices, v.Raw} {
+		for i := range all {
+			all[i].Address, all[i].NUMA, all[i].Failed = "", nil, false
+		}
+	}
+	if v.Manager != nil {
+		v.Manager = new(*v.Manager)
+		v.Manager.NIDs = nil
+	}
+	return v
+}
+
+// Lacks returns those of some slices that are not v's.
+func (v *Volume) Lacks(some []Slice) []Slice {
+	own := v.All()
+	return slices.DeleteFunc(slices.Clone(some), func(s Slice) bool { return slices.ContainsFunc(own, s.SamePlace) })
 }
