@@ -2,6 +2,7 @@ package directive
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -163,4 +164,19 @@ func (p *parser) checkComment(number int, line string) {
 	if strings.Contains(line, "\r"+jobPrefix) || strings.Contains(line, "\r"+slurmPrefix) {
 		p.refuse(number, "lines end in a bare carriage return, which hides the directives; save the script with Unix line ends")
 	}
+}
+
+var jobNameOption = regexp.MustCompile(`(?m)^#SBATCH\b.*?[ \t](?:--job-name[= ]|-J ?)(?:"([^"\n]*)"|'([^'\n]*)'|([^\s]+))`)
+
+// JobName returns the name that a script's #SBATCH lines give its job, if any.
+func JobName(script []byte) string {
+	header, _ := cut(script)
+	if match := jobNameOption.FindStringSubmatch(header); match != nil {
+		return match[1] + match[2] + match[3]
+	}
+	return ""
+}
+
+func isUTF16(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
 }

@@ -1,7 +1,6 @@
 package directive
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -17,9 +16,6 @@ const (
 
 	defaultInterval, shortestInterval = 5 * time.Second, time.Second
 	maxJournals                       = 16
-
-	// leastDevice is far above the few pages that the kernel needs for swap.
-	leastDevice = buffer.MiB
 )
 
 // ends reads the two directories of a service.
@@ -98,30 +94,4 @@ func (p *parser) checkServices() {
 			p.refuse(s.Line, "source= has a line break; choose another name")
 		}
 	}
-}
-
-// Seats divides a job's capacity for so many nodes. Without a size of their own, block
-// devices share all that swap leaves, or half of it if the job has a file system too.
-func Seats(r buffer.Request, nodes int) (buffer.Seats, error) {
-	if r.Job == nil || r.Swap == nil && !r.Job.Has(buffer.Block) {
-		return buffer.Seats{}, nil
-	}
-	seats, each := buffer.Seats{Count: nodes}, r.Job.Capacity/buffer.Size(nodes)
-	if r.Swap != nil {
-		seats.Swap = r.Swap.PerNode.RoundUp(leastDevice)
-	}
-	if r.Job.Has(buffer.Block) {
-		share := max(each-seats.Swap, 0)
-		if len(r.Job.Modes) > 1 {
-			share /= 2
-		}
-		if seats.Block = r.Job.BlockSize.RoundUp(leastDevice); seats.Block == 0 {
-			seats.Block = max(share-share%leastDevice, leastDevice)
-		}
-	}
-	if seats.Size() > each {
-		return seats, fmt.Errorf("swap and block devices of %s on each of %d nodes do not fit in capacity=%s; raise it, or ask for less",
-			seats.Size(), nodes, spell(r.Job.Capacity))
-	}
-	return seats, nil
 }

@@ -1,0 +1,74 @@
+package sim
+
+import (
+	"context"
+	"time"
+
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/directory"
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
+)
+
+// A Backend keeps each volume's files in a directory, and its slices in the Hardware.
+type Backend struct {
+	directory.Backend
+	Host string
+	// Dir is for volumes that name no directory of their own.
+	Dir        string
+	Hardware   *Hardware
+	MountDelay time.Duration
+}
+
+func (b Backend) located(v buffer.Volume) buffer.Volume {
+	if v.Path == "" {
+		v.Path = b.Dir
+	}
+	return v
+}
+
+// Create takes the slices.
+func (b Backend) Create(ctx context.Context, v buffer.Volume) error {
+	if err := b.Hardware.write(v, b.Host); err != nil || v.Slices[0].Host != b.Host {
+		return err
+	}
+	return b.Backend.Create(ctx, b.located(v))
+}
+
+// Serve checks that the files are there.
+func (b Backend) Serve(ctx context.Context, v buffer.Volume) error {
+	return b.Backend.Serve(ctx, b.located(v))
+}
+
+// Mount takes MountDelay.
+func (b Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
+	if wait.Sleep(ctx, b.MountDelay); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return b.Backend.Mount(ctx, b.located(v), path)
+}
+
+// Unmount ignores ctx while the host is stuck, as a call in the kernel does.
+func (b Backend) Unmount(ctx context.Context, path string) error {
+	for b.Hardware.isStuck(b.Host) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return b.Backend.Unmount(ctx, path)
+}
+
+// Destroy removes the files, and leaves the slices for the agent to erase.
+func (b Backend) Destroy(ctx context.Context, v buffer.Volume) error {
+	if v.Manager != nil && v.Manager.Due {
+		b.Hardware.mu.Lock()
+		defer b.Hardware.mu.Unlock()
+		delete(b.Hardware.registered, v.Label)
+		return nil
+	}
+	if v.Slices[0].Host != b.Host {
+		return nil
+	}
+	return b.Backend.Destroy(ctx, b.located(v))
+}
+
+// Plan describes the directory.
+func (b Backend) Plan(v buffer.Volume) (*backend.Plan, error) { return b.Backend.Plan(b.located(v)) }
