@@ -11,10 +11,13 @@ import (
 // MaxRequestBytes bounds a request. The largest real one is a script's header.
 const MaxRequestBytes = 8 << 20
 
+// ServicePath starts the path of every procedure.
+const ServicePath = "/dac.v1.Service/"
+
 // A Procedure is one call of the service.
 type Procedure[Request, Response any] struct{ Name string }
 
-func (p Procedure[Request, Response]) path() string { return "/dac.v1.Service/" + p.Name }
+func (p Procedure[Request, Response]) path() string { return ServicePath + p.Name }
 
 // Handle serves p on mux. The server must put a Caller in each request's context.
 func (p Procedure[Request, Response]) Handle(

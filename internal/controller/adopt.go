@@ -12,9 +12,6 @@ import (
 )
 
 func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRequest) (api.DriveStatus, error) {
-	if err := c.RequireAdmin(caller); err != nil {
-		return api.DriveStatus{}, err
-	}
 	pool, found := c.pool(r.Pool)
 	if !found || !pool.onDrives() {
 		return api.DriveStatus{}, api.Invalid("%q is no pool of drives; dacctl pools lists the pools", cmp.Or(r.Pool, pool.Name))

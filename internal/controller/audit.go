@@ -59,12 +59,9 @@ func logEvents(events []buffer.Event) {
 	}
 }
 
-func (c *Controller) listEvents(ctx context.Context, caller api.Caller, r api.AuditRequest) (api.AuditResponse, error) {
+func (c *Controller) listEvents(ctx context.Context, _ api.Caller, r api.AuditRequest) (api.AuditResponse, error) {
 	const page = 1000
 	response := api.AuditResponse{Events: []*buffer.Event{}}
-	if err := c.RequireAdmin(caller); err != nil {
-		return response, err
-	}
 	if r.Count < 1 {
 		return response, api.Invalid("%d is no number of events; give 1 or more", r.Count)
 	}

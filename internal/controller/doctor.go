@@ -19,10 +19,7 @@ const (
 	clockTolerance = 2 * time.Second
 )
 
-func (c *Controller) doctor(ctx context.Context, caller api.Caller, _ api.Empty) (api.Diagnosis, error) {
-	if err := c.RequireAdmin(caller); err != nil {
-		return api.Diagnosis{}, err
-	}
+func (c *Controller) doctor(ctx context.Context, _ api.Caller, _ api.Empty) (api.Diagnosis, error) {
 	d := api.Diagnosis{Findings: []api.Finding{}, Operators: c.Operators, LingerLimit: c.Site.LingerLimit}
 	var needs api.Examination
 	for _, p := range c.Pools {

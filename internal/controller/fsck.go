@@ -21,9 +21,6 @@ type flaw struct {
 
 func (c *Controller) fsck(ctx context.Context, caller api.Caller, r api.FsckRequest) (api.FsckResponse, error) {
 	response := api.FsckResponse{Findings: []api.Finding{}, Repaired: []api.Finding{}}
-	if err := c.RequireAdmin(caller); err != nil {
-		return response, err
-	}
 	flaws, examined := c.findFlaws(ctx)
 	if r.Repair {
 		failures := map[api.Finding]error{}

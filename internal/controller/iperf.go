@@ -20,9 +20,6 @@ const (
 )
 
 func (c *Controller) measureLinks(ctx context.Context, caller api.Caller, _ api.Empty) (none api.HostsResponse, _ error) {
-	if err := c.RequireAdmin(caller); err != nil {
-		return none, err
-	}
 	var servers, nodes []string
 	addresses := map[string][]string{}
 	c.mu.Lock()

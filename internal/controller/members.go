@@ -114,10 +114,7 @@ func (c *Controller) buffersOn() map[string][]*entry {
 	return on
 }
 
-func (c *Controller) listHosts(_ context.Context, caller api.Caller, _ api.Empty) (api.HostsResponse, error) {
-	if err := c.RequireAdmin(caller); err != nil {
-		return api.HostsResponse{}, err
-	}
+func (c *Controller) listHosts(context.Context, api.Caller, api.Empty) (api.HostsResponse, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return api.HostsResponse{Hosts: c.hostStatuses()}, nil
@@ -144,9 +141,6 @@ func (c *Controller) hostStatuses() []api.HostStatus {
 }
 
 func (c *Controller) changeHost(ctx context.Context, caller api.Caller, r api.ChangeRequest) (api.Empty, error) {
-	if err := c.RequireAdmin(caller); err != nil {
-		return api.Empty{}, err
-	}
 	return api.Empty{}, c.administer(ctx, func() error {
 		h := c.hosts[r.Name]
 		if h == nil {

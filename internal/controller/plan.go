@@ -10,9 +10,6 @@ import (
 
 // plan asks each server, since only it knows its own directories and its own release.
 func (c *Controller) plan(ctx context.Context, caller api.Caller, r api.Named) (api.PlanResponse, error) {
-	if err := c.RequireAdmin(caller); err != nil {
-		return api.PlanResponse{}, err
-	}
 	c.mu.Lock()
 	e, err := c.findOwn(caller, r.Name)
 	if err == nil && e.saved.Volume == nil {

@@ -33,19 +33,31 @@ func (c *Controller) Handler() http.Handler {
 	api.CancelMoves.Handle(mux, c.cancelMoves)
 	api.Grow.Handle(mux, c.grow)
 	api.Share.Handle(mux, c.share)
-	api.ListHosts.Handle(mux, c.listHosts)
-	api.ListDrives.Handle(mux, c.listDrives)
-	api.Adopt.Handle(mux, c.adopt)
-	api.ChangeHost.Handle(mux, c.changeHost)
-	api.ChangeDrive.Handle(mux, c.changeDrive)
-	api.Doctor.Handle(mux, c.doctor)
-	api.Plan.Handle(mux, c.plan)
-	api.Fsck.Handle(mux, c.fsck)
-	api.Audit.Handle(mux, c.listEvents)
+	api.ListHosts.Handle(mux, forAdmins(c, c.listHosts))
+	api.ListDrives.Handle(mux, forAdmins(c, c.listDrives))
+	api.Adopt.Handle(mux, forAdmins(c, c.adopt))
+	api.ChangeHost.Handle(mux, forAdmins(c, c.changeHost))
+	api.ChangeDrive.Handle(mux, forAdmins(c, c.changeDrive))
+	api.Doctor.Handle(mux, forAdmins(c, c.doctor))
+	api.Plan.Handle(mux, forAdmins(c, c.plan))
+	api.Fsck.Handle(mux, forAdmins(c, c.fsck))
+	api.Audit.Handle(mux, forAdmins(c, c.listEvents))
 	api.GetBackup.Handle(mux, c.backup)
 	api.GetOverview.Handle(mux, c.overview)
-	api.MeasureLinks.Handle(mux, c.measureLinks)
+	api.MeasureLinks.Handle(mux, forAdmins(c, c.measureLinks))
 	return mux
+}
+
+// forAdmins lets only administrators make a call. The other calls judge their callers themselves.
+func forAdmins[Request, Response any](
+	c *Controller, serve func(context.Context, api.Caller, Request) (Response, error),
+) func(context.Context, api.Caller, Request) (Response, error) {
+	return func(ctx context.Context, caller api.Caller, r Request) (none Response, _ error) {
+		if err := c.RequireAdmin(caller); err != nil {
+			return none, err
+		}
+		return serve(ctx, caller, r)
+	}
 }
 
 // A request is the usual shape of a call: find a buffer and record a want,

@@ -20,7 +20,7 @@ import (
 )
 
 // procedurePattern keeps users from the calls that are the host's own, such as for its orders.
-var procedurePattern = regexp.MustCompile(`^` + regexp.QuoteMeta(servicePath) + `[A-Za-z]{1,64}$`)
+var procedurePattern = regexp.MustCompile(`^` + regexp.QuoteMeta(api.ServicePath) + `[A-Za-z]{1,64}$`)
 
 // ServeHTTP forwards a call from this host's socket. Of what the caller sent,
 // only the procedure's name and the body go on.
@@ -80,7 +80,7 @@ func (c *Client) post(ctx context.Context, path string, caller api.Caller, body 
 func (c *Client) View(ctx context.Context) (view api.View, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	status, answer, err := c.post(ctx, servicePath+api.GetView.Name, api.Caller{}, []byte("{}"))
+	status, answer, err := c.post(ctx, api.ServicePath+api.GetView.Name, api.Caller{}, []byte("{}"))
 	if err != nil {
 		return view, err
 	}

@@ -19,8 +19,6 @@ const (
 	joinPath   = "/dac.v1.Link/Join"
 	renewPath  = "/dac.v1.Link/Renew"
 	followPath = "/dac.v1.Link/Follow"
-	// servicePath starts every procedure of package api.
-	servicePath = "/dac.v1.Service/"
 
 	// A host vouches for the caller of a forwarded call with these.
 	uidHeader = "Dac-Uid"

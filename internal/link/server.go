@@ -52,7 +52,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 	members := http.NewServeMux()
 	members.Handle(renewPath, connect.NewUnaryHandlerSimple(renewPath, s.renew, handlerOptions(maxEnrolmentBytes)))
 	members.Handle(followPath, connect.NewBidiStreamHandler(followPath, s.follow, handlerOptions(maxReportBytes)))
-	members.HandleFunc(servicePath, s.call)
+	members.HandleFunc(api.ServicePath, s.call)
 	join := connect.NewUnaryHandlerSimple(joinPath, s.join, handlerOptions(maxEnrolmentBytes))
 
 	server := &http.Server{
