@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"os/exec"
 	"slices"
@@ -48,8 +49,7 @@ func LookupGroup(name string) (uint32, error) {
 			return parseID(fields[2])
 		}
 	}
-	var exit *exec.ExitError
-	if err == nil || errors.As(err, &exit) && exit.ExitCode() == getentNotFound {
+	if err == nil || isUnknownKey(err) {
 		err = errors.New("no such group on this host")
 	}
 	return 0, err
@@ -61,11 +61,13 @@ type host struct{ etc, bin string }
 
 var system = host{etc: "/etc", bin: "/usr/bin"}
 
-const (
-	lookupLimit = 20 * time.Second
-	// getentNotFound is getent's exit status for an unknown key.
-	getentNotFound = 2
-)
+const lookupLimit = 20 * time.Second
+
+// isUnknownKey recognises getent's exit status for a key that it does not find.
+func isUnknownKey(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == 2
+}
 
 func (h host) findName(name string) (Account, error) {
 	if name == "" || strings.ContainsAny(name, ":\n\x00") {
@@ -94,9 +96,7 @@ func (h host) entry(key string, matches func(Account) bool) (Account, error) {
 		return a, nil
 	}
 	passwd, err = h.run("getent", "passwd", "--", key)
-	var exit *exec.ExitError
-	notFound := errors.As(err, &exit) && exit.ExitCode() == getentNotFound
-	if err != nil && !notFound && !errors.Is(err, os.ErrNotExist) {
+	if err != nil && !isUnknownKey(err) && !errors.Is(err, os.ErrNotExist) {
 		return Account{}, err
 	}
 	if a, ok := search(passwd, matches); ok {
@@ -167,7 +167,7 @@ func groupsAreInFiles(nsswitch string) bool {
 }
 
 // records yields the well-formed lines of a file such as /etc/passwd.
-func records(text string, width int) func(func([]string) bool) {
+func records(text string, width int) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		for line := range strings.Lines(text) {
 			fields := strings.Split(strings.TrimSpace(line), ":")

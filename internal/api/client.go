@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+
+	"dataaccelerator/internal/wait"
 )
 
 // ErrUnreachable means that no daemon answered within the client's patience.
@@ -62,9 +64,7 @@ func (p Procedure[Request, Response]) Call(ctx context.Context, c *Client, reque
 		if time.Since(absentSince) >= c.Patience {
 			return none, fmt.Errorf("%w at %s (%w); start it, or set %s", ErrUnreachable, c.Socket, rootCause(err), SocketVariable)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, pause); ctx.Err() != nil {
 			return none, context.Cause(ctx)
 		}
 	}

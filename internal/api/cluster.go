@@ -81,6 +81,19 @@ type DriveStatus struct {
 	Buffers []string `json:"buffers,omitempty"`
 }
 
+// The states of an adopted drive, and then those of a candidate.
+const (
+	DriveActive      = "active"
+	DriveDrained     = "drained"
+	DriveFailing     = "failing"
+	DriveQuarantined = "quarantined"
+	DriveMissing     = "missing"
+	DriveOffline     = "offline"
+
+	DriveBlank       = "blank"
+	DriveUnavailable = "unavailable"
+)
+
 // PlanResponse lays a buffer out.
 type PlanResponse struct {
 	UniqueName string         `json:"unique_name"`

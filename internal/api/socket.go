@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,9 +57,4 @@ const SocketName = "dacd.sock"
 const SocketVariable = "DAC_SOCKET"
 
 // Socket returns the path that clients should use.
-func Socket() string {
-	if path := os.Getenv(SocketVariable); path != "" {
-		return path
-	}
-	return DefaultSocket
-}
+func Socket() string { return cmp.Or(os.Getenv(SocketVariable), DefaultSocket) }

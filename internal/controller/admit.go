@@ -128,7 +128,7 @@ func (c *Controller) borrowServers(b *buffer.Buffer) (servers []string) {
 }
 
 func (c *Controller) enqueue(caller *api.Caller, b *buffer.Buffer) *entry {
-	b.ID = buffer.ID(strings.ToLower(rand.Text()[:12]))
+	b.ID = buffer.ID(newID())
 	b.Serial, b.Created, b.Phase, b.Request = c.lastSerial+1, time.Now(), buffer.Queued, normal(b.Request)
 	e := c.add(b)
 	c.auditBuffer(caller, "create", b, b.Capacity.String()+" in pool "+b.Pool)
@@ -136,6 +136,9 @@ func (c *Controller) enqueue(caller *api.Caller, b *buffer.Buffer) *entry {
 	c.reconcile(e)
 	return e
 }
+
+// newID returns an identity for a buffer or a drive.
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
 // normal returns r as it reads back from the store, so that requests compare equal across a restart.
 func normal(r buffer.Request) buffer.Request { return *store.Clone(&r) }

@@ -3,9 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"strings"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -22,7 +20,7 @@ func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRe
 		return api.DriveStatus{}, err
 	}
 	d := &buffer.Drive{Host: r.Host, Pool: pool.Name, Missing: true}
-	d.ID, d.Path = buffer.DriveID(strings.ToLower(rand.Text()[:12])), r.Path
+	d.ID, d.Path = buffer.DriveID(newID()), r.Path
 	adopted := false
 	err := c.administer(ctx, func() error {
 		if h := c.hosts[r.Host]; h == nil || !h.Is(buffer.StorageRole) {

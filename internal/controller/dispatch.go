@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"hash/crc32"
 	"maps"
 	"slices"
@@ -117,11 +118,7 @@ func (c *Controller) clientVolumes(b *buffer.Buffer) map[string]buffer.Volume {
 	}
 	for _, use := range b.Uses {
 		if other := c.active[use.ID]; other != nil && other.saved != nil && other.saved.Volume != nil {
-			access := use.Guest
-			if access == "" {
-				access = buffer.OwnAccess
-			}
-			volumes[use.Name] = c.addressed(other.saved.Volume).ForClient(access)
+			volumes[use.Name] = c.addressed(other.saved.Volume).ForClient(cmp.Or(use.Guest, buffer.OwnAccess))
 		}
 	}
 	return volumes

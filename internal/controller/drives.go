@@ -107,12 +107,12 @@ func compareDrives(a, b api.DriveStatus) int {
 }
 
 func candidateStatus(host string, device buffer.Device) api.DriveStatus {
-	s := api.DriveStatus{Device: device, Host: host, State: "blank"}
+	s := api.DriveStatus{Device: device, Host: host, State: api.DriveBlank}
 	if device.ID != "" {
 		s.Obstacle = "it has this cluster's label, but is not on record for this host, and may hold buffers"
 	}
 	if s.Obstacle != "" {
-		s.State = "unavailable"
+		s.State = api.DriveUnavailable
 	}
 	return s
 }
@@ -125,21 +125,21 @@ func (c *Controller) driveStatus(l *ledger, d *buffer.Drive) api.DriveStatus {
 
 // driveState leaves out the buffers, which take long to find.
 func (c *Controller) driveState(l *ledger, d *buffer.Drive) api.DriveStatus {
-	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: "active", Fault: d.Fault}
+	s := api.DriveStatus{Device: d.Device, Host: d.Host, Pool: d.Pool, State: api.DriveActive, Fault: d.Fault}
 	if pool, found := c.pool(d.Pool); found {
 		s.Usable, s.Free = placement.Pool{Grain: pool.Grain, Cost: pool.Cost, Taken: l.taken}.Room(*d)
 	}
 	switch {
 	case d.Fault != "":
-		s.State, s.Free = "quarantined", 0
+		s.State, s.Free = api.DriveQuarantined, 0
 	case !c.connected(d.Host):
-		s.State = "offline"
+		s.State = api.DriveOffline
 	case d.Missing:
-		s.State = "missing"
+		s.State = api.DriveMissing
 	case d.Warning != "":
-		s.State, s.Free = "failing", 0
+		s.State, s.Free = api.DriveFailing, 0
 	case d.Drained || c.hosts[d.Host].Drained:
-		s.State = "drained"
+		s.State = api.DriveDrained
 	}
 	return s
 }

@@ -83,6 +83,11 @@ func (l *ledger) drives(p Pool, test func(host string) bool) placement.Pool {
 	return result
 }
 
+// emptyDrives returns a pool's drives as they would be with no buffer on them.
+func (c *Controller) emptyDrives(p Pool) placement.Pool {
+	return (&ledger{c: c}).drives(p, func(string) bool { return true })
+}
+
 // room returns a pool's size and free space. A server that is away for long
 // offers no space, but still counts towards what may be asked for.
 func (l *ledger) room(p Pool) (total, free buffer.Size) {

@@ -75,8 +75,7 @@ func (c *Controller) checkWholeDrives(b *buffer.Buffer) error {
 	if !b.Request.Job.WholeDrives() || !pool.onDrives() || pool.UserLimit == 0 {
 		return nil
 	}
-	empty := (&ledger{c: c}).drives(pool, func(string) bool { return true })
-	drives, _ := empty.Place(placement.Request{Capacity: b.Capacity, WholeDrives: true})
+	drives, _ := c.emptyDrives(pool).Place(placement.Request{Capacity: b.Capacity, WholeDrives: true})
 	if whole := buffer.Usable(drives); whole > pool.UserLimit {
 		return api.Invalid("whole drives would come to %s, and pool %s gives one user %s; do without optimization_strategy=interference",
 			whole, pool.Name, pool.UserLimit)

@@ -91,10 +91,7 @@ func (c *Controller) checkJob(b *buffer.Buffer, r api.SetupRequest) error {
 	}
 	b.Pool = c.Pools[0].Name
 	if job := b.Request.Job; job != nil {
-		name := job.Pool
-		if name == "" {
-			name = r.Pool // Slurm's default pool
-		}
+		name := cmp.Or(job.Pool, r.Pool) // Slurm's default pool comes before ours
 		if err := c.size(b, name, max(job.Capacity, r.Booked)); err != nil {
 			return err
 		}

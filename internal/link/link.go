@@ -13,6 +13,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 const (
@@ -88,8 +89,5 @@ func plain(err error) error {
 // jitter keeps a whole cluster from dialling at once.
 func pause(ctx context.Context, failures int) {
 	longest := min(200*time.Millisecond<<min(failures, 4), 3*time.Second)
-	select {
-	case <-time.After(longest/2 + rand.N(longest/2)):
-	case <-ctx.Done():
-	}
+	wait.Sleep(ctx, longest/2+rand.N(longest/2))
 }

@@ -20,7 +20,7 @@ var (
 	}
 	copies      = []buffer.Action{buffer.StageIn, buffer.StageOut, buffer.Rescue, buffer.MoveOne}
 	actions     = append([]buffer.Action{buffer.Create, buffer.Grow, buffer.Attach, buffer.Detach, buffer.Erase}, copies...)
-	driveStates = []string{"active", "drained", "failing", "quarantined", "missing", "offline"}
+	driveStates = []string{api.DriveActive, api.DriveDrained, api.DriveFailing, api.DriveQuarantined, api.DriveMissing, api.DriveOffline}
 )
 
 // A Collector holds the leader's overview, or nil on any other controller.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
 )
 
 // An Identity is a host's key and, once it has joined, its certificate. It is
@@ -184,9 +185,6 @@ func (id *Identity) KeepFresh(ctx context.Context, renew func(context.Context) (
 			}
 		}
 		// One long timer would miss a change of the clock, or a suspension.
-		select {
-		case <-time.After(min(max(life/30, 100*time.Millisecond), 10*time.Minute)):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, min(max(life/30, 100*time.Millisecond), 10*time.Minute))
 	}
 }

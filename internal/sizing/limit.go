@@ -2,6 +2,7 @@
 package sizing
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -41,10 +42,7 @@ const Clients = "clients"
 
 // Limit has a zero Rate if no part has one.
 func (h Hardware) Limit() Limit {
-	ports := h.AllPorts
-	if ports == 0 {
-		ports = h.Servers * h.Ports
-	}
+	ports := cmp.Or(h.AllPorts, h.Servers*h.Ports)
 	times := func(count int, each buffer.Size) float64 { return float64(count) * float64(each) }
 	l := Limit{Servers: h.Servers, BoundBy: []string{}, Capacity: times(h.Servers*h.Drives, h.DriveSize)}
 	l.Bounds = slices.DeleteFunc([]Bound{
