@@ -67,7 +67,7 @@ func (c *Controller) place(l *ledger, e *entry) error {
 	v := &buffer.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path, Layout: pool.Layout}
 	v.Raw, v.Seats = raw, b.Seats
 	if manager != nil {
-		v.Manager, v.Label = manager, label(b)
+		v.Manager, v.Label = manager, volumeLabel(b)
 	}
 	v.Add(slices)
 	if pool.onDrives() {

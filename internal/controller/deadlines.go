@@ -79,7 +79,7 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 		}
 	}
 	for host, since := range c.absent {
-		if slices.Contains(step.Pending, host) && clock.passed(latest(since.Add(c.AbsenceLimit), earliest)) {
+		if slices.Contains(step.Pending, host) && clock.passed(later(since.Add(c.AbsenceLimit), earliest)) {
 			giveUp(host, buffer.Outcome{Error: "its dacd is not connected; start it", Lingering: action == buffer.Await, Swapping: b.Seats.Swap > 0})
 		}
 	}
@@ -88,7 +88,7 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 		buffer.Create: c.StepLimit, buffer.Grow: c.StepLimit, buffer.Erase: c.StepLimit, buffer.Await: c.StepLimit,
 		buffer.Unswap: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
 	}[action]
-	if limit > 0 && clock.passed(latest(step.Started, c.started).Add(limit)) {
+	if limit > 0 && clock.passed(later(step.Started, c.started).Add(limit)) {
 		for _, host := range slices.Clone(step.Pending) {
 			giveUp(host, buffer.Outcome{
 				Error: fmt.Sprintf("no answer within %s; see its dacd's log", limit),
@@ -101,7 +101,7 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 	return changed
 }
 
-func latest(a, b time.Time) time.Time {
+func later(a, b time.Time) time.Time {
 	if a.After(b) {
 		return a
 	}

@@ -170,7 +170,7 @@ func (l *ledger) allotRaw(p Pool, b *buffer.Buffer) ([]buffer.Slice, error) {
 		return nil, nil
 	}
 	size, _ := b.Seats.SliceSize(p.Grain)
-	raw, err := l.drives(p, l.c.surveyed).PlaceWhole(b.Seats.Slices(), size)
+	raw, err := l.drives(p, l.c.surveyed).PlaceUnsplit(b.Seats.Slices(), size)
 	if err != nil {
 		return nil, fmt.Errorf("%w in pool %s", err, p.Name)
 	}

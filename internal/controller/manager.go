@@ -93,9 +93,9 @@ func (c *Controller) dismissTenants(service *buffer.Buffer) error {
 	return nil
 }
 
-// label names a file system. A leftover mount would join a later one of the same
+// volumeLabel names a file system. A leftover mount would join a later one of the same
 // name, so it holds the serial, and a part of the identity in case the records were restored.
-func label(b *buffer.Buffer) string {
+func volumeLabel(b *buffer.Buffer) string {
 	serial := "0000" + strconv.FormatInt(int64(b.Serial), 36)
 	return string(b.ID[:3]) + serial[len(serial)-5:]
 }

@@ -41,7 +41,7 @@ func (c *Controller) reserveSeats(b *buffer.Buffer, nodes int) (err error) {
 	// Slices hold whole grains, so the two parts together may come to more than was asked for.
 	files := max(b.Capacity-b.Seats.Size()*buffer.Size(nodes), 1).RoundUp(pool.Grain)
 	total := files + size*buffer.Size(onSlices.Slices())
-	if _, err := c.emptyDrives(pool).PlaceWhole(onSlices.Slices(), size); err == nil && c.hasFabrics(pool) && !b.Request.Job.WholeDrives() {
+	if _, err := c.emptyDrives(pool).PlaceUnsplit(onSlices.Slices(), size); err == nil && c.hasFabrics(pool) && !b.Request.Job.WholeDrives() {
 		if sized := *b; c.size(&sized, pool.Name, total) == nil {
 			b.Seats, b.Capacity = onSlices, total
 			return nil

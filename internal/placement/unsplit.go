@@ -9,8 +9,8 @@ import (
 	"dataaccelerator/internal/buffer"
 )
 
-// PlaceWhole finds count slices of one size, none of them split, spread over servers and then over drives.
-func (p Pool) PlaceWhole(count int, size buffer.Size) ([]buffer.Slice, error) {
+// PlaceUnsplit finds count slices of one size, none of them split, spread over servers and then over drives.
+func (p Pool) PlaceUnsplit(count int, size buffer.Size) ([]buffer.Slice, error) {
 	need := int(size / p.Grain)
 	drives := slices.SortedFunc(slices.Values(p.Drives), func(a, b buffer.Drive) int { return cmp.Compare(a.ID, b.ID) })
 	taken := map[buffer.DriveID][]buffer.Slice{}
