@@ -117,6 +117,7 @@ func (c *Controller) forgetHistory() []store.Change {
 	for len(c.history) > historyCount || len(c.history) > 0 && time.Since(c.history[0].work.Released) > cmp.Or(c.History, historyAge) {
 		old := c.history[0]
 		c.history = c.history[1:]
+		delete(c.badDetaches, old)
 		name := old.work.Name
 		if c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old }); len(c.named[name]) == 0 {
 			delete(c.named, name)
@@ -153,8 +154,7 @@ func (c *Controller) publish(b batch) {
 		close(e.published)
 		e.published = make(chan struct{})
 		if s.record.Phase == buffer.Released {
-			delete(c.active, s.record.ID)
-			c.history = append(c.history, e)
+			c.retire(e)
 		}
 	}
 	if len(c.history) > 0 {

@@ -33,6 +33,8 @@ type Controller struct {
 	// active holds the buffers that are not yet released, and history the rest, oldest first.
 	active  map[buffer.ID]*entry
 	history []*entry
+	// badDetaches holds the few in history that a node failed to unmount.
+	badDetaches map[*entry]bool
 	// named lists the buffers of each name, oldest first.
 	named      map[string][]*entry
 	dirty      map[buffer.ID]*entry
@@ -66,7 +68,7 @@ type Controller struct {
 func Open(life context.Context, s *store.Store, settings Settings) (*Controller, error) {
 	c := &Controller{
 		Settings: settings, store: s, life: life, started: time.Now(), edited: wake.New(),
-		active: map[buffer.ID]*entry{}, named: map[string][]*entry{}, dirty: map[buffer.ID]*entry{},
+		active: map[buffer.ID]*entry{}, named: map[string][]*entry{}, dirty: map[buffer.ID]*entry{}, badDetaches: map[*entry]bool{},
 		links: map[string]*link{}, absent: map[string]time.Time{},
 		hosts: map[string]*buffer.Host{}, drives: map[buffer.DriveID]*buffer.Drive{}, lastPort: map[string]int{},
 		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,

@@ -38,13 +38,22 @@ type entry struct {
 func (c *Controller) add(b *buffer.Buffer) *entry {
 	e := &entry{work: b, published: make(chan struct{}), progress: map[api.TaskID]*buffer.Transfer{}, keptUntil: time.Now()}
 	if b.Phase == buffer.Released {
-		c.history = append(c.history, e)
+		c.retire(e)
 	} else {
 		c.active[b.ID] = e
 	}
 	c.named[b.Name] = append(c.named[b.Name], e)
 	c.lastSerial = max(c.lastSerial, b.Serial)
 	return e
+}
+
+// retire puts a released buffer into history.
+func (c *Controller) retire(e *entry) {
+	delete(c.active, e.work.ID)
+	c.history = append(c.history, e)
+	if detach := e.work.Steps[buffer.Detach]; detach != nil && len(detach.Errors) > 0 {
+		c.badDetaches[e] = true
+	}
 }
 
 // latest returns the newest job, or persistent buffer, of a name.

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -10,13 +11,11 @@ import (
 // unclean lists, for each host, the jobs that have ended and may still be mounted there.
 func (c *Controller) unclean() map[string][]string {
 	jobs := map[string][]string{}
-	for name, entries := range c.named {
-		for _, e := range entries {
-			if detach := e.work.Steps[buffer.Detach]; detach.Over() {
-				for host := range detach.Errors {
-					if s := c.surveys[host]; s == nil && detach.Ended.After(c.started) || s != nil && s.at.Before(detach.Ended) {
-						jobs[host] = append(jobs[host], name)
-					}
+	for _, e := range slices.AppendSeq(slices.Collect(maps.Keys(c.badDetaches)), maps.Values(c.active)) {
+		if detach := e.work.Steps[buffer.Detach]; detach.Over() {
+			for host := range detach.Errors {
+				if s := c.surveys[host]; s == nil && detach.Ended.After(c.started) || s != nil && s.at.Before(detach.Ended) {
+					jobs[host] = append(jobs[host], e.work.Name)
 				}
 			}
 		}
