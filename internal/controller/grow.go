@@ -48,10 +48,11 @@ func (c *Controller) wantGrowth(caller api.Caller, e *entry, capacity buffer.Siz
 	if capacity > buffer.MaxSize {
 		return api.Invalid("%s is above the limit of %s; ask for less", capacity, buffer.MaxSize)
 	}
-	extra := capacity.RoundUp(pool.Grain) - b.Capacity
+	total := capacity.RoundUp(pool.Grain)
+	extra := total - b.Capacity
 	last := b.Steps[buffer.Grow]
 	switch {
-	case extra < 0 && !b.Request.Job.WholeDrives(): // whole drives overshoot what a repeated call asks for
+	case extra < 0 && !overshot(b, total):
 		return api.Invalid("%s already has %s and cannot shrink; give a larger total, or +%s to add that much",
 			b.Name, b.Capacity, capacity.Exact())
 	case extra <= 0:
@@ -69,4 +70,12 @@ func (c *Controller) wantGrowth(caller api.Caller, e *entry, capacity buffer.Siz
 	c.edit(e, func(b *buffer.Buffer) { b.Grow(more, time.Now()) })
 	c.auditBuffer(&caller, "grow", b, "to "+b.Capacity.String())
 	return nil
+}
+
+// overshot reports whether b may have more than a total only because it was last given
+// whole drives. A repeated call asks for such a total, and must succeed.
+func overshot(b *buffer.Buffer, total buffer.Size) bool {
+	all := b.Volume.Slices
+	before := buffer.Usable(all[:all[len(all)-1].Batch])
+	return b.Request.Job.WholeDrives() && total > before && total >= b.Request.Job.Capacity
 }
