@@ -10,7 +10,7 @@ import (
 	"dataaccelerator/internal/files"
 )
 
-// flush passes on a file system that cannot flush a directory.
+// flush succeeds on a file system that cannot flush a directory.
 func flush(dir string) error {
 	if err := files.FlushDir(dir); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return err

@@ -18,7 +18,8 @@ import (
 // SlicePrefix begins the name of a slice's mount point in its volume's directory.
 const SlicePrefix = "slice-"
 
-// Configure writes a settings file in a daemon's directory. If that changes it, the daemon is stopped, to start afresh.
+// Configure writes a settings file in a daemon's directory. If that changes it, as when
+// a server has a new address, the daemon is stopped so that it starts afresh.
 func Configure(ctx context.Context, path, settings string) error {
 	changed, err := backend.WritePrivate(path, settings)
 	if changed && err == nil {
