@@ -32,7 +32,7 @@ func Embed(ctx context.Context, dir string) (s *Store, stop func(), err error) {
 		return nil, nil, ctx.Err()
 	}
 	client := v3client.New(server.Server)
-	return New(client), func() {
+	return &Store{kv: client}, func() {
 		_ = client.Close() // it only reports its own cancellation
 		server.Close()
 	}, nil

@@ -50,9 +50,6 @@ type Store struct {
 // ErrAway marks a failure of etcd itself, which may pass.
 var ErrAway = errors.New("etcd does not answer")
 
-// New returns a store on an etcd client.
-func New(kv clientv3.KV) *Store { return &Store{kv: kv} }
-
 // Load returns every record. It refuses a format that it does not know, so
 // that an older release never rewrites a newer one's records.
 func (t Table[Record]) Load(ctx context.Context, s *Store) ([]*Record, error) {
