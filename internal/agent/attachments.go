@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -66,10 +65,7 @@ func (h *Host) detach(ctx context.Context, node attach.Node, t api.Task) error {
 	if note, _ := h.readNote(t.Token); note.Unflushed && t.Action == buffer.Detach { // there is none after an earlier success
 		return backend.ErrUnflushed
 	}
-	if err := os.Remove(filepath.Join(h.AttachedDir, t.Token)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return files.Remove(filepath.Join(h.AttachedDir, t.Token))
 }
 
 // Sweep detaches every job but those with these tokens.

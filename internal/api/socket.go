@@ -9,13 +9,15 @@ import (
 	"os"
 	"path/filepath"
 
+	"dataaccelerator/internal/files"
+
 	"golang.org/x/sys/unix"
 )
 
 // Listen opens the socket in place of a stale one. The caller must hold the
 // directory's lock. The file stays after Close, to show that a daemon belongs here.
 func Listen(socket string, mode fs.FileMode) (net.Listener, error) {
-	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := files.Remove(socket); err != nil {
 		return nil, err
 	}
 	var listener *net.UnixListener

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
@@ -14,6 +12,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 )
 
 // A Node is this host, as a place where jobs run.
@@ -86,7 +85,7 @@ func (n Node) Detach(ctx context.Context, t api.Task) error {
 	if errors.Is(err, ErrSwapping) { // the swap may lie in a mount
 		return fmt.Errorf("%w, so its mounts stay: %w", err, backend.ErrUnflushed)
 	}
-	errs := []error{err, remove(buffer.PrivateLink(n.MountRoot, t.Token))}
+	errs := []error{err, files.Remove(buffer.PrivateLink(n.MountRoot, t.Token))}
 	for name, v := range t.Volumes {
 		errs = append(errs, n.unmount(ctx, v, buffer.MountPoint(n.MountRoot, t.Token, name)))
 	}
@@ -102,12 +101,5 @@ func (n Node) unmount(ctx context.Context, v buffer.Volume, path string) error {
 		return b.Unmount(ctx, path)
 	}
 	gate, inner := gated(path)
-	return errors.Join(remove(path), b.Unmount(ctx, inner), remove(gate))
-}
-
-func remove(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return errors.Join(files.Remove(path), b.Unmount(ctx, inner), files.Remove(gate))
 }

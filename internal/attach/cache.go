@@ -13,6 +13,7 @@ import (
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/cache/fusefs"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/supervise"
 	"dataaccelerator/internal/wait"
 )
@@ -66,5 +67,5 @@ func (j job) startCacheClient(path string, readOnly bool, user account.Account) 
 func (j job) unmountCache(ctx context.Context) error {
 	link := j.beside(buffer.CacheThing)
 	gate, inner := gated(link)
-	return errors.Join(remove(link), detachMount(inner), supervise.Stop(ctx, j.own(cacheClient)), remove(inner), remove(gate))
+	return errors.Join(files.Remove(link), detachMount(inner), supervise.Stop(ctx, j.own(cacheClient)), files.Remove(inner), files.Remove(gate))
 }

@@ -18,6 +18,7 @@ import (
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/fabrics"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/loop"
 	"dataaccelerator/internal/supervise"
 )
@@ -183,8 +184,8 @@ func (j job) removeDevices(ctx context.Context) error {
 		}
 	}
 	id, _ := os.ReadFile(j.own(bufferNote)) // nothing is connected before it is written
-	return errors.Join(remove(j.beside(buffer.BlockThing)), supervise.Stop(ctx, j.own(blockHolder)),
-		fabrics.Disconnect(buffer.ID(id)), detachMount(dir), remove(dir))
+	return errors.Join(files.Remove(j.beside(buffer.BlockThing)), supervise.Stop(ctx, j.own(blockHolder)),
+		fabrics.Disconnect(buffer.ID(id)), detachMount(dir), files.Remove(dir))
 }
 
 // releaseLoop makes a loop device go at its last close, which its user may have undone.

@@ -95,5 +95,5 @@ func (j job) gatewaySecret() (string, error) {
 }
 
 func (j job) stopGateway(ctx context.Context) error {
-	return errors.Join(remove(j.beside(buffer.CredentialsThing)), supervise.Stop(ctx, j.own(gateway)))
+	return errors.Join(files.Remove(j.beside(buffer.CredentialsThing)), supervise.Stop(ctx, j.own(gateway)))
 }

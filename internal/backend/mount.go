@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"dataaccelerator/internal/files"
 )
 
 // The programs that mount the kernel's file systems.
@@ -100,12 +102,7 @@ func (h Host) Detach(ctx context.Context, path string, flags ...string) error {
 }
 
 // RemoveMountPoint fails while something is mounted there, and so never removes data.
-func RemoveMountPoint(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+func RemoveMountPoint(path string) error { return files.Remove(path) }
 
 // MakeMountPoint makes a directory in which nobody can write while nothing is mounted on it.
 func MakeMountPoint(path string) error {

@@ -1,4 +1,4 @@
-// Package files reads files of limited size, and replaces files whole.
+// Package files reads files of limited size, and replaces and removes files in steps that can be repeated.
 package files
 
 import (
@@ -46,6 +46,14 @@ func ReplaceVia(scratch, path string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	return file.CloseAtomicallyReplace()
+}
+
+// Remove succeeds if path is gone already.
+func Remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // FlushDir makes a directory's names durable.

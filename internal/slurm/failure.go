@@ -3,9 +3,9 @@ package slurm
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"dataaccelerator/internal/safetext"
 
 	"golang.org/x/term"
 )
@@ -41,7 +41,7 @@ func failureText(function, message string) string {
 	if function != "job_process" { // whose text goes to the user's terminal
 		message = strings.ReplaceAll(message, "\n", "; ")
 	}
-	message = printable(message)
+	message = safetext.EscapeLines(message, "\n")
 	if len(message) > maxFailureBytes {
 		message = strings.ToValidUTF8(message[:maxFailureBytes], "") + " ..."
 	}
@@ -49,17 +49,4 @@ func failureText(function, message string) string {
 		message = strings.ReplaceAll(message, createdWord, `creat\x65d`)
 	}
 	return failurePrefix + excuses.Replace(message)
-}
-
-// printable escapes whatever could steer a terminal, newlines aside.
-func printable(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) {
-			safe.WriteRune(r)
-		} else {
-			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return safe.String()
 }

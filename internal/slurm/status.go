@@ -16,6 +16,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/exit"
+	"dataaccelerator/internal/safetext"
 )
 
 const statusHelp = `Usage: scontrol show bbstat [pools] [sessions] [instances] [configurations] [usage] [all] [json]
@@ -113,7 +114,7 @@ func printStatusTables(out io.Writer, v api.View, saved bool, tables []string) e
 func poolTable(w io.Writer, v api.View) {
 	fmt.Fprintln(w, "pool\tunits\tquantity\tfree\tgran\tbackend\tuser_limit")
 	for _, p := range v.Pools {
-		fmt.Fprintf(w, "%s\tbytes\t%s\t%s\t%s\t%s\t%s\n", printable(p.Name), p.Total, p.Free, p.Grain, backendName(p), userLimit(p))
+		fmt.Fprintf(w, "%s\tbytes\t%s\t%s\t%s\t%s\t%s\n", safetext.Escape(p.Name), p.Total, p.Free, p.Grain, backendName(p), userLimit(p))
 	}
 }
 
@@ -129,7 +130,7 @@ func sessionTable(w io.Writer, v api.View) {
 			kind = "job"
 		}
 		created := time.Unix(s.Created, 0).Format("2006-01-02T15:04:05")
-		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", s.ID, printable(s.Token), kind, owners[s.Owner], created)
+		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", s.ID, safetext.Escape(s.Token), kind, owners[s.Owner], created)
 	}
 }
 
@@ -137,7 +138,7 @@ func instanceTable(w io.Writer, v api.View) {
 	fmt.Fprintln(w, "inst\tsess\tbytes\tpool\tlabel")
 	for _, s := range v.Sessions {
 		if s.Capacity > 0 {
-			fmt.Fprintf(w, "%d\t%d\t%s\t%s\t%s\n", s.ID, s.ID, s.Capacity, printable(s.Pool), printable(s.Token))
+			fmt.Fprintf(w, "%d\t%d\t%s\t%s\t%s\n", s.ID, s.ID, s.Capacity, safetext.Escape(s.Pool), safetext.Escape(s.Token))
 		}
 	}
 }
@@ -169,7 +170,7 @@ func usageTable(w io.Writer, v api.View) {
 	}
 	fmt.Fprintln(w, "owner\tpool\tinsts\tbytes\tuser_limit")
 	for _, a := range slices.SortedFunc(maps.Keys(bytes), largestFirst) {
-		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", userName(a.owner), printable(a.pool), buffers[a], bytes[a], userLimit(findPool(v, a.pool)))
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", userName(a.owner), safetext.Escape(a.pool), buffers[a], bytes[a], userLimit(findPool(v, a.pool)))
 	}
 }
 
@@ -183,7 +184,7 @@ func findPool(v api.View, name string) buffer.Pool {
 	return buffer.Pool{}
 }
 
-func backendName(p buffer.Pool) string { return cmp.Or(printable(p.Backend), "-") }
+func backendName(p buffer.Pool) string { return cmp.Or(safetext.Escape(p.Backend), "-") }
 
 func userLimit(p buffer.Pool) string {
 	if p.UserLimit == 0 {

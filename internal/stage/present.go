@@ -2,11 +2,10 @@ package stage
 
 import (
 	"path/filepath"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/safetext"
 )
 
 // A Transfer is stored, and lists up to twice buffer.MaxListed problems.
@@ -54,17 +53,7 @@ func respelling(volumes map[string]string) func(string) string {
 // printable escapes what a terminal or a log would act on. Text above the limit
 // loses its middle, since its ends hold the place and the cause.
 func printable(text string, limit int) string {
-	var out strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		if strconv.IsGraphic(r) && r != utf8.RuneError {
-			out.WriteString(text[:size])
-		} else {
-			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	if text = out.String(); len(text) <= limit {
+	if text = safetext.Escape(text); len(text) <= limit {
 		return text
 	}
 	const gap = "..."

@@ -37,7 +37,7 @@ func smallFilesSuite(ctx context.Context, s settings) ([]result, error) {
 					return seconds, l.err
 				}})
 			}
-			results, err := compare(way.name, "s", s.labRuns, trials...)
+			results, err := race(way.name, "s", s.labRuns, 2, trials...) // the slowest take a minute each
 			if err != nil {
 				return all, err
 			}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"text/tabwriter"
 )
@@ -45,11 +47,20 @@ type trial struct {
 
 // compare has the trials take turns. Each round starts with another, so none always meets the same conditions.
 func compare(workload, unit string, runs int, trials ...trial) ([]result, error) {
+	return race(workload, unit, runs, math.Inf(1), trials...)
+}
+
+// race is compare for a first trial and its rivals. A rival whose first time is
+// more than outclassed times the best rival's is not run again.
+func race(workload, unit string, runs int, outclassed float64, trials ...trial) ([]result, error) {
 	results := make([]result, len(trials))
 	for round := range runs {
 		progress("%s: round %d of %d", workload, round+1, runs)
 		for turn := range trials {
 			i := (round + turn) % len(trials)
+			if round > 0 && i > 0 && results[i].Samples[0] > outclassed*bestRival(results) {
+				continue
+			}
 			sample, err := trials[i].run(round)
 			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", workload, trials[i].tool, err)
@@ -58,6 +69,10 @@ func compare(workload, unit string, runs int, trials ...trial) ([]result, error)
 		}
 	}
 	return summarise(results), nil
+}
+
+func bestRival(results []result) float64 {
+	return slices.MinFunc(results[1:], func(a, b result) int { return cmp.Compare(a.Samples[0], b.Samples[0]) }).Samples[0]
 }
 
 // summarise fills in the medians and ratios of one workload's results.

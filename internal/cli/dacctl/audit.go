@@ -19,12 +19,7 @@ the admin role.`,
 		Example: `  dacctl audit
   dacctl audit 1234
   dacctl audit --last 200000 --json | jq '.events[] | select(.action == "discard")'`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return operands("NAME")(cmd, args)
-		},
+		Args: optionalOperand("NAME"),
 	}
 	asJSON := jsonFlag(cmd)
 	count := cmd.Flags().Int("last", 100, "list up to `N` entries")

@@ -12,6 +12,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/exit"
+	"dataaccelerator/internal/safetext"
 )
 
 // invoke runs a command against a socket that has no daemon.
@@ -131,8 +132,8 @@ func TestEscapeKeepsWhatIsReadable(t *testing.T) {
 	for text, want := range map[string]string{
 		`résumé "1" 東京`: `résumé "1" 東京`, "a\x1b[2J\n\t": `a\x1b[2J\n\t`, "\xff\u202e\u009b": `\xff\u202e\u009b`,
 	} {
-		if got := escape(text); got != want {
-			t.Errorf("escape(%q) = %s, want %s", text, got, want)
+		if got := safetext.Escape(text); got != want {
+			t.Errorf("safetext.Escape(%q) = %s, want %s", text, got, want)
 		}
 	}
 }
@@ -150,7 +151,7 @@ func FuzzOutputIsHarmless(f *testing.F) {
 		if err := json.Unmarshal([]byte(encoded.String()), &decoded); err != nil || utf8.ValidString(text) && decoded != text {
 			t.Errorf("%q came back from JSON as %q (%v)", text, decoded, err)
 		}
-		printed := escape(text) + strings.TrimSuffix(encoded.String(), "\n")
+		printed := safetext.Escape(text) + strings.TrimSuffix(encoded.String(), "\n")
 		if !utf8.ValidString(printed) || strings.ContainsFunc(printed, func(r rune) bool { return !strconv.IsGraphic(r) }) {
 			t.Errorf("%q is printed as %q", text, printed)
 		}

@@ -15,6 +15,7 @@ import (
 	"dataaccelerator/internal/exit"
 	"dataaccelerator/internal/mover"
 	"dataaccelerator/internal/progress"
+	"dataaccelerator/internal/safetext"
 )
 
 const defaultStallLimit = 10 * time.Minute
@@ -75,7 +76,7 @@ func copyResuming(cmd *cobra.Command, item mover.Item, options mover.Options) (b
 	journal, earlier, err := openCopyJournal(item)
 	if err != nil {
 		fmt.Fprintf(cmd.ErrOrStderr(), "dacctl: this copy cannot be resumed: %s; set XDG_STATE_HOME to a directory that you can write\n",
-			escape(err.Error()))
+			safetext.Escape(err.Error()))
 	} else {
 		defer journal.Close()
 		options.JournalFile = journal
@@ -115,7 +116,7 @@ func openCopyJournal(item mover.Item) (journal *os.File, earlier bool, err error
 
 func listProblems(w io.Writer, verb string, listed []buffer.Problem, count int64) {
 	for _, p := range listed {
-		fmt.Fprintf(w, "%s %s: %s\n", verb, escape(p.Path), escape(p.Reason))
+		fmt.Fprintf(w, "%s %s: %s\n", verb, safetext.Escape(p.Path), safetext.Escape(p.Reason))
 	}
 	if more := count - int64(len(listed)); more > 0 {
 		fmt.Fprintf(w, "%s %d more\n", verb, more)

@@ -5,6 +5,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/safetext"
 )
 
 func describe(s api.Status) string {
@@ -85,7 +86,7 @@ func addServices(t *table, r buffer.Request) {
 func problemLines(label string, problems []buffer.Problem, total int64) []string {
 	var lines []string
 	for _, p := range problems {
-		lines = append(lines, fmt.Sprintf("%s: %s: %s", label, escape(p.Path), escape(p.Reason)))
+		lines = append(lines, fmt.Sprintf("%s: %s: %s", label, safetext.Escape(p.Path), safetext.Escape(p.Reason)))
 	}
 	if more := total - int64(len(problems)); more > 0 {
 		lines = append(lines, fmt.Sprintf("%s: %d more", label, more))

@@ -9,6 +9,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/directive"
+	"dataaccelerator/internal/safetext"
 )
 
 const noDirectives = "the script has no #DW or #BB lines, so it gets no buffer"
@@ -19,7 +20,9 @@ type refusal struct {
 	mistakes error
 }
 
-func (r refusal) Error() string { return fmt.Sprintf("%s is refused:\n%v", escape(r.path), r.mistakes) }
+func (r refusal) Error() string {
+	return fmt.Sprintf("%s is refused:\n%v", safetext.Escape(r.path), r.mistakes)
+}
 
 func mistakesOf(err error) error {
 	if r := (refusal{}); errors.As(err, &r) {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/safetext"
 )
 
 func problems(findings []api.Finding) error {
@@ -17,12 +18,12 @@ func problems(findings []api.Finding) error {
 }
 
 func describeFinding(f api.Finding) string {
-	return escape(strings.TrimPrefix(f.Host+": "+f.Check+": "+f.Problem, ": "))
+	return safetext.Escape(strings.TrimPrefix(f.Host+": "+f.Check+": "+f.Problem, ": "))
 }
 
 func printFindings(cmd *cobra.Command, findings []api.Finding, examined int) {
 	for _, f := range findings {
-		fmt.Fprintf(cmd.OutOrStdout(), "%s\n    fix: %s\n", describeFinding(f), escape(f.Fix))
+		fmt.Fprintf(cmd.OutOrStdout(), "%s\n    fix: %s\n", describeFinding(f), safetext.Escape(f.Fix))
 	}
 	if len(findings) == 0 {
 		fmt.Fprintf(cmd.OutOrStdout(), "No problems found. Hosts examined: %d\n", examined)

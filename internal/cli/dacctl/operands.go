@@ -30,6 +30,15 @@ func firstOperand(name string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error { return operands(name)(cmd, args[:min(len(args), 1)]) }
 }
 
+func optionalOperand(name string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return operands(name)(cmd, args)
+	}
+}
+
 // noOperands is for a command that lists when no subcommand is named.
 func noOperands(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {

@@ -14,12 +14,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/safetext"
 )
 
 // notef writes one line for the person at the terminal.
 func notef(w io.Writer, format string, args ...any) {
 	fmt.Fprintf(w, "dacctl: %s\n", escapeLines(fmt.Sprintf(format, args...)))
 }
+
+// escapeLines indents after a line break, so that no part of the text can pass for a message of its own.
+func escapeLines(text string) string { return safetext.EscapeLines(text, "\n  ") }
 
 func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print JSON")
@@ -68,7 +72,7 @@ func (t *table) print(w io.Writer) error {
 	for _, row := range *t {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = escape(cell)
+			cells[i] = safetext.Escape(cell)
 		}
 		fmt.Fprintln(aligned, strings.Join(cells, "\t"))
 	}

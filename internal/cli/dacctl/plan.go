@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/safetext"
 )
 
 func newPlanCommand() *cobra.Command {
@@ -46,9 +47,9 @@ It is for reading: run by hand, it would format a live buffer.`,
 		}
 		err = t.print(out)
 		for _, h := range plan.Hosts {
-			fmt.Fprintf(out, "\n## On %s\n%s", escape(h.Host), escapeLines(h.Script))
+			fmt.Fprintf(out, "\n## On %s\n%s", safetext.Escape(h.Host), escapeLines(h.Script))
 			if h.Error != "" {
-				fmt.Fprintf(out, "# Unknown: %s\n", escape(h.Error))
+				fmt.Fprintf(out, "# Unknown: %s\n", safetext.Escape(h.Error))
 			}
 		}
 		return err

@@ -28,12 +28,7 @@ for the Lua plugin, burst_buffer.lua. It writes nothing itself.`,
   dacctl slurm-config burst_buffer.conf >/etc/slurm/burst_buffer.conf
   dacctl slurm-config --plugin lua burst_buffer.lua >/etc/slurm/burst_buffer.lua`,
 		ValidArgs: []string{"slurm.conf", "burst_buffer.conf", "burst_buffer.lua"},
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return operands("FILE")(cmd, args)
-		},
+		Args:      optionalOperand("FILE"),
 	}
 	plugin := cmd.Flags().String("plugin", conf.DataWarp, "Slurm's burst buffer `PLUGIN`: datawarp or lua")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

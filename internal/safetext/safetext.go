@@ -1,4 +1,5 @@
-package dacctl
+// Package safetext keeps users' text from steering a terminal or a log.
+package safetext
 
 import (
 	"strconv"
@@ -6,9 +7,9 @@ import (
 	"unicode/utf8"
 )
 
-// escape makes users' text safe for one line of a terminal: whatever could
+// Escape makes text fit for one line: whatever could
 // move the cursor, reorder the line or fail to decode is spelled as Go would.
-func escape(text string) string {
+func Escape(text string) string {
 	var safe strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -22,12 +23,11 @@ func escape(text string) string {
 	return safe.String()
 }
 
-// escapeLines keeps line breaks, but indents after them so that no part of
-// the text can pass for a message of its own.
-func escapeLines(text string) string {
+// EscapeLines escapes each line, and puts a break of the caller's between them.
+func EscapeLines(text, lineBreak string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = escape(line)
+		lines[i] = Escape(line)
 	}
-	return strings.Join(lines, "\n  ")
+	return strings.Join(lines, lineBreak)
 }
