@@ -39,7 +39,8 @@ test-install: package
 	go test -timeout 1h -count 1 -v ./test/deploy -package "$$(ls -t $(CURDIR)/dist/*_$$(go env GOARCH).deb | head -n 1)"
 
 test-slurm-24.11:
-	scripts/in-debian.sh trixie $(DEBIAN_13) env CI=true sh -c 'slurmd -V | grep 24.11 && go test -timeout 30m -count 1 -p 1 ./test/slurm ./test/lua'
+	scripts/in-debian.sh trixie $(DEBIAN_13) env CI=true sh -ec 'slurmd -V | grep 24.11; \
+		go test -count 1 ./test/slurm; go test -count 1 ./test/lua -without-moosefs'
 
 soak:
 	go test -timeout 3h -count 1 -parallel 1 -v -run Soak ./test/soak -cycles 1000 -lab-cycles 100 $(SOAK_FLAGS)

@@ -22,8 +22,20 @@ func TestMain(m *testing.M) {
 
 const jobdw = "#DW jobdw capacity=1GiB pool=default"
 
+var withoutMooseFS = flag.Bool("without-moosefs", false, "use a directory pool, on a system that lacks MooseFS 3.0")
+
+func startLab(t *testing.T) *rig.Lab {
+	flags := []string{"--plugin", "lua", "--servers", "1", "--drives", "1"}
+	if !*withoutMooseFS {
+		return rig.StartLab(t, flags...)
+	}
+	lab := rig.StartLab(t, append(flags, "--config", rig.Root(t)+"/test/lua/testdata/directory.toml")...)
+	lab.Run("root", "ctl", "mkdir -p /central/pool")
+	return lab
+}
+
 func TestLuaPlugin(t *testing.T) {
-	lab := rig.StartLab(t, "--plugin", "lua", "--servers", "1", "--drives", "1")
+	lab := startLab(t)
 	for name, test := range map[string]func(user){
 		"refusals":           testRefusals,
 		"persistent buffers": testPersistentBuffers,
@@ -106,7 +118,7 @@ func testFailedStageOut(alice user) {
 }
 
 func testStatus(alice user) {
-	alice.wantOutput("scontrol show bbstat", "moosefs")
+	alice.wantOutput("scontrol show bbstat", "default  bytes")
 	for _, word := range []string{"$(echo run)", "`echo run`", "'; echo run; '", "a b", "*"} {
 		quoted := "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		alice.wantOutput("scontrol show bbstat "+quoted, `There is no table "`+word+`"`)

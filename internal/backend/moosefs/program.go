@@ -1,6 +1,10 @@
 package moosefs
 
 import (
+	"context"
+	"regexp"
+
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/xfs"
 )
@@ -17,4 +21,13 @@ func (*Backend) Needs(serves bool) backend.Needs {
 		return backend.Needs{FileSystems: []string{"fuse", "xfs"}, Programs: []backend.Program{mfsmount, xfs.Mkfs, mfsmaster, mfschunkserver}}
 	}
 	return backend.Needs{FileSystems: []string{"fuse"}, Programs: []backend.Program{mfsmount}}
+}
+
+// Examine finds a MooseFS of another series, whose master speaks another protocol.
+func (b *Backend) Examine(ctx context.Context, _ bool) []api.Finding {
+	output, _ := backend.Execute(ctx, mfsmount.With("-V")) // its absence is among the Needs
+	if match := regexp.MustCompile(`MFS version:? (\d+\.\d+)`).FindStringSubmatch(output); match != nil && match[1] != "3.0" {
+		return []api.Finding{{Check: "programs", Problem: "it has MooseFS " + match[1], Fix: "install MooseFS 3.0, as in Debian 12, or use another backend"}}
+	}
+	return nil
 }
