@@ -50,6 +50,7 @@ func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"\n\nnode = 'a'":                      `f:3: "node" is no setting`,
 		"[storage]\r\nname = 'a'":             `f:2: "name" is no setting under [storage]`,
+		"\nname =\u00a0'a'":                   "f:2: the line has a no-break space",
 		"\nname = s1":                         "f:2: ",
 		"name = 'a'\nname = 'b'":              "f:2: ",
 		"roles = 'storage'":                   "f:1: roles: give a list",

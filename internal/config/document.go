@@ -41,6 +41,9 @@ func parseDocument(path string, text []byte) (*document, error) {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
 			path += ":" + strconv.Itoa(line)
+			if lines := bytes.Split(text, []byte("\n")); line <= len(lines) && bytes.Contains(lines[line-1], []byte("\u00a0")) {
+				return nil, fmt.Errorf("%s: the line has a no-break space, as from a web page; type plain spaces there", path)
+			}
 		}
 		return nil, fmt.Errorf(`%s: %s; write each key once, as key = "value" with straight quotes, in UTF-8`,
 			path, strings.TrimPrefix(err.Error(), "toml: "))

@@ -168,7 +168,7 @@ func (c *converter) convertPool() {
 	p := pool{c.text("default", "DAC_POOL_NAME"), lustre.Name, grain.Exact(), mdt.Exact(), c.number(24, lustre.MostMDTs, "DAC_MAX_MDT_COUNT")}
 	c.out.Pools = []pool{p}
 	c.note("A grain is all usable, and so takes %s of a drive. Lower it if a drive has less, or to let small buffers share drives.",
-		placement.Cell(grain, lustre.Cost(mdt, p.MaxMDTs)))
+		placement.Cell(grain, lustre.Cost(mdt, p.MaxMDTs)).RoundUp(buffer.GiB).Exact())
 }
 
 func (c *converter) convertNetwork() {

@@ -78,6 +78,7 @@ func TestMistakes(t *testing.T) {
 		"PATH=/bin":                         "sets none",
 		"\nDAC_POOL_NAME":                   "line 2",
 		"DEVICE_COUNT=twelve":               `DEVICE_COUNT="twelve" will not do`,
+		"DEVICE_COUNT=1\rDAC_POOL_NAME=a":   "carriage return",
 		"DEVICE_TYPE=sd%s":                  "one %d",
 		"ETCDCTL_CERT_FILE=/pki/$HOSTNAME":  "write the value in full",
 		`DAC_MGS_HOST="a\nname = 'b'"`:      "not plain text",

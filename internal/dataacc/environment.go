@@ -30,6 +30,8 @@ func readEnvironment(text []byte) (*environment, error) {
 		return nil, fmt.Errorf("it is above the limit of %d bytes; name data-acc's file of NAME=value lines", MaxFileBytes)
 	case bytes.IndexByte(text, 0) >= 0:
 		return nil, errors.New("it is not plain text; save it as UTF-8")
+	case bytes.Contains(bytes.TrimSpace(text), []byte("\r")) && !bytes.Contains(text, []byte("\n")):
+		return nil, errors.New("lines end in a bare carriage return; save it with Unix line ends")
 	}
 	text = systemdComment.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), nil)
 	values, err := envparse.Parse(bytes.NewReader(text))
