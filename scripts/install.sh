@@ -21,7 +21,13 @@ for unit in packaging/systemd/*.service; do
 	for_prefix "$unit" "$top/lib/systemd/system"
 done
 for_prefix packaging/burst_buffer.lua "$shared"
-mkdir -p "$doc"
+mkdir -p "$doc/packaging"
 cp -R --no-preserve=mode packaging/{dacd.toml,alerts.yml,grafana.json,ansible} examples "$shared"
+chmod 755 "$shared/ansible/daclab-ssh.sh"
 cp -R --no-preserve=mode README.md LICENSE docs "$doc"
+# The manual links to these by their places in the checkout.
+ln -sfn ../../data-accelerator/examples "$doc/examples"
+for name in dacd.toml alerts.yml grafana.json ansible; do
+	ln -sfn "../../../data-accelerator/$name" "$doc/packaging/$name"
+done
 go run ./tools/manual -share "$top/share" -version "$(scripts/version.sh)"

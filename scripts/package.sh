@@ -12,8 +12,10 @@ export ARCH VERSION ROOT SOURCE_DATE_EPOCH
 trap 'rm -rf "$ROOT"' EXIT
 
 for format in ${FORMATS-deb rpm}; do
-	[[ -d $ROOT/usr ]] || scripts/install.sh "$programs" /usr "$ROOT"
+	scripts/install.sh "$programs" /usr "$ROOT"
+	[[ $format != deb ]] || mv "$ROOT"/usr/share/zsh/{site-functions,vendor-completions}
 	"${NFPM:-nfpm}" package --config packaging/nfpm.yaml --packager "$format" --target "$out"
+	rm -r "${ROOT:?}/usr"
 done
 
 name=data-accelerator-$VERSION-linux-$ARCH

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/attach"
@@ -23,6 +24,8 @@ func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, 
 		answer.Queue, err = askSlurm(ctx)
 	case e.Iperf != nil:
 		answer.Rate, err = runIperf(ctx, *e.Iperf)
+	case e.Identify != "" && h.Drives != nil:
+		answer.Path, err = h.listedPath(ctx, e.Identify)
 	case e.Drive == "":
 	case h.Drives == nil:
 		err = errors.New("it does not run the storage role; add that to its configuration")
@@ -32,6 +35,18 @@ func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, 
 		err = h.Drives.Adopt(ctx, e.Adopt, e.Drive, e.Force)
 	}
 	return answer, err
+}
+
+// listedPath returns nothing for a path that leads to none of the listed devices.
+func (h *Host) listedPath(ctx context.Context, path string) (string, error) {
+	devices, err := h.Drives.List(ctx)
+	wanted, _ := os.Stat(path) // adopting says what is wrong with it
+	for _, d := range devices {
+		if listed, _ := os.Stat(d.Path); wanted != nil && listed != nil && os.SameFile(wanted, listed) {
+			return d.Path, nil
+		}
+	}
+	return "", err
 }
 
 func (h *Host) plan(v buffer.Volume) (string, error) {

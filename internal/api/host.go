@@ -69,6 +69,8 @@ type Errand struct {
 	// Adopt is a device's path, to be labelled as Drive.
 	Adopt string `json:"adopt,omitempty"`
 	Force bool   `json:"force,omitempty"`
+	// Identify asks for the Path under which the inventory has a device.
+	Identify string `json:"identify,omitempty"`
 	// Forget wipes Drive's label.
 	Forget bool           `json:"forget,omitempty"`
 	Drive  buffer.DriveID `json:"drive,omitempty"`
@@ -88,6 +90,7 @@ type Answer struct {
 	Error    string        `json:"error,omitempty"`
 	Findings []Finding     `json:"findings,omitempty"`
 	Plan     string        `json:"plan,omitempty"`
+	Path     string        `json:"path,omitempty"`
 	Claim    *buffer.Claim `json:"claim,omitempty"`
 	// Queue is nil from a host that did not ask Slurm.
 	Queue *Queue `json:"queue,omitempty"`

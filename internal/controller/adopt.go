@@ -16,13 +16,15 @@ func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRe
 	}
 	// The caller may go away, but a label must not be left without its record.
 	ctx = context.WithoutCancel(ctx)
-	if err := c.runErrand(ctx, r.Host, api.Errand{}); err != nil {
+	listed, err := c.require(ctx, r.Host, api.Errand{Identify: r.Path})
+	if err != nil {
 		return api.DriveStatus{}, err
 	}
+	r.Path = cmp.Or(listed.Path, r.Path) // it may be a link, as in /dev/disk/by-id
 	d := &buffer.Drive{Host: r.Host, Pool: pool.Name, Missing: true}
 	d.ID, d.Path = buffer.DriveID(newID()), r.Path
 	adopted := false
-	err := c.administer(ctx, func() error {
+	err = c.administer(ctx, func() error {
 		if h := c.hosts[r.Host]; h == nil || !h.Is(buffer.StorageRole) {
 			return api.Failed("%s lacks the storage role; join it again with a token that has it", r.Host)
 		}

@@ -47,7 +47,10 @@ func (c *Controller) keepManager(l *ledger) {
 		if others := slices.DeleteFunc(slices.Clone(pool.Drives), func(d buffer.Drive) bool { return failed[d.Host] != "" }); len(others) > 0 {
 			pool.Drives = others // one sick server must not hold up every job
 		}
-		placed, err := pool.Place(placement.Request{Capacity: p.Grain, WholeDrives: own != nil})
+		if own != nil && own.Length < placement.Cell(p.Grain, p.Cost) { // an MGS needs little, and no MDT
+			pool.Grain, pool.Cost.Overhead = p.Cost.MinSlice, p.Cost.MinSlice/4
+		}
+		placed, err := pool.Place(placement.Request{Capacity: pool.Grain, WholeDrives: own != nil})
 		if err != nil {
 			continue
 		}
@@ -77,7 +80,7 @@ func (c *Controller) managerFor(p Pool) (*buffer.Manager, error) {
 	case e != nil && e.work.Phase != buffer.Released:
 		return nil, errors.New("waiting for Lustre's MGS to be made")
 	}
-	return nil, fmt.Errorf("waiting for Lustre's MGS, which needs %s adopted and in service", cmp.Or(c.ManagerDrive, "a drive"))
+	return nil, fmt.Errorf("waiting for Lustre's MGS, which needs %s adopted, empty and in service, on a server that is not drained", cmp.Or(c.ManagerDrive, "a drive"))
 }
 
 // dismissTenants clears the way to erase a manager, or says what still needs it.

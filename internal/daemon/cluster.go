@@ -85,6 +85,12 @@ func Run(ctx context.Context, c config.Config) error {
 	return m.control(ctx)
 }
 
+// Controls reports whether this host is a controller, or its settings make it one.
+func Controls(c config.Config) bool {
+	_, err := pki.LoadAuthority(stateDir{path: c.StateDir}.pki())
+	return err == nil || slices.Contains(c.Roles, buffer.ControllerRole)
+}
+
 func notJoined(dir string) error {
 	return fmt.Errorf("this host is in no cluster, going by %s; start one with dacd init, join one with dacd join TOKEN, "+
 		"or run alone with dacd --standalone DIR", dir)

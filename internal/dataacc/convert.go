@@ -77,8 +77,8 @@ func Convert(text []byte, site Site) (string, error) {
 	c, given := &converter{environment: e, site: site}, len(e.values)
 	c.convertController()
 	c.convertEtcd()
-	c.convertDrives()
 	c.convertPool()
+	c.convertDrives()
 	c.convertNetwork()
 	if len(c.values) == given {
 		return "", errors.New("it sets none of data-acc's variables, such as ETCDCTL_ENDPOINTS; name a storage server's dacd.conf")
@@ -93,7 +93,7 @@ func Convert(text []byte, site Site) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	result := "# Settings for every host, converted from data-acc's.\n# - " + strings.Join(c.notes, "\n# - ") + "\n\n" + string(body)
+	result := "# Settings for the controller, and for servers like " + site.Host + ", converted from data-acc's.\n# - " + strings.Join(c.notes, "\n# - ") + "\n\n" + string(body)
 	if _, err := config.Parse("the result", []byte(result)); err != nil {
 		return "", fmt.Errorf("a value has no like in dacd's settings, so change it first:\n%w", err)
 	}
@@ -143,19 +143,25 @@ func (c *converter) convertDrives() {
 	}
 	var drives []string
 	for i := range count {
-		drives = append(drives, path.Join("/dev", fmt.Sprintf(pattern, i)))
+		drives = append(drives, devicePath(fmt.Sprintf(pattern, i)))
 	}
-	mgs := path.Join("/dev", c.text("sdb", "DAC_MGS_DEV"))
+	if c.values["DAC_MGS_DEV"] == "" {
+		c.note("The file names no disk for the MGS, so /dev/sdb is only data-acc's default.")
+	}
+	mgs := devicePath(c.text("sdb", "DAC_MGS_DEV"))
 	if host := c.text("localhost", "DAC_MGS_HOST"); host != "localhost" {
 		c.note("DAC_MGS_HOST is left out: to keep the MGS on %s, change mgs_drive.", host)
 	}
 	c.out.Storage.Drives, c.out.Controller.MGSDrive = append(drives, mgs), c.site.Host+":"+mgs
-	c.note("Adopting a drive ERASES it, so save data-acc's persistent buffers first. Then, for the cluster's one MGS:\n"+
-		"#     dacctl drives adopt --force %s %s\n#   and for each server:\n#     dacctl drives adopt --force SERVER %s", c.site.Host, mgs, strings.Join(drives, " "))
+	adopt := "#     dacctl drives adopt --force --pool " + c.out.Pools[0].Name
+	c.note("Adopting a drive ERASES it. Save data-acc's persistent buffers, and check these names in dacctl drives.\n"+
+		"#   Then, for the cluster's one MGS:\n%s %s %s\n#   and for each server:\n%[1]s SERVER %[4]s", adopt, c.site.Host, mgs, strings.Join(drives, " "))
 	if !c.yes(true, "DAC_HOST_ENABLED") {
-		c.note("This server took no new buffers. To keep it so: dacctl nodes drain %s", c.site.Host)
+		c.note("This server took no new buffers. To keep it so, give mgs_drive to another, and run: dacctl nodes drain %s", c.site.Host)
 	}
 }
+
+func devicePath(name string) string { return path.Join("/dev", strings.TrimPrefix(name, "/dev/")) }
 
 // convertPool keeps whole devices as the grain, since jobs may rely on the rounding.
 func (c *converter) convertPool() {
@@ -167,7 +173,7 @@ func (c *converter) convertPool() {
 	}
 	p := pool{c.text("default", "DAC_POOL_NAME"), lustre.Name, grain.Exact(), mdt.Exact(), c.number(24, lustre.MostMDTs, "DAC_MAX_MDT_COUNT")}
 	c.out.Pools = []pool{p}
-	c.note("A grain is all usable, and so takes %s of a drive. Lower it if a drive has less, or to let small buffers share drives.",
+	c.note("A grain is all usable, and so takes %s of a drive. Lower it if yours have less, or to let small buffers share drives.",
 		placement.Cell(grain, lustre.Cost(mdt, p.MaxMDTs)).RoundUp(buffer.GiB).Exact())
 }
 

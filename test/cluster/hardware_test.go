@@ -76,6 +76,7 @@ func adopting(c cluster) {
 	c.wantTotal("second", 0)
 
 	c.Run("root", "ctl", adopt+" --force; "+adopt)
+	c.Run("root", "ctl", "dacctl drives adopt s1 /run/drives/spare1 --pool second") // a link to the same device
 	c.wantTotal("second", 2*buffer.GiB)
 	c.wantTotal("default", whole)
 	c.refused("root", "ctl", "dacctl drives adopt s1 "+spare, "is in pool second")

@@ -78,7 +78,7 @@ func TestQuotedMessagesAreTheProducts(t *testing.T) {
 	var sources strings.Builder
 	for name, text := range readAll(t, ".go", "internal") {
 		if !strings.HasSuffix(name, "_test.go") {
-			sources.WriteString(text)
+			sources.WriteString(regexp.MustCompile(`(?m)^\s*//.*$`).ReplaceAllString(text, ""))
 		}
 	}
 	messages := captures("(?m)^\\| `([^`]+)` \\|", manual(t)["docs/reference/troubleshooting.md"])
@@ -118,7 +118,7 @@ func TestEveryExampleHasATest(t *testing.T) {
 		tests.WriteString(text)
 	}
 	for name := range readAll(t, ".sh", "examples") {
-		if !strings.Contains(tests.String(), name) && !strings.Contains(tests.String(), `submitExample("`+strings.TrimSuffix(path.Base(name), ".sh")+`"`) {
+		if !regexp.MustCompile(`("run", "|"sh )`+name).MatchString(tests.String()) && !strings.Contains(tests.String(), `submitExample("`+strings.TrimSuffix(path.Base(name), ".sh")+`"`) {
 			t.Errorf("no test runs %s", name)
 		}
 	}

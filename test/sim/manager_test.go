@@ -67,6 +67,24 @@ func TestTheManagerOutlivesBuffersAndForgetsThem(t *testing.T) {
 	}
 }
 
+// Sites that come from data-acc have whole drives as the grain, and a small disk for the MGS.
+func TestTheManagersDriveMayBeSmallerThanAGrain(t *testing.T) {
+	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *controller.Settings) {
+		s.Pools[0].Grain, s.Pools[0].Cost, s.ManagerDrive = 1400*buffer.GiB, lustre.Cost(20*buffer.GiB, 24), "s1:/dev/sdb"
+	}})
+	r.Hardware.Alter("s1", func(devices []buffer.Device) []buffer.Device {
+		small := devices[0]
+		small.ID, small.Path, small.Size, small.Length = "", "/dev/sdb", 2*buffer.GiB, 2*buffer.GiB-2*buffer.MiB
+		return append(devices, small)
+	})
+	drive, err := api.Adopt.Call(t.Context(), r.Client, api.AdoptRequest{Host: "s1", Path: "/dev/sdb"})
+	must(t, err, r.job("1", "#DW jobdw capacity=1GiB").Do(t.Context(), "setup"))
+	r.awaitPhase(t, "1", buffer.Ready, "")
+	if s := r.plan(t, mgs).Slices; len(s) != 1 || s[0].Drive != drive.ID || s[0].Length > drive.Length {
+		t.Errorf("the MGS has %+v, and its drive is %+v", s, drive)
+	}
+}
+
 func TestMetadataTargetsFollowTheCapAndTheHint(t *testing.T) {
 	r := start(t, Spec{Servers: 2, Drives: 2, Nodes: 1, Adjust: likeLustre("")})
 	for i, c := range []struct {

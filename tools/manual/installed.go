@@ -65,8 +65,6 @@ func (p pages) addCompletions(program *cobra.Command) error {
 	err := errors.Join(program.GenBashCompletionV2(&bash, true), program.GenZshCompletion(&zsh), program.GenFishCompletion(&fish, true))
 	p["bash-completion/completions/"+program.Name()] = bash.Bytes()
 	p["fish/vendor_completions.d/"+program.Name()+".fish"] = fish.Bytes()
-	// Debian's zsh looks in the first under /usr. Everything else looks in the second.
-	p["zsh/vendor-completions/_"+program.Name()] = zsh.Bytes()
 	p["zsh/site-functions/_"+program.Name()] = zsh.Bytes()
 	return err
 }

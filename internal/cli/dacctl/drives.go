@@ -76,7 +76,7 @@ func newAdoptCommand() *cobra.Command {
 		Short: "Give a server's devices to a pool",
 		Long: `Label devices of a storage server and add them to a pool. What they hold is lost.
 
-A device that is mounted, in use or holds a signature is refused unless forced.
+A device that is mounted or in use is refused. So is one with a signature, unless forced.
 One refusal does not stop the rest. Adopting a drive again changes nothing.`,
 		Example: `  dacctl drives adopt s1 /dev/nvme{0..11}n1
   dacctl drives adopt s2 /dev/sdb --pool slow --force`,

@@ -3,12 +3,11 @@ package dacd
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
+	"dataaccelerator/internal/daemon"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -17,10 +16,10 @@ func newCheckCommand() *cobra.Command {
 		Example: "  dacd check --config dacd.toml.new",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withSettings(cmd, func(_ context.Context, c config.Config) error {
-				if slices.Contains(c.Roles, buffer.ControllerRole) {
-					if err := c.CheckController(); err != nil {
-						return err
-					}
+				if err := c.CheckController(); err != nil && daemon.Controls(c) {
+					return err
+				} else if err != nil && len(c.Roles) == 0 {
+					cmd.PrintErrln("dacd: they would not do for a controller:", err)
 				}
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), "The settings are accepted.")
 				return err

@@ -3,11 +3,14 @@ package dacd
 import (
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/daemon"
 	"dataaccelerator/internal/dataacc"
+	"dataaccelerator/internal/exit"
 	"dataaccelerator/internal/files"
 )
 
@@ -16,10 +19,13 @@ func newConvertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "convert FILE", Short: "Print the settings that stand for a data-acc environment file",
 		Long: "Print the dacd.toml that stands for a storage server's data-acc environment file. The\n" +
-			"result suits every host. Its comments say what has no setting, and what is left to do.",
-		Example: "  dacd convert --central-roots /home,/projects /etc/data-acc/dacd.conf >dacd.toml",
+			"result suits the controller too. Its comments say what has no setting, and what is left to do.",
+		Example: "  dacd convert --host s1 --central-roots /home,/projects /etc/data-acc/dacd.conf >dacd.toml",
 		Args:    oneArgument("give one file, such as /etc/data-acc/dacd.conf"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.ContainsFunc(site.CentralRoots, func(root string) bool { return !filepath.IsAbs(root) }) {
+				return exit.Usagef("--central-roots: give absolute paths, such as /home,/projects")
+			}
 			text, err := files.ReadPast(args[0], dataacc.MaxFileBytes)
 			if err != nil {
 				return err

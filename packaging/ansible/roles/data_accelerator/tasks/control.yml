@@ -1,3 +1,7 @@
+- name: Tell the other hosts' tasks where things are
+  ansible.builtin.set_fact:
+    dac_installed: {bin: "{{ dac_bin }}", state_dir: "{{ dac_state_dir }}"}
+
 - name: Look for the cluster's authority
   ansible.builtin.stat:
     path: "{{ dac_state_dir }}/pki/authority.json"

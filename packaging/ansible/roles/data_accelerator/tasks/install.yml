@@ -29,12 +29,14 @@
     disable_gpg_check: true # make package signs nothing
   when: dac_package.endswith(".rpm")
 
-- name: Unpack the tar
-  ansible.builtin.unarchive:
-    src: "{{ dac_copy.dest }}"
-    remote_src: true
-    dest: /usr/local
-    extra_opts: [--strip-components=1, --no-overwrite-dir]
-    creates: "{{ omit if dac_copy is changed else '/usr/local/lib/systemd/system/dacd.service' }}"
-  notify: Restart dacd
+- name: Install the tar
+  vars:
+    dac_stamp: /usr/local/share/data-accelerator/.tar-{{ dac_copy.checksum }}
   when: dac_package.endswith(".tar.gz")
+  ansible.builtin.shell:
+    cmd: >-
+      rm -f /usr/local/share/data-accelerator/.tar-* &&
+      tar -C /usr/local --strip-components=1 --no-overwrite-dir -xf {{ dac_copy.dest | quote }} &&
+      touch {{ dac_stamp }}
+    creates: "{{ dac_stamp }}"
+  notify: Restart dacd

@@ -6,6 +6,7 @@
     src: dacd.toml.j2
     dest: /etc/dac/dacd.toml
     mode: "0644"
+    backup: true
     validate: "{{ dac_bin }}/dacd check --config %s"
   notify: Restart dacd
 

@@ -6,6 +6,8 @@ dac_state_dir: "{{ dac_all_settings.state_dir | default('/var/lib/dac') }}"
 
 # sudo's PATH may lack /usr/local/bin, and data-acc's programs may still be there.
 dac_bin: "{{ '/usr/local/bin' if dac_package.endswith('.tar.gz') else '/usr/bin' }}"
-dac_dacctl: "{{ dac_bin }}/dacctl"
+
+# For the tasks that run on the controller, whose installation may differ.
+dac_dacctl: "{{ hostvars[dac_controller].dac_installed.bin | default(dac_bin) }}/dacctl"
 dac_controller_environment:
-  DAC_SOCKET: "{{ dac_settings.state_dir | default('/var/lib/dac') }}/dacd.sock"
+  DAC_SOCKET: "{{ hostvars[dac_controller].dac_installed.state_dir | default(dac_state_dir) }}/dacd.sock"
