@@ -33,6 +33,9 @@ func (b *rootBuilder) addSystemd(h host) {
 		b.mount(dir, "tmpfs", "mode=755")
 	}
 	b.dir("/var/cache/apt/archives/partial", 0o755)
+	for _, name := range []string{"statoverride", "triggers/File"} { // they need accounts that a host lacks
+		b.file("/var/lib/dpkg/"+name, "", 0o644)
+	}
 	b.file("/etc/machine-id", "", 0o444)
 	b.addUnits(h)
 

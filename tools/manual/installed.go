@@ -46,9 +46,30 @@ func (p pages) addDocument(path, name string, section int, summary, source strin
 	if err != nil {
 		return err
 	}
-	_, body, _ := bytes.Cut(link.ReplaceAll(text, []byte("$1")), []byte("\n"))
+	_, body, _ := strings.Cut(table.ReplaceAllStringFunc(link.ReplaceAllString(string(text), "$1"), asList), "\n")
 	head := fmt.Sprintf("%% %q %d \"\" %q %q\n\n# NAME\n%s - %s\n\n# DESCRIPTION\n", strings.ToUpper(name), section, source, product, name, summary)
-	return p.addMan(name, section, md2man.Render(append([]byte(head), body...)))
+	return p.addMan(name, section, md2man.Render([]byte(head+body)))
+}
+
+var table = regexp.MustCompile(`(?m)(^\|.*\|\n)+`)
+
+// asList gives each of a table's rows a paragraph, since the tables are wider than a terminal.
+func asList(table string) string {
+	cells := func(row string) []string { return strings.Split(strings.Trim(row, "| "), " | ") }
+	rows := strings.Split(strings.TrimSpace(table), "\n")
+	var list strings.Builder
+	for _, row := range rows[2:] {
+		titles, cells := cells(rows[0]), cells(row)
+		fmt.Fprintf(&list, "%s\n:", cells[0])
+		for i, cell := range cells[1:] {
+			if len(titles) > 2 {
+				cell = titles[i+1] + ": " + cell
+			}
+			fmt.Fprintf(&list, " %s.", cell)
+		}
+		list.WriteString("\n\n")
+	}
+	return list.String()
 }
 
 func (p pages) addMan(name string, section int, text []byte) error {

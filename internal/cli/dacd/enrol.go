@@ -55,7 +55,7 @@ func enrolling(cmd *cobra.Command) func(first action) error {
 				return err
 			}
 			if *noServe {
-				cmd.PrintErrln("dacd: done; now start the service, or dacd")
+				cmd.PrintErrln("dacd: done; to serve, run: systemctl enable --now dacd")
 				return nil
 			}
 			return daemon.Run(ctx, c)
