@@ -89,13 +89,12 @@ until [ -e go ]; do sleep 0.1; done
 echo after >&3
 END`)
 	l.Await("alice", "ctl", "test -e started")
-	for _, host := range []string{"s1", "c1", "ctl"} {
-		const daemons = "pgrep -l '^mfs' || true"
+	for host, daemons := range map[string]string{"s1": "pgrep 'mfs(master|chunk)'", "c1": "pgrep mfsmount", "ctl": "pgrep slurmctld"} {
 		before := l.Run("root", host, daemons)
 		// Only a unit that waits for readiness lets the call after it find the socket.
 		l.Run("root", host, "systemctl restart dacd; curl --fail --silent --unix-socket /var/lib/dac/dacd.sock -o /dev/null http://dacd/ || test $? != 7")
-		if after := l.Run("root", host, daemons); after != before || host != "ctl" && before == "" {
-			t.Errorf("a restart on %s changed the file system's processes from %q to %q", host, before, after)
+		if after := l.Run("root", host, daemons); after != before {
+			t.Errorf("a restart on %s changed other processes from %q to %q", host, before, after)
 		}
 	}
 	l.Run("alice", "ctl", "touch go")
