@@ -39,7 +39,7 @@ func (c *Client) Do(r Request, abandon func() bool) Reply {
 					return reply
 				}
 				c.disconnect(calls)
-				done = nil
+				done, r.Repeat = nil, true
 			case <-ticks.C:
 				if abandon() {
 					return Reply{Errno: syscall.EINTR}

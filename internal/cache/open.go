@@ -44,6 +44,9 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, err error) {
 	if r.writes() && flags&unix.O_ACCMODE == unix.O_RDONLY {
 		flags |= unix.O_RDWR
 	}
+	if s.wasDone(r) { // whoever creates a file may write it, whatever its mode
+		flags = unix.O_PATH
+	}
 	central, err := s.openCentral(path, flags, r.Mode)
 	if err != nil {
 		return nil, st, err

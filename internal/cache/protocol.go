@@ -58,6 +58,10 @@ type Request struct {
 	Mode     uint32
 	UID, GID int
 	Times    [2]unix.Timespec
+	// Repeat says that an earlier copy got no answer, and may have been carried out.
+	Repeat bool
+	// Moved is the inode that Rename moves, by which its repeat sees that it has.
+	Moved uint64
 }
 
 // A Reply answers a Request.

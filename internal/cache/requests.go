@@ -34,6 +34,8 @@ func (s *Server) do(ctx context.Context, r Request, reply *Reply) error {
 		return unix.EINVAL
 	case s.ReadOnly && r.changes():
 		return unix.EROFS
+	case r.Op != Open && s.wasDone(r):
+		return s.answerAgain(r, reply)
 	case r.Op == Open:
 		return s.open(ctx, r, reply)
 	case r.Op == Close:

@@ -253,7 +253,11 @@ func (n *node) Rmdir(ctx context.Context, name string) syscall.Errno {
 }
 
 func (n *node) Rename(ctx context.Context, name string, parent fs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	return n.mount.ask(ctx, parent.(*node).towards(newName, n.at(name, cache.Request{Op: cache.Rename, Flags: int(flags)}))).Errno
+	r := cache.Request{Op: cache.Rename, Flags: int(flags)}
+	if moved := n.GetChild(name); moved != nil {
+		r.Moved = moved.StableAttr().Ino
+	}
+	return n.mount.ask(ctx, parent.(*node).towards(newName, n.at(name, r))).Errno
 }
 
 func (n *node) Access(ctx context.Context, mask uint32) syscall.Errno {
