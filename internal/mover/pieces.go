@@ -87,22 +87,26 @@ func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
 			source = s.from
 		}
 		if s.leader == nil {
-			return s.copySpans(source, piece)
+			return s.copyBackwards(source, piece)
 		}
 		// Unflushed, this host would seem as fast as its cache, and take more than its part.
 		return s.copyFlushed(source, piece)
 	})
 }
 
-// copyFlushed takes a piece's chunks from last to first. Going forwards, the source's client
-// would read far into another host's piece: 40% more crossed the links from MooseFS.
-func (s *stream) copyFlushed(source int, piece span) error {
+// copyBackwards takes a piece's chunks from last to first. Going forwards, the source's client
+// would read far into the next piece: 40% more crossed the links from MooseFS.
+func (s *stream) copyBackwards(source int, piece span) error {
 	var chunks []span
 	for end := piece.end; end > piece.start; {
 		start := max((end-1)/chunkBytes*chunkBytes, piece.start)
 		chunks, end = append(chunks, span{start, end}), start
 	}
-	if err := s.copySpans(source, chunks...); err != nil {
+	return s.copySpans(source, chunks...)
+}
+
+func (s *stream) copyFlushed(source int, piece span) error {
+	if err := s.copyBackwards(source, piece); err != nil {
 		return err
 	}
 	return failed("flush", s.out.final(), s.out.dir.volume.fsync(s.to))
