@@ -44,7 +44,8 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, err error) {
 	if r.writes() && flags&unix.O_ACCMODE == unix.O_RDONLY {
 		flags |= unix.O_RDWR
 	}
-	if s.wasDone(r) { // whoever creates a file may write it, whatever its mode
+	made := s.wasDone(r)
+	if made { // whoever creates a file may write it, whatever its mode
 		flags = unix.O_PATH
 	}
 	central, err := s.openCentral(path, flags, r.Mode)
@@ -61,6 +62,8 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, err error) {
 	if f = s.lookUp(path, &st); f == nil {
 		f = &file{record: record{Inode: s.inodeOf(&st), Base: versionOf(&st), Mtime: st.Mtim}, last: st}
 		s.files[f.Inode] = f
+	} else if made && r.Flags&unix.O_EXCL != 0 && s.openElsewhere(f, r.New) {
+		return nil, st, unix.EEXIST
 	}
 	if f.learn(path); s.handles[r.New].file == nil {
 		s.handles[r.New] = opening{f, r.writes()}

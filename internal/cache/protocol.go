@@ -60,8 +60,8 @@ type Request struct {
 	Times    [2]unix.Timespec
 	// Repeat says that an earlier copy got no answer, and may have been carried out.
 	Repeat bool
-	// Moved is the inode that Rename moves, by which its repeat sees that it has.
-	Moved uint64
+	// Moved is the inode that Rename moves, and Lost the one whose name is removed or replaced. A repeat goes by them.
+	Moved, Lost uint64
 }
 
 // A Reply answers a Request.

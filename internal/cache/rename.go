@@ -20,6 +20,9 @@ func (s *Server) rename(ctx context.Context, r Request, reply *Reply) error {
 	}
 	s.names.Lock()
 	defer s.names.Unlock()
+	if s.wasDone(r) { // under the lock, since the first copy may still have been at work
+		return s.answerAgain(r, reply)
+	}
 	if r.Op != Unlink { // the new names are on record before the old ones go
 		if err := s.commit(s.learnNames(r)...); err != nil {
 			return err

@@ -3,6 +3,7 @@ package cache
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"net"
 	"net/rpc"
 	"os"
@@ -17,7 +18,10 @@ import (
 
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/mover"
 )
+
+const exclusive = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL
 
 // A dying server loses its first answer, after it has done the work or before.
 type dying struct {
@@ -52,7 +56,6 @@ func clientOfDyingServer(t *testing.T, dir string, works bool) *Client {
 }
 
 func TestALostAnswerChangesNoOutcome(t *testing.T) {
-	const exclusive = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL
 	for name, c := range map[string]struct {
 		Request
 		errno syscall.Errno
@@ -91,4 +94,83 @@ func TestALostAnswerChangesNoOutcome(t *testing.T) {
 			})
 		}
 	}
+}
+
+// A restartable server is called directly, and loses its memory at each load.
+type restartable struct {
+	*testing.T
+	*Server
+}
+
+func newRestartable(t *testing.T) *restartable {
+	s := &restartable{t, &Server{Settings: Settings{
+		Cache: buffer.Cache{Dir: t.TempDir(), Capacity: buffer.MiB}, Slots: t.TempDir(), Job: "1",
+		Options: func() mover.Options { return mover.Options{} },
+	}}}
+	s.restart()
+	return s
+}
+
+func (s *restartable) restart() {
+	var err error
+	s.Server, err = Load(s.Settings)
+	backendtest.Must(s.T, err)
+}
+
+func (s *restartable) ask(r Request) error { return s.do(s.Context(), r, &Reply{}) }
+
+// write leaves a new file open and unsaved, and returns its inode.
+func (s *restartable) write(path, text string, h Handle) uint64 {
+	var reply Reply
+	backendtest.Must(s.T, s.do(s.Context(), Request{Op: Open, Path: path, New: h, Flags: exclusive, Mode: 0o644}, &reply))
+	backendtest.Must(s.T, os.WriteFile(s.slotPath(reply.Text), []byte(text), 0o600))
+	return reply.Stat.Ino
+}
+
+// wantSaved ends the job, and compares the directory.
+func (s *restartable) wantSaved(want map[string]string) {
+	failures, conflicts := s.Finish(s.Context())
+	entries, err := os.ReadDir(s.Dir)
+	backendtest.Must(s.T, err)
+	got := map[string]string{}
+	for _, e := range entries {
+		text, err := os.ReadFile(s.central(e.Name()))
+		backendtest.Must(s.T, err)
+		got[e.Name()] = string(text)
+	}
+	if !maps.Equal(got, want) || len(failures)+len(conflicts) > 0 {
+		s.Errorf("saved %v, want %v; failures %v, conflicts %v", got, want, failures, conflicts)
+	}
+}
+
+func TestAFileDeletedJustBeforeACrashStaysDeleted(t *testing.T) {
+	s := newRestartable(t)
+	a, b, c := s.write("a", "A", 1), s.write("b", "B", 2), s.write("c", "C", 3)
+	backendtest.Must(t, os.Remove(s.central("a")), s.commit(s.learnNames(Request{Path: "b", To: "c"})...), os.Rename(s.central("b"), s.central("c")))
+	s.restart()
+	backendtest.Must(t, s.ask(Request{Op: Unlink, Path: "a", Lost: a, Repeat: true}),
+		s.ask(Request{Op: Rename, Path: "b", To: "c", Moved: b, Lost: c, Repeat: true}))
+	s.wantSaved(map[string]string{"c": "B"})
+}
+
+func TestARepeatedDeletionSparesANewerFile(t *testing.T) {
+	s := newRestartable(t)
+	old := s.write("a", "old", 1)
+	s.write("next", "new", 2)
+	backendtest.Must(t, s.ask(Request{Op: Unlink, Path: "a"}), s.ask(Request{Op: Rename, Path: "next", To: "a"}),
+		s.ask(Request{Op: Unlink, Path: "a", Lost: old, Repeat: true}))
+	s.wantSaved(map[string]string{"a": "new"})
+}
+
+func TestARepeatedCreationLeavesAnotherNodesFileAlone(t *testing.T) {
+	s := newRestartable(t)
+	s.write("open", "", 1)
+	s.write("written", "result", 2)
+	backendtest.Must(t, s.ask(Request{Op: Close, Closed: []Handle{2}}))
+	for _, path := range []string{"open", "written"} {
+		if err := s.ask(Request{Op: Open, Path: path, New: 3, Flags: exclusive | unix.O_TRUNC, Repeat: true}); !errors.Is(err, unix.EEXIST) {
+			t.Errorf("%s: got %v, want EEXIST", path, err)
+		}
+	}
+	s.wantSaved(map[string]string{"open": "", "written": "result"})
 }

@@ -34,8 +34,6 @@ func (s *Server) do(ctx context.Context, r Request, reply *Reply) error {
 		return unix.EINVAL
 	case s.ReadOnly && r.changes():
 		return unix.EROFS
-	case r.Op != Open && s.wasDone(r):
-		return s.answerAgain(r, reply)
 	case r.Op == Open:
 		return s.open(ctx, r, reply)
 	case r.Op == Close:
@@ -45,6 +43,9 @@ func (s *Server) do(ctx context.Context, r Request, reply *Reply) error {
 	}
 	s.names.RLock()
 	defer s.names.RUnlock()
+	if s.wasDone(r) {
+		return s.answerAgain(r, reply)
+	}
 	f, path, err := s.subject(r)
 	if errors.Is(err, unix.ENOENT) && (r.Op == Stat || r.Op == Chmod || r.Op == Utimes) { // it is open, and has no name left
 		s.mu.Lock()

@@ -245,19 +245,24 @@ func (n *node) Readlink(ctx context.Context) ([]byte, syscall.Errno) {
 }
 
 func (n *node) Unlink(ctx context.Context, name string) syscall.Errno {
-	return n.mount.ask(ctx, n.at(name, cache.Request{Op: cache.Unlink})).Errno
+	return n.mount.ask(ctx, n.at(name, cache.Request{Op: cache.Unlink, Lost: inodeAt(n, name)})).Errno
 }
 
 func (n *node) Rmdir(ctx context.Context, name string) syscall.Errno {
-	return n.mount.ask(ctx, n.at(name, cache.Request{Op: cache.Rmdir})).Errno
+	return n.mount.ask(ctx, n.at(name, cache.Request{Op: cache.Rmdir, Lost: inodeAt(n, name)})).Errno
 }
 
 func (n *node) Rename(ctx context.Context, name string, parent fs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	r := cache.Request{Op: cache.Rename, Flags: int(flags)}
-	if moved := n.GetChild(name); moved != nil {
-		r.Moved = moved.StableAttr().Ino
-	}
+	r := cache.Request{Op: cache.Rename, Flags: int(flags), Moved: inodeAt(n, name), Lost: inodeAt(parent, newName)}
 	return n.mount.ask(ctx, parent.(*node).towards(newName, n.at(name, r))).Errno
+}
+
+// inodeAt returns what this node's kernel has found under a name, or 0.
+func inodeAt(dir fs.InodeEmbedder, name string) uint64 {
+	if child := dir.EmbeddedInode().GetChild(name); child != nil {
+		return child.StableAttr().Ino
+	}
+	return 0
 }
 
 func (n *node) Access(ctx context.Context, mask uint32) syscall.Errno {
