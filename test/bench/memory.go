@@ -7,12 +7,24 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
+	"strconv"
+	"strings"
 	"time"
 )
 
-func peakMiB(process *os.ProcessState) float64 {
-	return float64(process.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+// copyPeak runs dacctl copy and returns its peak MiB. It goes through GNU time because
+// Linux starts the peak of a direct child at this process's own.
+func copyPeak(ctx context.Context, s settings, from, to string) (float64, error) {
+	report := filepath.Join(s.from, "peak")
+	if _, err := command(ctx, "time", "--format=%M", "--output="+report, s.dacctl, "copy", from, to); err != nil {
+		return 0, err
+	}
+	text, err := os.ReadFile(report)
+	if err != nil {
+		return 0, err
+	}
+	kibibytes, err := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
+	return kibibytes / 1024, err
 }
 
 // memorySuite copies a hundred thousand empty files and a million, and then resumes a copy of the million.
@@ -32,9 +44,9 @@ func memorySuite(ctx context.Context, s settings) ([]result, error) {
 				return 0, err
 			}
 			started := time.Now()
-			process, err := command(ctx, s.dacctl, "copy", from, filepath.Join(s.to, fmt.Sprint(filepath.Base(from), "-", round)))
+			peak, err := copyPeak(ctx, s, from, filepath.Join(s.to, fmt.Sprint(filepath.Base(from), "-", round)))
 			if err == nil && directories == 1000 {
-				peaks.Samples = append(peaks.Samples, peakMiB(process))
+				peaks.Samples = append(peaks.Samples, peak)
 			}
 			return time.Since(started).Seconds(), err
 		}})
@@ -66,9 +78,5 @@ func resumedPeak(ctx context.Context, s settings, source string) (float64, error
 	if err := os.Remove(obstacle); err != nil {
 		return 0, err
 	}
-	retry, err := command(ctx, s.dacctl, "copy", source, destination)
-	if err != nil {
-		return 0, err
-	}
-	return peakMiB(retry), nil
+	return copyPeak(ctx, s, source, destination)
 }
