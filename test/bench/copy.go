@@ -118,13 +118,13 @@ func timeWorkload(ctx context.Context, s settings, w workload, tools []copyTool)
 
 // timeFlushed times a command and the flush of dir's file system, which starts out quiet.
 func timeFlushed(ctx context.Context, dir string, args ...string) (float64, error) {
-	if _, err := command(ctx, "sync", "-f", dir); err != nil {
+	if err := command(ctx, "sync", "-f", dir); err != nil {
 		return 0, err
 	}
 	started := time.Now()
-	_, err := command(ctx, args...)
+	err := command(ctx, args...)
 	if err == nil {
-		_, err = command(ctx, "sync", "-f", dir)
+		err = command(ctx, "sync", "-f", dir)
 	}
 	return time.Since(started).Seconds(), err
 }

@@ -25,11 +25,11 @@ type lab struct {
 func inLab(ctx context.Context, s settings, flags []string, work func(*lab) ([]result, error)) ([]result, error) {
 	l := &lab{ctx: ctx, program: filepath.Join(filepath.Dir(s.dacctl), "daclab"), dir: filepath.Join(s.to, "lab"), lastToken: 900_000}
 	defer func() {
-		if _, err := command(context.WithoutCancel(ctx), l.program, "--dir", l.dir, "down"); err != nil {
+		if err := command(context.WithoutCancel(ctx), l.program, "--dir", l.dir, "down"); err != nil {
 			progress("%v", err)
 		}
 	}()
-	if _, err := command(ctx, append([]string{l.program, "--dir", l.dir, "up", "--owner", strconv.Itoa(os.Getpid())}, flags...)...); err != nil {
+	if err := command(ctx, append([]string{l.program, "--dir", l.dir, "up", "--owner", strconv.Itoa(os.Getpid())}, flags...)...); err != nil {
 		return nil, err
 	}
 	results, err := work(l)

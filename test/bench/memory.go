@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,7 +17,7 @@ import (
 // Linux starts the peak of a direct child at this process's own.
 func copyPeak(ctx context.Context, s settings, from, to string) (float64, error) {
 	report := filepath.Join(s.from, "peak")
-	if _, err := command(ctx, "time", "--format=%M", "--output="+report, s.dacctl, "copy", from, to); err != nil {
+	if err := command(ctx, "time", "--format=%M", "--output="+report, s.dacctl, "copy", from, to); err != nil {
 		return 0, err
 	}
 	text, err := os.ReadFile(report)
@@ -40,7 +41,7 @@ func memorySuite(ctx context.Context, s settings) ([]result, error) {
 		}
 		from := source
 		trials = append(trials, trial{fmt.Sprint(directories*1000, " files"), func(round int) (float64, error) {
-			if _, err := command(ctx, "sync", "-f", s.to); err != nil {
+			if err := command(ctx, "sync", "-f", s.to); err != nil {
 				return 0, err
 			}
 			started := time.Now()
@@ -72,7 +73,8 @@ func resumedPeak(ctx context.Context, s settings, source string) (float64, error
 	if err := os.MkdirAll(obstacle, 0o755); err != nil {
 		return 0, err
 	}
-	if first, err := command(ctx, s.dacctl, "copy", source, destination); first == nil || first.ExitCode() != 1 {
+	var exit *exec.ExitError
+	if err := command(ctx, s.dacctl, "copy", source, destination); !errors.As(err, &exit) || exit.ExitCode() != 1 {
 		return 0, errors.Join(errors.New("the first attempt should fail on one file"), err)
 	}
 	if err := os.Remove(obstacle); err != nil {

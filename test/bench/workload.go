@@ -61,8 +61,7 @@ func goTree(ctx context.Context, dir string) error {
 		return fmt.Errorf("find the Go distribution: %w", err)
 	}
 	// A distribution in the module cache is read-only, and its copies must be removable.
-	_, err = command(ctx, "cp", "-RL", "--no-preserve=mode", strings.TrimSpace(string(root))+"/.", dir)
-	return err
+	return command(ctx, "cp", "-RL", "--no-preserve=mode", strings.TrimSpace(string(root))+"/.", dir)
 }
 
 // digest reads every file below dir, which also brings it into the page cache,
@@ -87,10 +86,10 @@ func digest(dir string) (uint64, error) {
 }
 
 // command runs a program, and puts its output in the error if it fails.
-func command(ctx context.Context, args ...string) (*os.ProcessState, error) {
+func command(ctx context.Context, args ...string) error {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return cmd.ProcessState, fmt.Errorf("%s: %w: %s", strings.Join(args, " "), err, output)
+		return fmt.Errorf("%s: %w: %s", strings.Join(args, " "), err, output)
 	}
-	return cmd.ProcessState, nil
+	return nil
 }
