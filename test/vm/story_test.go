@@ -123,6 +123,7 @@ func (s story) lustreAtWork(dir string) {
 	s.expect(s.C1, as+`'mkdir d{1..8}; lfs getdirstripe -m d? | sort -u'`, "0 1")
 	s.expect(s.C1, as+`'echo >small; lfs getstripe small | grep -c l_ost_idx'`, "1")
 	s.expect(s.C1, as+`'dd if=/dev/zero of=large bs=1M seek=100 count=1 status=none; lfs getstripe -I3 large | grep -c l_ost_idx'`, "3")
+	s.lustreLayouts(dir)
 
 	s.refuses(s.S2, Call{Method: Destroy, Volume: Unregistering(s.v)}, "the MGS must be running")
 	twin := s.Plan(s.S2)
