@@ -55,6 +55,8 @@ var (
 	Retry = Procedure[Named, Status]{"Retry"}
 	// Rescue copies all of a held buffer elsewhere, and releases it on success.
 	Rescue = Procedure[RescueRequest, Status]{"Rescue"}
+	// Accept lifts the mark of a possible loss, so that copies from the buffer count as saved again.
+	Accept = Procedure[Named, Status]{"Accept"}
 	// Discard erases a held buffer.
 	Discard = Procedure[Named, Status]{"Discard"}
 )
@@ -95,12 +97,16 @@ type SetupRequest struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// NodeCount is the most nodes that the job may get, if it asks for swap or block devices. Zero means one.
 	NodeCount int `json:"node_count,omitempty"`
+	// Facts holds the job's error file and umask.
+	Facts buffer.JobFacts `json:"facts,omitzero"`
 }
 
 // AttachRequest names a job's nodes. None means the caller's host.
 type AttachRequest struct {
 	Token string   `json:"token"`
 	Nodes []string `json:"nodes,omitempty"`
+	// ErrorFile, if set, replaces the one that Setup was given.
+	ErrorFile string `json:"error_file,omitempty"`
 }
 
 // TeardownRequest ends a job. Hurry drops what it has not saved.

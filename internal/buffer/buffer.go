@@ -4,6 +4,7 @@
 package buffer
 
 import (
+	"io/fs"
 	"time"
 )
 
@@ -71,6 +72,7 @@ type Buffer struct {
 	Recovered bool `json:"recovered,omitempty"`
 	// JobName is the user's text.
 	JobName string `json:"job_name,omitempty"`
+	JobFacts
 	// Timeline, Usage and Errors are for its Report.
 	Timeline []Entry  `json:"timeline,omitempty"`
 	Usage    Usage    `json:"usage,omitzero"`
@@ -85,11 +87,19 @@ type Buffer struct {
 	HeldUntil time.Time `json:"held_until,omitzero"`
 	// Notified means that the owner has been told of the hold.
 	Notified bool `json:"notified,omitempty"`
-	// Doubt says why the buffer may lack some of what the job wrote.
-	Doubt string `json:"doubt,omitempty"`
+	// PossibleLoss says why the buffer may lack some of what was written to it. It lasts until the owner accepts the data.
+	PossibleLoss string `json:"doubt,omitempty"`
 	// Dropped says what was erased without being saved, and on whose word.
 	Dropped  []string  `json:"dropped,omitempty"`
 	Released time.Time `json:"released,omitzero"`
+}
+
+// JobFacts is what the scheduler knows of a job, beside its directives.
+type JobFacts struct {
+	// ErrorFile is the absolute path of the job's standard error, if it has such a file.
+	ErrorFile string `json:"error_file,omitempty"`
+	// Umask is the one that the job was submitted with, if that is known.
+	Umask *fs.FileMode `json:"umask,omitempty"`
 }
 
 // Wants is what callers have asked of a buffer. Requests only ever set these;

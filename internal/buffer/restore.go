@@ -13,7 +13,7 @@ func (b *Buffer) Restore(taken time.Time) bool {
 		b.Restored, b.Ended = true, taken
 	}
 	if b.Phase == Running && b.Volume != nil {
-		b.Restored, b.Doubt = true, "its record is from a backup, and lacks the copies that the job has asked for since"
+		b.Restored, b.PossibleLoss = true, "its record is from a backup, and lacks the copies that the job has asked for since"
 	}
 	// These may have been given other slices since, which their servers will report.
 	return b.Phase != Queued && !b.Replacing
@@ -45,11 +45,11 @@ func (b *Buffer) ServerRestarted(host string, flushed, now time.Time) bool {
 			return false
 		}
 		b.interrupt(now)
-		b.Phase, b.Reason, b.Doubt = Failed, loss+", which were the job's input; start the job again", loss
+		b.Phase, b.Reason, b.PossibleLoss = Failed, loss+", which were the job's input; start the job again", loss
 		return true
 	case Running, Detaching, Finished, StagingOut, Unsaved:
-		if b.Ran() && b.Doubt == "" {
-			b.Doubt = loss
+		if b.Ran() && b.PossibleLoss == "" {
+			b.PossibleLoss = loss
 			return true
 		}
 	default:

@@ -57,7 +57,7 @@ func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
 	}
 	held := !b.HeldUntil.IsZero()
 	lingering := !held && len(b.lingering()) > 0 && b.Saves()
-	doubted := !held && b.Doubt != "" && (b.Saves() || b.Restored)
+	doubted := !held && b.PossibleLoss != "" && (b.Saves() || b.Restored)
 	switch {
 	case !step.Succeeded():
 		b.Reason = failure(StageOut, step)
@@ -67,7 +67,7 @@ func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
 		b.Reason = fmt.Sprintf("the job's processes were still running on %s when its results were copied, "+
 			"so the copy may lack their last writes", strings.Join(b.lingering(), ", "))
 	case doubted:
-		b.Reason = b.Doubt + ", so the copy may lack them; check it, then retry or discard"
+		b.Reason = b.PossibleLoss + ", so the copy may lack them; check it, then retry or discard"
 	default:
 		b.Phase, b.Reason = Saved, ""
 		return

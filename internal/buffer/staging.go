@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"io/fs"
 	"slices"
 	"time"
 )
@@ -30,6 +31,10 @@ type Staging struct {
 	// SpareAfter protects a later run's output: a destination file written
 	// after this time is left alone, and counts as a failure.
 	SpareAfter time.Time `json:"spare_after,omitzero"`
+	// PossibleLoss, if set, says why the buffer may lack some writes. Its files must then replace no others.
+	PossibleLoss string `json:"possible_loss,omitempty"`
+	// Umask is the job's, if that is known.
+	Umask *fs.FileMode `json:"umask,omitempty"`
 	// Verify has the data read back. Rate, unless zero, limits it until a Letter says otherwise.
 	Verify bool `json:"verify,omitempty"`
 	Rate   Size `json:"rate,omitempty"`
@@ -53,7 +58,7 @@ func verified(stages []Stage) bool {
 
 // Staging says what an action copies. For MoveOne, attempt is the move's id.
 func (b *Buffer) Staging(action Action, attempt int) Staging {
-	s := Staging{User: b.Owner, Services: b.Services(), Run: b.UniqueName(), Verify: verified(b.StagesOut())}
+	s := Staging{User: b.Owner, Services: b.Services(), Run: b.UniqueName(), Verify: verified(b.StagesOut()), Umask: b.Umask}
 	switch action {
 	case StageIn:
 		s.Stages, s.Verify = b.Request.StageIn, verified(b.Request.StageIn)
@@ -70,7 +75,7 @@ func (b *Buffer) Staging(action Action, attempt int) Staging {
 		s.Out, s.RescueTo = true, b.Want.RescueTo
 	case MoveOne:
 		m := b.FindMove(attempt)
-		return Staging{User: b.Owner, Out: m.Out, Stages: []Stage{m.Stage}, Verify: m.Stage.Verify, Live: true}
+		return Staging{User: b.Owner, Out: m.Out, Stages: []Stage{m.Stage}, Verify: m.Stage.Verify, Live: true, Umask: b.Umask}
 	case Tend:
 	default:
 		return Staging{}

@@ -111,7 +111,7 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 		}
 	}
 	if o.Unflushed {
-		b.Doubt = "the servers did not confirm the last writes of " + host
+		b.PossibleLoss = "the servers did not confirm the last writes of " + host
 	}
 	if o.Transfer != nil {
 		s.Transfer = o.Transfer

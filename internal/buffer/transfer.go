@@ -27,8 +27,12 @@ type Transfer struct {
 	Skipped      []Problem `json:"skipped,omitempty"` // sockets, pipes and devices
 	SkippedCount int64     `json:"skipped_count,omitempty"`
 
-	// Conflicts lists cached files that had changed on central storage too, and where the job's version went.
-	Conflicts []Problem `json:"conflicts,omitempty"`
+	// Conflicts lists the files that had changed on central storage too, and where the job's version went.
+	Conflicts     []Problem `json:"conflicts,omitempty"`
+	ConflictCount int64     `json:"conflict_count,omitempty"`
+	// Warnings lists what went wrong without costing any bytes, such as a mode that was refused.
+	Warnings     []Problem `json:"warnings,omitempty"`
+	WarningCount int64     `json:"warning_count,omitempty"`
 	// Notes says how each of a job's services stands.
 	Notes []string `json:"notes,omitempty"`
 
@@ -36,6 +40,8 @@ type Transfer struct {
 	Mark time.Time `json:"mark,omitzero"`
 	// Unchanged follows a failed stage-out: the job wrote nothing in its buffer.
 	Unchanged bool `json:"unchanged,omitempty"`
+	// Leftovers follows a stage-out: what the job wrote that no line saves.
+	Leftovers Leftovers `json:"leftovers,omitzero"`
 }
 
 // Rate is the mean so far, in bytes a second. It is 0 for a resumed copy, whose bytes include those of earlier attempts.

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -60,7 +61,7 @@ func (c *Controller) stageIn(ctx context.Context, caller api.Caller, r api.Job) 
 	return c.serve(ctx, request{
 		want: c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
 			b.Want.StageIn = true
-			if in := b.Steps[buffer.StageIn]; b.Phase == buffer.Failed && in != nil && !in.Succeeded() && b.Doubt == "" {
+			if in := b.Steps[buffer.StageIn]; b.Phase == buffer.Failed && in != nil && !in.Succeeded() && b.PossibleLoss == "" {
 				b.Want.Retry = true
 			}
 		}),
@@ -87,6 +88,7 @@ func (c *Controller) attach(ctx context.Context, caller api.Caller, r api.Attach
 			return c.wantOf(caller, r.Token, func(b *buffer.Buffer) {
 				if b.Want.Nodes == nil && !b.Want.StageOut {
 					b.Want.StageIn, b.Want.Nodes = true, nodes
+					b.ErrorFile = cmp.Or(usableErrorFile(r.ErrorFile), b.ErrorFile)
 				}
 			})()
 		},

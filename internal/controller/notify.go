@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/directive"
 )
 
 // notify runs the site's command for a held buffer. The facts travel in the
@@ -37,4 +39,12 @@ func (c *Controller) notify(e *entry, b *buffer.Buffer) {
 	if c.life.Err() == nil { // otherwise the next start tells the owner
 		c.edit(e, func(b *buffer.Buffer) { b.Notified = true })
 	}
+}
+
+// usableErrorFile drops a path that no notice could be appended to. That is no reason to refuse a job.
+func usableErrorFile(path string) string {
+	if !filepath.IsAbs(path) || len(path) > directive.MaxPathBytes || strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/") {
+		return ""
+	}
+	return path
 }

@@ -27,6 +27,7 @@ func (c *Controller) Handler() http.Handler {
 	api.Show.Handle(mux, c.show)
 	api.Retry.Handle(mux, c.retry)
 	api.Rescue.Handle(mux, c.rescue)
+	api.Accept.Handle(mux, c.accept)
 	api.Discard.Handle(mux, c.discard)
 	api.StartMove.Handle(mux, c.startMove)
 	api.AwaitMoves.Handle(mux, c.awaitMoves)

@@ -35,7 +35,8 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 	if err != nil {
 		return api.Status{}, api.Invalid("%w", err)
 	}
-	b := &buffer.Buffer{Name: r.Token, Owner: owner.User, Request: parsed.Request}
+	b := &buffer.Buffer{Name: r.Token, Owner: owner.User, Request: parsed.Request, JobFacts: r.Facts}
+	b.ErrorFile = usableErrorFile(b.ErrorFile)
 	b.JobName = fmt.Sprintf("%.100s", strings.ToValidUTF8(cmp.Or(directive.JobName(r.Script), r.JobName), "?"))
 	return c.serve(ctx, request{
 		want:    func() (*entry, error) { return c.wantJob(caller, b, owner, r) },

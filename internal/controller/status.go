@@ -75,7 +75,7 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 func (c *Controller) status(b *buffer.Buffer, progress map[api.TaskID]*buffer.Transfer) api.Status {
 	s := api.Status{
 		Name: b.Name, UniqueName: b.UniqueName(), Persistent: b.Persistent, Owner: b.Owner, Pool: b.Pool,
-		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Doubt: b.Doubt, Created: b.Created, HeldUntil: b.HeldUntil,
+		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Doubt: b.PossibleLoss, Created: b.Created, HeldUntil: b.HeldUntil,
 		Released: b.Released, Dropped: b.Dropped, Servers: b.Volume.Hosts(), Nodes: b.Want.Nodes,
 		Request: b.Request, Steps: b.Steps, Expires: b.Expires, Shares: b.Shares, Drives: b.Volume.Drives(),
 		Serial: b.Serial, JobName: b.JobName,

@@ -73,7 +73,7 @@ func (t tool) nodeCount(ctx context.Context, a arguments, header []byte) (int, e
 	if parsed.Request.Swap == nil && !parsed.Request.Job.Has(buffer.Block) {
 		return 0, nil
 	}
-	if _, fromSlurm := stateDirectory(a.token, a.script); !fromSlurm && !t.lua && !strings.HasPrefix(a.script, "/proc/") {
+	if !t.fromSlurm(a) {
 		nodes, err := givenNodes(a)
 		return len(nodes), err
 	}

@@ -60,7 +60,7 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 	}
 	_, err = api.Setup.Call(ctx, t.client(t.limits.restart), api.SetupRequest{
 		Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity, Nodes: planned,
-		NodeCount: count,
+		NodeCount: count, Facts: t.jobFacts(ctx, a),
 	})
 	return err
 }
@@ -140,7 +140,7 @@ func (t tool) preRun(ctx context.Context, a arguments) error {
 	if err != nil {
 		return err
 	}
-	_, err = api.Attach.Call(ctx, t.client(t.limits.restart), api.AttachRequest{Token: a.token, Nodes: nodes})
+	_, err = api.Attach.Call(ctx, t.client(t.limits.restart), api.AttachRequest{Token: a.token, Nodes: nodes, ErrorFile: t.errorFile(ctx, a)})
 	return err
 }
 

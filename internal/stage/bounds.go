@@ -11,9 +11,10 @@ import (
 	"syscall"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/outage"
 )
 
-var errOutage = errors.New("central storage is not available")
+var errOutage = outage.Wrap(errors.New("central storage is not available"))
 
 const (
 	maxLinks             = 40 // as in the kernel

@@ -18,7 +18,7 @@ const (
 // variable and not by its place on a storage server.
 func present(t buffer.Transfer, err error, volumes map[string]string) buffer.Outcome {
 	respell := respelling(volumes)
-	for _, problems := range [][]buffer.Problem{t.Failures, t.Skipped, t.Conflicts} {
+	for _, problems := range [][]buffer.Problem{t.Failures, t.Skipped, t.Conflicts, t.Warnings} {
 		for i, p := range problems {
 			problems[i] = buffer.Problem{
 				Path:   printable(respell(p.Path), maxProblemBytes),

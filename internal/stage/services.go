@@ -146,7 +146,9 @@ func (t *task) count(files int64, bytes buffer.Size) {
 
 // withServices adds their part to a transfer. The caller holds mu.
 func (t *task) withServices(all buffer.Transfer) buffer.Transfer {
-	all.Files, all.Bytes, all.Conflicts = all.Files+t.served.Files, all.Bytes+t.served.Bytes, t.served.Conflicts
+	all.Files, all.Bytes = all.Files+t.served.Files, all.Bytes+t.served.Bytes
+	all.Conflicts, all.ConflictCount = slices.Concat(all.Conflicts, t.served.Conflicts), all.ConflictCount+t.served.ConflictCount
+	all.Warnings, all.WarningCount = slices.Concat(all.Warnings, t.served.Warnings), all.WarningCount+t.served.WarningCount
 	all.FoundFiles, all.FoundBytes = all.FoundFiles+t.served.Files, all.FoundBytes+t.served.Bytes
 	all.Failures, all.FailureCount = slices.Concat(all.Failures, t.served.Failures), all.FailureCount+t.served.FailureCount
 	all.Skipped, all.SkippedCount = slices.Concat(all.Skipped, t.served.Skipped), all.SkippedCount+t.served.SkippedCount

@@ -1,10 +1,12 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"runtime"
@@ -16,9 +18,14 @@ import (
 
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/mover"
+	"dataaccelerator/internal/outage"
 )
 
-const reportInterval = 200 * time.Millisecond
+const (
+	reportInterval = 200 * time.Millisecond
+	// usualUmask stands in where none is on record.
+	usualUmask fs.FileMode = 0o022
+)
 
 // Work is the child's side of Run. It returns the process's exit status, which
 // is 0 whenever a result was delivered, even one of failure.
@@ -84,6 +91,8 @@ type task struct {
 
 	inbox, outbox chan buffer.Letter
 	rate          atomic.Int64
+	// planned holds what the copy set out to do.
+	planned []mover.Item
 
 	mu     sync.Mutex
 	latest buffer.Transfer
@@ -98,11 +107,12 @@ func (t *task) prepare() (*clock, error) {
 	if top := t.Roots[""]; t.WantMark && !t.Help && top != "" {
 		c = openClock(top, t.who)
 	}
+	syscall.Umask(int(*cmp.Or(t.Umask, new(usualUmask)) & fs.ModePerm))
 	return c, t.who.assume()
 }
 
 func (t *task) record(progress buffer.Transfer) {
-	progress.Failures, progress.Skipped = nil, nil // the final report has them
+	progress.Failures, progress.Skipped, progress.Conflicts, progress.Warnings = nil, nil, nil, nil // the final report has them
 	// The mover calls even while nothing moves, and watches for that itself.
 	t.advanced.Store(true)
 	t.mu.Lock()
@@ -138,56 +148,8 @@ func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
 		transfer.Unchanged = top == "" || t.unchanged(ctx, top)
 	}
 	outcome := present(transfer, err, t.Roots)
-	outcome.Outage = errors.Is(err, errOutage) || errors.Is(err, mover.ErrStalled) || storageIsDown(transfer)
+	outcome.Outage = outage.Is(err) || errors.Is(err, mover.ErrStalled)
 	return outcome
-}
-
-// storageIsDown reports whether a failure was the kind that a dead server gives.
-func storageIsDown(t buffer.Transfer) bool {
-	for _, problem := range t.Failures {
-		for _, errno := range []syscall.Errno{syscall.EIO, syscall.ESTALE, syscall.ENOTCONN, syscall.ETIMEDOUT, syscall.EHOSTDOWN} {
-			if strings.HasSuffix(problem.Reason, errno.Error()) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
-	p, err := t.plan(ctx)
-	if err != nil {
-		return buffer.Transfer{}, err
-	}
-	var transfer buffer.Transfer
-	if len(p.items) > 0 {
-		options := mover.Options{
-			StallLimit: t.StallLimit,
-			SpareAfter: t.SpareAfter,
-			Scratch:    !p.out && !p.usesPersistent && !t.Live,
-			Progress:   t.record,
-			Verify:     t.Verify,
-			Rate:       t.rate.Load,
-			Post:       t.post(),
-		}
-		if t.Journal != "" {
-			options.JournalFile = os.NewFile(journalDescriptor, "journal")
-		}
-		if transfer, err = mover.Copy(ctx, p.items, options); err != nil {
-			err = oneLine{err}
-		}
-	}
-	if p.failureCount == 0 {
-		return transfer, err
-	}
-	transfer.Verified = false
-	failures := append(p.failures, transfer.Failures...)
-	transfer.Failures = failures[:min(len(failures), buffer.MaxListed)]
-	transfer.FailureCount += p.failureCount
-	if err != nil {
-		return transfer, fmt.Errorf("%s; %w", p.summary(), err)
-	}
-	return transfer, errors.New(p.summary())
 }
 
 // oneLine makes joined errors fit a reason.

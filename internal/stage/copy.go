@@ -1,0 +1,48 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/mover"
+)
+
+func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
+	p, err := t.plan(ctx)
+	if err != nil {
+		return buffer.Transfer{}, err
+	}
+	t.planned = p.items
+	var transfer buffer.Transfer
+	if len(p.items) > 0 {
+		options := mover.Options{
+			StallLimit: t.StallLimit,
+			SpareAfter: t.SpareAfter,
+			Scratch:    !p.out && !p.usesPersistent && !t.Live,
+			Progress:   t.record,
+			Verify:     t.Verify,
+			Rate:       t.rate.Load,
+			Post:       t.post(),
+		}
+		if t.Journal != "" {
+			options.JournalFile = os.NewFile(journalDescriptor, "journal")
+		}
+		if transfer, err = mover.Copy(ctx, p.items, options); err != nil {
+			err = oneLine{err}
+		}
+	}
+	if p.failureCount == 0 {
+		return transfer, err
+	}
+	transfer.Verified = false
+	failures := append(p.failures, transfer.Failures...)
+	transfer.Failures = failures[:min(len(failures), buffer.MaxListed)]
+	transfer.FailureCount += p.failureCount
+	if err != nil {
+		return transfer, fmt.Errorf("%s; %w", p.summary(), err)
+	}
+	return transfer, errors.New(p.summary())
+}
