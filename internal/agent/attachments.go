@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -98,8 +99,8 @@ func (h *Host) sweepJob(ctx context.Context, token string) error {
 	}
 	t := api.Task{Token: token, Owner: buffer.User{UID: note.UID}, Volumes: note.Volumes}
 	// The records may be the ones that are wrong, as after restoring a backup.
-	if h.lingers(ctx, t, awaitLimit) {
-		return errors.New("the controller does not know it, but it still has processes, so its mounts stay")
+	if pids, lingers := h.lingers(ctx, t, note.MountRoot, awaitLimit); lingers {
+		return fmt.Errorf("the controller does not know it, but it still has the processes %v, so its mounts stay", pids)
 	}
 	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}, t)
 }
@@ -111,11 +112,13 @@ func makeMountRoot(path string) error {
 	return errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755))
 }
 
-func (h *Host) lingers(ctx context.Context, t api.Task, limit time.Duration) bool {
+// lingers waits for a job's processes, and names some of those that outlast the limit.
+func (h *Host) lingers(ctx context.Context, t api.Task, mountRoot string, limit time.Duration) (pids []int, _ bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if h.AwaitExit != nil {
-		return h.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
+		return nil, h.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
 	}
-	return attach.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
+	pids, err := attach.AwaitExit(ctx, attach.Job{Token: t.Token, UID: t.Owner.UID, MountRoot: mountRoot})
+	return pids, err != nil
 }

@@ -135,7 +135,9 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		}
 		return outcome, err
 	case buffer.Detach, buffer.Unswap:
-		outcome.Lingering = !t.Hurry && h.lingers(ctx, t, site.LingerLimit)
+		if !t.Hurry {
+			_, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, site.LingerLimit)
+		}
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
 		}
@@ -144,7 +146,8 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
 		return outcome, err
 	case buffer.Await:
-		return buffer.Outcome{Lingering: h.lingers(ctx, t, awaitLimit)}, nil
+		_, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, awaitLimit)
+		return outcome, nil
 	case buffer.Erase:
 		outcome.Reading = h.count(t.Volumes[""])
 		if err = h.erase(ctx, node, t); err != nil {
