@@ -68,6 +68,7 @@ func (h *Host) giveMountsBack(ctx context.Context, m *stagingMounts, node attach
 
 // copy mounts the volumes for as long as it takes.
 func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.Task, line stage.Line) (buffer.Outcome, error) {
+	mountRoot, token := node.MountRoot, t.Token
 	node, t = h.forStaging(node, t)
 	mounting, cancel := context.WithTimeout(ctx, max(site.StallLimit, time.Minute))
 	defer cancel()
@@ -84,6 +85,7 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.
 	}
 	job := stage.Job{
 		Staging: t.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
+		MountRoot: mountRoot, Token: token, Persistent: t.Persistent,
 		Tend: t.Action == buffer.Tend, NUMA: t.Volumes[""].ZoneOn(h.Name),
 	}
 	for name := range t.Volumes {

@@ -98,7 +98,7 @@ func (c *copier) enter(parent *directory, e entry) (*directory, error) {
 			return d, c.enterExisting(d)
 		}
 	}
-	if d.hidden == nil && !c.Scratch && c.SpareAfter.IsZero() {
+	if d.hidden == nil && !c.Scratch && c.SpareAfter.IsZero() && c.KeepExisting == "" {
 		// One rename then publishes the whole tree, in place of one for each file.
 		d.path, d.hidden = join(parent.path, c.temporaryName(parent, e.name)), d
 		c.journal.noteHidden(d.final)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 
 // temporaryPrefix starts every temporary name.
 const temporaryPrefix = ".dacpart-"
+
+// IsTemporary reports whether a name is one that a copy gives to what it has not finished.
+func IsTemporary(name string) bool { return strings.HasPrefix(name, temporaryPrefix) }
 
 // A journal records what is finished and where temporary names lie. Losing its
 // tail costs repeated work, never a wrong skip, so a failed write only ends the

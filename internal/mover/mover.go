@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/outage"
 )
 
 // A Kind says what an Item's source must be.
@@ -56,6 +57,12 @@ type Options struct {
 	// file written after this time, by a copy with another journal and with
 	// other content, is left alone and counts as a failure.
 	SpareAfter time.Time
+	// KeepExisting, unless empty, is why nothing may be replaced. A destination with
+	// other content is left alone, and counts as a failure with this reason.
+	KeepExisting string
+	// View, if it has buffers, makes symbolic links work after the copy as they did
+	// for the job. Without one they are copied as they are.
+	View View
 	// Scratch means that the destination is a fresh buffer: files are written
 	// under their final names and are not flushed.
 	Scratch bool
@@ -71,7 +78,7 @@ type Options struct {
 }
 
 // ErrStalled means that nothing moved for Options.StallLimit.
-var ErrStalled = errors.New("the copy stalled")
+var ErrStalled = outage.Wrap(errors.New("the copy stalled"))
 
 const (
 	reportInterval = 200 * time.Millisecond

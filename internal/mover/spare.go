@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// spare returns an error if o would replace the output of a later run.
+// spare returns an error if o would replace the output of a later run, or what Options.KeepExisting protects.
 func (c *copier) spare(o *output) error {
-	if c.SpareAfter.IsZero() {
+	if c.SpareAfter.IsZero() && c.KeepExisting == "" {
 		return nil
 	}
 	final := o.final()
@@ -21,7 +21,7 @@ func (c *copier) spare(o *output) error {
 	} else if err != nil {
 		return failed("look up", final, err)
 	}
-	if !writtenAfter(final, existing, c.SpareAfter) || c.journal.wrote(final, existing) {
+	if c.KeepExisting == "" && (!writtenAfter(final, existing, c.SpareAfter) || c.journal.wrote(final, existing)) {
 		return nil
 	}
 	if c.sameContent(o.dir.sourceOf(o.entry), o.status, final, existing) {
@@ -29,6 +29,9 @@ func (c *copier) spare(o *output) error {
 	}
 	if c.stopped() {
 		return errStopped
+	}
+	if c.KeepExisting != "" {
+		return fmt.Errorf("%q is not replaced: %s", final, c.KeepExisting)
 	}
 	return fmt.Errorf("a later run wrote %q, so it is left alone; use `dacctl rescue` to save this run's output elsewhere", final)
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/outage"
 )
 
 // namedFailures is how many failures the text of Copy's error spells out.
@@ -46,6 +47,8 @@ func (t *tally) fail(path string, err error) {
 	if len(t.failures) < buffer.MaxListed {
 		t.failures = append(t.failures, buffer.Problem{Path: path, Reason: err.Error()})
 		t.causes = append(t.causes, err)
+	} else if len(t.causes) == buffer.MaxListed && outage.Is(err) {
+		t.causes = append(t.causes, err) // one is enough to class the whole copy
 	}
 }
 
@@ -79,7 +82,7 @@ func (t *tally) snapshot() buffer.Transfer {
 	}
 }
 
-// err names the first failures, and wraps the causes of all that are listed.
+// err names the first failures, and wraps the causes of all that are listed, and an outage among the rest.
 func (t *tally) err() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

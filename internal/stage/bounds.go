@@ -11,28 +11,27 @@ import (
 	"syscall"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/mover"
 	"dataaccelerator/internal/outage"
 )
 
 var errOutage = outage.Wrap(errors.New("central storage is not available"))
 
-const (
-	maxLinks             = 40 // as in the kernel
-	maxCachedDirectories = 10_000
-)
+const maxCachedDirectories = 10_000
 
 // bounds keeps copies away from places where they would succeed and be lost.
 // It guards against mistakes. What a user may reach is up to the kernel.
 type bounds struct {
 	volumes      map[string]string
 	centralRoots []string
+	view         mover.View
 	// directories and mounted spare a long list the same questions for each line.
 	directories map[string]string
 	mounted     map[string]error
 }
 
 func newBounds(j Job) *bounds {
-	return &bounds{volumes: j.Roots, centralRoots: j.CentralRoots, directories: map[string]string{}, mounted: map[string]error{}}
+	return &bounds{volumes: j.Roots, centralRoots: j.CentralRoots, view: j.view(), directories: map[string]string{}, mounted: map[string]error{}}
 }
 
 // inBuffer returns where l is on this host.
@@ -171,14 +170,14 @@ func (b *bounds) resolve(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return follow(parent, name)
+	return b.view.Follow(parent, name)
 }
 
 func (b *bounds) resolveDirectory(path string) (string, error) {
 	if resolved, ok := b.directories[path]; ok {
 		return resolved, nil
 	}
-	resolved, err := follow("/", path)
+	resolved, err := b.view.Follow("/", path)
 	if err == nil {
 		if len(b.directories) == maxCachedDirectories {
 			clear(b.directories)
@@ -186,29 +185,4 @@ func (b *bounds) resolveDirectory(path string) (string, error) {
 		b.directories[path] = resolved
 	}
 	return resolved, err
-}
-
-// follow walks rest from a resolved directory. Unlike filepath.EvalSymlinks,
-// it says where a missing path, or a dangling link, would lead.
-func follow(resolved, rest string) (string, error) {
-	for links := 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(resolved, name)
-		target, err := os.Readlink(next)
-		switch {
-		case errors.Is(err, syscall.EINVAL) || errors.Is(err, fs.ErrNotExist):
-			resolved = next
-			continue
-		case err != nil:
-			return "", err
-		case filepath.IsAbs(target):
-			resolved = "/"
-		}
-		if links++; links > maxLinks {
-			return "", syscall.ELOOP
-		}
-		rest = target + "/" + rest
-	}
-	return resolved, nil
 }

@@ -2,7 +2,6 @@ package stage
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
@@ -27,6 +26,9 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 			Rate:       t.rate.Load,
 			Post:       t.post(),
 		}
+		if options.View = p.bounds.view; p.out {
+			options.KeepExisting = t.PossibleLoss
+		}
 		if t.Journal != "" {
 			options.JournalFile = os.NewFile(journalDescriptor, "journal")
 		}
@@ -42,7 +44,7 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 	transfer.Failures = failures[:min(len(failures), buffer.MaxListed)]
 	transfer.FailureCount += p.failureCount
 	if err != nil {
-		return transfer, fmt.Errorf("%s; %w", p.summary(), err)
+		return transfer, fmt.Errorf("%w; %w", planError{p}, err)
 	}
-	return transfer, errors.New(p.summary())
+	return transfer, planError{p}
 }

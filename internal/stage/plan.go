@@ -12,6 +12,7 @@ import (
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/directive"
 	"dataaccelerator/internal/mover"
+	"dataaccelerator/internal/outage"
 )
 
 // A plan is what to give the mover, and what has failed before it starts.
@@ -23,6 +24,8 @@ type plan struct {
 	usesPersistent bool
 	failures       []buffer.Problem
 	failureCount   int64
+	// causes holds those of the listed failures, and one outage among the rest.
+	causes []error
 	// outage stops everything; other failures stop only their own line.
 	outage error
 }
@@ -61,6 +64,9 @@ func (p *plan) fail(path string, err error) {
 	}
 	if p.failureCount++; len(p.failures) < buffer.MaxListed {
 		p.failures = append(p.failures, buffer.Problem{Path: path, Reason: cause(err).Error()})
+		p.causes = append(p.causes, err)
+	} else if len(p.causes) == buffer.MaxListed && outage.Is(err) {
+		p.causes = append(p.causes, err)
 	}
 }
 
@@ -72,7 +78,12 @@ func cause(err error) error {
 	return err
 }
 
-func (p *plan) summary() string {
+// A planError names a plan's first failure, and wraps the causes of all.
+type planError struct{ *plan }
+
+func (p planError) Unwrap() []error { return p.causes }
+
+func (p planError) Error() string {
 	text := p.failures[0].Path + ": " + p.failures[0].Reason
 	if p.failureCount > 1 {
 		text += fmt.Sprintf(" (and %d more)", p.failureCount-1)

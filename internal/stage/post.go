@@ -33,12 +33,7 @@ func (t *task) readLetters(in *json.Decoder) {
 
 // post spells a path in a buffer as NAME:/rest, since each host mounts it in a place of its own.
 func (t *task) post() *mover.Post {
-	tops := map[string]string{}
-	for name, top := range t.Roots {
-		if resolved, err := filepath.EvalSymlinks(top); err == nil {
-			tops[name] = resolved
-		}
-	}
+	tops := t.tops()
 	var mu sync.Mutex
 	bounds := newBounds(t.Job)
 	return &mover.Post{

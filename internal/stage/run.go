@@ -19,6 +19,11 @@ type Job struct {
 	buffer.Staging
 	// Roots holds the top of each volume, by persistent name. "" is the job's own.
 	Roots map[string]string `json:"roots"`
+	// MountRoot and Token say where the job's nodes have those volumes, which its symbolic links may spell out.
+	MountRoot string `json:"mount_root"`
+	Token     string `json:"token"`
+	// Persistent means that there is no job: Token names a persistent buffer, which is the volume "".
+	Persistent bool `json:"persistent"`
 	// CentralRoots, unless empty, confines central paths to these directories.
 	// Each must lie on another file system than the host's own, and uid 0 is refused.
 	CentralRoots []string `json:"central_roots"`
