@@ -13,6 +13,8 @@ type Transfer struct {
 	// FoundFiles and FoundBytes grow while the sources are walked.
 	FoundFiles int64 `json:"found_files"`
 	FoundBytes Size  `json:"found_bytes"`
+	// Untouched counts the files that were not written back, because they are as they were staged in. They are in no other count.
+	Untouched int64 `json:"untouched_files,omitempty"`
 	// Resumed counts the files that an earlier attempt had finished.
 	Resumed int64   `json:"resumed_files,omitempty"`
 	Seconds float64 `json:"seconds"`
