@@ -29,9 +29,7 @@ demo: build
 
 test:
 	@scripts/install-packages.sh --check
-	go test -timeout 30m -parallel 8 $$(go list ./... | grep -v /test/standalone)
-	@# A standalone daemon would take a lab's job for one of its own, since it sees every process.
-	go test -timeout 15m -parallel 8 ./test/standalone
+	go test -timeout 30m -parallel 8 ./...
 	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
 
 test-install: package

@@ -18,6 +18,8 @@ import (
 type Machine interface {
 	// Acknowledge refuses the term of a controller that must not be obeyed.
 	Acknowledge(term int64) error
+	// BootID differs after each start of the kernel.
+	BootID() string
 	// Configure is called before any task that the settings bear on.
 	Configure(context.Context, api.Site)
 	// Perform does one task, and returns soon after ctx ends.
@@ -36,6 +38,9 @@ type Agent struct {
 	machine Machine
 	running sync.WaitGroup
 	news    wake.Signal
+	// bootStored ends once the controller has this boot on record.
+	bootStored context.Context
+	storeBoot  func()
 
 	mu     sync.Mutex
 	lanes  map[buffer.ID]*lane
@@ -46,8 +51,9 @@ type Agent struct {
 
 // New returns an agent whose tasks last until life ends, with or without a controller.
 func New(life context.Context, machine Machine) *Agent {
+	bootStored, storeBoot := context.WithCancel(life)
 	return &Agent{
-		life: life, machine: machine, news: wake.New(),
+		life: life, machine: machine, news: wake.New(), bootStored: bootStored, storeBoot: storeBoot,
 		lanes: map[buffer.ID]*lane{}, unsent: map[api.TaskID]api.Result{},
 	}
 }
@@ -93,6 +99,9 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 		}
 		if orders.Site != nil {
 			a.machine.Configure(a.life, *orders.Site)
+		}
+		if orders.Boot == a.machine.BootID() || orders.Boot == "" && orders.Whole {
+			a.storeBoot()
 		}
 		if a.obey(orders); orders.Whole {
 			a.awaitCancelled(ctx)

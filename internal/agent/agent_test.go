@@ -13,6 +13,7 @@ import (
 // A performer is a machine that only does tasks.
 type performer func(context.Context, api.Task, func(buffer.Transfer)) buffer.Outcome
 
+func (performer) BootID() string                                            { return "this boot" }
 func (performer) Acknowledge(int64) error                                   { return nil }
 func (performer) Sweep(context.Context, map[string]bool) bool               { return false }
 func (performer) Measure(context.Context) api.Meters                        { return api.Meters{} }

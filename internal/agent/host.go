@@ -24,6 +24,9 @@ const unmountLimit = 30 * time.Second
 // awaitLimit is short, because somebody is waiting for a retry.
 const awaitLimit = 5 * time.Second
 
+// noticeLimit bounds the wait for the file system that has a job's error file.
+const noticeLimit = 20 * time.Second
+
 // A Host is the real machine.
 type Host struct {
 	Name  string
@@ -71,6 +74,9 @@ func (h *Host) Configure(ctx context.Context, site api.Site) {
 		slog.Error("this host will neither serve nor mount buffers", "error", err)
 	}
 }
+
+// BootID returns Boot.
+func (h *Host) BootID() string { return h.Boot }
 
 // IsOperator reports whether the controller lets a user act for others on an admin host.
 func (h *Host) IsOperator(uid uint32) bool {
@@ -136,7 +142,7 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		return outcome, err
 	case buffer.Detach, buffer.Unswap:
 		if !t.Hurry {
-			_, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, site.LingerLimit)
+			outcome.Processes, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, site.LingerLimit)
 		}
 		if ctx.Err() != nil {
 			return outcome, ctx.Err()
@@ -145,8 +151,14 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		err = h.detach(ctx, node, t)
 		outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
 		return outcome, err
+	case buffer.Notify:
+		job := stage.Job{Staging: t.Staging, StallLimit: noticeLimit}
+		if !t.Staging.Notice.OnNode {
+			job.CentralRoots = site.CentralRoots // any other path would lead to this host's own disk
+		}
+		return stage.Run(ctx, job, stage.Line{}), nil
 	case buffer.Await:
-		_, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, awaitLimit)
+		outcome.Processes, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, awaitLimit)
 		return outcome, nil
 	case buffer.Erase:
 		outcome.Reading = h.count(t.Volumes[""])

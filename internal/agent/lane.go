@@ -18,6 +18,8 @@ type lane struct {
 	// those that run servers have. They do not wait for a copy, which may take hours.
 	// lastStep leaves out the copies that run beside a job, for which its nodes do not wait.
 	last, lastServing, lastStep chan struct{}
+	// lastServices is closed when the job's services have stopped, since two of a kind must never run at once.
+	lastServices chan struct{}
 }
 
 type task struct {
@@ -31,7 +33,7 @@ func (a *Agent) assign(id buffer.ID, tasks []api.Task) {
 	if l == nil {
 		l = &lane{tasks: map[api.TaskID]*task{}, last: make(chan struct{})}
 		close(l.last)
-		l.lastServing, l.lastStep = l.last, l.last
+		l.lastServing, l.lastStep, l.lastServices = l.last, l.last, l.last
 		a.lanes[id] = l
 	}
 	for taskID, t := range l.tasks {
@@ -74,17 +76,26 @@ func (a *Agent) start(l *lane, t api.Task) {
 	earlier, earlierSteps, turn := l.last, l.lastStep, l.last
 	returned, stepsReturned, allReturned := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	l.last, l.lastStep = allReturned, stepsReturned
+	var precondition <-chan struct{}
 	switch action {
 	case buffer.Create, buffer.Grow, api.Serve:
-		turn, l.lastServing = l.lastServing, returned
-	case buffer.MoveOne, buffer.Tend:
+		turn, l.lastServing, precondition = l.lastServing, returned, a.bootStored.Done()
+	case buffer.Tend:
+		turn, l.lastStep, precondition, l.lastServices = l.lastServing, earlierSteps, l.lastServices, returned
+	case buffer.MoveOne:
 		turn, l.lastStep = l.lastServing, earlierSteps
+	case buffer.Notify: // it needs nothing of the buffer
+		turn, l.lastStep = nil, earlierSteps
 	case buffer.Attach, buffer.Detach, buffer.Await, buffer.Unswap:
 		turn = earlierSteps
 	default:
 	}
 	a.running.Go(func() {
-		<-turn
+		for _, first := range []<-chan struct{}{turn, precondition} {
+			if first != nil {
+				<-first
+			}
+		}
 		if ctx.Err() == nil {
 			a.run(ctx, t, state)
 		}

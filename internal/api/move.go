@@ -1,6 +1,10 @@
 package api
 
-import "dataaccelerator/internal/buffer"
+import (
+	"io/fs"
+
+	"dataaccelerator/internal/buffer"
+)
 
 // Background copies, by a buffer's owner, for a running job or a persistent buffer.
 var (
@@ -24,6 +28,8 @@ type MoveRequest struct {
 	Into   bool `json:"into,omitempty"`
 	AtEnd  bool `json:"at_end,omitempty"`
 	Verify bool `json:"verify,omitempty"`
+	// Umask, if set, takes the place of the job's.
+	Umask *fs.FileMode `json:"umask,omitempty"`
 }
 
 // MovesRequest names some of a buffer's moves. No IDs means all.

@@ -17,7 +17,7 @@ type Status struct {
 	Phase      buffer.Phase `json:"phase"`
 	// Reason says what the buffer waits for, or why it failed or is held.
 	Reason string `json:"reason,omitempty"`
-	// Doubt says why it may lack some of what its job wrote.
+	// Doubt says why it may lack some of what was written, until its owner accepts the data.
 	Doubt     string         `json:"doubt,omitempty"`
 	Created   time.Time      `json:"created"`
 	HeldUntil time.Time      `json:"held_until,omitzero"`
@@ -28,8 +28,13 @@ type Status struct {
 	Drives []buffer.DriveID `json:"drives,omitempty"`
 	// Dropped says what was erased without being saved.
 	Dropped []string `json:"dropped,omitempty"`
-	Servers []string `json:"servers,omitempty"`
-	Nodes   []string `json:"nodes,omitempty"`
+	// Conflicts has the first files that had changed on both sides, of all its copies. ConflictCount is whole.
+	Conflicts     []buffer.Problem `json:"conflicts,omitempty"`
+	ConflictCount int64            `json:"conflict_count,omitempty"`
+	// ErrorFile is where its owner is told of a hold, a failure or a conflict.
+	ErrorFile string   `json:"error_file,omitempty"`
+	Servers   []string `json:"servers,omitempty"`
+	Nodes     []string `json:"nodes,omitempty"`
 	// Environment holds the job's variables as KEY=VALUE.
 	Environment []string `json:"environment,omitempty"`
 	// UnusedHints lists, as key=value, the tuning hints that the pool ignores.

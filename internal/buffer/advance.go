@@ -17,7 +17,7 @@ const (
 // Place gives a queued buffer its space, and starts to make it. A job with no
 // buffer of its own has a nil volume.
 func (b *Buffer) Place(v *Volume, mover string, now time.Time) {
-	b.Volume, b.Mover, b.Reason = v, mover, ""
+	b.Volume, b.Mover, b.Reason, b.Flushed = v, mover, "", true
 	if v != nil {
 		b.Capacity = v.Total() // whole drives may be more than was asked for
 	}
@@ -41,8 +41,9 @@ func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 		attempt := b.attempt()
 		action, _ := b.Current()
 		moves := b.advanceMoves(now)
+		notices := b.advanceNotices(now)
 		b.advance(now, hold)
-		if next, _ := b.Current(); next == action && b.Phase == before && b.attempt() == attempt && !moves {
+		if next, _ := b.Current(); next == action && b.Phase == before && b.attempt() == attempt && !moves && !notices {
 			return moved
 		}
 		moved = true
@@ -50,13 +51,20 @@ func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 }
 
 // Due returns when Advance has something to do unasked, or zero for never.
-func (b *Buffer) Due() time.Time {
+func (b *Buffer) Due() (first time.Time) {
+	for _, due := range []time.Time{b.phaseDue(), b.reminderDue(), b.unsavedDue(), b.resendDue()} {
+		if first.IsZero() || !due.IsZero() && due.Before(first) {
+			first = due
+		}
+	}
+	return first
+}
+
+// phaseDue returns when b's phase ends or its step is repeated, or zero for never.
+func (b *Buffer) phaseDue() time.Time {
 	switch erase := b.Steps[Erase]; {
 	case b.Phase == Held:
-		if last := b.Steps[StageOut]; last != nil && !last.Started.Before(b.HeldUntil) {
-			return last.Ended.Add(outagePause)
-		}
-		return b.HeldUntil
+		return b.holdDue()
 	case b.Phase == Unswapping && b.Steps[Unswap].Over():
 		return b.Steps[Unswap].Ended.Add(unswapPause)
 	case b.Phase == Erasing && erase.Over():
@@ -117,7 +125,7 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 			b.save(now, hold)
 		}
 	case Unswapping:
-		if b.Steps[Unswap].Over() && (len(b.Swapping) == 0 || !now.Before(b.Due())) {
+		if b.Steps[Unswap].Over() && (len(b.Swapping) == 0 || !now.Before(b.phaseDue())) {
 			b.erase(now)
 		}
 	case Erasing:
@@ -135,7 +143,7 @@ func (b *Buffer) prepare(now time.Time) {
 	case step.Succeeded():
 		b.Phase = map[Action]Phase{Create: Ready, StageIn: Staged, Attach: Running}[action]
 	case step.Over():
-		b.Phase, b.Reason = Failed, failure(action, step)
+		b.fail(failure(action, step), now)
 		b.Want.Teardown = b.Persistent // no scheduler will clear it away
 	case b.Phase == Ready && b.Want.StageIn:
 		b.stageIn(now)
@@ -146,6 +154,11 @@ func (b *Buffer) prepare(now time.Time) {
 	case b.Phase == Staged && b.Want.StageOut:
 		b.Phase = Finished // a job of #BB lines alone is never attached
 	}
+}
+
+func (b *Buffer) fail(reason string, now time.Time) {
+	b.Phase, b.Reason = Failed, reason
+	b.tell(now, "the job did not start.\n"+reason+"\nOnce the cause is fixed, submit it again.")
 }
 
 func (b *Buffer) stageIn(now time.Time) {
@@ -167,6 +180,11 @@ func (b *Buffer) abort(now time.Time) {
 	b.interrupt(now)
 	if b.Replacing = false; b.Phase == Queued {
 		b.Reason = ""
+	}
+	for _, m := range b.Moves {
+		if m.Owed() {
+			b.Dropped = append(b.Dropped, fmt.Sprintf("copy %d, %s to %s: it had failed when the buffer was destroyed", m.ID, m.Stage.Buffer, m.Stage.Central))
+		}
 	}
 	if b.Steps[Attach] != nil {
 		b.begin(Detach, Detaching, b.Want.Nodes, now)

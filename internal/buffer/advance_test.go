@@ -13,11 +13,13 @@ const testHold = 96 * time.Hour
 type life struct {
 	*Buffer
 	now time.Time
+	// errorFile has the notices that were delivered.
+	errorFile string
 }
 
 func newLife() *life {
 	l := &life{now: time.Unix(1_800_000_000, 0), Buffer: &Buffer{
-		ID: "id", Name: "7", Phase: Queued, Capacity: GiB,
+		ID: "id", Name: "7", Phase: Queued, Capacity: GiB, JobFacts: JobFacts{ErrorFile: "/c/slurm-7.out"},
 		Request: Request{StageOut: []Stage{{Line: 3, Type: Directory, Central: "/c/out", Buffer: Location{Path: "out"}}}},
 	}}
 	l.Place(&Volume{Slices: []Slice{{Host: "s1"}, {Host: "s2"}}}, "s1", l.now)
@@ -39,6 +41,17 @@ func (l *life) answer(o Outcome) {
 	l.pass(0)
 }
 
+// deliver answers for each host that is asked to append a notice.
+func (l *life) deliver(o Outcome) {
+	for l.pass(0); l.notifyingNow(); l.pass(0) {
+		step := l.Steps[Notify]
+		if o.Error == "" {
+			l.errorFile += l.Staging(Notify, step.Attempt).Notice.Text + "\n"
+		}
+		l.Record(Notify, step.Attempt, step.Pending[0], o, l.now)
+	}
+}
+
 func running() *life {
 	l := newLife()
 	l.Want.StageIn, l.Want.Nodes = true, []string{"c1", "c2"}
@@ -53,6 +66,7 @@ func held() *life {
 	l.Want.Teardown = true
 	l.answer(Outcome{})
 	l.answer(Outcome{Error: "disk full"})
+	l.deliver(Outcome{})
 	return l
 }
 
@@ -96,7 +110,8 @@ func TestLingeringProcessesMeanCopyAndHold(t *testing.T) {
 
 func TestTheEndOfAHoldWaitsOutAnOutage(t *testing.T) {
 	l := held()
-	l.pass(testHold - time.Minute)
+	l.pass(testHold - ReminderLead)
+	l.pass(ReminderLead - time.Minute)
 	l.expect(t, Held, "disk full")
 	l.pass(time.Minute)
 	l.answer(Outcome{Error: "not mounted", Outage: true})
@@ -154,6 +169,9 @@ func TestNoOrderOfEventsLosesOutputSilently(t *testing.T) {
 		func(l *life) { l.answer(Outcome{Error: "away", Outage: true}) },
 		func(l *life) { l.answer(Outcome{Lingering: true}) },
 		func(l *life) { l.pass(testHold) },
+		func(l *life) { l.ServerRestarted("s2", l.now) },
+		func(l *life) { l.deliver(Outcome{}) },
+		func(l *life) { l.deliver(Outcome{Error: "disk full"}) },
 	}
 	ran := 0
 	for seed := range uint64(5000) {
@@ -170,10 +188,16 @@ func TestNoOrderOfEventsLosesOutputSilently(t *testing.T) {
 			}
 			l.pass(0)
 		}
+		if marked := l.Ran() && l.Loss() != ""; marked && l.Phase != Held && l.Volume != nil && len(l.Dropped) == 0 &&
+			(l.Phase == Saved || l.Phase == Erasing) {
+			t.Fatalf("seed %d: %s although %s", seed, l.Phase, l.Loss())
+		}
 		l.Want.Teardown = true
-		for range 10 {
+		l.Accept()
+		for range 15 {
 			l.pass(testHold)
 			l.answer(Outcome{})
+			l.deliver(Outcome{})
 		}
 		if l.Phase != Released {
 			t.Fatalf("seed %d: stuck in %s", seed, l.Phase)
@@ -191,15 +215,4 @@ func TestNoOrderOfEventsLosesOutputSilently(t *testing.T) {
 	if ran == 0 {
 		t.Fatal("no job ever ran")
 	}
-}
-
-func TestUnconfirmedWritesAreCopiedAndHeld(t *testing.T) {
-	l := running()
-	l.Want.Teardown = true
-	l.answer(Outcome{Error: "no answer", Unflushed: true})
-	l.answer(Outcome{})
-	l.expect(t, Held, "did not confirm the last writes")
-	l.Want.Retry = true // the owner has looked at the copy
-	l.answer(Outcome{})
-	l.expect(t, Erasing, "")
 }

@@ -85,8 +85,19 @@ type Buffer struct {
 	Ended time.Time `json:"ended,omitzero"`
 	// HeldUntil is when a held buffer's last stage-out is tried.
 	HeldUntil time.Time `json:"held_until,omitzero"`
-	// Notified means that the owner has been told of the hold.
+	// Notified means that the site's hold command has run: for the hold or, once Reminded, for its coming end.
 	Notified bool `json:"notified,omitempty"`
+	Reminded bool `json:"reminded,omitempty"`
+	// ToldUnsaved means that the owner knows of a failed stage-out that Slurm has not followed with a teardown.
+	ToldUnsaved bool `json:"told_unsaved,omitempty"`
+	// Notices wait to be appended to the ErrorFile. NoticeFailures counts the failed attempts at the first.
+	Notices        []string `json:"notices,omitempty"`
+	NoticeFailures int      `json:"notice_failures,omitempty"`
+	// Conflicts holds the first of those of all its copies. ConflictCount is whole.
+	Conflicts     []Problem `json:"conflicts,omitempty"`
+	ConflictCount int64     `json:"conflict_count,omitempty"`
+	// Flushed means that its servers have every write on their drives, so that a power cut would lose none.
+	Flushed bool `json:"flushed,omitempty"`
 	// PossibleLoss says why the buffer may lack some of what was written to it. It lasts until the owner accepts the data.
 	PossibleLoss string `json:"doubt,omitempty"`
 	// Dropped says what was erased without being saved, and on whose word.
@@ -126,6 +137,8 @@ type Use struct {
 	ID   ID     `json:"id"`
 	// Guest is the access that the job's user was given to another's buffer.
 	Guest Access `json:"guest,omitempty"`
+	// PossibleLoss is that buffer's, until its owner or the job's accepts the data.
+	PossibleLoss string `json:"possible_loss,omitempty"`
 }
 
 // A Share lets a user or a group attach a persistent buffer.

@@ -3,6 +3,7 @@ package buffer
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,6 +17,9 @@ func (b *Buffer) drop(why string, now time.Time) {
 	}
 	if b.Recovered {
 		b.Dropped = append(b.Dropped, "everything in it, when "+why)
+	}
+	if len(b.Dropped) > 0 {
+		b.tell(now, "it was erased with results that were NOT saved:\n"+strings.Join(b.Dropped[:min(len(b.Dropped), namedInNotice)], "\n"))
 	}
 	b.erase(now)
 }
@@ -93,6 +97,7 @@ func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now t
 // finishErasing never gives up, because the space is free only once it is erased.
 func (b *Buffer) finishErasing(now time.Time) {
 	switch step := b.Steps[Erase]; {
+	case step.Succeeded() && b.Notifying() && !b.Replacing: // a released record is final
 	case step.Succeeded() && b.manager() != nil && !b.manager().Due:
 		// A server that was still running could register again, so this comes last.
 		v := b.Volume
@@ -100,7 +105,7 @@ func (b *Buffer) finishErasing(now time.Time) {
 		b.erase(now)
 	case step.Succeeded():
 		b.Phase, b.Volume, b.Released, b.Usage.Counts = Released, nil, now, nil
-	case step.Over() && !now.Before(b.Due()):
+	case step.Over() && !now.Before(b.phaseDue()):
 		b.erase(now)
 	}
 }

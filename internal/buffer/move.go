@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ type Move struct {
 	State MoveState `json:"state"`
 	Asked time.Time `json:"asked"`
 	Ended time.Time `json:"ended,omitzero"`
+	// Umask is that of the process that asked for it, if that is known.
+	Umask *fs.FileMode `json:"umask,omitempty"`
 	// Error says why it failed or was cancelled.
 	Error    string    `json:"error,omitempty"`
 	Transfer *Transfer `json:"transfer,omitempty"`
@@ -48,7 +51,7 @@ const (
 // InFlight reports whether m will end by itself.
 func (m *Move) InFlight() bool { return m.State == MoveWaiting || m.State == MoveRunning }
 
-// Owed reports whether a job's stage-out must do m. One that has failed is repeated, lest its results be lost.
+// Owed reports whether a job's stage-out, or a persistent buffer's expiry, must do m. One that has failed is repeated, lest its results be lost.
 func (m *Move) Owed() bool { return m.State == MoveDeferred || m.Out && m.State == MoveFailed }
 
 // End settles m.
@@ -69,7 +72,7 @@ func (b *Buffer) AddMove(m *Move) error {
 	m.ID = 1
 	open := 0
 	for _, old := range b.Moves {
-		if m.ID = old.ID + 1; old.InFlight() || old.Owed() && !b.Persistent {
+		if m.ID = old.ID + 1; old.InFlight() || old.Owed() {
 			open++
 		}
 	}
@@ -84,7 +87,7 @@ func (b *Buffer) AddMove(m *Move) error {
 	}
 	excess := len(b.Moves) - open - keptMoves
 	b.Moves = append(slices.DeleteFunc(b.Moves, func(old *Move) bool {
-		settled := !old.InFlight() && (!old.Owed() || b.Persistent)
+		settled := !old.InFlight() && !old.Owed()
 		if settled {
 			excess--
 		}
@@ -99,19 +102,44 @@ func (b *Buffer) RecordMove(id int, o Outcome, now time.Time) bool {
 	if m == nil || m.State != MoveRunning {
 		return false
 	}
+	if m.Out {
+		o = b.judge(o)
+	}
+	b.noteConflicts(o.Transfer, now)
 	if m.Transfer = o.Transfer; m.Transfer != nil {
 		t := m.Transfer
-		t.Failures, t.Skipped, t.Helpers = t.Failures[:min(len(t.Failures), keptProblems)], t.Skipped[:min(len(t.Skipped), keptProblems)], nil
+		for _, problems := range []*[]Problem{&t.Failures, &t.Skipped, &t.Conflicts, &t.Warnings} {
+			*problems = (*problems)[:min(len(*problems), keptProblems)]
+		}
+		t.Helpers = nil
 	}
 	if o.Error == "" {
 		m.End(MoveDone, "", now)
-		return true
-	}
-	m.End(MoveFailed, o.Error, now)
-	if b.Persistent && m.Out && b.Want.Teardown {
-		b.Want.Teardown, b.Reason = false, fmt.Sprintf("it was not destroyed, because copy %d out of it failed meanwhile", m.ID)
+	} else {
+		b.failMove(m, o.Error, now)
 	}
 	return true
+}
+
+func (b *Buffer) failMove(m *Move, why string, now time.Time) {
+	m.End(MoveFailed, why, now)
+	if b.Persistent && m.Out && b.Want.Teardown {
+		b.Want.Teardown, b.Dropped, b.Reason = false, nil, fmt.Sprintf("it was not destroyed, because copy %d out of it failed meanwhile", m.ID)
+	}
+}
+
+// copied lists what background copies have made the same in the job's own buffer and on central storage.
+func (b *Buffer) copied() (all []Copied) {
+	for _, m := range b.Moves {
+		if m.State == MoveDone && m.Stage.Buffer.Persistent == "" {
+			until := m.Ended
+			if m.Out {
+				until = m.Asked // what was written since may have missed it
+			}
+			all = append(all, Copied{Path: m.Stage.Buffer.Path, Until: until})
+		}
+	}
+	return all
 }
 
 // advanceMoves starts the moves that can run, and cancels those that have lost their point.
@@ -121,7 +149,7 @@ func (b *Buffer) advanceMoves(now time.Time) (moved bool) {
 	for _, m := range b.Moves {
 		jobIsOver := !b.Persistent && (b.Want.Detach || b.Want.Teardown)
 		switch {
-		case m.Owed() && !b.Persistent && b.Phase == Saved:
+		case m.Owed() && b.Phase == Saved:
 			m.End(MoveDone, "", now)
 			moved = true
 		case !m.InFlight():
@@ -160,7 +188,7 @@ func (b *Buffer) moving() bool { return slices.ContainsFunc(b.Moves, (*Move).InF
 func (b *Buffer) StagesOut() []Stage {
 	stages := slices.Clip(b.Request.StageOut)
 	for _, m := range b.Moves {
-		if m.Owed() && !b.Persistent {
+		if m.Owed() && (!b.Persistent || !b.HeldUntil.IsZero()) {
 			stages = append(stages, m.Stage)
 		}
 	}

@@ -1,6 +1,7 @@
 package buffer
 
 import (
+	"cmp"
 	"io/fs"
 	"slices"
 	"time"
@@ -28,6 +29,11 @@ type Staging struct {
 	WantMark bool `json:"want_mark,omitempty"`
 	// Mark is the stage-in's. A failed stage-out uses it for Transfer.Unchanged.
 	Mark time.Time `json:"mark,omitzero"`
+	// WantLeftovers asks a stage-out for Transfer.Leftovers. Copied spares it what background copies have moved.
+	WantLeftovers bool     `json:"want_leftovers,omitempty"`
+	Copied        []Copied `json:"copied,omitempty"`
+	// Notice, in place of a copy, asks for text to be appended to a file.
+	Notice *Notice `json:"notice,omitempty"`
 	// SpareAfter protects a later run's output: a destination file written
 	// after this time is left alone, and counts as a failure.
 	SpareAfter time.Time `json:"spare_after,omitzero"`
@@ -40,6 +46,12 @@ type Staging struct {
 	Rate   Size `json:"rate,omitempty"`
 	// Helpers counts the other hosts that can take shares.
 	Helpers int `json:"helpers,omitempty"`
+}
+
+// Copied says that what a path in the striped tree held until some time is on central storage too.
+type Copied struct {
+	Path  string    `json:"path"`
+	Until time.Time `json:"until"`
 }
 
 // Copies reports whether the action is the mover's.
@@ -62,9 +74,10 @@ func (b *Buffer) Staging(action Action, attempt int) Staging {
 	switch action {
 	case StageIn:
 		s.Stages, s.Verify = b.Request.StageIn, verified(b.Request.StageIn)
-		s.WantMark = b.Saves() && b.Volume != nil && s.Services.Cache == nil
+		s.WantMark = b.Volume != nil && s.Services.Cache == nil
 	case StageOut:
 		s.Out, s.Stages, s.Objects = true, b.StagesOut(), b.Request.Job.Has(Object)
+		s.PossibleLoss, s.WantLeftovers, s.Copied = b.incomplete(), b.mayHaveLeftovers(), b.copied()
 		if in := b.Steps[StageIn]; in != nil && in.Transfer != nil {
 			s.Mark = in.Transfer.Mark
 		}
@@ -72,11 +85,17 @@ func (b *Buffer) Staging(action Action, attempt int) Staging {
 			s.SpareAfter = b.Ended
 		}
 	case Rescue:
-		s.Out, s.RescueTo = true, b.Want.RescueTo
+		s.Out, s.RescueTo, s.PossibleLoss = true, b.Want.RescueTo, b.Loss()
 	case MoveOne:
 		m := b.FindMove(attempt)
-		return Staging{User: b.Owner, Out: m.Out, Stages: []Stage{m.Stage}, Verify: m.Stage.Verify, Live: true, Umask: b.Umask}
+		s.Out, s.Stages, s.Services, s.Verify, s.Live, s.Umask = m.Out, []Stage{m.Stage}, Services{}, m.Stage.Verify, true, cmp.Or(m.Umask, b.Umask)
+		if m.Out {
+			s.PossibleLoss = b.Loss()
+		}
 	case Tend:
+		s.PossibleLoss = b.Loss()
+	case Notify:
+		return Staging{User: b.Owner, Umask: b.Umask, Notice: b.Notice(b.Steps[Notify].Pending[0])}
 	default:
 		return Staging{}
 	}

@@ -25,7 +25,8 @@ const (
 	Erase    Action = "erase"
 	// These run beside the steps.
 	MoveOne Action = "move"
-	Tend    Action = "tend" // runs the Services
+	Tend    Action = "tend"   // runs the Services
+	Notify  Action = "notify" // appends a Notice
 )
 
 // A Step is one attempt at an action, on some hosts at once.
@@ -43,6 +44,8 @@ type Step struct {
 	Overdue bool `json:"overdue,omitempty"`
 	// Lingering lists the nodes that the job's processes did not leave in time.
 	Lingering []string `json:"lingering,omitempty"`
+	// Processes holds some of their ids, for the first few of those nodes.
+	Processes map[string][]int `json:"processes,omitempty"`
 	// Outage means that a host or central storage was not there, so the files are not to blame.
 	Outage   bool      `json:"outage,omitempty"`
 	Transfer *Transfer `json:"transfer,omitempty"`
@@ -54,16 +57,29 @@ func (s *Step) Over() bool { return s != nil && !s.Ended.IsZero() }
 // Succeeded reports whether every host did its part.
 func (s *Step) Succeeded() bool { return s.Over() && !s.Interrupted && len(s.Errors) == 0 }
 
+// hostsShown is how many hosts a message gives details of.
+const hostsShown = 3
+
+// Lingerers names the nodes that the job's processes did not leave, as in "c1 (pid 4711, 4712), c2".
+func (s *Step) Lingerers() string {
+	nodes := slices.Clone(s.Lingering)
+	for i, node := range nodes {
+		if pids := s.Processes[node]; len(pids) > 0 {
+			nodes[i] += " (pid " + strings.ReplaceAll(strings.Trim(fmt.Sprint(pids), "[]"), " ", ", ") + ")"
+		}
+	}
+	return strings.Join(nodes, ", ")
+}
+
 // Failure explains a step that did not succeed, naming the first few hosts.
 func (s *Step) Failure() string {
-	const shown = 3
 	var parts []string
 	for host, text := range s.Errors {
 		parts = append(parts, fmt.Sprintf("on %s: %s", host, text))
 	}
 	slices.Sort(parts)
-	if more := len(parts) - shown; more > 0 {
-		parts = append(parts[:shown], fmt.Sprintf("and on %d more hosts", more))
+	if more := len(parts) - hostsShown; more > 0 {
+		parts = append(parts[:hostsShown], fmt.Sprintf("and on %d more hosts", more))
 	}
 	if s.Interrupted {
 		parts = append(parts, "stopped by teardown")
@@ -75,6 +91,8 @@ func (s *Step) Failure() string {
 type Outcome struct {
 	Error     string `json:"error,omitempty"`
 	Lingering bool   `json:"lingering,omitempty"`
+	// Processes holds the ids of some of those that linger.
+	Processes []int `json:"processes,omitempty"`
 	// Unflushed means that a node's last writes are not known to have reached the servers.
 	Unflushed bool `json:"unflushed,omitempty"`
 	// Swapping means that a node may still have its swap on.
@@ -95,15 +113,32 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 		return false
 	}
 	s.Pending = slices.DeleteFunc(s.Pending, func(h string) bool { return h == host })
+	switch {
+	case action == StageOut && !b.Saves():
+		o.Error = "" // it only looked for leftovers
+	case action == StageOut || action == Rescue:
+		o = b.judge(o)
+		b.noteConflicts(o.Transfer, now)
+	case action == Notify:
+		b.recordNotice(o.Error == "")
+	}
 	if o.Error != "" {
 		if s.Errors == nil {
 			s.Errors = map[string]string{}
 		}
 		s.Errors[host] = o.Error
-		b.noteError(action, host, o.Error)
+		if action != Notify { // another host may yet deliver it
+			b.noteError(action, host, o.Error)
+		}
 	}
 	if o.Lingering {
 		s.Lingering = append(s.Lingering, host)
+		if len(o.Processes) > 0 && len(s.Processes) < hostsShown {
+			if s.Processes == nil {
+				s.Processes = map[string][]int{}
+			}
+			s.Processes[host] = o.Processes
+		}
 	}
 	if action == Detach || action == Unswap {
 		if b.Swapping = slices.DeleteFunc(b.Swapping, func(h string) bool { return h == host }); o.Swapping {

@@ -108,7 +108,8 @@ func (c *Controller) takeBatch() batch {
 			b.changes = append(b.changes, store.Buffers.Put(key, s.record))
 		}
 	}
-	b.changes = append(b.changes, hosts...) // a server's new boot is stored after the doubts that it casts
+	// Buffers are marked as possibly damaged before a server's new boot id is stored. In the other order, a crash would forget the reboot.
+	b.changes = append(b.changes, hosts...)
 	return b
 }
 

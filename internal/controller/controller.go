@@ -51,6 +51,8 @@ type Controller struct {
 	// absent says since when each known host has had no link.
 	absent map[string]time.Time
 	view   api.View
+	// storedBoots holds each host's boot id as the store has it.
+	storedBoots map[string]string
 	// surveys holds each host's last account of itself.
 	surveys map[string]*survey
 	// events holds the entries of the audit record that the next commit makes.
@@ -69,7 +71,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 	c := &Controller{
 		Settings: settings, store: s, life: life, started: time.Now(), edited: wake.New(),
 		active: map[buffer.ID]*entry{}, named: map[string][]*entry{}, dirty: map[buffer.ID]*entry{}, badDetaches: map[*entry]bool{},
-		links: map[string]*link{}, absent: map[string]time.Time{},
+		links: map[string]*link{}, absent: map[string]time.Time{}, storedBoots: map[string]string{},
 		hosts: map[string]*buffer.Host{}, drives: map[buffer.DriveID]*buffer.Drive{}, lastPort: map[string]int{},
 		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,
 		copies: map[api.TaskID]*meter{}, copiesChanged: wake.New(), surveys: map[string]*survey{},
@@ -123,7 +125,7 @@ func (c *Controller) loadHardware() error {
 		return err
 	}
 	for _, h := range hosts {
-		c.hosts[h.Name], c.absent[h.Name] = h, c.started
+		c.hosts[h.Name], c.absent[h.Name], c.storedBoots[h.Name] = h, c.started, h.Boot
 	}
 	for _, d := range drives {
 		c.drives[d.ID] = d
@@ -138,7 +140,7 @@ func (c *Controller) Idle() bool {
 	defer c.mu.Unlock()
 	for _, e := range c.active {
 		atRest := e.work.Phase == buffer.Held && e.work.Notified || e.work.Persistent && e.work.Phase == buffer.Ready && !slices.ContainsFunc(e.work.Moves, (*buffer.Move).InFlight)
-		if !atRest || e.edits != e.savedEdits {
+		if !atRest || e.work.Notifying() || e.edits != e.savedEdits {
 			return false
 		}
 	}

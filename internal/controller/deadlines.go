@@ -34,9 +34,8 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 			b.Ended = e.keptUntil
 		}
 	}
-	if !b.Expires.IsZero() && !b.Want.Teardown && clock.passed(b.Expires) && len(c.users(b.ID)) == 0 {
-		b.Want.Teardown, changed = true, true
-		b.Dropped = []string{"everything in it, when it expired at " + b.Expires.Format(time.RFC3339)}
+	if !b.Expires.IsZero() && !b.Want.Teardown && clock.passed(b.Expires) {
+		changed = c.expire(b, clock.now) || changed
 	}
 	if since, absent := c.absent[b.Mover]; absent {
 		for _, m := range b.Moves {
@@ -46,13 +45,31 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 		}
 	}
 	action, _ := b.Current()
-	for _, action := range []buffer.Action{action, buffer.Grow} {
+	for _, action := range []buffer.Action{action, buffer.Grow, buffer.Notify} {
 		if step := b.Steps[action]; step != nil && !step.Over() {
 			changed = c.limitStep(b, action, clock) || changed
 		}
 	}
 	return changed
 }
+
+// expire waits for the jobs that use a persistent buffer, held ones too.
+func (c *Controller) expire(b *buffer.Buffer, now time.Time) (changed bool) {
+	jobs := c.users(b.ID)
+	if len(jobs) == 0 {
+		b.Reason = ""
+		b.Expire(now, c.Hold)
+		return b.Want.Teardown
+	}
+	was := b.Reason
+	if held := slices.IndexFunc(jobs, func(job *entry) bool { return job.work.Phase == buffer.Held }); held >= 0 {
+		b.Reason = "it has expired, and is held with the unsaved results of " + jobs[held].work.UniqueName()
+	}
+	return b.Reason != was
+}
+
+// briefLimit bounds the steps that only inform, which must not keep a job in Slurm's queue.
+const briefLimit = time.Minute
 
 func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *alarm) (changed bool) {
 	step := b.Steps[action]
@@ -88,6 +105,9 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 		buffer.Create: c.StepLimit, buffer.Grow: c.StepLimit, buffer.Erase: c.StepLimit, buffer.Await: c.StepLimit,
 		buffer.Unswap: c.StepLimit, buffer.Attach: c.StepLimit, buffer.Detach: c.StepLimit + c.Site.LingerLimit,
 	}[action]
+	if action == buffer.Notify || action == buffer.StageOut && !b.Saves() {
+		limit = briefLimit
+	}
 	if limit > 0 && clock.passed(later(step.Started, c.started).Add(limit)) {
 		for _, host := range slices.Clone(step.Pending) {
 			giveUp(host, buffer.Outcome{

@@ -34,7 +34,7 @@ func (c *Controller) dispatch(e *entry) {
 	}
 	maps.DeleteFunc(e.progress, func(id api.TaskID, _ *buffer.Transfer) bool { return !e.hasTask(b.Mover, id) })
 	c.trackCopies(e, before[b.Mover])
-	if b.Phase == buffer.Held && !b.Notified && !e.notifying {
+	if b.Phase == buffer.Held && !b.Notified && !e.work.Notified && !e.notifying {
 		e.notifying = true
 		go c.notify(e, b)
 	}
@@ -77,6 +77,9 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 	if grow := b.Steps[buffer.Grow]; grow != nil {
 		assign(grow.Pending, buffer.Grow, grow.Attempt, forServers)
 	}
+	if notify := b.Steps[buffer.Notify]; notify != nil && !notify.Over() {
+		assign(notify.Pending, buffer.Notify, notify.Attempt, nil)
+	}
 	switch action, step := b.Current(); {
 	case b.Phase == buffer.Attaching || b.Phase == buffer.Running:
 		// The order stands while the job runs, so a node that restarts keeps its mounts.
@@ -91,7 +94,7 @@ func (c *Controller) tasks(b *buffer.Buffer) map[string][]api.Task {
 		assign(step.Pending, action, step.Attempt, forClients)
 	}
 	if attached(b) && b.Services().Any() && b.Want.Drop == "" {
-		copying(buffer.Tend, 1)
+		copying(buffer.Tend, b.ServicesAttempt())
 	}
 	for _, m := range b.Moves {
 		if m.State == buffer.MoveRunning {

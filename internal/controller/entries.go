@@ -27,6 +27,9 @@ type entry struct {
 	keepers   int
 	keptUntil time.Time
 	notifying bool
+	// writing means that its job or copies may be writing. written is the last time that any may have written to its volume.
+	writing bool
+	written time.Time
 	// touched is when it was last edited, and recent holds its last readings.
 	touched time.Time
 	recent  []buffer.Count

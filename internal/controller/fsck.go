@@ -84,7 +84,7 @@ func (c *Controller) findFlaws(ctx context.Context) (flaws []flaw, examined []st
 			}})
 		}
 	}
-	return slices.Concat(flaws, c.strayFlaws(), c.recordFlaws(examined, asked)), examined
+	return slices.Concat(flaws, c.strayFlaws(), c.recordFlaws(examined, asked), c.lossFlaws()), examined
 }
 
 func (c *Controller) strayFlaws() (flaws []flaw) {

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
-	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -53,27 +52,4 @@ func (c *Controller) takeInventory(h *buffer.Host, l *link, inventory *api.Inven
 func isAddress(text string) bool {
 	address, err := netip.ParseAddr(text)
 	return err == nil && address.Zone() == ""
-}
-
-// flushDelay is twice the time that Linux keeps a write in memory by default.
-const flushDelay = time.Minute
-
-// takeBoot casts doubt on the buffers whose last writes a server may have lost. It needs the survey from before.
-func (c *Controller) takeBoot(h *buffer.Host, boot string) {
-	if boot == "" || boot == h.Boot {
-		return
-	}
-	restarted := h.Boot != ""
-	h.Boot = boot
-	c.putHost(h)
-	var flushed time.Time
-	if last := c.surveys[h.Name]; last != nil {
-		flushed = last.at.Add(-flushDelay)
-	}
-	for _, e := range c.active {
-		if pool, _ := c.pool(e.work.Pool); restarted && pool.ForgetsWrites && e.work.ServerRestarted(h.Name, flushed, time.Now()) {
-			c.touch(e)
-			c.reconcile(e)
-		}
-	}
 }

@@ -139,7 +139,7 @@ func (c *Controller) stageOut(ctx context.Context, caller api.Caller, r api.Job)
 			b.Want.StageIn, b.Want.Detach, b.Want.StageOut = true, true, true
 			b.Want.Retry = b.Want.Retry || b.Phase == buffer.Unsaved
 		}),
-		settled: inPhase(buffer.Saved, buffer.Unsaved, buffer.Failed, buffer.Held, buffer.Unswapping, buffer.Erasing, buffer.Released),
+		settled: func(b *buffer.Buffer) bool { return stagedOut(b) && !b.Notifying() },
 		verdict: func(b *buffer.Buffer) error {
 			saved := b.Steps[buffer.StageOut].Succeeded() && b.Reason == ""
 			// After scancel --hurry, a failure would keep the job in the queue for nothing.
@@ -150,6 +150,8 @@ func (c *Controller) stageOut(ctx context.Context, caller api.Caller, r api.Job)
 		},
 	})
 }
+
+var stagedOut = inPhase(buffer.Saved, buffer.Unsaved, buffer.Failed, buffer.Held, buffer.Unswapping, buffer.Erasing, buffer.Released)
 
 const hurried = "teardown --hurry came"
 
@@ -162,7 +164,7 @@ func (c *Controller) teardown(ctx context.Context, caller api.Caller, r api.Tear
 				b.Want.Drop = hurried
 			}
 		})),
-		settled: func(b *buffer.Buffer) bool { return cleared(b) || !b.HeldUntil.IsZero() },
+		settled: func(b *buffer.Buffer) bool { return (cleared(b) || !b.HeldUntil.IsZero()) && !b.Notifying() },
 	})
 }
 

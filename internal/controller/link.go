@@ -84,7 +84,7 @@ func (c *Controller) connect(ctx context.Context, host string) (*link, error) {
 }
 
 func (c *Controller) sendWhole(host string, l *link) {
-	l.unsent.Whole, l.unsent.Term, l.unsent.Tasks = true, c.Term, map[buffer.ID][]api.Task{}
+	l.unsent.Whole, l.unsent.Term, l.unsent.Boot, l.unsent.Tasks = true, c.Term, c.storedBoots[host], map[buffer.ID][]api.Task{}
 	for id, e := range c.active {
 		if tasks := e.assigned[host]; tasks != nil {
 			l.unsent.Tasks[id] = tasks
@@ -132,6 +132,9 @@ func (c *Controller) receive(host string, l *link, report *api.Report) {
 		c.takeInventory(c.hosts[host], l, report.Inventory)
 		c.takeBoot(c.hosts[host], report.Inventory.Boot)
 		c.takeHoldings(c.hosts[host], report.Inventory.Holdings)
+		if c.hosts[host].Is(buffer.StorageRole) {
+			c.noteFlushes()
+		}
 	}
 	if report.Meters != nil {
 		c.takeMeters(host, l, report.Meters)

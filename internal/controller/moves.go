@@ -27,7 +27,7 @@ func (c *Controller) startMove(ctx context.Context, caller api.Caller, r api.Mov
 	case !directive.OnCentral(r.Central, c.Site.CentralRoots):
 		return buffer.Move{}, api.Invalid("%q is not on central storage; use a path under %s", r.Central, strings.Join(c.Site.CentralRoots, " or "))
 	}
-	m := &buffer.Move{Key: r.Key, Out: r.Out, Stage: stage, State: buffer.MoveWaiting, Asked: time.Now()}
+	m := &buffer.Move{Key: r.Key, Out: r.Out, Stage: stage, State: buffer.MoveWaiting, Asked: time.Now(), Umask: r.Umask}
 	var id int
 	status, err := c.serve(ctx, request{
 		want: func() (*entry, error) {

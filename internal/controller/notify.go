@@ -23,6 +23,7 @@ func (c *Controller) notify(e *entry, b *buffer.Buffer) {
 		command.WaitDelay = time.Second
 		command.Env = []string{
 			"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+			"DAC_EVENT=" + map[bool]string{false: "held", true: "reminder"}[b.Reminded && c.Hold > buffer.ReminderLead],
 			"DAC_BUFFER=" + b.UniqueName(),
 			"DAC_USER=" + b.Owner.Name,
 			fmt.Sprint("DAC_UID=", b.Owner.UID),
@@ -37,7 +38,8 @@ func (c *Controller) notify(e *entry, b *buffer.Buffer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.life.Err() == nil { // otherwise the next start tells the owner
-		c.edit(e, func(b *buffer.Buffer) { b.Notified = true })
+		c.edit(e, func(work *buffer.Buffer) { work.Notified = work.Reminded == b.Reminded })
+		e.notifying = false
 	}
 }
 

@@ -82,6 +82,9 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 				return nil, api.Failed("the persistent buffer %q is in use by job %s; wait for that to end, cancel it, or settle it if it is held",
 					name, strings.Join(names(jobs), ", "))
 			}
+			if b := e.work; !b.HeldUntil.IsZero() && b.Phase != buffer.Erasing {
+				return nil, api.Failed("%s has expired, and is held with results that are not saved; retry, rescue or discard it", b.UniqueName())
+			}
 			if err := c.dismissTenants(e.work); err != nil {
 				return nil, err
 			}
@@ -126,7 +129,7 @@ func (c *Controller) claimPersistent(job *buffer.Buffer, user account.Account) e
 		if e == nil || !e.work.Live() || !e.work.Expires.IsZero() && time.Now().After(e.work.Expires) {
 			return api.Invalid("line %d: there is no persistent buffer %q, or it has expired; create it first", a.Line, a.Name)
 		}
-		use := buffer.Use{Name: a.Name, ID: e.work.ID}
+		use := buffer.Use{Name: a.Name, ID: e.work.ID, PossibleLoss: e.work.PossibleLoss}
 		if e.work.Owner.UID != user.UID {
 			if use.Guest = sharedAccess(e.work, user); use.Guest == "" {
 				return api.Denied("line %d: the persistent buffer %q belongs to another user, who can open it with dacctl share", a.Line, a.Name)

@@ -49,6 +49,7 @@ func (c *Controller) reconcile(e *entry) {
 			c.touch(e)
 		}
 	}
+	c.trackWrites(e)
 	if due := e.work.Due(); !due.IsZero() {
 		clock.passed(due)
 	}

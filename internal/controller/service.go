@@ -102,7 +102,7 @@ func not(test func(*buffer.Buffer) bool) func(*buffer.Buffer) bool {
 func cleared(b *buffer.Buffer) bool {
 	if b.Phase == buffer.Erasing {
 		erase := b.Steps[buffer.Erase]
-		return erase.Over() || erase.Overdue || erase.Attempt > 1
+		return (erase.Over() || erase.Overdue || erase.Attempt > 1) && !b.Notifying()
 	}
 	return b.Phase == buffer.Released || b.Phase == buffer.Held || b.Phase == buffer.Unswapping && b.Steps[buffer.Unswap].Attempt > 1
 }

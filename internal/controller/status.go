@@ -65,7 +65,7 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 	response := api.ListResponse{Buffers: []api.Status{}}
 	for _, b := range records {
 		s := c.status(b, nil)
-		s.Request, s.Steps, s.Moves, s.Activity = buffer.Request{}, nil, nil, activities[b.ID]
+		s.Request, s.Steps, s.Moves, s.Conflicts, s.Activity = buffer.Request{}, nil, nil, nil, activities[b.ID]
 		response.Buffers = append(response.Buffers, s)
 	}
 	return response, nil
@@ -75,10 +75,10 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 func (c *Controller) status(b *buffer.Buffer, progress map[api.TaskID]*buffer.Transfer) api.Status {
 	s := api.Status{
 		Name: b.Name, UniqueName: b.UniqueName(), Persistent: b.Persistent, Owner: b.Owner, Pool: b.Pool,
-		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Doubt: b.PossibleLoss, Created: b.Created, HeldUntil: b.HeldUntil,
+		Capacity: b.Capacity, Phase: b.Phase, Reason: b.Reason, Doubt: b.Loss(), Created: b.Created, HeldUntil: b.HeldUntil,
 		Released: b.Released, Dropped: b.Dropped, Servers: b.Volume.Hosts(), Nodes: b.Want.Nodes,
 		Request: b.Request, Steps: b.Steps, Expires: b.Expires, Shares: b.Shares, Drives: b.Volume.Drives(),
-		Serial: b.Serial, JobName: b.JobName,
+		Serial: b.Serial, JobName: b.JobName, ErrorFile: b.ErrorFile, Conflicts: b.Conflicts, ConflictCount: b.ConflictCount,
 	}
 	if b.Live() {
 		s.Environment = buffer.Environment(c.Site.MountRoot, b.Name, b.Request)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -53,4 +54,25 @@ func isEmpty(directory string) bool {
 	defer f.Close()
 	_, err = f.Readdirnames(1)
 	return errors.Is(err, io.EOF)
+}
+
+// savesFromPersistent reports whether a persistent buffer may have something that the stage-out was to save.
+func (t *task) savesFromPersistent() bool {
+	var sources []buffer.Location
+	for _, s := range t.Stages {
+		if _, own := t.Roots[""]; s.Type == buffer.List && (len(t.Roots) > 1 || !own) {
+			return true
+		}
+		sources = append(sources, s.Buffer)
+	}
+	if c := t.Services.Checkpoint; c != nil {
+		sources = append(sources, c.Source)
+	}
+	for _, j := range t.Services.Journals {
+		sources = append(sources, j.Source)
+	}
+	return slices.ContainsFunc(sources, func(l buffer.Location) bool {
+		_, err := os.Lstat(filepath.Join(t.Roots[l.Persistent], buffer.StripedDir, l.Path))
+		return l.Persistent != "" && !errors.Is(err, fs.ErrNotExist)
+	})
 }

@@ -39,16 +39,37 @@ func (t *task) services() (all []service, failures error) {
 			all = append(all, open(from, to))
 		}
 	}
-	if c := s.Checkpoint; c != nil {
+	switch c := s.Checkpoint; {
+	case c == nil:
+	case t.PossibleLoss != "":
+		all = append(all, t.suspended(c.Line))
+	default:
 		add(c.Source, c.Destination, t.checkpoints)
 	}
 	for _, j := range s.Journals {
-		add(j.Source, j.Destination, func(from, to string) service { return t.journal(j, from, to) })
+		if t.PossibleLoss != "" {
+			all = append(all, t.suspended(j.Line))
+		} else {
+			add(j.Source, j.Destination, func(from, to string) service { return t.journal(j, from, to) })
+		}
 	}
 	if s.Cache != nil {
 		add(buffer.Location{Path: "."}, s.Cache.Dir, func(_, dir string) service { return t.cache(dir) })
 	}
 	return all, failures
+}
+
+// suspended stands for a service that would put possibly damaged data in the place of good: a
+// checkpoint for the next run to start from, or the middle of a log. The controller holds the buffer.
+func (t *task) suspended(line int) service {
+	return service{
+		run: func(ctx context.Context) error {
+			t.note(line, fmt.Sprintf("line %d: nothing is saved until the data is accepted: %s", line, t.PossibleLoss))
+			<-ctx.Done()
+			return context.Cause(ctx)
+		},
+		finish: func(context.Context) error { return fmt.Errorf("line %d has saved nothing since", line) },
+	}
 }
 
 // copyAndServe does a copy, with the services' part in it.
@@ -161,7 +182,7 @@ func (t *task) withServices(all buffer.Transfer) buffer.Transfer {
 // serviceOptions returns those of one copy by a service.
 func (t *task) serviceOptions() mover.Options {
 	var last buffer.Transfer
-	return mover.Options{StallLimit: t.StallLimit, Verify: t.Verify, Rate: t.rate.Load, Progress: func(now buffer.Transfer) {
+	return mover.Options{StallLimit: t.StallLimit, Verify: t.Verify, Rate: t.rate.Load, View: t.view(), Progress: func(now buffer.Transfer) {
 		t.count(now.Files-last.Files, now.Bytes-last.Bytes)
 		last = now
 	}}

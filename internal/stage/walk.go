@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -19,18 +20,27 @@ type visitor func(parent int, name string, st *unix.Stat_t, err error) error
 // walk visits a tree without following links. Unlike filepath.WalkDir, it
 // holds no whole directory in memory, and paths may be of any length.
 func (t *task) walk(ctx context.Context, parent int, name string, visit visitor) error {
+	return t.walkPaths(ctx, parent, name, name, func(parent int, name, _ string, st *unix.Stat_t, err error) error {
+		return visit(parent, name, st, err)
+	})
+}
+
+// walkPaths is walk for a visitor that also needs each entry's path. With fs.SkipDir it passes over that one entry.
+func (t *task) walkPaths(ctx context.Context, parent int, name, path string, visit func(parent int, name, path string, st *unix.Stat_t, err error) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	t.advanced.Store(true)
 	var st unix.Stat_t
 	statErr := unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW)
-	if err := visit(parent, name, &st, statErr); err != nil || st.Mode&unix.S_IFMT != unix.S_IFDIR {
+	if err := visit(parent, name, path, &st, statErr); errors.Is(err, fs.SkipDir) {
+		return nil
+	} else if err != nil || st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return err
 	}
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return visit(parent, name, &st, err)
+		return visit(parent, name, path, &st, err)
 	}
 	directory := os.NewFile(uintptr(fd), name)
 	defer directory.Close()
@@ -40,10 +50,10 @@ func (t *task) walk(ctx context.Context, parent int, name string, visit visitor)
 			return nil
 		}
 		if err != nil {
-			return visit(parent, name, &st, err)
+			return visit(parent, name, path, &st, err)
 		}
 		for _, child := range children {
-			if err := t.walk(ctx, fd, child, visit); err != nil {
+			if err := t.walkPaths(ctx, fd, child, path+"/"+child, visit); err != nil {
 				return err
 			}
 		}

@@ -107,6 +107,9 @@ func (t *task) prepare() (*clock, error) {
 	if top := t.Roots[""]; t.WantMark && !t.Help && top != "" {
 		c = openClock(top, t.who)
 	}
+	if t.Notice == nil {
+		t.makeManifestDirectories()
+	}
 	syscall.Umask(int(*cmp.Or(t.Umask, new(usualUmask)) & fs.ModePerm))
 	return c, t.who.assume()
 }
@@ -131,6 +134,9 @@ func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
 		mover.Help(ctx, t.post())
 		return failure(buffer.Transfer{}, context.Cause(ctx))
 	}
+	if t.Notice != nil {
+		return present(buffer.Transfer{}, t.appendNotice(), nil)
+	}
 	var transfer buffer.Transfer
 	var err error
 	if t.Tend {
@@ -144,8 +150,14 @@ func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
 		transfer.Mark = time.Now()
 	case err == nil && t.WantMark:
 		transfer.Mark = c.mark(&t.advanced)
-	case err != nil && t.Out && t.RescueTo == "" && !t.Mark.IsZero():
-		transfer.Unchanged = top == "" || t.unchanged(ctx, top)
+	case err == nil && t.WantLeftovers:
+		transfer.Leftovers, err = t.takeInventory(ctx, transfer)
+	case err != nil && t.Out && t.RescueTo == "" && !t.Live:
+		transfer.Unchanged = !t.savesFromPersistent() && (top == "" || !t.Mark.IsZero() && t.unchanged(ctx, top))
+	}
+	respell := respelling(t.Roots)
+	for i, l := range transfer.Leftovers.Largest {
+		transfer.Leftovers.Largest[i].Path = printable(respell(l.Path), maxProblemBytes)
 	}
 	outcome := present(transfer, err, t.Roots)
 	outcome.Outage = outage.Is(err) || errors.Is(err, mover.ErrStalled)

@@ -16,10 +16,7 @@ func isHeld(s api.Status) bool {
 }
 
 func holdAdvice(s api.Status) string {
-	return fmt.Sprintf(`The buffer is held, with its data, until %s. Choose one:
-dacctl retry %[2]s         stage out again, once the cause is fixed
-dacctl rescue %[2]s DIR    copy the whole buffer to DIR
-dacctl discard %[2]s       erase it`, localTime(s.HeldUntil), s.UniqueName)
+	return buffer.HoldAdvice(s.UniqueName, localTime(s.HeldUntil), s.Doubt != "")
 }
 
 // saveHeld shows the copy that save starts on a held buffer. It hands save the

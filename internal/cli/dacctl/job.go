@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -123,6 +125,7 @@ func (j *job) keep(ctx context.Context) {
 func (j *job) prepare(ctx context.Context) ([]string, error) {
 	status, err := call(ctx, j.daemon, api.Setup, api.SetupRequest{
 		Token: j.token, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Script: j.header, Lua: j.lua, JobName: filepath.Base(j.path),
+		Facts: buffer.JobFacts{Umask: ownUmask()},
 	})
 	if err != nil {
 		return nil, err
@@ -164,4 +167,11 @@ func (j *job) stage(ctx context.Context, action buffer.Action, p api.Procedure[a
 
 func (j *job) teardown(ctx context.Context, hurry bool) (api.Status, error) {
 	return call(ctx, j.daemon, api.Teardown, api.TeardownRequest{Token: j.token, Hurry: hurry})
+}
+
+// ownUmask reads the mask by setting it, which is the only way. Meanwhile it errs on the closed side.
+func ownUmask() *fs.FileMode {
+	mask := syscall.Umask(0o077)
+	syscall.Umask(mask)
+	return new(fs.FileMode(mask))
 }

@@ -51,7 +51,9 @@ func listTable(buffers []api.Status) *table {
 		if namesakes[name] > 1 {
 			name = b.UniqueName
 		}
-		if isHeld(b) {
+		if b.Doubt != "" && b.Phase != buffer.Released {
+			note = "may be incomplete: " + b.Doubt
+		} else if isHeld(b) {
 			note = "until " + localTime(b.HeldUntil) + ": " + note
 		} else if note == "" && b.Phase != buffer.Released {
 			note = terms(b)

@@ -48,11 +48,22 @@ func newMovesCommand(name, short string, find bufferFinder, action *api.Procedur
 			err = printMoves(cmd.OutOrStdout(), result.Moves)
 		}
 		if action == &api.AwaitMoves {
+			warnOfMoves(cmd.ErrOrStderr(), result.Moves)
 			return errors.Join(err, movesFailure(result.Moves, ids != nil))
 		}
 		return err
 	}
 	return cmd
+}
+
+func warnOfMoves(w io.Writer, moves []*buffer.Move) {
+	for _, m := range moves {
+		if t := m.Transfer; t != nil {
+			for _, line := range append(problemLines("conflict", t.Conflicts, t.ConflictCount), problemLines("warning", t.Warnings, t.WarningCount)...) {
+				notef(w, "copy %d: %s", m.ID, line)
+			}
+		}
+	}
 }
 
 // movesFailure minds a copy that is cancelled or deferred only if it was named.

@@ -20,6 +20,7 @@ func newShowCommand() *cobra.Command {
 		Use:   "show NAME",
 		Short: "Tell what a buffer is doing, or what became of it",
 		Long: `Tell what a buffer is doing, what it waits for, and what was not copied and why.
+It lists the largest of the files that a job wrote and that no line saved.
 Its report has the time in each phase, the peak use, each drive's I/O, and advice.
 It still answers after the buffer is released.
 
@@ -54,13 +55,17 @@ func printStatus(w io.Writer, s api.Status) error {
 	t.field("Phase:", string(s.Phase))
 	t.field("Reason:", s.Reason)
 	t.field("Created:", localTime(s.Created))
-	if isHeld(s) {
+	t.field("Possible loss:", s.Doubt)
+	if isHeld(s) && s.Doubt == "" {
 		t.field("Held until:", localTime(s.HeldUntil))
 	}
 	t.field("Expires:", localTime(s.Expires))
 	t.field("Shared with:", shareLines(s.Shares)...)
 	t.field("Released:", localTime(s.Released))
 	t.field("Dropped:", s.Dropped...)
+	addLeftovers(&t, s)
+	t.field("Conflicts:", problemLines("conflict", s.Conflicts, s.ConflictCount)...)
+	t.field("Error file:", s.ErrorFile)
 	t.field("Servers:", strings.Join(s.Servers, " "))
 	t.field("Drives:", join(s.Drives, " "))
 	t.field("Nodes:", strings.Join(s.Nodes, " "))
@@ -78,14 +83,18 @@ func printStatus(w io.Writer, s api.Status) error {
 		buffer.Create, buffer.Grow, buffer.StageIn, buffer.Attach, buffer.Detach, buffer.StageOut, buffer.Rescue, buffer.Unswap, buffer.Erase,
 	} {
 		if step := s.Steps[action]; step != nil {
-			t.field("Step "+string(action)+":", stepLines(step)...)
+			t.field("Step "+string(action)+":", stepLines(step, s.Conflicts)...)
 		}
 	}
 	addReport(&t, s)
-	if err := t.print(w); err != nil || !isHeld(s) {
-		return err
+	err := t.print(w)
+	switch {
+	case err != nil:
+	case isHeld(s):
+		_, err = fmt.Fprintln(w, "\n"+escapeLines(holdAdvice(s)))
+	case s.Doubt != "" && (s.Phase == buffer.Ready || s.Phase == buffer.Running || s.Phase == buffer.Unsaved):
+		_, err = fmt.Fprintln(w, "\nNothing copied from it counts as saved. Check the data, then run: dacctl accept "+s.UniqueName)
 	}
-	_, err := fmt.Fprintln(w, "\n"+escapeLines(holdAdvice(s)))
 	return err
 }
 
@@ -107,7 +116,31 @@ func seatsLine(s buffer.Seats) string {
 	return fmt.Sprintf("%s for each of %d nodes, %s", strings.Join(parts, " and "), s.Count, way)
 }
 
-func stepLines(s *buffer.Step) []string {
+func addLeftovers(t *table, s api.Status) {
+	out := s.Steps[buffer.StageOut]
+	if out == nil || out.Transfer == nil || s.Steps[buffer.Rescue].Succeeded() {
+		return
+	}
+	left := out.Transfer.Leftovers
+	if left.Files == 0 && !left.Partial {
+		return
+	}
+	lines := []string{left.String() + " that the job wrote and no line saved"}
+	for _, file := range left.Largest {
+		lines = append(lines, fmt.Sprintf("%s (%s)", file.Path, file.Bytes))
+	}
+	if more := left.Files - int64(len(left.Largest)); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	if s.Phase == buffer.Erasing || s.Phase == buffer.Released {
+		t.field("Erased unsaved:", lines...)
+	} else {
+		t.field("Not saved:", lines...)
+	}
+}
+
+// stepLines leaves out the conflicts that are shown already.
+func stepLines(s *buffer.Step, shown []buffer.Problem) []string {
 	var verdict string
 	switch {
 	case !s.Over():
@@ -122,12 +155,13 @@ func stepLines(s *buffer.Step) []string {
 	}
 	lines := []string{verdict}
 	if len(s.Lingering) > 0 {
-		lines = append(lines, "the job's processes did not leave "+strings.Join(s.Lingering, " "))
+		lines = append(lines, "the job's processes did not leave "+s.Lingerers())
 	}
 	if t := s.Transfer; t != nil {
 		lines = slices.Concat(lines, []string{progress.Summary(*t)}, helperLines(t.Helpers),
 			problemLines("not copied", t.Failures, t.FailureCount), problemLines("skipped", t.Skipped, t.SkippedCount),
-			problemLines("conflict", t.Conflicts, 0))
+			problemLines("warning", t.Warnings, t.WarningCount),
+			problemLines("conflict", slices.DeleteFunc(slices.Clone(t.Conflicts), func(p buffer.Problem) bool { return slices.Contains(shown, p) }), 0))
 	}
 	return lines
 }

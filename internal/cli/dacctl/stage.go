@@ -76,7 +76,7 @@ func newMoveCommand(out bool, find bufferFinder) *cobra.Command {
 		if r.Buffer, err = locate(inBuffer, status, cmd.Flags().Changed("buffer")); err != nil {
 			return err
 		}
-		r.Name, r.Key, r.Into = status.UniqueName, rand.Text(), strings.HasSuffix(args[1], "/")
+		r.Name, r.Key, r.Into, r.Umask = status.UniqueName, rand.Text(), strings.HasSuffix(args[1], "/"), ownUmask()
 		move, err := call(cmd.Context(), d, api.StartMove, r)
 		if err != nil {
 			return err

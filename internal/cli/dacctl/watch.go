@@ -92,7 +92,11 @@ func (w watcher) summarise(t buffer.Transfer) {
 	lines := slices.Concat([]string{fmt.Sprintf("%s: %s", w.label(), progress.Summary(t))},
 		problemLines("not copied", first(t.Failures), t.FailureCount),
 		problemLines("skipped", first(t.Skipped), t.SkippedCount),
-		problemLines("conflict", t.Conflicts, 0))
+		problemLines("warning", first(t.Warnings), t.WarningCount),
+		problemLines("conflict", first(t.Conflicts), t.ConflictCount))
+	if left := t.Leftovers; left.Files > 0 {
+		lines = append(lines, fmt.Sprintf("saved by no line: %s, such as %s", left, left.Largest[0].Path))
+	}
 	notef(w.out, "%s", strings.Join(lines, "\n"))
 }
 

@@ -1,0 +1,131 @@
+package buffer
+
+import (
+	"testing"
+	"time"
+)
+
+func (l *life) cutPower(t *testing.T) {
+	t.Helper()
+	l.Flushed = false
+	if !l.ServerRestarted("s2", l.now) {
+		t.Fatalf("the restart does not bear on a buffer that is %s", l.Phase)
+	}
+	l.pass(0)
+}
+
+func persistent() *life {
+	l := newLife()
+	l.Name, l.Persistent, l.Request, l.ErrorFile = "kept", true, Request{}, ""
+	l.answer(Outcome{})
+	return l
+}
+
+func (l *life) copyOut(t *testing.T, o Outcome) *Move {
+	t.Helper()
+	m := &Move{Out: true, State: MoveWaiting, Stage: Stage{Type: Either, Central: "/c/r", Buffer: Location{Path: "r"}}}
+	if err := l.AddMove(m); err != nil {
+		t.Fatal(err)
+	}
+	l.pass(time.Second)
+	if told := l.Staging(MoveOne, m.ID).PossibleLoss; told != l.Loss() {
+		t.Fatalf("the copy is told %q, and the mark is %q", told, l.Loss())
+	}
+	l.RecordMove(m.ID, o, l.now)
+	l.pass(0)
+	return m
+}
+
+func TestAMarkedBufferIsHeldUntilItsOwnerAccepts(t *testing.T) {
+	for name, end := range map[string]func(*life){
+		"a power cut":            func(l *life) { l.cutPower(t); l.answer(Outcome{}) },
+		"a node's unsent writes": func(l *life) { l.answer(Outcome{Error: "no answer", Unflushed: true}) },
+	} {
+		l := running()
+		l.Want.Teardown = true
+		l.pass(0)
+		end(l)
+		if l.Staging(StageOut, 1).PossibleLoss == "" {
+			t.Errorf("after %s, the stage-out may replace good files", name)
+		}
+		l.answer(Outcome{Transfer: &Transfer{Unchanged: true}})
+		l.expect(t, Held, "last writes")
+		l.told(t, "dacctl accept 7@id")
+
+		l.Want.Retry = true
+		l.answer(Outcome{})
+		l.Want.RescueTo = "/c/look"
+		l.answer(Outcome{})
+		l.pass(10 * testHold)
+		l.expect(t, Held, "dacctl accept")
+
+		l.Accept()
+		l.Want.Retry = true
+		l.answer(Outcome{})
+		l.expect(t, Erasing, "")
+	}
+}
+
+func TestCopiesThatBeganBeforeTheMarkDoNotCount(t *testing.T) {
+	l := running()
+	m := &Move{Out: true, State: MoveWaiting}
+	if err := l.AddMove(m); err != nil {
+		t.Fatal(err)
+	}
+	l.pass(0)
+	services := l.ServicesAttempt()
+	l.cutPower(t)
+	if l.RecordMove(m.ID, Outcome{}, l.now); m.State != MoveFailed || l.ServicesAttempt() == services {
+		t.Errorf("the copy is %s, and the services go on as attempt %d", m.State, services)
+	}
+
+	l = running()
+	l.Want.Teardown = true
+	l.answer(Outcome{})
+	before := l.Steps[StageOut].Attempt
+	l.cutPower(t)
+	if l.Record(StageOut, before, "s1", Outcome{}, l.now) {
+		t.Error("the stage-out that could replace files was left running")
+	}
+}
+
+func TestAFlushedBufferLosesNothing(t *testing.T) {
+	if l := persistent(); l.ServerRestarted("s2", l.now) {
+		t.Errorf("it is marked: %s", l.Loss())
+	}
+}
+
+func TestTheMarkPassesFromAPersistentBufferToItsJobs(t *testing.T) {
+	kept := persistent()
+	kept.cutPower(t)
+	if m := kept.copyOut(t, Outcome{}); m.State != MoveFailed {
+		t.Errorf("a copy out is %s", m.State)
+	}
+	job := running()
+	job.Uses = []Use{{Name: kept.Name, ID: "other"}}
+	job.InheritLoss("other", kept.Loss(), job.now)
+	job.Want.Teardown = true
+	job.answer(Outcome{})
+	job.answer(Outcome{})
+	job.expect(t, Held, "the persistent buffer kept may be incomplete: s2 restarted")
+
+	kept.Accept()
+	if m := kept.copyOut(t, Outcome{}); m.State != MoveDone {
+		t.Errorf("once accepted, a copy out is %s: %s", m.State, m.Error)
+	}
+}
+
+func TestExpiryHoldsWhatFailedToBeCopiedOut(t *testing.T) {
+	l := persistent()
+	l.copyOut(t, Outcome{Error: "denied"})
+	l.Expire(l.now, testHold)
+	l.answer(Outcome{Error: "denied"})
+	l.expect(t, Held, "denied")
+	l.Want.Retry = true
+	l.pass(0)
+	if stages := l.Staging(StageOut, 2).Stages; len(stages) != 1 || stages[0].Central != "/c/r" {
+		t.Fatalf("the retry copies %v", stages)
+	}
+	l.answer(Outcome{})
+	l.expect(t, Erasing, "")
+}
