@@ -3,9 +3,11 @@ package checkpoint_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +18,8 @@ import (
 type job struct {
 	checkpoint.Drain
 	t *testing.T
+	// told holds the warnings and conflicts.
+	told string
 }
 
 func copyOne(ctx context.Context, from, to string) error {
@@ -23,9 +27,19 @@ func copyOne(ctx context.Context, from, to string) error {
 	return err
 }
 
-func newJob(t *testing.T, destination string) *job {
-	j := &job{checkpoint.Drain{Source: t.TempDir(), Destination: destination, Marker: "COMPLETE", Keep: 2, Run: "1", Copy: copyOne, Step: func() {}}, t}
-	j.must(checkpoint.Prepare(j.Source))
+var jobs atomic.Int64
+
+func newJob(t *testing.T, destination string) *job { return newTask(t, destination, "") }
+
+// newTask has done its stage-in.
+func newTask(t *testing.T, destination, task string) *job {
+	j := &job{t: t}
+	tell := func(path, reason string) { j.told += filepath.Base(path) + ": " + reason + "\n" }
+	j.Drain = checkpoint.Drain{
+		Source: t.TempDir(), Destination: destination, Marker: "COMPLETE", Keep: 2, Run: fmt.Sprint(jobs.Add(1)), Job: "7", Task: task,
+		Copy: copyOne, Step: func() {}, Warn: tell, Conflict: tell,
+	}
+	j.must(j.Restore(t.Context()))
 	return j
 }
 
@@ -50,7 +64,26 @@ func (j *job) commit(name, text string) {
 func (j *job) drain(want string) error {
 	j.t.Helper()
 	_, _, failure := j.Once(j.t.Context())
-	states, err := filepath.Glob(j.Destination + "/[a-z]*/state")
+	j.want(j.Destination, want, failure)
+	return failure
+}
+
+func (j *job) finish(want string) {
+	j.t.Helper()
+	j.must(j.Finish(j.t.Context()))
+	j.want(j.Destination, want, nil)
+}
+
+func (j *job) wantTold(text string) {
+	j.t.Helper()
+	if !strings.Contains(j.told, text) {
+		j.t.Errorf("%q was not said, but %q", text, j.told)
+	}
+}
+
+func (j *job) want(dir, want string, failure error) {
+	j.t.Helper()
+	states, err := filepath.Glob(dir + "/[a-z]*/state")
 	j.must(err)
 	for i, path := range states {
 		text, err := os.ReadFile(path)
@@ -58,9 +91,8 @@ func (j *job) drain(want string) error {
 		states[i] = filepath.Base(filepath.Dir(path)) + "=" + string(text)
 	}
 	if got := strings.Join(states, " "); got != want {
-		j.t.Fatalf("the destination has %q, want %q (%v)", got, want, failure)
+		j.t.Fatalf("%s has %q, want %q (%v)", dir, got, want, failure)
 	}
-	return failure
 }
 
 func TestOnlyTheNewestCompleteOneDrains(t *testing.T) {
@@ -88,9 +120,10 @@ func TestWhatOthersWroteIsNeverRemoved(t *testing.T) {
 	j.commit("a", "1")
 	j.must(j.drain("a=1 b=theirs"), os.WriteFile(j.Destination+"/a/state", []byte("edited"), 0o644))
 	j.commit("b", "2")
-	if err := j.drain("a=edited b=theirs"); err == nil || !strings.Contains(err.Error(), "left alone") {
-		t.Errorf("a name that is taken gave %v", err)
-	}
+	j.must(j.drain("a=edited b=theirs b.conflict-7=2"))
+	j.wantTold("b: it is not this job's to replace")
+	j.wantTold("a: it has changed")
+	newJob(t, j.Destination).wantStart("b=2")
 	j.commit("c", "3")
 	j.must(j.drain("a=edited b=theirs c=3"))
 }
@@ -122,4 +155,9 @@ func TestCommitRefusesWhatIsNoCheckpoint(t *testing.T) {
 			t.Errorf("%s gave %v", path, err)
 		}
 	}
+}
+
+func (j *job) wantStart(want string) {
+	j.t.Helper()
+	j.want(j.Source, want, nil)
 }

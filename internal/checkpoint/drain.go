@@ -2,13 +2,12 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
+	"math"
 	"path/filepath"
-	"strings"
+	"slices"
 	"time"
+
+	"dataaccelerator/internal/mover"
 )
 
 // A Drain copies one job's checkpoints.
@@ -16,111 +15,172 @@ type Drain struct {
 	Source, Destination string
 	Marker              string
 	Keep                int
-	// Run tells this job's unfinished draft from that of another with the same destination.
-	Run string
+	// Run tells this run from all others with the same destination. Job is the id that goes into names.
+	Run, Job string
+	// Task is the job's index in an array whose tasks run side by side, or empty.
+	Task string
+	// Persistent means that the source outlives the job.
+	Persistent bool
+	// View reads symbolic links as the job does.
+	View mover.View
 	// Copy makes a durable copy of a file or a tree.
 	Copy func(ctx context.Context, from, to string) error
 	// Step is called for each piece of other work.
 	Step func()
+	// Warn and Conflict, if set, are told what the job's owner should know. They may be told the same thing again.
+	Warn, Conflict func(path, reason string)
 
-	// settled is the newest version that needs nothing more.
-	settled *version
+	from start
+	// settled is the newest version that needs nothing more, and mirrored are the links that do not.
+	settled  *version
+	mirrored []link
 }
 
-// abandonedAfter is when the draft of another run is taken to be left over.
-const abandonedAfter = 7 * 24 * time.Hour
+func (d *Drain) warn(path, reason string) {
+	if d.Warn != nil {
+		d.Warn(path, reason)
+	}
+}
 
-var errRewritten = errors.New("it changed while it was drained")
+func (d *Drain) conflict(name, stored string) {
+	if d.Conflict != nil && name != stored {
+		d.Conflict(filepath.Join(d.Destination, name), "it is not this job's to replace, so the job's version is "+filepath.Join(d.Destination, stored))
+	}
+}
 
-// Once drains the newest complete checkpoint, unless central storage has that or a newer one.
+// A round is one look at the buffer. It looks at central storage only if it must.
+type round struct {
+	*Drain
+	candidates []candidate
+	links      []link
+	shelf      *shelf
+}
+
+func (d *Drain) newRound() (r *round, err error) {
+	r = &round{Drain: d}
+	if from, err := readStart(d.Source); err != nil {
+		return nil, err
+	} else if from.Version != 0 { // the job may remove the note with its directory
+		d.from = from
+	}
+	if r.candidates, err = complete(d.Source, d.Marker, r.from); err != nil {
+		return nil, err
+	}
+	r.links, err = d.linksIn(d.Source)
+	return r, err
+}
+
+func (r *round) open() (err error) {
+	if r.shelf != nil {
+		return nil
+	}
+	if r.shelf, err = r.openShelf(r.from.Earlier); err != nil {
+		return err
+	}
+	// A job that was running during an upgrade has no note, and its records name no run.
+	if i := slices.IndexFunc(r.shelf.all, func(old *record) bool { return old.Run == "" }); i >= 0 && r.from.Version == 0 && r.shelf.earlier == nil {
+		r.shelf.earlier = ancestry{"": r.shelf.all[i].Completed}
+	}
+	return nil
+}
+
+// Once drains the newest complete checkpoint, unless central storage has that or a newer one of the same line.
 // It returns the name if it did, and the names of newer entries that were written after their marks.
 func (d *Drain) Once(ctx context.Context) (drained string, unfinished []string, err error) {
-	candidates, err := complete(d.Source, d.Marker)
+	r, err := d.newRound()
 	if err != nil {
 		return "", nil, err
 	}
-	for _, c := range candidates {
-		if d.settled != nil && c.compare(*d.settled) <= 0 {
+	settled := d.settled
+	for _, c := range r.candidates {
+		if settled != nil && c.compare(*settled) <= 0 {
 			break
 		}
-		path := filepath.Join(d.Source, string(c.Name))
-		before, err := surveyOf(path, d.Step)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
+		result, err := r.save(ctx, c, 1)
+		if err != nil {
 			return "", unfinished, err
 		}
-		if before.writtenSince(c.marked) {
+		if result == outdated {
 			unfinished = append(unfinished, string(c.Name))
+		}
+		if result == outdated || result == vanished {
 			continue
 		}
-		copied, err := d.drain(ctx, c.version, before)
-		if err != nil {
-			return "", unfinished, fmt.Errorf("checkpoint %s: %w", c.Name, err)
-		}
 		// Within a second of a mark in whole seconds, the same name could be marked again unseen.
-		if time.Since(c.marked) > 2*time.Second {
-			d.settled = &c.version
+		if time.Since(c.marked).Abs() > 2*time.Second {
+			settled = &c.version
 		}
-		if copied {
+		if result == copied {
 			drained = string(c.Name)
 		}
 		break
 	}
-	return drained, unfinished, nil
+	if r.shelf != nil || !slices.Equal(r.links, d.mirrored) {
+		err = r.tidy()
+	}
+	if err == nil {
+		d.settled = settled
+	}
+	return drained, unfinished, err
 }
 
-func (d *Drain) drain(ctx context.Context, v version, before survey) (copied bool, err error) {
-	s := shelf{d.Destination, d.Step}
-	kept, err := s.tidy(d.Keep)
+// Finish follows the job's end. It saves the newest Keep checkpoints, and any that a link leads to. A newer entry
+// that was written after its mark is saved under a name of its own, since nobody can mark it again.
+func (d *Drain) Finish(ctx context.Context) error {
+	r, err := d.newRound()
+	if err != nil {
+		return err
+	}
+	var saved int
+	var unfinished []string
+	for _, c := range r.candidates {
+		rank := d.Keep
+		if slices.ContainsFunc(r.links, func(l link) bool { return l.entry == string(c.Name) }) {
+			rank = math.MaxInt
+		} else if saved >= d.Keep {
+			continue
+		}
+		switch result, err := r.save(ctx, c, rank); {
+		case err != nil:
+			return err
+		case result == outdated && saved == 0:
+			unfinished = append(unfinished, string(c.Name))
+		case result != outdated && result != vanished:
+			saved++
+		}
+	}
+	if err := r.tidy(); err != nil {
+		return err
+	}
+	return r.keepUnfinished(ctx, unfinished)
+}
+
+// Saved reports whether the destination has a checkpoint that this run saved.
+func (d *Drain) Saved() (bool, error) {
+	s, err := d.openShelf(nil)
 	if err != nil {
 		return false, err
 	}
-	if len(kept) > 0 {
-		if order := v.compare(kept[0].version); order < 0 || order == 0 && before.content == kept[0].Content {
-			return false, nil
-		}
-	}
-	r, err := s.newRecord(v)
-	if err != nil {
-		return false, err
-	}
-	// A copy that is killed leaves this, where the same run finds it again.
-	partial := filepath.Join(filepath.Dir(r.path), d.Run+".partial")
-	if err := removePartials(partial); err != nil {
-		return false, err
-	}
-	defer func() { err = errors.Join(err, removeTree(partial)) }()
-	source, draft := filepath.Join(d.Source, string(v.Name)), filepath.Join(partial, "copy")
-	if err := d.Copy(ctx, source, draft); err != nil {
-		return false, err
-	}
-	if after, err := surveyOf(source, d.Step); err != nil || after.state != before.state {
-		return false, errRewritten
-	}
-	made, err := surveyOf(draft, d.Step)
-	if r.Content = made.content; err == nil {
-		err = s.save(r)
-	}
-	if err == nil {
-		err = moveTree(draft, r.path+draftSuffix)
-	}
-	if err == nil {
-		err = s.publish(r, kept)
-	}
-	if err == nil {
-		_, err = s.tidy(d.Keep)
-	}
-	return err == nil, err
+	own, err := s.first(func(r *record) bool { return r.Run == d.Run })
+	return own != nil && err == nil, err
 }
 
-// removePartials removes a run's own, and those that others have abandoned.
-func removePartials(own string) error {
-	entries, err := os.ReadDir(filepath.Dir(own))
-	for _, e := range entries {
-		if info, err := e.Info(); err == nil && strings.HasSuffix(e.Name(), ".partial") && time.Since(info.ModTime()) > abandonedAfter {
-			_ = removeTree(filepath.Join(filepath.Dir(own), e.Name())) // it may be another user's
+// tidy moves the links first, so that one which lags keeps no checkpoint from being pruned.
+func (r *round) tidy() error {
+	if err := r.open(); err != nil {
+		return err
+	}
+	if err := r.shelf.mirror(r.links); err != nil {
+		return err
+	}
+	if err := r.shelf.prune(); err != nil {
+		return err
+	}
+	for _, saved := range r.shelf.all {
+		if saved.Run == r.Run {
+			r.conflict(string(saved.Name), saved.stored())
 		}
 	}
-	return errors.Join(err, removeTree(own))
+	r.mirrored = r.links
+	return nil
 }

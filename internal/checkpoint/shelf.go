@@ -1,173 +1,217 @@
 package checkpoint
 
 import (
-	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/google/renameio/v2"
+	"dataaccelerator/internal/files"
 )
 
 const (
-	// recordsDir lies among the checkpoints on central storage. It has a record of each, and those that are on their way in or out.
-	recordsDir    = ".dac-checkpoints"
-	recordVersion = 1
-	draftSuffix   = ".draft"
-	trashSuffix   = ".trash"
+	conflictInfix = ".conflict-"
+	// inFlight is far longer than another run takes from writing a record to naming its checkpoint.
+	inFlight = time.Hour
+	// abandonedAfter is when the drafts and records of an unrelated run are taken to be left over.
+	abandonedAfter = 7 * 24 * time.Hour
 )
 
-// A record shows that we wrote a checkpoint. It is written before the checkpoint gets its name.
-type record struct {
-	Version int `json:"version"`
-	version
-	Content string `json:"content"`
-
-	// path is the record's own, and with a suffix that of its draft or its trash.
-	path string
-}
-
-// A shelf is a destination directory.
+// A shelf is the destination directory, as one run sees it during one operation. Other jobs may be using it too.
+// The run replaces and removes only checkpoints of its own line: those that it saved, and those that it continues.
 type shelf struct {
-	dir  string
-	step func()
+	*Drain
+	earlier ancestry
+	// all holds the records, newest first.
+	all []*record
+	// whole remembers which of them still have their checkpoints.
+	whole map[*record]bool
 }
 
-func (s shelf) entry(r record) string { return filepath.Join(s.dir, string(r.Name)) }
-
-func (s shelf) newRecord(v version) (record, error) {
-	dir := filepath.Join(s.dir, recordsDir)
-	return record{Version: recordVersion, version: v, path: filepath.Join(dir, rand.Text()+".json")}, os.MkdirAll(dir, 0o777)
-}
-
-// records lists them, newest first.
-func (s shelf) records() ([]record, error) {
-	entries, err := os.ReadDir(filepath.Join(s.dir, recordsDir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+// openShelf also finishes what a crash of this run has cut short.
+func (d *Drain) openShelf(earlier ancestry) (*shelf, error) {
+	all, err := readRecords(d.Destination)
+	if err != nil {
 		return nil, err
 	}
-	var all []record
-	for _, e := range entries {
-		if !strings.HasSuffix(e.Name(), ".json") {
+	s := &shelf{Drain: d, earlier: earlier, all: all, whole: map[*record]bool{}}
+	for _, r := range slices.Clone(all) {
+		if r.Run != d.Run {
 			continue
 		}
-		r := record{path: filepath.Join(s.dir, recordsDir, e.Name())}
-		text, err := os.ReadFile(r.path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
+		if s.earlier == nil {
+			s.earlier = r.Earlier // the job has removed the note in its buffer
 		}
-		if err == nil {
-			err = json.Unmarshal(text, &r)
-		}
-		switch name := string(r.Name); {
-		case err != nil:
-			return nil, fmt.Errorf("read %s: %w; remove it to disown its checkpoint", r.path, err)
-		case r.Version != recordVersion:
-			return nil, fmt.Errorf("%s has format %d, and this release reads %d; run the release that wrote it", r.path, r.Version, recordVersion)
-		case !isHidden(name) && filepath.Base(name) == name:
-			all = append(all, r)
-		}
-	}
-	slices.SortFunc(all, func(a, b record) int { return b.compare(a.version) })
-	return all, nil
-}
-
-// holds reports whether path is still the checkpoint that the record describes.
-func (s shelf) holds(path string, r record) (bool, error) {
-	found, err := surveyOf(path, s.step)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return found.content == r.Content, err
-}
-
-// publish gives a flushed draft its name. It can be repeated after a crash.
-func (s shelf) publish(r record, all []record) error {
-	if _, err := os.Lstat(s.entry(r)); err == nil {
-		ours := false
-		for _, old := range all {
-			if !ours && string(old.Name) == string(r.Name) && old.path != r.path {
-				if ours, err = s.holds(s.entry(old), old); err != nil {
-					return err
-				} else if ours {
-					defer func() { _ = s.forget(old) }() // or else tidy does it
-				}
+		if s.hasDraft(r) {
+			if err := s.publish(r); err != nil {
+				return nil, err
 			}
 		}
-		if !ours {
-			return errors.Join(fmt.Errorf("%s is not a checkpoint as we wrote it, and is left alone; move it away", s.entry(r)), s.forget(r))
+	}
+	return s, nil
+}
+
+func (s *shelf) entry(r *record) string { return filepath.Join(s.Destination, r.stored()) }
+
+func (s *shelf) inLine(r *record) bool { return r.Run == s.Run || s.earlier.includes(r) }
+
+// check surveys a path. One that is absent, or is another user's secret, passes no test.
+func (s *shelf) check(path string, test func(survey) bool) (bool, error) {
+	found, err := surveyOf(path, s.Step)
+	if isAbsent(err) || errors.Is(err, fs.ErrPermission) {
+		return false, nil
+	}
+	return err == nil && test(found), err
+}
+
+func (s *shelf) hasDraft(r *record) bool {
+	drafted, _ := s.check(r.path+draftSuffix, r.describes) // one that cannot be read is no draft
+	return drafted
+}
+
+// isWhole reports whether the destination has the checkpoint that a record describes.
+func (s *shelf) isWhole(r *record) (whole bool, err error) {
+	whole, known := s.whole[r]
+	if !known {
+		if whole, err = s.check(s.entry(r), r.describes); err == nil {
+			s.whole[r] = whole
 		}
-		if err := moveTree(s.entry(r), r.path+trashSuffix); err != nil {
+	}
+	return whole, err
+}
+
+// first returns the newest whole checkpoint that passes a test, or nil.
+func (s *shelf) first(test func(*record) bool) (*record, error) {
+	for _, r := range s.all {
+		if !test(r) {
+			continue
+		}
+		if whole, err := s.isWhole(r); whole || err != nil {
+			return r, err
+		}
+	}
+	return nil, nil
+}
+
+// publish gives a flushed draft its name, or else the first conflict name that is free. It can be repeated after a crash.
+func (s *shelf) publish(r *record) error {
+	old, err := s.displace(r)
+	if err != nil {
+		return err
+	}
+	for n := 1; ; n++ {
+		err := moveTree(r.path+draftSuffix, s.entry(r))
+		if err == nil || isAbsent(err) && !exists(r.path+draftSuffix) { // a job that is starting may have done it
+			break
+		} else if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		r.Stored = []byte(files.Suffixed(string(r.Name), conflictInfix+s.Job, n))
+		if err := r.save(); err != nil {
 			return err
 		}
 	}
-	if err := moveTree(r.path+draftSuffix, s.entry(r)); err != nil {
+	named, err := surveyOf(s.entry(r), s.Step)
+	if err != nil {
 		return err
 	}
-	return errors.Join(flush(s.dir), removeTree(r.path+trashSuffix))
+	r.State, s.whole[r] = named.state, r.describes(named)
+	if err := errors.Join(flush(s.Destination), r.save()); err != nil || old == nil {
+		return err
+	}
+	return s.forget(old)
 }
 
-func (s shelf) save(r record) error {
-	text, err := json.Marshal(r)
-	if err == nil {
-		err = renameio.WriteFile(r.path, text, 0o644, renameio.WithTempDir(filepath.Dir(r.path)))
+// displace makes room for r, if an older checkpoint of the line has its name and may go. It returns that one.
+func (s *shelf) displace(r *record) (*record, error) {
+	for _, old := range s.all {
+		if old == r || string(old.Name) != string(r.Name) || !s.inLine(old) || old.owner != r.owner || old.compare(r.version) > 0 {
+			continue
+		}
+		if untouched, err := s.check(s.entry(old), old.untouched); err != nil {
+			return nil, err
+		} else if !untouched {
+			continue
+		}
+		if r.stored() != old.stored() {
+			r.Stored = old.Stored
+			if err := r.save(); err != nil {
+				return nil, err
+			}
+		}
+		return old, s.unname(old)
 	}
-	return errors.Join(err, flush(filepath.Dir(r.path)))
+	return nil, nil
+}
+
+// unname comes before a removal, so that no part of a checkpoint is ever taken for the whole.
+func (s *shelf) unname(r *record) error {
+	s.whole[r] = false
+	if err := moveTree(s.entry(r), r.path+trashSuffix); !isAbsent(err) { // another run of the line may be quicker
+		return err
+	}
+	return nil
 }
 
 // forget removes a record last, so that a crash leaves nothing that is not accounted for.
-func (s shelf) forget(r record) error {
+func (s *shelf) forget(r *record) error {
+	s.all = slices.DeleteFunc(s.all, func(other *record) bool { return other == r })
 	if err := errors.Join(removeTree(r.path+draftSuffix), removeTree(r.path+trashSuffix)); err != nil {
 		return err
 	}
 	return os.RemoveAll(r.path)
 }
 
-// tidy finishes what a crash has cut short, keeps the newest whole checkpoints, and returns them.
-// One that somebody has changed is theirs from then on.
-func (s shelf) tidy(keep int) (kept []record, err error) {
-	all, err := s.records()
-	if err != nil {
-		return nil, err
+// prune keeps the newest of the line, and any that a link leads to. A run that has saved nothing removes nothing.
+func (s *shelf) prune() error {
+	own, err := s.first(func(r *record) bool { return r.Run == s.Run })
+	if own == nil || err != nil {
+		return err
 	}
-	for _, r := range all {
-		if drafted, _ := s.holds(r.path+draftSuffix, r); drafted { // one that cannot be read is no draft
-			_ = s.publish(r, all) // what it does not achieve shows below
-		}
-		whole, err := s.holds(s.entry(r), r)
-		if err != nil {
-			return nil, err
-		}
-		duplicate := slices.ContainsFunc(kept, func(k record) bool { return string(k.Name) == string(r.Name) })
-		if whole && !duplicate && len(kept) < keep {
-			kept = append(kept, r)
+	links, err := s.centralLinks()
+	if err != nil {
+		return err
+	}
+	kept := map[string]bool{}
+	for _, r := range slices.Clone(s.all) {
+		if !s.inLine(r) {
+			if r.owner == own.owner && time.Since(r.written) > abandonedAfter && !exists(s.entry(r)) && !s.hasDraft(r) {
+				_ = s.forget(r) // it does no harm if it stays
+			}
 			continue
 		}
-		if whole && !duplicate { // it loses its name before its files, so no part of it is ever taken for the whole
-			err = errors.Join(removeTree(r.path+trashSuffix), moveTree(s.entry(r), r.path+trashSuffix))
-		}
-		if err == nil {
-			err = s.forget(r)
+		whole, err := s.isWhole(r)
+		switch {
+		case err != nil:
+		case whole && len(kept) < s.Keep && !kept[r.stored()]:
+			kept[r.stored()] = true
+		case r.owner != own.owner:
+		case kept[r.stored()]:
+			err = s.forget(r) // a newer one has taken its place
+		case !whole && r.Run != s.Run && time.Since(r.written) < inFlight && exists(r.path+draftSuffix):
+		case whole && slices.ContainsFunc(links, func(l link) bool { return l.entry == r.stored() }):
+		default:
+			err = s.remove(r)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return kept, nil
+	return nil
 }
 
-// Newest returns the path of the newest whole checkpoint in a destination, or "". It removes none.
-func Newest(destination string, step func()) (string, error) {
-	s := shelf{destination, step}
-	kept, err := s.tidy(math.MaxInt)
-	if len(kept) == 0 {
-		return "", err
+// remove leaves a checkpoint that somebody has changed, which is theirs from then on.
+func (s *shelf) remove(r *record) error {
+	untouched, err := s.check(s.entry(r), r.untouched)
+	if untouched {
+		err = s.unname(r)
+	} else if err == nil && exists(s.entry(r)) {
+		s.warn(s.entry(r), "it has changed since it was saved, so it stays and no longer counts as a checkpoint")
 	}
-	return s.entry(kept[0]), nil
+	if err != nil {
+		return err
+	}
+	return s.forget(r)
 }

@@ -11,10 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
-
-	"github.com/zeebo/xxh3"
 )
 
 // A version is an entry as it was when it became complete.
@@ -33,14 +30,19 @@ func (v version) compare(other version) int {
 	return cmp.Or(v.Completed.Compare(other.Completed), cmp.Compare(padded(v.Name), padded(other.Name)))
 }
 
-// A candidate is a version, and the buffer's own time for its mark.
+// A candidate is a version, and the buffer's own times for its mark.
 type candidate struct {
 	version
 	marked time.Time
+	// sealed is when the last name may have come or gone.
+	sealed time.Time
 }
 
+// tidyingGrace is how long after its marker a program may still remove its locks and temporary files.
+const tidyingGrace = 2 * time.Second
+
 // complete lists the entries that are committed or hold the marker, newest first.
-func complete(source, marker string) ([]candidate, error) {
+func complete(source, marker string, from start) ([]candidate, error) {
 	entries, err := os.ReadDir(source)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // the job has removed it, and may make it again
@@ -50,62 +52,52 @@ func complete(source, marker string) ([]candidate, error) {
 		if isHidden(e.Name()) || !e.IsDir() && !e.Type().IsRegular() {
 			continue
 		}
-		c, commit := candidate{version: version{Name: []byte(e.Name())}}, filepath.Join(source, commitsDir, e.Name())
-		if info, err := os.Stat(commit); err == nil {
-			text, _ := os.ReadFile(commit) // without it the commit counts as the oldest
-			nanoseconds, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
-			c.Completed, c.marked = time.Unix(0, nanoseconds), info.ModTime()
+		c, err := markOf(source, e.Name(), marker)
+		if err != nil {
+			return nil, err
 		}
-		if info, err := os.Lstat(filepath.Join(source, e.Name(), marker)); err == nil && info.ModTime().After(c.marked) {
-			c.Completed, c.marked = info.ModTime(), info.ModTime()
+		switch {
+		case c.marked.IsZero():
+			continue
+		case string(from.Name) == e.Name() && c.marked.Equal(from.Marked):
+			c.Completed = from.Completed
+		case !c.marked.Before(from.written):
+			// The run's own follow the one that it began with, even if the clock that stamped that one was ahead.
+			c.Completed = later(c.Completed, from.Completed.Add(1))
 		}
-		if !c.marked.IsZero() {
-			found = append(found, c)
-		}
+		found = append(found, c)
 	}
 	slices.SortFunc(found, func(a, b candidate) int { return b.compare(a.version) })
 	return found, err
 }
 
-// A survey sums up a tree without reading its files.
-type survey struct {
-	// content covers names, sizes and whole seconds, which a copy keeps. state covers every time.
-	content, state string
-	lastWrite      time.Time
+// markOf returns zero times for an entry that has no mark. A mark that cannot be read is an error, since it may be the newest.
+func markOf(source, name, marker string) (candidate, error) {
+	c, commit := candidate{version: version{Name: []byte(name)}}, filepath.Join(source, commitsDir, name)
+	info, err := os.Stat(commit)
+	if err == nil {
+		c.Completed, c.marked, c.sealed = info.ModTime(), info.ModTime(), info.ModTime()
+		text, _ := os.ReadFile(commit) // it only gives a finer time
+		if nanoseconds, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			c.Completed = time.Unix(0, nanoseconds)
+		}
+	} else if !isAbsent(err) {
+		return c, err
+	}
+	info, err = os.Lstat(filepath.Join(source, name, marker))
+	if err == nil && info.ModTime().After(c.marked) {
+		c.Completed, c.marked, c.sealed = info.ModTime(), info.ModTime(), changeTime(info).Add(tidyingGrace)
+	} else if err != nil && !isAbsent(err) {
+		return c, err
+	}
+	return c, nil
 }
 
-func surveyOf(top string, step func()) (survey, error) {
-	var s survey
-	var content, state xxh3.Hasher
-	err := filepath.WalkDir(top, func(path string, e fs.DirEntry, err error) error {
-		if step(); err != nil {
-			return err
-		}
-		info, err := e.Info()
-		if err != nil || info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 { // the mover skips the other kinds
-			return err
-		}
-		name := strings.TrimPrefix(path, top)
-		fmt.Fprintf(&content, "%q %d\n", name, info.Mode().Type())
-		if info.Mode().IsRegular() {
-			fmt.Fprintln(&content, info.Size(), info.ModTime().Unix())
-			fmt.Fprintln(&state, info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano())
-			if info.ModTime().After(s.lastWrite) {
-				s.lastWrite = info.ModTime()
-			}
-		}
-		return nil
-	})
-	s.content = fmt.Sprintf("%x", content.Sum128().Bytes())
-	s.state = fmt.Sprintf("%s %x", s.content, state.Sum64())
-	return s, err
-}
-
-// writtenSince reports whether the entry is being written again, under a mark that is left from last time.
-func (s survey) writtenSince(mark time.Time) bool {
+// outdatedBy reports whether the entry is being written again or removed, under a mark that is left from before.
+func (c candidate) outdatedBy(s survey) bool {
 	skew := 50 * time.Millisecond // between the clocks of a job's nodes
-	if mark.Nanosecond() == 0 {
+	if c.marked.Nanosecond() == 0 {
 		skew = time.Second
 	}
-	return s.lastWrite.After(mark.Add(skew))
+	return s.lastWrite.After(c.marked.Add(skew)) || s.lastRearranged.After(c.sealed.Add(skew))
 }

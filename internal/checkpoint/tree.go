@@ -7,12 +7,24 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/google/renameio/v2"
+
 	"dataaccelerator/internal/files"
 )
 
-// flush succeeds on a file system that cannot flush a directory.
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// exists takes a name that cannot be looked up to be in use.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !isAbsent(err)
+}
+
+// flush succeeds on a file system that cannot flush a directory, and in a directory that cannot be read.
 func flush(dir string) error {
-	if err := files.FlushDir(dir); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+	if err := files.FlushDir(dir); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	return nil
@@ -32,15 +44,31 @@ func removeTree(path string) error {
 	return os.RemoveAll(path)
 }
 
-// moveTree also moves a read-only directory, which needs the right to change its parent entry.
+// moveTree also moves a read-only directory, which needs the right to change its parent entry. It replaces nothing.
 func moveTree(from, to string) error {
-	err := os.Rename(from, to)
+	err := files.RenameNew(from, to)
 	info, statErr := os.Lstat(from)
-	if !errors.Is(err, fs.ErrPermission) || statErr != nil || os.Chmod(from, info.Mode()|0o700) != nil {
+	if !errors.Is(err, fs.ErrPermission) || statErr != nil || !info.IsDir() || os.Chmod(from, info.Mode()|0o700) != nil {
 		return err
 	}
-	if err := os.Rename(from, to); err != nil {
+	if err := files.RenameNew(from, to); err != nil {
 		return errors.Join(err, os.Chmod(from, info.Mode()))
 	}
 	return os.Chmod(to, info.Mode())
+}
+
+// writeDurably replaces a small file. It sets no mode, which some file systems would refuse.
+func writeDurably(path string, data []byte, mode fs.FileMode) error {
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(mode))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }() // it has work only after an error
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	if err := file.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return flush(filepath.Dir(path))
 }

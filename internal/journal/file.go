@@ -7,29 +7,56 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/zeebo/xxh3"
 )
 
-const (
-	// stepBytes is written and flushed at a time. It lies within one stripe, so a crash leaves no hole before the end.
-	stepBytes = 1 << 20
-	// sampleBytes at each end of what is saved show whether a file still begins with that.
-	sampleBytes = 64 << 10
-	unknown     = -1
-)
+// sampleBytes at each end of what is saved show whether a file still begins with that.
+const sampleBytes = 64 << 10
 
 // A file is one journal.
 type file struct {
-	name  string
-	inode uint64
-	// saved is the size of its copy, or unknown. sample is that of those bytes.
-	saved  int64
-	sample uint64
+	entry
+	name string
+	progress
 	// seen is the file's status when it was last found to be wholly saved.
 	seen fs.FileInfo
+	// open keeps the file's last bytes readable after the job has removed it.
+	open *os.File
+}
+
+// A progress describes a copy. The zero value means that nothing is known of one.
+type progress struct {
+	// copy is its path, and left its status as we left it.
+	copy string
+	left fs.FileInfo
+	// saved is its size, and sample that of those bytes.
+	saved  int64
+	sample uint64
+	// borrowed means that it has the right bytes, but is not ours to write.
+	borrowed bool
+	// rights are those that the source had when the copy was given its own.
+	rights rights
+}
+
+func changeTime(info fs.FileInfo) time.Time { return time.Unix(statOf(info).Ctim.Unix()) }
+
+func links(info fs.FileInfo) uint64 { return uint64(statOf(info).Nlink) } //nolint:unconvert // it is narrower on arm64
+
+// sameVersion looks at the change time too, which shows an edit that keeps size and time.
+func sameVersion(a, b fs.FileInfo) bool {
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && changeTime(a).Equal(changeTime(b))
+}
+
+func (p *progress) undisturbed() bool {
+	if p.left == nil {
+		return false
+	}
+	now, err := os.Lstat(p.copy)
+	return err == nil && sameVersion(now, p.left) && now.Size() == p.saved
 }
 
 func sampleOf(r io.ReaderAt, size int64) (uint64, error) {
@@ -40,144 +67,104 @@ func sampleOf(r io.ReaderAt, size int64) (uint64, error) {
 	return hash.Sum64(), err
 }
 
-func (j *file) begins(source io.ReaderAt) bool {
-	sample, err := sampleOf(source, j.saved)
-	return err == nil && sample == j.sample
+// begins reports whether the source still seems to begin with what is saved. Only a fault is an error.
+func (p *progress) begins(source io.ReaderAt) (bool, error) {
+	if p.saved == 0 {
+		return true, nil
+	}
+	sample, err := sampleOf(source, p.saved)
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	return err == nil && sample == p.sample, err
 }
 
-// stillIs tells a renamed journal from a new file that was given its inode.
-func (f *Follower) stillIs(j *file, name string) bool {
-	source, err := f.open(name)
+// isAt tells a renamed journal from a new file that was given its inode.
+func (j *file) isAt(path string) bool {
+	source, err := openToRead(path)
 	if err != nil {
 		return false
 	}
 	defer source.Close()
-	return j.begins(source)
+	begins, _ := j.begins(source)
+	return begins
 }
 
-func (f *Follower) open(name string) (*os.File, error) {
-	return os.OpenFile(filepath.Join(f.Source, name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+func openToRead(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+}
+
+// mostHeld leaves room for the other lines of a job, and for its copies.
+var mostHeld = sync.OnceValue(func() int64 {
+	var limit syscall.Rlimit
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // without an answer, none is held
+	return int64(min(limit.Cur/32, 10_000))
+})
+
+func (f *Follower) release(j *file) {
+	if j.open != nil {
+		j.open.Close()
+		j.open = nil
+		f.held.Add(-1)
+	}
 }
 
 // catchUp opens the file anew each time, which is what shows another node's writes.
 func (f *Follower) catchUp(ctx context.Context, j *file) error {
-	source, err := f.open(j.name)
+	source, err := openToRead(j.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer source.Close()
 	info, err := source.Stat()
-	if err != nil || info.Sys().(*syscall.Stat_t).Ino != j.inode { // the next pass follows a rotation
+	if err != nil || inodeOf(info) != j.inode { // the next pass follows a rotation
+		source.Close()
 		return err
 	}
-	if j.seen != nil && j.saved == info.Size() && j.seen.ModTime().Equal(info.ModTime()) {
+	if j.open == nil && f.held.Load() < mostHeld() {
+		j.open = source
+		f.held.Add(1)
+	} else {
+		defer source.Close()
+	}
+	return f.save(ctx, j, source, info)
+}
+
+// drainRemoved saves what was appended to a file between the last pass and its removal.
+func (f *Follower) drainRemoved(ctx context.Context, j *file) error {
+	if j.open == nil {
 		return nil
 	}
-	if j.saved == unknown {
-		if err := j.measure(f.copyOf(j.name)); err != nil {
-			return err
-		}
+	defer f.release(j)
+	source := j.open
+	if again, err := os.Open(pathOf(j.open)); err == nil {
+		defer again.Close()
+		source = again
 	}
-	if j.saved > 0 && (info.Size() < j.saved || !j.begins(source)) {
-		if err := f.setAside(j.name); err != nil {
-			return err
-		}
-		j.saved = 0
+	info, err := source.Stat()
+	if err == nil && info.Size() > j.saved {
+		err = f.save(ctx, j, source, info)
 	}
-	if j.seen = info; j.saved == info.Size() && j.saved > 0 {
-		return nil
-	}
-	if err := f.extend(ctx, j, source, info); err != nil {
-		j.saved, j.seen = unknown, nil
-		return err
+	if err != nil { // no later pass can do better
+		f.warn(j.path, "it was removed before its last bytes could be saved: "+err.Error())
 	}
 	return nil
 }
 
-// measure learns from the copy how much is saved.
-func (j *file) measure(path string) error {
-	central, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		j.saved = 0
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer central.Close()
-	size, err := central.Seek(0, io.SeekEnd)
-	if err == nil {
-		j.sample, err = sampleOf(central, size)
-	}
-	if err == nil {
-		err = central.Sync() // whoever wrote it may have been killed before the flush
-	}
-	if err == nil {
-		j.saved = size
-	}
-	return err
-}
-
-func (f *Follower) extend(ctx context.Context, j *file, source *os.File, info fs.FileInfo) (err error) {
-	path := f.copyOf(j.name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	central, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_NONBLOCK, info.Mode().Perm()|0o600)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, central.Close()) }()
-	if size, err := central.Seek(0, io.SeekEnd); err != nil || size != j.saved {
-		return errors.Join(errors.New("something else has changed its copy"), err)
-	}
-	if j.saved == 0 {
-		if err := flushUpTo(filepath.Dir(path), filepath.Dir(f.Destination)); err != nil {
-			return err
+// beginsWith reports whether all of a file on central storage is a prefix of the source.
+func (f *Follower) beginsWith(ctx context.Context, source io.ReaderAt, central *os.File, size int64) (bool, error) {
+	ours, theirs := make([]byte, min(size, stepBytes)), make([]byte, min(size, stepBytes))
+	for at := int64(0); at < size && ctx.Err() == nil; at += stepBytes {
+		length := min(size-at, stepBytes)
+		_, sourceErr := source.ReadAt(ours[:length], at)
+		_, centralErr := central.ReadAt(theirs[:length], at)
+		if err := errors.Join(sourceErr, centralErr); errors.Is(err, io.EOF) {
+			return false, nil
+		} else if err != nil || !bytes.Equal(ours[:length], theirs[:length]) {
+			return false, err
 		}
+		f.Moved(0)
 	}
-	data := make([]byte, min(stepBytes, info.Size()-j.saved))
-	for j.saved < info.Size() {
-		step := data[:min(stepBytes-j.saved%stepBytes, info.Size()-j.saved)]
-		if _, err := source.ReadAt(step, j.saved); err != nil || ctx.Err() != nil {
-			return errors.Join(err, ctx.Err())
-		}
-		// It may have been truncated and written again since it was last looked at.
-		sample, err := sampleOf(source, j.saved+int64(len(step)))
-		if err != nil || j.saved > 0 && !j.begins(source) || !hasAt(source, step, j.saved) {
-			return errors.New("it was rewritten while it was read")
-		}
-		if _, err := central.Write(step); err != nil {
-			return err
-		}
-		if err := central.Sync(); err != nil {
-			return err
-		}
-		j.saved, j.sample = j.saved+int64(len(step)), sample
-		f.Moved(int64(len(step)))
-	}
-	return nil
-}
-
-func hasAt(source io.ReaderAt, data []byte, offset int64) bool {
-	again := make([]byte, min(len(data), 4096))
-	_, err := source.ReadAt(again, offset)
-	return err == nil && bytes.HasPrefix(data, again)
-}
-
-// flushUpTo makes the names from dir up to top durable, as far as the user can open them.
-func flushUpTo(dir, top string) error {
-	for ; len(dir) >= len(top); dir = filepath.Dir(dir) {
-		if f, err := os.Open(dir); err == nil {
-			err = f.Sync()
-			if f.Close(); err != nil && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-				return err
-			}
-		}
-		if dir == "/" {
-			break
-		}
-	}
-	return nil
+	return ctx.Err() == nil, ctx.Err()
 }

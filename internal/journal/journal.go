@@ -1,5 +1,5 @@
 // Package journal appends to files on central storage what a job appends to them in its buffer.
-// It runs as the job's user, and stores nothing: a copy's own size says how far it has come.
+// It runs as the job's user, and stores nothing: a copy's own bytes say how far it has come.
 package journal
 
 import (
@@ -12,144 +12,170 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"dataaccelerator/internal/mover"
+	"dataaccelerator/internal/outage"
 )
 
 const (
 	// MaxFiles keeps a scan short, since writes on other nodes show only by looking.
 	MaxFiles    = 100_000
 	filesAtOnce = 16
+	namedErrors = 5
+	// finishAttempts is for another job that takes the same names at the same moment.
+	finishAttempts = 3
 )
 
 // A Follower keeps the files under Destination prefixes of those under Source.
 type Follower struct {
 	Source, Destination string
+	// Job is the id that goes into the name of a conflicting copy.
+	Job string
+	// View reads symbolic links as the job does.
+	View mover.View
+	// Umask is the job's.
+	Umask fs.FileMode
 	// SpareAfter, unless zero, protects a later run's files.
 	SpareAfter time.Time
 	// Moved is told of the bytes of each append, and of zero for other work.
 	Moved func(bytes int64)
+	// Warn and Conflict, if set, are told what the job's owner should know, from several goroutines.
+	// They may be told the same thing again.
+	Warn, Conflict func(path, reason string)
 
-	// files holds those that were seen in the last pass, by inode.
-	files map[uint64]*file
+	// files, directories and links hold what the last pass saw, by name.
+	files       map[string]*file
+	directories map[string]entry
+	links       map[string]link
+	// held counts the files that are kept open.
+	held atomic.Int64
+
+	mu sync.Mutex
+	// made holds the directories that this Follower has made, with the rights that their sources had then.
+	made map[string]rights
+	// owner is who owns the files that it makes, once that has been asked.
+	owner *uint32
 }
 
-// Pass saves all that has been appended so far. One bad file does not stop the rest.
-func (f *Follower) Pass(ctx context.Context) error {
-	found, scanErr := f.scan()
-	if found == nil {
-		return scanErr
+func (f *Follower) warn(path, reason string) {
+	if f.Warn != nil {
+		f.Warn(path, reason)
 	}
-	errs := []error{scanErr, f.followRenames(found)}
-	var mu sync.Mutex
-	var appends errgroup.Group
-	appends.SetLimit(filesAtOnce)
-	for _, j := range f.files {
-		appends.Go(func() error {
-			if err := f.catchUp(ctx, j); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				errs = append(errs, fmt.Errorf("journal %s: %w", j.name, err))
-			}
-			return nil
-		})
-	}
-	return errors.Join(appends.Wait(), errors.Join(errs[:min(len(errs), 7)]...), ctx.Err())
-}
-
-// scan returns each regular file's name by inode. Of several names it takes the one that it knows.
-func (f *Follower) scan() (map[uint64]string, error) {
-	found := map[uint64]string{}
-	var unreadable error
-	err := filepath.WalkDir(f.Source+"/", func(path string, e fs.DirEntry, err error) error {
-		f.Moved(0)
-		var info fs.FileInfo
-		if err == nil && e.Type().IsRegular() {
-			info, err = e.Info()
-		}
-		switch {
-		case err != nil && !errors.Is(err, fs.ErrNotExist):
-			unreadable = err
-		case info != nil && len(found) == MaxFiles:
-			return fmt.Errorf("%s has more than %d files; name a directory with only the journals", f.Source, MaxFiles)
-		case info != nil:
-			inode := info.Sys().(*syscall.Stat_t).Ino
-			name, _ := filepath.Rel(f.Source, path) // it lies below
-			if known := f.files[inode]; found[inode] == "" || known != nil && known.name == name {
-				found[inode] = name
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return found, unreadable
-}
-
-// followRenames rotates the copies as the job has rotated the files, so that their bytes need not move again.
-func (f *Follower) followRenames(found map[uint64]string) error {
-	moving := map[string]*file{}
-	targets := map[*file]string{}
-	now := make(map[uint64]*file, len(found))
-	for inode, name := range found {
-		j := f.files[inode]
-		if j != nil && j.name != name && j.saved > 0 && f.stillIs(j, name) {
-			moving[j.name], targets[j] = j, name
-		} else if j == nil || j.name != name {
-			j = &file{name: name, inode: inode, saved: unknown}
-		}
-		now[inode] = j
-	}
-	f.files = now
-	var errs []error
-	var move func(j *file)
-	move = func(j *file) {
-		from, to := j.name, targets[j]
-		delete(moving, from)
-		if inTheWay := moving[to]; inTheWay != nil {
-			move(inTheWay)
-		}
-		err := errors.Join(f.setAside(to), os.MkdirAll(filepath.Dir(f.copyOf(to)), 0o777))
-		if err == nil {
-			err = os.Rename(f.copyOf(from), f.copyOf(to))
-		}
-		if j.name, j.saved = to, unknown; !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(moving)) {
-		if j := moving[name]; j != nil {
-			move(j)
-		}
-	}
-	return errors.Join(errs...)
 }
 
 func (f *Follower) copyOf(name string) string { return filepath.Join(f.Destination, name) }
 
-// setAside frees a name, and keeps what had it as NAME.~1~ or the next number that is free.
-func (f *Follower) setAside(name string) error {
-	path := f.copyOf(name)
-	info, err := os.Lstat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
+// Pass saves all that has been appended so far. One bad file does not stop the rest.
+func (f *Follower) Pass(ctx context.Context) error {
+	found, err := f.scan()
+	if err != nil {
 		return err
-	case info.IsDir():
-		return fmt.Errorf("%s is a directory; move it away", path)
-	case !f.SpareAfter.IsZero() && info.ModTime().After(f.SpareAfter):
-		return fmt.Errorf("a later run wrote %s, so it is left alone; use `dacctl rescue` to save this run's output elsewhere", path)
 	}
-	for n := 1; ; n++ {
-		aside := fmt.Sprintf("%s.~%d~", path, n)
-		if _, err := os.Lstat(aside); errors.Is(err, fs.ErrNotExist) {
-			return os.Rename(path, aside)
-		} else if err != nil {
+	errs := append(found.unreadable, f.followNames(ctx, found)...)
+	errs = append(errs, each(slices.Collect(maps.Values(f.files)), func(j *file) error { return f.catchUp(ctx, j) })...)
+	errs = append(errs, f.mirrorLinks(found.links)...)
+	return errors.Join(summary(errs), ctx.Err())
+}
+
+// Close saves what only this Follower can: the last bytes of removed files, and the names of renamed ones.
+func (f *Follower) Close(ctx context.Context) error {
+	defer func() {
+		for _, j := range f.files {
+			f.release(j)
+		}
+		f.files, f.links = nil, nil
+	}()
+	if len(f.files) == 0 {
+		return nil
+	}
+	found, err := f.scan()
+	if err != nil {
+		return err
+	}
+	return summary(f.followNames(ctx, found))
+}
+
+// Finish follows the job's end. It compares every byte, and succeeds only if each file has a true copy.
+func (f *Follower) Finish(ctx context.Context) (err error) {
+	if err := f.Close(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close(ctx)) }()
+	for attempt := 1; ; attempt++ {
+		if err := f.Pass(ctx); err != nil {
 			return err
 		}
+		disturbed, err := f.confirm()
+		if err != nil {
+			return err
+		} else if disturbed == nil {
+			break
+		} else if attempt == finishAttempts {
+			return fmt.Errorf("journal %s: something keeps changing it or its copy; stop that, then try again", disturbed.name)
+		}
 	}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(f.directories)) { // the empty ones are left
+		errs = append(errs, f.makeDirectory(name))
+	}
+	return summary(errs)
+}
+
+// confirm returns a file whose copy is not, or is no longer, all that it should be.
+func (f *Follower) confirm() (disturbed *file, _ error) {
+	copies := map[inode]*file{}
+	for _, j := range f.files {
+		if j.left != nil && links(j.left) == 1 {
+			copies[inodeOf(j.left)] = j
+		}
+	}
+	for _, j := range f.files {
+		f.Moved(0)
+		named, err := os.Lstat(f.copyOf(j.name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		if err == nil {
+			if other := copies[inodeOf(named)]; other != nil && other != j && other.copy != f.copyOf(j.name) {
+				return nil, fmt.Errorf("%s takes the journals %s and %s for one name; rename one of them", f.Destination, j.name, other.name)
+			}
+		}
+		if j.seen == nil || !j.undisturbed() {
+			j.seen, disturbed = nil, j
+		}
+	}
+	return disturbed, nil
+}
+
+func each(files []*file, do func(*file) error) []error {
+	errs := make([]error, len(files))
+	var group errgroup.Group
+	group.SetLimit(filesAtOnce)
+	for i, j := range files {
+		group.Go(func() error {
+			if err := do(j); err != nil {
+				errs[i] = fmt.Errorf("journal %s: %w", j.name, err)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in errs
+	return errs
+}
+
+// summary names the first few errors, and is an outage if any of them is.
+func summary(errs []error) error {
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	if len(errs) <= namedErrors {
+		return errors.Join(errs...)
+	}
+	more := fmt.Errorf("and %d more", len(errs)-namedErrors)
+	if slices.ContainsFunc(errs, outage.Is) {
+		more = outage.Wrap(more)
+	}
+	return errors.Join(append(errs[:namedErrors], more)...)
 }

@@ -5,10 +5,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	"dataaccelerator/internal/journal"
+	"dataaccelerator/internal/mover"
 )
 
 type job struct {
@@ -16,16 +18,28 @@ type job struct {
 	source, destination string
 	follower            *journal.Follower
 	moved               atomic.Int64
+	id                  string
+	// told holds the paths of warnings and conflicts.
+	told sync.Map
 }
 
 func newJob(t *testing.T) *job {
-	j := &job{t: t, source: t.TempDir(), destination: t.TempDir()}
+	return newJobTo(t, "7", t.TempDir())
+}
+
+func newJobTo(t *testing.T, id, destination string) *job {
+	j := &job{t: t, id: id, source: filepath.Join(t.TempDir(), "logs"), destination: destination}
+	j.must(os.Mkdir(j.source, 0o755))
 	j.restart()
 	return j
 }
 
 func (j *job) restart() {
-	j.follower = &journal.Follower{Source: j.source, Destination: j.destination, Moved: func(n int64) { j.moved.Add(n) }}
+	tell := func(path, _ string) { j.told.Store(path, true) }
+	j.follower = &journal.Follower{
+		Source: j.source, Destination: j.destination, Job: j.id, View: mover.View{Buffers: []string{filepath.Dir(j.source)}},
+		Moved: func(n int64) { j.moved.Add(n) }, Warn: tell, Conflict: tell,
+	}
 }
 
 func (j *job) must(errs ...error) {
@@ -46,15 +60,45 @@ func (j *job) add(text string) {
 func (j *job) pass(want string, wantMoved int64) {
 	j.t.Helper()
 	j.must(j.follower.Pass(j.t.Context()))
+	if got, moved := j.copies(), j.moved.Swap(0); got != want || moved != wantMoved {
+		j.t.Fatalf("%d bytes moved and gave %q, want %d and %q", moved, got, wantMoved, want)
+	}
+}
+
+func (j *job) copies() string {
+	j.t.Helper()
 	copies, err := filepath.Glob(j.destination + "/*")
 	j.must(err)
 	for i, path := range copies {
-		text, err := os.ReadFile(path)
-		j.must(err)
-		copies[i] = filepath.Base(path) + "=" + string(text)
+		copies[i] = filepath.Base(path) + "=" + j.read(path)
 	}
-	if got, moved := strings.Join(copies, " "), j.moved.Swap(0); got != want || moved != wantMoved {
-		j.t.Fatalf("%d bytes moved and gave %q, want %d and %q", moved, got, wantMoved, want)
+	return strings.Join(copies, " ")
+}
+
+func (j *job) read(path string) string {
+	j.t.Helper()
+	text, err := os.ReadFile(path)
+	j.must(err)
+	return string(text)
+}
+
+// end stops the follower, and has a new one finish, as the stage-out does.
+func (j *job) end() {
+	j.t.Helper()
+	j.must(j.follower.Close(j.t.Context()))
+	j.restart()
+	j.must(j.follower.Finish(j.t.Context()))
+}
+
+func (j *job) want(copies string, told ...string) {
+	j.t.Helper()
+	if got := j.copies(); got != copies {
+		j.t.Errorf("the copies are %q, want %q", got, copies)
+	}
+	for _, name := range told {
+		if _, ok := j.told.Load(filepath.Join(j.destination, name)); !ok {
+			j.t.Errorf("nothing was said of %s", name)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,9 +11,14 @@ import (
 	"dataaccelerator/internal/journal"
 )
 
+// closingLimit is how long a follower that is told to stop may go on. It is within termGrace.
+const closingLimit = 2 * time.Second
+
 func (t *task) journal(j buffer.Journal, source, destination string) service {
+	remarks := t.newRemarks()
 	follower := &journal.Follower{
-		Source: source, Destination: destination, SpareAfter: t.SpareAfter, Moved: func(bytes int64) { t.count(0, buffer.Size(bytes)) },
+		Source: source, Destination: destination, Job: t.jobID(), View: t.view(), Umask: *cmp.Or(t.Umask, new(usualUmask)), SpareAfter: t.SpareAfter,
+		Moved: func(bytes int64) { t.count(0, buffer.Size(bytes)) }, Warn: remarks.warn, Conflict: remarks.conflict,
 	}
 	return service{
 		begin: func(context.Context) error {
@@ -20,10 +26,13 @@ func (t *task) journal(j buffer.Journal, source, destination string) service {
 		},
 		run: func(ctx context.Context) error {
 			// Half of the interval is left for the pass itself.
-			return t.every(ctx, j.Line, j.Interval/2, func(ctx context.Context) (string, error) {
+			err := t.every(ctx, j.Line, j.Interval/2, func(ctx context.Context) (string, error) {
 				return "the journals are saved up to " + time.Now().Format(time.DateTime), follower.Pass(ctx)
 			})
+			closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingLimit)
+			defer cancel()
+			return errors.Join(err, follower.Close(closing))
 		},
-		finish: follower.Pass,
+		finish: follower.Finish,
 	}
 }

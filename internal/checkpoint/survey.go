@@ -1,0 +1,71 @@
+package checkpoint
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// A survey sums up a tree without reading its files.
+type survey struct {
+	// content covers names, sizes and whole seconds, which a copy keeps.
+	content string
+	// state covers the change times too, so it also shows an edit that keeps size and time.
+	state string
+	// These are the latest modification of a file, change of a file or link, and modification of a directory.
+	lastWrite, lastChange, lastRearranged time.Time
+	// owner is that of the top.
+	owner   uint32
+	entries int
+}
+
+func surveyOf(top string, step func()) (survey, error) {
+	var s survey
+	var content, state xxh3.Hasher
+	err := filepath.WalkDir(top, func(path string, e fs.DirEntry, err error) error {
+		if step(); err != nil {
+			return err
+		}
+		info, err := e.Info()
+		if err != nil || info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 { // the mover skips the other kinds
+			return err
+		}
+		s.entries++
+		if path == top {
+			s.owner = ownerOf(info)
+		}
+		fmt.Fprintf(&content, "%q %d\n", strings.TrimPrefix(path, top), info.Mode().Type())
+		if info.IsDir() {
+			s.lastRearranged = later(s.lastRearranged, info.ModTime())
+			return nil
+		}
+		fmt.Fprintln(&state, info.ModTime().UnixNano(), changeTime(info).UnixNano())
+		s.lastChange = later(s.lastChange, changeTime(info))
+		if info.Mode().IsRegular() {
+			fmt.Fprintln(&content, info.Size(), info.ModTime().Unix())
+			s.lastWrite = later(s.lastWrite, info.ModTime())
+		}
+		return nil
+	})
+	s.content = fmt.Sprintf("%x", content.Sum128().Bytes())
+	s.state = fmt.Sprintf("%s %x", s.content, state.Sum64())
+	return s, err
+}
+
+func ownerOf(info fs.FileInfo) uint32 { return info.Sys().(*syscall.Stat_t).Uid }
+
+func changeTime(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
