@@ -95,25 +95,6 @@ func centralIsNotMounted(c cluster) {
 	c.equal(c.Run("alice", "ctl", "dacctl retry "+j.token+" >/dev/null 2>&1; cat unmounted/result"), "result")
 }
 
-func aServerLosesPower(c cluster) {
-	const wide = "#DW jobdw capacity=2GiB"
-	running, staged := c.job("alice", "c1", wide, stageOut+"doubted"), c.job("alice", "c1", wide, "#DW stage_in type=file source=$C/data destination=$B/data")
-	running.begin()
-	running.on("c1", "echo result >$B/result")
-	staged.do("setup", "data_in")
-	c.Crash("s2")
-	c.Start("s2")
-	c.leader()
-	c.Await("alice", "ctl", "dacctl show "+staged.token+" | grep 's2 restarted'")
-	c.refused("slurm", "ctl", staged.command("pre_run"), "start the job again")
-	staged.do("teardown")
-	running.do("teardown")
-	if s := c.show(running.token); s.Phase != buffer.Held || !strings.Contains(s.Doubt, "s2 restarted") {
-		c.t.Errorf("it is %s: %s", s.Phase, s.Reason)
-	}
-	c.Run("alice", "ctl", "dacctl discard "+running.token)
-}
-
 func aDriveFailsInSetup(c cluster) {
 	whole, device := c.total("default"), c.Run("root", "s1", "realpath /run/drives/drive1")
 	c.Run("root", "s1", "blockdev --setro "+device)

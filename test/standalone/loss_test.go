@@ -154,13 +154,18 @@ func TestAHoldOutlastsStorageThatHangs(t *testing.T) {
 	j.begin()
 	j.work("printf result >$B/a")
 	j.do("teardown")
-	var status api.Status
-	rig.Eventually(t, "the hold's last stage-out has failed", func() bool {
-		status = s.show("1")
+	if status := s.awaitEndOfHold("1"); status.Phase != buffer.Held {
+		t.Errorf("it is %s, having dropped %q", status.Phase, status.Dropped)
+	}
+}
+
+// awaitEndOfHold returns once the stage-out that ends a hold has been tried.
+func (s site) awaitEndOfHold(name string) (status api.Status) {
+	s.t.Helper()
+	rig.Eventually(s.t, "the hold's last stage-out has ended", func() bool {
+		status = s.show(name)
 		last := status.Steps[buffer.StageOut]
 		return last.Over() && !last.Started.Before(status.HeldUntil)
 	})
-	if status.Phase != buffer.Held {
-		t.Errorf("it is %s, having dropped %q", status.Phase, status.Dropped)
-	}
+	return status
 }
