@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/wait"
 )
@@ -65,6 +66,9 @@ func (h *Host) count(v buffer.Volume) *buffer.Reading {
 	}
 	if len(r.Drives) == 0 {
 		return nil
+	}
+	if gauge, has := h.Backends[v.Backend].(backend.Gauge); has {
+		r.Peak = gauge.Peak(v.ID)
 	}
 	return r
 }

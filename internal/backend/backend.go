@@ -46,5 +46,11 @@ type Examiner interface {
 	Examine(ctx context.Context, serves bool) []api.Finding
 }
 
+// A Gauge is a backend whose servers know better than df how full a volume has been.
+type Gauge interface {
+	// Peak returns the most that a volume has held since dacd started, or nil if this host does not know. It never waits.
+	Peak(buffer.ID) *buffer.Fill
+}
+
 // A WriteThrough backend has a file's writes on its servers once the file is closed, with no unmount.
 type WriteThrough interface{ WritesThrough() }

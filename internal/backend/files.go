@@ -19,6 +19,7 @@ func Furnish(top string, owner buffer.User) error {
 		MakeDir(top, daemon, 0o711),
 		MakeDir(filepath.Join(top, buffer.PrivateDir), daemon, 0o755),
 		MakeDir(filepath.Join(top, buffer.StripedDir), owner, 0o700),
+		MakeDir(filepath.Join(top, buffer.ManifestDir), owner, 0o700),
 	)
 }
 

@@ -101,11 +101,14 @@ func (b *Buffer) adviseOnRoom(r Summary, pool Pool) (advice []string) {
 		return nil // the files are then no measure of the need
 	}
 	inodes := r.Peak.Inodes + r.Peak.Inodes*Headroom/100
-	enough := pool.Needs(max(r.Peak.Bytes+r.Peak.Bytes/100*Headroom, 1), inodes)
+	needed := max(r.Peak.Bytes, r.Peak.FullAt)
+	enough := pool.Needs(max(needed+needed/100*Headroom, 1), inodes)
 	switch {
+	case r.Peak.FullAt >= b.Capacity:
+		advice = append(advice, fmt.Sprintf("it ran out of room, so writes waited or failed; ask for capacity=%s or more", enough.Exact()))
 	case r.Peak.Bytes >= b.Capacity/10*9:
 		advice = append(advice, fmt.Sprintf("it held %s of %s; ask for capacity=%s or more", r.Peak.Bytes, b.Capacity, enough.Exact()))
-	case enough <= b.Capacity/2 && !r.Peak.Partial:
+	case enough <= b.Capacity/2 && !r.Peak.Partial && r.Peak.FullAt == 0:
 		advice = append(advice, fmt.Sprintf("it was seen to hold at most %s of %s; capacity=%s would do, and may start sooner", r.Peak.Bytes, b.Capacity, enough.Exact()))
 	}
 	if r.InodeLimit > 0 && r.Peak.Inodes >= r.InodeLimit/10*8 {

@@ -34,19 +34,25 @@ type Reading struct {
 	Drives map[DriveID]IO `json:"drives,omitempty"`
 	// Fill comes from a node.
 	Fill *Fill `json:"fill,omitempty"`
+	// Peak comes from the first server, if its file system hides room from df.
+	Peak *Fill `json:"peak,omitempty"`
 }
 
 // A Fill is how much a buffer holds. Zero inodes means that its file system does not say.
 type Fill struct {
 	Bytes  Size  `json:"bytes"`
 	Inodes int64 `json:"inodes"`
+	// Deleted is how much of it deleted files took, where their room comes back late.
+	Deleted Size `json:"deleted_bytes,omitempty"`
+	// FullAt is the capacity at which it ran out of room, so that writers waited or failed. It is zero if it never did.
+	FullAt Size `json:"full_at_bytes,omitempty"`
 	// Partial means that a count was cut short, so there was more.
 	Partial bool `json:"partial,omitempty"`
 }
 
 // Most returns the larger of each.
 func (f Fill) Most(other Fill) Fill {
-	return Fill{max(f.Bytes, other.Bytes), max(f.Inodes, other.Inodes), f.Partial || other.Partial}
+	return Fill{max(f.Bytes, other.Bytes), max(f.Inodes, other.Inodes), max(f.Deleted, other.Deleted), max(f.FullAt, other.FullAt), f.Partial || other.Partial}
 }
 
 // Usage is the sum of a buffer's readings.
@@ -116,6 +122,9 @@ func (b *Buffer) Measure(host string, r Reading, now time.Time) map[DriveID]IO {
 	}
 	if r.Fill != nil && slices.Contains(b.Want.Nodes, host) {
 		u.Now, u.Peak = *r.Fill, u.Peak.Most(*r.Fill)
+	}
+	if r.Peak != nil && slices.Contains(b.Volume.Hosts(), host) {
+		u.Peak = u.Peak.Most(*r.Peak)
 	}
 	for _, s := range b.Volume.All() {
 		count, has := r.Drives[s.Drive]

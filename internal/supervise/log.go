@@ -39,6 +39,24 @@ func LogEnd(dir string) string {
 	return string(text)
 }
 
+// Log returns all that is kept of the log, which is about two megabytes at most.
+func Log(dir string) string {
+	// Either file may be missing.
+	older, _ := readEnd(filepath.Join(dir, oldLogName), logLimit)
+	text, _ := readEnd(filepath.Join(dir, logName), 2*logLimit)
+	return string(older) + string(text)
+}
+
+// AppendToLog adds the daemon's own text to a program's log.
+func AppendToLog(dir, text string) error {
+	log, err := os.OpenFile(filepath.Join(dir, logName), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = log.WriteString(text)
+	return errors.Join(err, log.Close())
+}
+
 // rotateLog empties a long log in place, because the program holds it open.
 func rotateLog(dir string) error {
 	path := filepath.Join(dir, logName)

@@ -6,6 +6,7 @@ package supervise
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -120,6 +121,11 @@ func Stop(ctx context.Context, dir string) error {
 
 // Restart asks a program that is being kept to end in good order, and starts it again.
 func Restart(ctx context.Context, dir string) error {
+	return RestartAfter(ctx, dir, func() error { return nil })
+}
+
+// RestartAfter is Restart with work to do while the program is down. It is started again even if that fails.
+func RestartAfter(ctx context.Context, dir string, work func() error) error {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return err
@@ -136,7 +142,7 @@ func Restart(ctx context.Context, dir string) error {
 	if err := k.process.awaitEnd(ctx, 0); err != nil {
 		return fmt.Errorf("restart the program in %s: %w", dir, err)
 	}
-	return k.ensureRunning()
+	return errors.Join(work(), k.ensureRunning())
 }
 
 func lockKeeper(dir string) (k *keeper, isNew bool) {

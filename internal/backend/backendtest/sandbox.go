@@ -106,7 +106,7 @@ func beInit() (int, error) {
 		return 0, fmt.Errorf("mount /proc: %w", err)
 	}
 	// The tests mostly wait for daemons, so more of them fit than there are cores.
-	cmd := self(testsRole, append([]string{"-test.parallel=4"}, os.Args[1:]...)...)
+	cmd := self(testsRole, append([]string{"-test.parallel=6"}, os.Args[1:]...)...)
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}

@@ -59,7 +59,7 @@ func TestAccess(t *testing.T) {
 	})
 
 	t.Run("SecretsAreHidden", func(t *testing.T) {
-		secrets := []string{v.Secret, part{Volume: v}.serverKey(), v.KeyFor(buffer.OwnAccess), v.KeyFor(buffer.GuestRead), v.KeyFor(buffer.GuestWrite)}
+		secrets := []string{v.Secret, part{Volume: v}.serverKey(), part{Volume: v}.trashKey(), v.KeyFor(buffer.OwnAccess), v.KeyFor(buffer.GuestRead), v.KeyFor(buffer.GuestWrite)}
 		check := func(path string) {
 			text, _ := os.ReadFile(path) // what cannot be read gives nothing away
 			for _, secret := range secrets {

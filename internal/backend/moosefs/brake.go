@@ -22,33 +22,69 @@ const (
 	brakeBursts = 6
 	brakePause  = 500 * time.Millisecond
 	brakeBurst  = 10 * time.Millisecond
+	// floor is the free room at which a slice's margin counts as used up. It exceeds
+	// logAhead, so that chunks do not take the ballast that is then given up for the master.
+	floor = 24 * buffer.MiB
+	// haltTime lets the master start refusing, and clients then give up on their connections,
+	// which takes 2 s. The master itself gives up on a chunkserver after 10 s.
+	haltTime = 5 * time.Second
 )
 
-// guardSlice slows a chunkserver down when one of its slices becomes full.
+// guardSlice keeps writes from finding a slice without a free block, after which their chunks need mending.
 //
-// The master hears of that up to two seconds late, and sends new chunks until then.
-// A write that finds no free block leaves its chunk unreadable.
+// The master hears up to two seconds late that a slice is full, and sends new chunks until
+// then, so a chunkserver that would not last so long is slowed down. The master never stops chunks
+// from growing where they lie, so if they use up the margin, it is halted and the alarm raised.
 func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
 	p.signal(c, unix.SIGCONT) // an earlier dacd may have died while braking
-	limit := chunkSize
+	limit, lowest := chunkSize, floor
+	var pace fillRate
 	for first := true; ctx.Err() == nil; first = false {
 		free, err := freeRoom(p.chunkDir(index))
-		shown := free - p.hidden(index)
-		switch {
-		case err != nil:
+		if err != nil {
 			wait.Sleep(ctx, time.Second) // the chunkserver reports a failed drive
 			continue
+		}
+		shown, perSecond := free-p.hidden(index), pace.update(free, time.Now())
+		switch {
+		case first && shown < limit:
+			limit, lowest = shown-chunkSize, min(floor, free-noticeable)
+		case free < lowest:
+			p.halt(ctx, c)
+			// Writes that were under way still land, and are no cause for another alarm.
+			wait.Sleep(ctx, 100*time.Millisecond)
+			free, _ = freeRoom(p.chunkDir(index))
+			lowest = free - noticeable
 		case shown >= chunkSize:
 			limit = chunkSize
 		case shown < limit:
-			if !first {
+			if perSecond*buffer.Size(reportLag.Seconds()) > free-floor {
 				p.brake(ctx, c)
 			}
 			limit = shown - chunkSize
 		}
-		soonest := time.Duration(float64(shown-limit) / float64(fastestDrive) * float64(time.Second))
+		lowest = min(max(lowest, free-noticeable), floor)
+		soonest := time.Duration(float64(min(shown-limit, free-lowest)) / float64(fastestDrive) * float64(time.Second))
 		wait.Sleep(ctx, min(max(soonest, 20*time.Millisecond), time.Second))
 	}
+}
+
+// A fillRate follows how fast a slice fills, over at most about half a second.
+type fillRate struct {
+	at   time.Time
+	free buffer.Size
+	last buffer.Size
+}
+
+// update returns bytes a second.
+func (r *fillRate) update(free buffer.Size, now time.Time) buffer.Size {
+	elapsed := now.Sub(r.at)
+	current := buffer.Size(float64(r.free-free) / elapsed.Seconds())
+	most := max(current, r.last)
+	if elapsed > 250*time.Millisecond {
+		*r = fillRate{now, free, current}
+	}
+	return most
 }
 
 func (p part) brake(ctx context.Context, c chunkserver) {
@@ -59,6 +95,15 @@ func (p part) brake(ctx context.Context, c chunkserver) {
 		p.signal(c, unix.SIGCONT)
 		wait.Sleep(ctx, brakeBurst)
 	}
+}
+
+func (p part) halt(ctx context.Context, c chunkserver) {
+	p.signal(c, unix.SIGSTOP)
+	defer p.signal(c, unix.SIGCONT)
+	ctx, cancel := context.WithTimeout(ctx, haltTime)
+	defer cancel()
+	_ = p.list(ctx, alarm) // without a master, nobody starts a write
+	<-ctx.Done()
 }
 
 // signal finds a chunkserver by the lock that it holds. If none runs, there is nothing to do.

@@ -42,8 +42,10 @@ type Backend struct {
 	host backend.Host
 	// busy is held by volume directory, and by mount point.
 	busy locks
-	// stewards maps the identity of each volume that this host serves to its *steward.
-	stewards sync.Map
+	// monitors maps the identity of each volume that this host serves to its *monitor.
+	monitors sync.Map
+	// watched holds the clients that watchRounds has in its care.
+	watched sync.Map
 }
 
 // New returns the backend of a host. A host without slices needs no Device.
@@ -119,7 +121,7 @@ func (b *Backend) start(ctx context.Context, p part, count int) error {
 		if err := os.MkdirAll(p.dir, 0o700); err != nil {
 			return err
 		}
-		defer b.appoint(p, count)
+		defer b.startMonitor(p, count)
 		// One broken drive does not keep the other chunkservers down.
 		var servers errgroup.Group
 		for _, c := range p.ownChunkservers(count) {
@@ -136,7 +138,7 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 		return err
 	}
 	return b.whileHolding(ctx, dir, func() error {
-		b.dismiss(v.ID)
+		b.stopMonitor(v.ID)
 		if err := errors.Join(b.Unmount(ctx, part{dir: dir}.topDir()), daemons.TakeDown(ctx, dir, masterName, chunkserverPrefix)); err != nil {
 			return err
 		}

@@ -33,7 +33,7 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 	}
 	return b.whileHolding(ctx, c.path, func() error {
 		if c.serves(v) && isMountPoint(c.path) {
-			return nil
+			return b.watchRounds(c, v)
 		}
 		if err := c.unmount(ctx); err != nil {
 			return err
@@ -44,7 +44,7 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 		if err := c.start(ctx, v); err != nil {
 			return errors.Join(err, c.discard(ctx))
 		}
-		return nil
+		return b.watchRounds(c, v)
 	})
 }
 

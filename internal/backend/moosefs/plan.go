@@ -14,7 +14,7 @@ func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := backend.NewPlan(v.Secret, p.serverKey(), v.KeyFor(buffer.OwnAccess), v.KeyFor(buffer.GuestRead), v.KeyFor(buffer.GuestWrite))
+	plan := backend.NewPlan(v.Secret, p.serverKey(), p.trashKey(), v.KeyFor(buffer.OwnAccess), v.KeyFor(buffer.GuestRead), v.KeyFor(buffer.GuestWrite))
 	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers, p.ports())
 	for _, c := range p.ownChunkservers(len(p.Slices)) {
 		for _, i := range c.indexes {
@@ -31,9 +31,9 @@ func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
 	if p.leads() {
 		open := filepath.Join(p.metadataDir(), masterConfig)
 		plan.Note("Once every chunkserver has joined:")
-		plan.Write(open, p.openSettings())
+		plan.Write(open, p.openSettings(p.reserve()))
 		plan.Run(mfsmaster.With("-c", open, "reload"))
-		plan.Note("dacd then asks the master for one copy of each chunk, no trash, and a soft quota of %s.", p.Capacity)
+		plan.Note("dacd then asks the master for one copy of each chunk, a trash that dacd empties, and a soft quota of %s.", p.Capacity)
 	}
 	return plan, nil
 }

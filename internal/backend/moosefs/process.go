@@ -23,16 +23,21 @@ const nobody process = -1
 // find returns the process whose standard error is the client's log. Unlike a
 // pid file, that is true from the moment of the start, and false after a reboot.
 func (c client) find() (process, error) {
+	found, _, err := c.findWithPID()
+	return found, err
+}
+
+func (c client) findWithPID() (process, int, error) {
 	log, err := os.Stat(c.log())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nobody, nil
+		return nobody, 0, nil
 	}
 	if err != nil {
-		return nobody, err
+		return nobody, 0, err
 	}
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
-		return nobody, err
+		return nobody, 0, err
 	}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
@@ -46,14 +51,14 @@ func (c client) find() (process, error) {
 			continue
 		}
 		if err != nil {
-			return nobody, fmt.Errorf("open process %d: %w", pid, err)
+			return nobody, 0, fmt.Errorf("open process %d: %w", pid, err)
 		}
 		if file, err := os.Stat(stderr); err == nil && os.SameFile(file, log) {
-			return process(fd), nil
+			return process(fd), pid, nil
 		}
 		process(fd).release()
 	}
-	return nobody, nil
+	return nobody, 0, nil
 }
 
 func (p process) release() {
@@ -62,12 +67,17 @@ func (p process) release() {
 	}
 }
 
+func (p process) hasEnded() bool {
+	ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(p), Events: unix.POLLIN}}, 0)
+	return ended > 0
+}
+
 func (p process) await(ctx context.Context, limit time.Duration) error {
 	if p == nobody {
 		return nil
 	}
 	return wait.Retry(ctx, limit, func() error {
-		if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(p), Events: unix.POLLIN}}, 0); ended < 1 {
+		if !p.hasEnded() {
 			return errors.New("it still runs")
 		}
 		return nil

@@ -20,7 +20,7 @@ func packet(kind uint32, body []byte) []byte {
 }
 
 func TestAnotherVersionIsNamed(t *testing.T) {
-	_, err := answering(packet(listChunkservers+1, make([]byte, 73))).chunkserverSizes()
+	_, err := answering(packet(listChunkservers+1, make([]byte, 73))).chunkserverList()
 	wantError(t, err, "MooseFS 3.0")
 }
 
@@ -31,11 +31,20 @@ func FuzzAnswers(f *testing.F) {
 	f.Add(packet(describeMaster+1, make([]byte, 149)))
 	f.Add(append(packet(registerClient+1, make([]byte, 32)), packet(registerClient+1, make([]byte, 45))...))
 	f.Add(append(packet(chunkserverAck, bytes.Repeat([]byte{3}, 33)), packet(chunkserverAck, nil)...))
+	f.Add(packet(listTrash+1, []byte{0, 0, 0, 1, 1, 'a', 0, 0, 0, 2, 200}))
+	f.Add(packet(listSessions+1, append([]byte{0, 16}, bytes.Repeat([]byte{1}, 60)...)))
+	f.Add(packet(listOpenFiles+1, make([]byte, 12)))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		_, listErr := answering(stream).chunkserverSizes()
-		_, _, roomErr := answering(stream).room()
+		_, listErr := answering(stream).chunkserverList()
+		_, totalsErr := answering(stream).totals()
+		_, _, countErr := answering(stream).chunkCounts()
+		_, trashErr := answering(stream).trash()
+		_, claimsErr := answering(stream).claims()
+		_, sessionsErr := answering(stream).sessions()
+		_, lengthErr := answering(stream).deletedLength(2)
 		for i, err := range []error{
-			listErr, roomErr, answering(stream).logIn("key"), answering(stream).keepOneCopy(),
+			listErr, totalsErr, countErr, trashErr, claimsErr, sessionsErr, lengthErr,
+			answering(stream).logIn("key"), answering(stream).keepOneCopy(),
 			answering(stream).enrolChunkserver(netip.MustParseAddrPort("10.0.0.1:1"), "key"),
 		} {
 			if err == nil && len(stream) < 8 {

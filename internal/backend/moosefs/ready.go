@@ -24,27 +24,33 @@ func (p part) awaitChunkservers(ctx context.Context) error {
 	})
 }
 
+// sizeSlack is how closely sizes are compared: only enough to notice a missing slice.
+var sizeSlack = Cost.MinSlice / 2
+
+// isWhole reports whether a chunkserver is connected, and has read the chunks of all its slices.
+func (p part) isWhole(c chunkserver, l listing) bool {
+	var want buffer.Size
+	for _, i := range c.indexes {
+		want += p.Slices[i].Length - xfs.LogSize
+	}
+	return l.total >= want-sizeSlack
+}
+
 func (p part) checkChunkservers(m *master) error {
-	sizes, err := m.chunkserverSizes()
+	list, err := m.chunkserverList()
 	if err != nil {
 		return err
 	}
-	// Sizes are only compared closely enough to notice a missing slice.
-	slack := Cost.MinSlice / 2
-	var sum buffer.Size
+	sum := list[masterAddress(p.Volume, lender)].total
 	for _, c := range chunkservers(p.Slices) {
-		var want buffer.Size
-		for _, i := range c.indexes {
-			want += p.Slices[i].Length - xfs.LogSize
-		}
-		if sizes[c.address()] < want-slack {
+		if !p.isWhole(c, list[c.address()]) {
 			return fmt.Errorf("the chunkserver on %s (%s) has not joined the master on %s; "+
 				"can the two hosts reach each other on the buffers' ports?", c.Host, c.address(), p.host.Name)
 		}
-		sum += sizes[c.address()]
+		sum += list[c.address()].total
 	}
-	total, _, err := m.room()
-	if err == nil && total < sum-slack {
+	sums, err := m.totals()
+	if err == nil && sums.size < sum-sizeSlack {
 		err = errors.New("the master has not counted all of its chunkservers")
 	}
 	return err
@@ -52,19 +58,22 @@ func (p part) checkChunkservers(m *master) error {
 
 // tune makes the master enforce and show the volume's present capacity.
 func (p part) tune(ctx context.Context) error {
-	if err := p.openMaster(ctx); err != nil {
+	if err := p.openMaster(ctx, false); err != nil {
 		return err
 	}
+	return p.asOwner(ctx, func(m *master) error {
+		return errors.Join(m.keepOneCopy(), m.keepTrash(), m.showCapacity(p.Capacity), p.shieldMetadata())
+	})
+}
+
+func (p part) asOwner(ctx context.Context, work func(*master) error) error {
 	m, err := dialMaster(ctx, masterAddress(p.Volume, clientPort))
 	if err != nil {
 		return err
 	}
 	defer m.close()
-	if err := errors.Join(p.tendAbsentee(ctx, m), p.shieldMetadata()); err != nil {
-		return err
-	}
 	if err := m.logIn(p.KeyFor(buffer.OwnAccess)); err != nil {
 		return err
 	}
-	return errors.Join(m.keepOneCopy(), m.keepNoTrash(), m.showCapacity(p.Capacity), m.logOut())
+	return errors.Join(work(m), m.logOut())
 }

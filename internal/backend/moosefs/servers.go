@@ -90,7 +90,7 @@ func (p part) startMaster(ctx context.Context) error {
 	if err := daemons.Configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
 		return err
 	}
-	// The steward, which does this otherwise, is waiting for the volume.
+	// The monitor, which does this otherwise, is waiting for the volume.
 	starting, started := context.WithCancel(ctx)
 	var mending sync.WaitGroup
 	defer mending.Wait()
@@ -119,9 +119,14 @@ func (p part) seedMetadata() error {
 }
 
 // openMaster lets clients in, and holds back the spare room of all present slices.
-func (p part) openMaster(ctx context.Context) error {
+// To refuse users' writes, it holds back all room.
+func (p part) openMaster(ctx context.Context, refuse bool) error {
+	reserve := p.reserve()
+	if refuse {
+		reserve = allRoom
+	}
 	path := filepath.Join(p.metadataDir(), masterConfig)
-	if _, err := backend.WritePrivate(path, p.openSettings()); err != nil {
+	if _, err := backend.WritePrivate(path, p.openSettings(reserve)); err != nil {
 		return err
 	}
 	return p.host.Shell().Do(ctx, mfsmaster.With("-c", path, "reload"))

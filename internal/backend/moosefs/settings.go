@@ -12,6 +12,9 @@ const loopback = "127.0.0.1"
 // serverKey is the password between the master and its chunkservers.
 func (p part) serverKey() string { return p.KeyFor("chunkserver") }
 
+// trashKey is the password with which the leading server empties the trash.
+func (p part) trashKey() string { return p.KeyFor("trash") }
+
 // daemonSettings undoes the defaults that would put a daemon before the rest of its host.
 func (p part) daemonSettings(data string) string {
 	return fmt.Sprintf(`WORKING_USER = root
@@ -28,11 +31,19 @@ AUTH_CODE = %s
 // reserve is the room that the master holds back.
 func (p part) reserve() buffer.Size { return spare * buffer.Size(len(p.Slices)) }
 
+// allRoom is a reserve that exceeds any volume.
+const allRoom = buffer.Size(1 << 60)
+
 // closedSettings are those that a master starts with. No client can reach it yet.
 func (p part) closedSettings() string { return p.masterSettings(loopback, 0) }
 
 // openSettings are those that a master reloads.
-func (p part) openSettings() string { return p.masterSettings(p.Slices[0].Address, p.reserve()) }
+func (p part) openSettings(reserve buffer.Size) string {
+	return p.masterSettings(p.Slices[0].Address, reserve) +
+		`# Let go of the files of a client that has died. One that lives gives up on its calls much sooner.
+SESSION_SUSTAIN_TIME = 3600
+`
+}
 
 func (p part) masterSettings(clientAddress string, reserve buffer.Size) string {
 	return p.daemonSettings(p.metadataDir()) + fmt.Sprintf(`EXPORTS_FILENAME = %[1]s
@@ -65,7 +76,7 @@ PRIORITY_QUEUES_LENGTH = 10000
 
 // exports names no addresses, because the firewall follows the peers.
 func (p part) exports() string {
-	const common = "mingoal=1,maxgoal=1,maxtrashtime=0"
+	const common = "mingoal=1,maxgoal=1"
 	guest := fmt.Sprintf("maproot=%[1]d:%[2]d,mapall=%[1]d:%[2]d", p.Owner.UID, p.Owner.GID)
 	var text strings.Builder
 	for _, export := range []struct {
@@ -78,6 +89,7 @@ func (p part) exports() string {
 	} {
 		fmt.Fprintf(&text, "* / %s,%s,password=%s\n", export.options, common, p.KeyFor(export.access))
 	}
+	fmt.Fprintf(&text, "* %s rw,password=%s\n", trashPath, p.trashKey())
 	return text.String()
 }
 
@@ -118,6 +130,7 @@ mfsport=%d
 mfspassword=%s
 mfsproxy=255.255.255.255
 mfserroronnospace
+mfserroronlostchunk
 mfsioretries=%d
 mfstimeout=600
 mfsxattrcacheto=1

@@ -54,6 +54,12 @@ func peakLine(r *buffer.Summary, capacity buffer.Size) string {
 	if r.Peak != (buffer.Fill{}) {
 		parts = append(parts, fmt.Sprintf("%s of %s (%.0f%%)", r.Peak.Bytes, capacity, 100*float64(r.Peak.Bytes)/float64(max(capacity, 1))))
 	}
+	if r.Peak.Deleted >= buffer.MiB {
+		parts = append(parts, fmt.Sprintf("up to %s of it in deleted files", r.Peak.Deleted))
+	}
+	if r.Peak.FullAt > 0 {
+		parts = append(parts, "ran out of room")
+	}
 	if r.Peak.Inodes > 0 && r.InodeLimit > 0 {
 		parts = append(parts, fmt.Sprintf("%d of %d inodes", r.Peak.Inodes, r.InodeLimit))
 	} else if r.Peak.Inodes > 0 {

@@ -1,0 +1,236 @@
+package moosefs
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
+)
+
+const (
+	// tendEvery is as often as a master's figures change.
+	tendEvery = time.Second
+	// peekEvery is the pace while clients are kept waiting, or refused.
+	peekEvery = 200 * time.Millisecond
+	// warnAfter is more failures in a row than a master's start causes.
+	warnAfter = 10
+	// chunkOverhead is about what a small file takes of a slice, beyond its length.
+	chunkOverhead = 12 * buffer.KiB
+)
+
+// A monitor looks after a volume's slices on this host, and its master if that is here.
+type monitor struct {
+	part atomic.Pointer[part]
+	life context.Context
+	stop context.CancelFunc
+	// users hold the slices open.
+	users sync.WaitGroup
+	// guarded counts the slices, from the first, that startMonitor has dealt with.
+	guarded int
+
+	// These pass between tend and emptyTrash: verdict.askEvery, roomView.releasing,
+	// and how often clients have been asked to let go of closed files.
+	askEvery  atomic.Int64
+	releasing atomic.Bool
+	round     atomic.Uint32
+	// peak is the most that the slices have held since dacd started.
+	peak atomic.Pointer[buffer.Fill]
+
+	// The rest is used only while the volume is held.
+	policy roomPolicy
+	loan   loan
+	// tuned is false until this dacd has given the running master its settings, and refusing is one of them.
+	tuned, refusing bool
+}
+
+// startMonitor puts a volume's first count slices, and its master, in the care of its
+// monitor on this host. The caller holds the volume.
+func (b *Backend) startMonitor(p part, count int) {
+	found, has := b.monitors.LoadOrStore(p.ID, &monitor{})
+	m := found.(*monitor)
+	m.part.Store(&p)
+	if !has {
+		m.life, m.stop = context.WithCancel(context.Background())
+		if p.leads() {
+			go m.run(m.life, b)
+			go m.keepEmptyingTrash(m.life)
+		}
+	}
+	for _, c := range p.ownChunkservers(count) {
+		if c.indexes[0] >= m.guarded {
+			m.users.Go(func() { p.keepMending(m.life, c) })
+		}
+		for _, i := range c.indexes {
+			if i >= m.guarded {
+				go p.guardSlice(m.life, c, i)
+				m.users.Go(func() { p.keepFlushing(m.life, i) })
+			}
+		}
+	}
+	m.guarded = max(m.guarded, count)
+}
+
+func (b *Backend) stopMonitor(id buffer.ID) {
+	if m, has := b.monitors.LoadAndDelete(id); has {
+		m.(*monitor).stop()
+		// One that a sick drive holds up will fail the unmount, after the daemons are stopped.
+		_ = wait.Within(context.Background(), stopLimit, func() error { m.(*monitor).users.Wait(); return nil })
+	}
+}
+
+// Peak makes this a backend.Gauge.
+func (b *Backend) Peak(id buffer.ID) *buffer.Fill {
+	if m, has := b.monitors.Load(id); has {
+		return m.(*monitor).peak.Load()
+	}
+	return nil
+}
+
+// A failureLog warns once of a task that keeps failing.
+type failureLog struct {
+	task  string
+	count int
+}
+
+func (f *failureLog) note(id buffer.ID, err error) {
+	if f.count++; err == nil {
+		f.count = 0
+	} else if f.count == warnAfter {
+		slog.Warn("cannot "+f.task, "buffer", id, "error", err)
+	}
+}
+
+func (m *monitor) run(ctx context.Context, b *Backend) {
+	for failures := (failureLog{task: "look after a buffer's master"}); ctx.Err() == nil; {
+		p, pause := m.part.Load(), tendEvery
+		failures.note(p.ID, b.whileHolding(ctx, p.dir, func() error {
+			urgent, err := m.tend(ctx, *p)
+			if urgent {
+				pause = peekEvery
+			}
+			return errors.Join(p.shieldMetadata(), err)
+		}))
+		wait.Sleep(ctx, pause)
+	}
+}
+
+// tend steers the master once, and reports whether clients are waiting on the next time.
+func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
+	// The volume is held meanwhile, so a master that hangs must not be waited for.
+	ctx, cancel := context.WithTimeout(ctx, 2*tendEvery)
+	defer cancel()
+	conn, err := dialMaster(ctx, masterAddress(p.Volume, clientPort))
+	closed := err != nil
+	if closed {
+		m.tuned, m.policy = false, roomPolicy{}
+		if conn, err = dialMaster(ctx, net.JoinHostPort(loopback, strconv.Itoa(p.Port+clientPort))); err != nil {
+			return false, errors.Join(err, p.mendChangeLog())
+		}
+	}
+	defer conn.close()
+	list, err := conn.chunkserverList()
+	if err != nil {
+		return false, err
+	}
+	sums, err := conn.totals()
+	if err != nil {
+		return false, err
+	}
+	view := p.viewRoom(list, sums)
+	view.releasing = m.releasing.Load()
+	if view.unused, view.missing, err = conn.chunkCounts(); err != nil {
+		return false, err
+	}
+	v := m.policy.decide(view)
+	m.askEvery.Store(int64(v.askEvery))
+	m.notePeak(view, v)
+	if err := m.steer(ctx, p, conn, list, v); err != nil {
+		return false, err
+	}
+	// A master that has just started stays closed until it has counted the loan.
+	// Before that it would fail writes for lack of space.
+	if closed && v.lend && sums.available <= p.reserve() {
+		return true, nil
+	}
+	return closed || !v.lend || v.full || v.askEvery > 0, m.retune(ctx, p, v.refuse)
+}
+
+func (p part) viewRoom(list map[string]listing, sums totals) roomView {
+	v := roomView{at: time.Now(), capacity: p.Capacity, left: -p.reserve(), deleted: sums.trash + buffer.Size(sums.trashFiles)*chunkOverhead}
+	_, v.overrun = list[masterAddress(p.Volume, alarm)]
+	for _, c := range chunkservers(p.Slices) {
+		// One of a growth counts from when it has joined.
+		if l, joined := list[c.address()]; joined || c.indexes[0] < max(p.Made, 1) {
+			v.left += max(l.total-l.used, 0)
+			v.away = v.away || !p.isWhole(c, l)
+		} else {
+			v.left += spare * buffer.Size(len(c.indexes))
+			for _, i := range c.indexes {
+				v.capacity -= p.Slices[i].Size
+			}
+		}
+	}
+	return v
+}
+
+func (m *monitor) notePeak(view roomView, v verdict) {
+	var fill buffer.Fill
+	if !view.away {
+		fill.Bytes = min(max(view.capacity-view.left, 0), view.capacity)
+		fill.Deleted = min(view.deleted, fill.Bytes)
+	}
+	if v.full {
+		fill.FullAt = view.capacity
+	}
+	if before := m.peak.Load(); before != nil {
+		fill = fill.Most(*before)
+	}
+	m.peak.Store(&fill)
+}
+
+// steer sets the stand-ins as a verdict has it.
+func (m *monitor) steer(ctx context.Context, p part, conn *master, list map[string]listing, v verdict) error {
+	var errs []error
+	if _, listed := list[masterAddress(p.Volume, absentee)]; !listed && !v.allPresent {
+		errs = append(errs, p.list(ctx, absentee))
+	} else if listed && v.allPresent {
+		errs = append(errs, p.strike(conn, absentee))
+	}
+	if _, listed := list[masterAddress(p.Volume, alarm)]; listed {
+		errs = append(errs, p.strike(conn, alarm))
+	}
+	var lent buffer.Size
+	if v.lend {
+		lent = p.Capacity + p.reserve() // df then shows what deleted files take as free
+	}
+	// The loan outlasts ctx.
+	return errors.Join(append(errs, m.loan.offer(m.life, p, lent, m.round.Load()))...)
+}
+
+// retune opens the master, and gives it this release's settings if an earlier one started it.
+func (m *monitor) retune(ctx context.Context, p part, refuse bool) error {
+	if m.tuned && m.refusing == refuse {
+		return nil
+	}
+	if refuse {
+		slog.Warn("a slice has no room left; refusing the buffer's writes for a moment", "buffer", p.ID)
+	}
+	if err := p.openMaster(ctx, refuse); err != nil {
+		return err
+	}
+	if m.refusing = refuse; !m.tuned {
+		// The master reloads in its own time.
+		if err := wait.Retry(ctx, tendEvery, func() error { return p.asOwner(ctx, (*master).keepTrash) }); err != nil {
+			return err
+		}
+	}
+	m.tuned = true
+	return nil
+}

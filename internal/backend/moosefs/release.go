@@ -1,0 +1,125 @@
+package moosefs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/wait"
+)
+
+// A client claims a file until its eleventh report after the file was closed, and reports
+// once in 61 turns of a thread that sleeps a second in each. Neither number is a setting.
+// But a signal ends such a sleep, so dacd can take the thread through those minutes in a
+// second. The client alone still decides what is open, by its own count.
+const (
+	turnsToRelease = 12 * 61
+	// wakeSignal is glibc's SIGSETXID. Its handler does nothing unless the process sent it itself,
+	// and no other signal is both handled and harmless.
+	wakeSignal = unix.Signal(33)
+)
+
+// watchRounds hurries a mount's client whenever the volume's server asks, until the client ends.
+func (b *Backend) watchRounds(c client, v buffer.Volume) error {
+	process, pid, err := c.findWithPID()
+	if process == nobody {
+		return err
+	}
+	key := fmt.Sprint(c.path, " ", pid)
+	if _, watched := b.watched.LoadOrStore(key, true); watched {
+		process.release()
+		return nil
+	}
+	go func() {
+		defer b.watched.Delete(key)
+		defer process.release()
+		failures := failureLog{task: "make a MooseFS client let go of deleted files"}
+		var answered uint32
+		for pause := tendEvery; !process.hasEnded(); time.Sleep(pause) {
+			began := time.Now()
+			round, err := readRound(v)
+			// The nodes of a wide job slow down together when the master does.
+			pause = min(max(tendEvery, 100*time.Since(began)), releaseLimit/4)
+			if err != nil || round == answered { // the client itself reports a master that is away
+				continue
+			}
+			if answered = round; round > 0 && !process.hasEnded() {
+				failures.note(v.ID, hurry(pid))
+			}
+		}
+	}()
+	return nil
+}
+
+func readRound(v buffer.Volume) (uint32, error) {
+	conn, err := dialMaster(context.Background(), masterAddress(v, clientPort))
+	if err != nil {
+		return 0, err
+	}
+	defer conn.close()
+	list, err := conn.chunkserverList()
+	return list[masterAddress(v, lender)].chunks, err
+}
+
+// hurry makes a client withdraw its claims on all the files that are closed.
+func hurry(pid int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
+	defer cancel()
+	var tid int
+	if err := wait.Retry(ctx, time.Second, func() (err error) { tid, err = reportingThread(pid); return err }); err != nil {
+		return err
+	}
+	for turns := 0; turns < turnsToRelease; time.Sleep(200 * time.Microsecond) {
+		if err := ctx.Err(); err != nil {
+			return fmt.Errorf("its reports are held up: %w", err)
+		}
+		if isAsleep(pid, tid) {
+			if err := unix.Tgkill(pid, tid, wakeSignal); err != nil {
+				return err
+			}
+			turns++
+		}
+	}
+	return nil
+}
+
+// reportingThread finds the first sleeping thread that blocks no signal. The client's other sleepers block several.
+func reportingThread(pid int) (int, error) {
+	dir, err := os.Open(fmt.Sprintf("/proc/%d/task", pid))
+	if err != nil {
+		return 0, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0) // in the order of their birth
+	for _, name := range names {
+		tid, _ := strconv.Atoi(name)
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", pid, tid)) // a worker may have ended
+		if signalSet(status, "SigBlk") != 0 || !isAsleep(pid, tid) {
+			continue
+		}
+		if signalSet(status, "SigCgt")&(1<<(wakeSignal-1)) == 0 {
+			return 0, wait.Final(errors.New("mfsmount is not linked with glibc, and the signal would kill it"))
+		}
+		return tid, nil
+	}
+	return 0, errors.Join(errors.New("mfsmount has no thread that waits to report"), err)
+}
+
+// signalSet reads a mask from a thread's status. One that is not there is empty.
+func signalSet(status []byte, name string) (set uint64) {
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
+	_, _ = fmt.Sscanf(rest, "%x", &set)
+	return set
+}
+
+func isAsleep(pid, tid int) bool {
+	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid)) // one that has ended is not
+	return strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_CLOCK_NANOSLEEP, " "))
+}
