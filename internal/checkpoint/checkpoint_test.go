@@ -108,9 +108,7 @@ func TestOnlyTheNewestCompleteOneDrains(t *testing.T) {
 	j.must(j.drain("c2=2 c3=3"))
 	j.commit("c4", "4")
 	j.must(j.drain("c3=3 c4=4"))
-	if newest, err := checkpoint.Newest(j.Destination, func() {}); newest != j.Destination+"/c4" || err != nil {
-		t.Errorf("the newest is %q, %v", newest, err)
-	}
+	newJob(t, j.Destination).wantStart("c4=4")
 }
 
 func TestWhatOthersWroteIsNeverRemoved(t *testing.T) {

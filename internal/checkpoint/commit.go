@@ -13,16 +13,16 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// commitsDir lies among the checkpoints in the buffer. It has a file, with the time in it, for each that is committed.
-const commitsDir = ".dac-commits"
+// CommitsDir lies among the checkpoints in the buffer. It has a file, with the time in it, for each that is committed.
+const CommitsDir = ".dac-commits"
 
 // Prepare makes the directory for a job's checkpoints.
-func Prepare(source string) error { return os.MkdirAll(filepath.Join(source, commitsDir), 0o777) }
+func Prepare(source string) error { return os.MkdirAll(filepath.Join(source, CommitsDir), 0o777) }
 
 // Commit declares an entry of such a directory complete.
 func Commit(entry string) error {
 	source, name := filepath.Split(filepath.Clean(entry))
-	commits := filepath.Join(source, commitsDir)
+	commits := filepath.Join(source, CommitsDir)
 	if _, err := os.Stat(commits); err != nil || isHidden(name) {
 		return fmt.Errorf("%q is no entry of the source= of a #DW checkpoint line; name a file or directory straight inside that, with no leading dot", entry)
 	}

@@ -155,14 +155,27 @@ func (d *Drain) Finish(ctx context.Context) error {
 	return r.keepUnfinished(ctx, unfinished)
 }
 
-// Saved reports whether the destination has a checkpoint that this run saved.
-func (d *Drain) Saved() (bool, error) {
+// Saved names, as the job does, the checkpoints of this run that the destination has, and the links to them.
+func (d *Drain) Saved() (names []string, _ error) {
 	s, err := d.openShelf(nil)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	own, err := s.first(func(r *record) bool { return r.Run == d.Run })
-	return own != nil && err == nil, err
+	for _, r := range s.all {
+		if r.Run != d.Run {
+			continue
+		}
+		if whole, err := s.isWhole(r); err != nil {
+			return nil, err
+		} else if whole {
+			names = append(names, string(r.Name))
+		}
+	}
+	links, err := s.lineLinks()
+	for _, l := range links {
+		names = append(names, l.original())
+	}
+	return names, err
 }
 
 // tidy moves the links first, so that one which lags keeps no checkpoint from being pruned.

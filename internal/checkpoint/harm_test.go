@@ -36,13 +36,13 @@ func TestEachRunPrunesTheRunsThatItContinues(t *testing.T) {
 	destination := t.TempDir()
 	for run, want := range []string{"c0=0", "c0=0 c1=1", "c1=1 c2=2", "c2=2 c3=3"} {
 		j := newJob(t, destination)
-		if saved, err := j.Saved(); saved || err != nil {
+		if saved, err := j.Saved(); len(saved) > 0 || err != nil {
 			t.Errorf("a run that has only started has saved one: %v", err)
 		}
 		j.write(fmt.Sprint("c", run, "/state"), fmt.Sprint(run))
 		j.write(fmt.Sprint("c", run, "/COMPLETE"), "")
 		j.finish(want)
-		if saved, err := j.Saved(); !saved || err != nil || j.told != "" {
+		if saved, err := j.Saved(); len(saved) != 1 || err != nil || j.told != "" {
 			t.Errorf("saved: %v, %v; told %q", saved, err, j.told)
 		}
 	}

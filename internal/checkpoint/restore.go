@@ -37,7 +37,7 @@ type start struct {
 
 // readStart returns a zero value for a run that began with nothing.
 func readStart(source string) (s start, _ error) {
-	path := filepath.Join(source, commitsDir, startFile)
+	path := filepath.Join(source, CommitsDir, startFile)
 	info, err := os.Stat(path)
 	if isAbsent(err) {
 		return s, nil
@@ -73,7 +73,7 @@ func (d *Drain) Restore(ctx context.Context) error {
 		if err != nil {
 			return err
 		} else if newest == nil {
-			return files.Remove(filepath.Join(d.Source, commitsDir, startFile)) // an earlier job's, in a persistent buffer
+			return files.Remove(filepath.Join(d.Source, CommitsDir, startFile)) // an earlier job's, in a persistent buffer
 		}
 		err = s.restore(ctx, newest)
 		// A copy that failed because its source was pruned is no fault.
@@ -82,19 +82,6 @@ func (d *Drain) Restore(ctx context.Context) error {
 		}
 	}
 	return fmt.Errorf("the checkpoints in %s keep changing while they are read; wait for the job that writes them, or name another destination", d.Destination)
-}
-
-// Newest returns the path of the checkpoint that a job outside an array would start with, or "".
-func Newest(destination string, step func()) (string, error) {
-	s, err := (&Drain{Destination: destination, Run: "-", Step: step}).openShelf(nil)
-	if err != nil {
-		return "", err
-	}
-	r, err := s.newest()
-	if r == nil || err != nil {
-		return "", err
-	}
-	return s.entry(r), nil
 }
 
 // newest never gives an array's task the checkpoint of another task.
@@ -170,7 +157,7 @@ func (s *shelf) restore(ctx context.Context, r *record) error {
 	if err != nil {
 		return err
 	}
-	return writeDurably(filepath.Join(s.Source, commitsDir, startFile), text, 0o666)
+	return writeDurably(filepath.Join(s.Source, CommitsDir, startFile), text, 0o666)
 }
 
 // presentAs reports whether the buffer has that checkpoint already, or a newer complete one of its name.
@@ -215,7 +202,7 @@ func (s *shelf) fetch(ctx context.Context, r *record, path string) error {
 		if err := s.setAside(path, r); err != nil {
 			return err
 		}
-		return errors.Join(files.Remove(filepath.Join(s.Source, commitsDir, string(r.Name))), moveTree(draft, path))
+		return errors.Join(files.Remove(filepath.Join(s.Source, CommitsDir, string(r.Name))), moveTree(draft, path))
 	})
 }
 

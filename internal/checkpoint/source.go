@@ -73,7 +73,7 @@ func complete(source, marker string, from start) ([]candidate, error) {
 
 // markOf returns zero times for an entry that has no mark. A mark that cannot be read is an error, since it may be the newest.
 func markOf(source, name, marker string) (candidate, error) {
-	c, commit := candidate{version: version{Name: []byte(name)}}, filepath.Join(source, commitsDir, name)
+	c, commit := candidate{version: version{Name: []byte(name)}}, filepath.Join(source, CommitsDir, name)
 	info, err := os.Stat(commit)
 	if err == nil {
 		c.Completed, c.marked, c.sealed = info.ModTime(), info.ModTime(), info.ModTime()

@@ -44,11 +44,8 @@ func (t *task) checkpoints(source, destination string) service {
 	}
 }
 
-// savedCheckpoint reports whether central storage has a checkpoint that this run saved.
-func (t *task) savedCheckpoint() (bool, error) {
-	c := t.Services.Checkpoint
-	if c == nil {
-		return false, nil
-	}
-	return (&checkpoint.Drain{Destination: c.Destination, Run: t.Run, Job: t.jobID(), Step: t.step}).Saved()
+// savedCheckpoints names the entries of the source that this run has saved. If it cannot tell, they count as unsaved.
+func (t *task) savedCheckpoints() []string {
+	names, _ := (&checkpoint.Drain{Destination: t.Services.Checkpoint.Destination, Run: t.Run, Job: t.jobID(), Step: t.step}).Saved()
+	return names
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -100,12 +99,9 @@ func (t *task) newInventory(striped string) *inventory {
 		add(inv.saved, filepath.Clean(item.Source))
 	}
 	if c := t.Services.Checkpoint; c != nil {
-		add(inv.followed, filepath.Join(place(c.Source), ".dac-commits"))
-		kept, _ := os.ReadDir(c.Destination) // without it, they count as unsaved
-		for _, e := range kept {
-			if !strings.HasPrefix(e.Name(), ".") && t.drained(c.Destination) {
-				add(inv.saved, filepath.Join(place(c.Source), e.Name()))
-			}
+		add(inv.followed, filepath.Join(place(c.Source), checkpoint.CommitsDir))
+		for _, name := range t.savedCheckpoints() {
+			add(inv.saved, filepath.Join(place(c.Source), name))
 		}
 	}
 	for _, j := range t.Services.Journals {
@@ -178,9 +174,4 @@ func (inv *inventory) savedAny(ctx context.Context, top string, transfer buffer.
 		}
 	}
 	return false
-}
-
-func (t *task) drained(destination string) bool {
-	newest, _ := checkpoint.Newest(destination, t.step)
-	return newest != ""
 }
