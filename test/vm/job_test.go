@@ -79,8 +79,8 @@ func twoJobs(s site, backend string) {
 	s.node.Await(asAlice + `timeout 200 bash -ec 'cd /mnt/dac/1_job/global/data; dd if=shared iflag=direct bs=1M status=none | cmp - deep/large; echo after >later; sync later'`)
 	s.t.Logf("the job could work again %s after the boot", time.Since(began).Round(time.Second))
 	end := one("data_out") + one("teardown")
-	if backend == "beegfs" { // the power cut has cast doubt on its writes
-		end = one("teardown") + "dacctl retry 1"
+	if backend == "beegfs" { // the power cut has marked it
+		end = one("teardown") + "dacctl accept 1"
 	}
 	s.timed("the end of the first job", one("post_run")+end)
 

@@ -15,7 +15,8 @@ func newRescueCommand() *cobra.Command {
 		Use:   "rescue NAME DIR",
 		Short: "Copy all of a held buffer elsewhere",
 		Long: `Copy everything in a held buffer to DIR, and release the buffer if all is saved.
-The copy is made as the buffer's owner. DIR is created if it is missing.`,
+The copy is made as the buffer's owner. DIR is created if it is missing.
+A buffer that may have lost writes stays held until you accept or discard it.`,
 		Example: "  dacctl rescue 4211 ~/rescued-4211",
 		Args:    operands("NAME", "DIR"),
 		RunE: func(cmd *cobra.Command, args []string) error {
