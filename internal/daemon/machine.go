@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -70,7 +71,7 @@ func (h clusterHost) describeNetwork() (backend.Network, error) {
 
 // examine checks what only the daemon knows of.
 func (m *member) examine() []api.Finding {
-	findings := rail.Check(m.Network.Rails)
+	findings := append(rail.Check(m.Network.Rails), firewall.Examine(context.Background())...)
 	if expires, overdue := m.identity.Overdue(time.Now()); overdue {
 		findings = append(findings, api.Finding{
 			Check: "certificate", Problem: "its certificate has not been renewed, and expires at " + expires.Format(time.RFC3339),
@@ -121,10 +122,12 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		}
 		host.Backends[name] = k.open(backend.Host{Name: m.Name, Dir: in(name), Device: device, Network: host.describeNetwork})
 	}
+	keep := sync.OnceFunc(func() { go firewall.Keep(p.ctx) })
 	host.Guard = func(ctx context.Context, site api.Site) error {
 		if site.FirstPort == 0 {
 			return nil // no pool opens a port
 		}
+		keep()
 		return firewall.Guard(ctx, site, serves)
 	}
 	return host, nil

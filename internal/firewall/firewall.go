@@ -5,7 +5,8 @@
 // rules judge only a connection's first packet, so they need no connection
 // tracking, and a connection that is already open stays open.
 //
-// The kernel holds all of the state, in one nftables table. Each change is one transaction.
+// The rules are one nftables table, which outlives the daemon. Each change is one
+// transaction. The process remembers what it asked for, so that Keep can put it back.
 package firewall
 
 import (
@@ -13,14 +14,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"sync"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 )
-
-// changing keeps the map of ports still between reading and changing it.
-var changing sync.Mutex
 
 var validID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
@@ -35,6 +32,19 @@ func Guard(ctx context.Context, site api.Site, serves bool) error {
 		return fmt.Errorf("%d-%d is no range of ports; correct ports in the controller's configuration", site.FirstPort, site.LastPort)
 	}
 	s := newScript()
+	if err := s.guard(site, serves); err != nil {
+		return err
+	}
+	wanted.Lock()
+	defer wanted.Unlock()
+	if err := wanted.apply(ctx, s); err != nil {
+		return err
+	}
+	wanted.site, wanted.serves = site, serves
+	return nil
+}
+
+func (s *script) guard(site api.Site, serves bool) error {
 	if err := s.fillSets("servers", site.Servers); err != nil {
 		return err
 	}
@@ -50,7 +60,7 @@ func Guard(ctx context.Context, site api.Site, serves bool) error {
 	}
 	s.fillChain("output", "{ type filter hook output priority filter; }", output...)
 	s.fillChain("input", "{ type filter hook input priority filter; }", input...)
-	return s.apply(ctx)
+	return nil
 }
 
 // Admit lets peers, which are IP addresses, connect to a volume's ports on this
@@ -59,53 +69,79 @@ func Admit(ctx context.Context, id buffer.ID, ports []int, peers []string) error
 	if i := slices.IndexFunc(ports, func(port int) bool { return !validPort(port) }); i >= 0 {
 		return fmt.Errorf("%d is no port", ports[i])
 	}
-	return change(ctx, id, ports, func(s *script, chain string) error {
-		if err := s.fillSets(chain, peers); err != nil {
-			return err
-		}
-		s.fillChain(chain, "", "ip saddr @"+chain+"_4 accept", "ip6 saddr @"+chain+"_6 accept")
-		for _, port := range slices.Compact(slices.Sorted(slices.Values(ports))) {
-			s.do("add element", portMap, fmt.Sprintf("{ %d : jump %s }", port, chain))
-		}
-		return nil
-	})
+	return change(ctx, id, &admission{slices.Compact(slices.Sorted(slices.Values(ports))), slices.Clone(peers)})
 }
 
 // Revoke ends a volume's admissions, if it has any.
-func Revoke(ctx context.Context, id buffer.ID) error {
-	return change(ctx, id, nil, func(s *script, chain string) error {
-		// Only what exists can be deleted, so it is all declared first.
-		s.fillChain(chain, "")
-		err := s.fillSets(chain, nil)
-		s.do("delete chain", chain, "")
-		s.do("delete set", chain+"_4", "")
-		s.do("delete set", chain+"_6", "")
-		return err
-	})
+func Revoke(ctx context.Context, id buffer.ID) error { return change(ctx, id, nil) }
+
+type admission struct {
+	ports []int
+	peers []string
 }
 
-// change unmaps a volume's ports and the wanted ones, and does the rest in the same transaction.
-func change(ctx context.Context, id buffer.ID, wanted []int, rest func(s *script, chain string) error) error {
+func chainOf(id buffer.ID) string { return "volume_" + string(id) }
+
+func (s *script) admit(id buffer.ID, a admission) error {
+	chain := chainOf(id)
+	if err := s.fillSets(chain, a.peers); err != nil {
+		return err
+	}
+	s.fillChain(chain, "", "ip saddr @"+chain+"_4 accept", "ip6 saddr @"+chain+"_6 accept")
+	for _, port := range a.ports {
+		s.do("add element", portMap, fmt.Sprintf("{ %d : jump %s }", port, chain))
+	}
+	return nil
+}
+
+func (s *script) revoke(id buffer.ID) error {
+	// Only what exists can be deleted, so it is all declared first.
+	chain := chainOf(id)
+	s.fillChain(chain, "")
+	err := s.fillSets(chain, nil)
+	s.do("delete chain", chain, "")
+	s.do("delete set", chain+"_4", "")
+	s.do("delete set", chain+"_6", "")
+	return err
+}
+
+// change unmaps a volume's ports and those of its new admission, if it has one, and does the rest in the same transaction.
+func change(ctx context.Context, id buffer.ID, a *admission) error {
 	if !validID.MatchString(string(id)) {
 		return fmt.Errorf("%q is no buffer's identity", id)
 	}
-	chain := "volume_" + string(id)
-	changing.Lock()
-	defer changing.Unlock()
+	taken := func(port int) bool { return a != nil && slices.Contains(a.ports, port) }
+	wanted.Lock()
+	defer wanted.Unlock()
 	mapped, err := mappedPorts(ctx)
 	if err != nil {
 		return err
 	}
 	s := newScript()
 	for port, target := range mapped {
-		if target == chain || slices.Contains(wanted, port) {
+		if target == chainOf(id) || taken(port) {
 			s.do("delete element", portMap, fmt.Sprintf("{ %d }", port))
 		}
 	}
-	if err := rest(s, chain); err != nil {
+	if a == nil {
+		err = s.revoke(id)
+	} else {
+		err = s.admit(id, *a)
+	}
+	if err == nil {
+		err = wanted.apply(ctx, s)
+	}
+	if err != nil {
 		return err
 	}
-	return s.apply(ctx)
+	delete(wanted.admissions, id)
+	for _, other := range wanted.admissions {
+		other.ports = slices.DeleteFunc(other.ports, taken)
+	}
+	if a != nil {
+		wanted.admissions[id] = a
+	}
+	return nil
 }
 
 func validPort(port int) bool { return 0 < port && port <= 65535 }

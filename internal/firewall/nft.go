@@ -27,9 +27,13 @@ type script struct{ text strings.Builder }
 
 func newScript() *script {
 	s := &script{}
+	s.declare()
+	return s
+}
+
+func (s *script) declare() {
 	s.do("add table", "", "")
 	s.do("add map", portMap, "{ type inet_service : verdict; }")
-	return s
 }
 
 func (s *script) do(verb, name, rest string) { fmt.Fprintln(&s.text, verb, table, name, rest) }
@@ -77,8 +81,8 @@ func (s *script) apply(ctx context.Context) error {
 // mappedPorts returns the chain that each admitted port leads to.
 func mappedPorts(ctx context.Context) (map[int]string, error) {
 	text, err := nft(ctx, "", "--json", "list map "+table+" "+portMap)
-	if err != nil && strings.Contains(err.Error(), "No such file or directory") {
-		return nil, nil // nft's only way to say that there is no table yet
+	if isAbsent(err) {
+		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -102,6 +106,20 @@ func mappedPorts(ctx context.Context) (map[int]string, error) {
 		}
 	}
 	return mapped, nil
+}
+
+// listTable returns the table as text, which is empty if there is none.
+func listTable(ctx context.Context) (string, error) {
+	text, err := nft(ctx, "", "list table "+table)
+	if isAbsent(err) {
+		return "", nil
+	}
+	return string(text), err
+}
+
+// isAbsent goes by the text, which is nft's only way to say that there is no table.
+func isAbsent(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "No such file or directory")
 }
 
 func nft(ctx context.Context, input string, args ...string) ([]byte, error) {
