@@ -35,10 +35,15 @@ func (b *Buffer) unaccepted() string {
 
 // ServerRestarted notes that a host has lost the writes that it had not flushed, and reports whether that bears on b.
 func (b *Buffer) ServerRestarted(host string, now time.Time) bool {
-	if b.Volume == nil || b.Flushed || b.PossibleLoss != "" || !slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) {
+	return !b.Flushed && b.Volume != nil && slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) &&
+		b.Mark(host+" restarted, and may have lost its last writes", now)
+}
+
+// Mark notes that b's volume may have lost writes, and reports whether that is news and it holds anything that matters.
+func (b *Buffer) Mark(loss string, now time.Time) bool {
+	if b.PossibleLoss != "" {
 		return false
 	}
-	loss := host + " restarted, and may have lost its last writes"
 	switch b.Phase {
 	case StagingIn, Staged, Attaching:
 		if len(b.Request.StageIn) == 0 && !b.Services().Any() {

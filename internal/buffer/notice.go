@@ -91,9 +91,9 @@ func (b *Buffer) noticeHosts() []string {
 
 func (b *Buffer) notifyingNow() bool { return b.Steps[Notify] != nil && !b.Steps[Notify].Over() }
 
-// Notifying reports whether a notice is on its way, and has not yet failed on every host.
+// Notifying reports whether a notice is on its way, or has yet to be tried on some host.
 func (b *Buffer) Notifying() bool {
-	return len(b.Notices) > 0 && b.NoticeFailures < len(b.noticeHosts())
+	return b.notifyingNow() || len(b.Notices) > 0 && b.NoticeFailures < len(b.noticeHosts())
 }
 
 // Notice returns what the Notify step is to append on a host.

@@ -145,8 +145,9 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 			b.Swapping = append(b.Swapping, host)
 		}
 	}
-	if o.Unflushed {
+	if o.Unflushed && b.PossibleLoss == "" {
 		b.PossibleLoss = "the servers did not confirm the last writes of " + host
+		b.distrustCopies(now)
 	}
 	if o.Transfer != nil {
 		s.Transfer = o.Transfer

@@ -2,6 +2,8 @@ package controller
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -23,11 +25,36 @@ func (c *Controller) takeBoot(h *buffer.Host, boot string) {
 	go c.confirmBoot(h.Name, boot, c.committed)
 	for _, e := range c.active {
 		if pool, _ := c.pool(e.work.Pool); restarted && pool.ForgetsWrites && e.work.ServerRestarted(h.Name, time.Now()) {
-			c.touch(e)
-			c.reconcile(e)
-			c.passOnLoss(e)
+			c.marked(e)
 		}
 	}
+}
+
+// marked takes the steps that follow from a new mark.
+func (c *Controller) marked(e *entry) {
+	c.touch(e)
+	c.reconcile(e)
+	c.passOnLoss(e)
+}
+
+// markAttached marks the persistent buffers that a job could write, when a node has failed to send its last writes.
+func (c *Controller) markAttached(job *buffer.Buffer, node string) {
+	loss := fmt.Sprintf("the servers did not confirm the last writes of job %s on %s", job.Name, node)
+	for _, used := range c.writable(job) {
+		if used.work.Mark(loss, time.Now()) {
+			c.marked(used)
+		}
+	}
+}
+
+// writable returns the persistent buffers that a job may write to.
+func (c *Controller) writable(job *buffer.Buffer) (entries []*entry) {
+	for _, use := range job.Uses {
+		if used := c.active[use.ID]; used != nil && use.Guest != buffer.GuestRead {
+			entries = append(entries, used)
+		}
+	}
+	return entries
 }
 
 // confirmBoot lets a restarted server serve again once the marks are stored, and the copies have been
@@ -71,13 +98,7 @@ func (c *Controller) trackWrites(e *entry) {
 		return
 	}
 	e.writing = writing
-	written := []*entry{e}
-	for _, use := range e.work.Uses {
-		if used := c.active[use.ID]; used != nil && use.Guest != buffer.GuestRead {
-			written = append(written, used)
-		}
-	}
-	for _, w := range written {
+	for _, w := range append(c.writable(e.work), e) {
 		w.written = time.Now()
 		if w.work.Flushed {
 			w.work.Flushed = false
@@ -96,7 +117,7 @@ func (c *Controller) noteFlushes() {
 		flushedAt := later(e.written, c.started).Add(flushDelay)
 		unsure := func(s buffer.Slice) bool { return c.surveys[s.Host] == nil || c.surveys[s.Host].at.Before(flushedAt) }
 		writes := func(job *entry) bool {
-			return job.writing && slices.ContainsFunc(job.work.Uses, func(u buffer.Use) bool { return u.ID == b.ID && u.Guest != buffer.GuestRead })
+			return job.writing && slices.Contains(c.writable(job.work), e)
 		}
 		if pool, _ := c.pool(b.Pool); pool.ForgetsWrites && !slices.ContainsFunc(b.Volume.Slices, unsure) &&
 			(!b.Persistent || !slices.ContainsFunc(c.users(b.ID), writes)) {
@@ -104,6 +125,30 @@ func (c *Controller) noteFlushes() {
 			c.touch(e)
 		}
 	}
+}
+
+// Flush is for a daemon that is Idle, and whose buffers all lie on its own host. It reports
+// whether nothing was left to do. Otherwise it calls flush, and puts the result on record.
+func (c *Controller) Flush(flush func() error) (done bool) {
+	began := time.Now()
+	c.mu.Lock()
+	unflushed := c.inOrder(func(b *buffer.Buffer) bool { return b.Volume != nil && !b.Flushed })
+	c.mu.Unlock()
+	if len(unflushed) == 0 {
+		return true
+	}
+	if err := flush(); err != nil {
+		slog.Error("cannot flush the buffers", "error", err)
+		return true
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range unflushed {
+		if e.written.Before(began) {
+			c.edit(e, func(b *buffer.Buffer) { b.Flushed = true })
+		}
+	}
+	return false
 }
 
 func (c *Controller) accept(ctx context.Context, caller api.Caller, r api.Named) (api.Status, error) {

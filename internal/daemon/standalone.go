@@ -15,6 +15,7 @@ import (
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/config"
 	"dataaccelerator/internal/controller"
+	"dataaccelerator/internal/files"
 )
 
 // Standalone is a daemon with every role and one pool, all under one directory.
@@ -64,6 +65,7 @@ func (s Standalone) Run(ctx context.Context) error {
 	control, err := p.startController(records, controller.Settings{
 		Pools: []controller.Pool{{
 			Name: "default", Backend: directory.Name, Path: poolDir, Grain: buffer.MiB, Capacity: capacity, Features: rootsFeatures(),
+			ForgetsWrites: true, // this host's memory holds them
 		}},
 		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators, History: s.History,
@@ -81,7 +83,9 @@ func (s Standalone) Run(ctx context.Context) error {
 		return err
 	}
 	if s.IdleExit > 0 {
-		p.start(func() error { local.awaitIdle(p.ctx, s.IdleExit, control.Idle); p.stop(nil); return nil })
+		// Without the flush, the host's next restart would mark the buffers that stay, however long after.
+		idle := func() bool { return control.Idle() && control.Flush(func() error { return files.FlushAll(poolDir) }) }
+		p.start(func() error { local.awaitIdle(p.ctx, s.IdleExit, idle); p.stop(nil); return nil })
 	}
 	p.announce("capacity", capacity.String())
 	return p.wait()

@@ -137,8 +137,12 @@ func withoutUsersText(b api.Status) api.Status {
 			Files: c.Files, Bytes: c.Bytes, FoundFiles: c.FoundFiles, FoundBytes: c.FoundBytes, Seconds: c.Seconds, Resumed: c.Resumed,
 		}})
 	}
+	var doubt string
+	if b.Doubt != "" {
+		doubt = "it may be incomplete"
+	}
 	return api.Status{
-		Name: b.Name, Serial: b.Serial, Owner: b.Owner, Pool: b.Pool, Capacity: b.Capacity, Phase: b.Phase, HeldUntil: b.HeldUntil,
+		Doubt: doubt, Name: b.Name, Serial: b.Serial, Owner: b.Owner, Pool: b.Pool, Capacity: b.Capacity, Phase: b.Phase, HeldUntil: b.HeldUntil,
 		Activity: activity, Report: &buffer.Summary{Phases: b.Report.Phases, Peak: b.Report.Peak, IO: b.Report.IO, Series: b.Report.Series},
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -32,7 +33,21 @@ func StartStandalone(t testing.TB, flags ...string) *Standalone {
 // Start starts the daemon again after Stop or Kill.
 func (d *Standalone) Start() {
 	d.t.Helper()
-	p := Start(d.t, Self().Command(filepath.Join(Binaries(d.t), "dacd"), append([]string{"--standalone", d.Dir}, d.flags...)...))
+	d.startUnder()
+}
+
+// Reboot kills the daemon, and starts it with another boot id. It needs root.
+func (d *Standalone) Reboot() {
+	d.t.Helper()
+	d.Kill()
+	const script = `cat /proc/sys/kernel/random/uuid >"$0"; mount --bind "$0" /proc/sys/kernel/random/boot_id; exec "$@"`
+	d.startUnder("/usr/bin/unshare", "--mount", "/bin/sh", "-ec", script, filepath.Join(d.t.TempDir(), "boot_id"))
+}
+
+func (d *Standalone) startUnder(wrapper ...string) {
+	d.t.Helper()
+	argv := slices.Concat(wrapper, []string{filepath.Join(Binaries(d.t), "dacd"), "--standalone", d.Dir}, d.flags)
+	p := Start(d.t, Self().Command(argv[0], argv[1:]...))
 	d.process = p
 	d.t.Cleanup(func() {
 		p.Signal(syscall.SIGTERM)
@@ -63,6 +78,12 @@ func (d *Standalone) Kill() {
 	d.t.Helper()
 	d.process.Signal(syscall.SIGKILL)
 	d.process.Wait()
+}
+
+// AwaitExit requires the daemon to end by itself, and cleanly.
+func (d *Standalone) AwaitExit() {
+	d.t.Helper()
+	d.process.Expect(0)
 }
 
 // PID returns the running daemon's process id.

@@ -169,3 +169,27 @@ func (s site) awaitEndOfHold(name string) (status api.Status) {
 	})
 	return status
 }
+
+func TestARestartOfTheHostMarksWhatWasBeingWritten(t *testing.T) {
+	need.Root(t)
+	s := newSite(t)
+	s.sh("mkdir out; printf good >out/r")
+	j := s.job(1, small, stageOut)
+	j.begin()
+	j.work("mkdir $B/data; touch $B/data/r") // as a power cut leaves a file that was not flushed
+	s.daemon.Reboot()
+	j.endHeld("restarted", "dacctl accept 1@")
+	s.wantFiles("out", files{"r": "good"})
+}
+
+func TestADaemonThatEndsWhenIdleLeavesItsBuffersFlushed(t *testing.T) {
+	need.Root(t)
+	s := newSite(t, "--idle-exit", "4s")
+	s.sh("printf one >r")
+	s.dacctl("create", "kept", "1MiB").Expect(0)
+	s.dacctl("stage", "in", "--buffer", "kept", "r", "r").Expect(0)
+	s.daemon.AwaitExit()
+	s.daemon.Reboot()
+	s.dacctl("stage", "out", "--buffer", "kept", "r", "back").Expect(0)
+	s.dacctl("stage", "wait", "--buffer", "kept").Expect(0)
+}
