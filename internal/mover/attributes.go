@@ -12,38 +12,93 @@ import (
 // attributeBytes is Linux's limit on a file's list of names, and on one value.
 const attributeBytes = 64 << 10
 
-// userAttributes lists the names of a file's user.* attributes.
-func userAttributes(fd int) ([]string, error) {
+// attributes are what a source has beside its status.
+type attributes struct {
+	rights   rights
+	defaults *rights  // a directory's default ACL
+	user     []string // the names of its user.* attributes
+}
+
+// readAttributes costs one system call for a file that has none.
+func readAttributes(fd int, s status) (attributes, error) {
+	a := attributes{rights: s.rights()}
 	var size int
 	var buf []byte
 	listInto := func() (err error) {
 		size, err = unix.Flistxattr(fd, buf)
 		return err
 	}
-	err := uninterrupted(listInto) // most files have none, and need no buffer
+	err := uninterrupted(listInto)
 	if err == nil && size > 0 {
 		buf = make([]byte, min(2*size, attributeBytes))
 		err = uninterrupted(listInto)
 	}
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
-		return nil, nil
+		return a, nil
 	case errors.Is(err, unix.ERANGE):
-		return nil, errChanged
+		return a, errChanged
 	case err != nil:
-		return nil, fmt.Errorf("list attributes: %w", err)
+		return a, fmt.Errorf("list attributes: %w", err)
 	}
-	var names []string
 	for name := range strings.SplitSeq(string(buf[:size]), "\x00") {
 		if strings.HasPrefix(name, "user.") {
-			names = append(names, name)
+			a.user = append(a.user, name)
+		} else if name == accessACL || name == defaultACL {
+			acl, err := readACL(a.rights, func(value []byte) (int, error) { return unix.Fgetxattr(fd, name, value) })
+			switch {
+			case err != nil:
+				return a, err
+			case name == defaultACL:
+				a.defaults = acl
+			case acl != nil:
+				a.rights = *acl
+			}
 		}
 	}
-	return names, nil
+	return a, nil
 }
 
-// copyAttributes copies the named attributes, if the destination can hold any.
-func copyAttributes(from, to int, names []string) error {
+// readACL returns nil if get finds none.
+func readACL(r rights, get func(value []byte) (int, error)) (*rights, error) {
+	var value []byte
+	var size int
+	var err error
+	for _, room := range []int{256, attributeBytes} {
+		value = make([]byte, room)
+		err = uninterrupted(func() (err error) {
+			size, err = get(value)
+			return err
+		})
+		if !errors.Is(err, unix.ERANGE) {
+			break
+		}
+	}
+	if isAny(err, unix.ENODATA, unix.ENOENT, errors.ErrUnsupported) || err == nil && size <= 4 {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read an ACL: %w", err)
+	}
+	r, err = r.withACL(value[:size])
+	return &r, err
+}
+
+func readDefaults(dir string) (*rights, error) {
+	return readACL(rights{}, func(value []byte) (int, error) { return unix.Getxattr(dir, defaultACL, value) })
+}
+
+func rightsAt(path string, s status) (rights, error) {
+	acl, err := readACL(s.rights(), func(value []byte) (int, error) { return unix.Lgetxattr(path, accessACL, value) })
+	if errors.Is(err, unix.EACCES) { // some servers show it only to those who may read the file
+		return s.rights().limited(0, 0), nil
+	} else if acl == nil {
+		return s.rights(), err
+	}
+	return *acl, err
+}
+
+// copyAttributes copies the named attributes, as far as the destination takes them.
+func copyAttributes(from, to int, names []string, refused *warnings) error {
 	if len(names) == 0 {
 		return nil
 	}
@@ -57,24 +112,14 @@ func copyAttributes(from, to int, names []string) error {
 			}
 			return unix.Fsetxattr(to, name, buf[:size], 0)
 		})
-		if err != nil && !isAny(err, errors.ErrUnsupported, unix.ENODATA) {
-			return failed("copy the attribute", name, err)
+		if errors.Is(err, unix.ENODATA) {
+			continue
+		}
+		if err := refused.tolerate(fmt.Sprintf("attribute %q", name), err); err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-// keptMode is the source's mode, less any bit that would run a program as a
-// user or group other than the source's.
-func keptMode(source, copied status) uint32 {
-	mode := source.permissions()
-	if copied.uid != source.uid {
-		mode &^= unix.S_ISUID
-	}
-	if copied.gid != source.gid {
-		mode &^= unix.S_ISGID
-	}
-	return mode
 }
 
 func onlyModified(mtime unix.Timespec) [2]unix.Timespec {
@@ -95,29 +140,4 @@ func setTime(fd int, mtime unix.Timespec) error {
 		}
 		return nil
 	})
-}
-
-func copyDirectoryAttributes(d *directory) error {
-	return errors.Join(
-		copyDirectoryUserAttributes(d),
-		failed("set the time of", d.final, setTimeAt(unix.AT_FDCWD, d.path, d.status.mtime, 0)),
-		failed("set the mode of", d.final, chmod(d.path, d.status.permissions())))
-}
-
-func copyDirectoryUserAttributes(d *directory) error {
-	from, err := openDirectory(d.source, unix.O_RDONLY|unix.O_NOFOLLOW)
-	if err != nil {
-		return fmt.Errorf("open: %w", err)
-	}
-	defer unix.Close(from)
-	names, err := userAttributes(from)
-	if len(names) == 0 {
-		return err
-	}
-	to, err := openDirectory(d.path, unix.O_RDONLY)
-	if err != nil {
-		return failed("open", d.final, err)
-	}
-	defer unix.Close(to)
-	return copyAttributes(from, to, names)
 }

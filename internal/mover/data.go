@@ -40,6 +40,9 @@ type stream struct {
 	hasHoles, findZeros bool
 
 	counted atomic.Int64
+	// sum adds up the digest of the blocks that were read, if digests is set.
+	sum     atomic.Uint64
+	digests bool
 	// reached is the end of the last write. Where that is short of the size, the file ends in a hole.
 	reached      atomic.Int64
 	noKernelCopy atomic.Bool
@@ -52,10 +55,14 @@ type stream struct {
 func (w worker) copyData(o *output, from, to int) error {
 	size := o.status.size
 	if size == 0 {
+		o.digest = digestOfFile(0, 0)
 		return nil
 	}
 	s := w.newStream(o, from, to)
-	defer s.end()
+	defer func() {
+		s.end()
+		o.digest = digestOfFile(s.sum.Load(), size)
+	}()
 	// Only a file whose every byte is written in order gets its size by itself.
 	inPieces := w.shared && w.splits(size)
 	if inPieces || w.Verify && s.findZeros {
@@ -73,7 +80,7 @@ func (w worker) copyData(o *output, from, to int) error {
 }
 
 func (c *copier) newStream(o *output, from, to int) *stream {
-	s, size := &stream{copier: c, out: o, from: from, to: to}, o.status.size
+	s, size := &stream{copier: c, out: o, from: from, to: to, digests: c.RoundTrip != nil}, o.status.size
 	source := c.sourceVolume(o)
 	if size > holeBytes || o.status.sparse {
 		if o.status.sparse || !source.local || size > bufferBytes {
@@ -83,7 +90,7 @@ func (c *copier) newStream(o *output, from, to int) *stream {
 		s.findZeros = !s.hasHoles && !source.reportsHoles
 	}
 	// For a small file, a refused copy_file_range costs more than it could save.
-	s.noKernelCopy.Store(s.findZeros || size <= bufferBytes || c.Verify)
+	s.noKernelCopy.Store(s.findZeros || size <= bufferBytes || c.Verify || s.digests)
 	if size >= chunkBytes {
 		s.window.Store(chunkBytes)
 		s.hinting = make(chan struct{}, 1)
@@ -124,7 +131,7 @@ func (s *stream) copyRange(source int, offset, end int64, sum *checksum) error {
 		start, stop := offset, end
 		if s.hasHoles {
 			var err error
-			if start, stop, err = s.nextData(offset, end); err != nil {
+			if start, stop, err = nextData(s.from, offset, end); err != nil {
 				return fmt.Errorf("find holes: %w", err)
 			}
 			s.advance(start - offset)
@@ -147,18 +154,19 @@ func (s *stream) copyRange(source int, offset, end int64, sum *checksum) error {
 	return nil
 }
 
-// nextData finds the first data from offset on. If there are none it returns end twice.
-func (s *stream) nextData(offset, end int64) (start, stop int64, err error) {
+// nextData finds the first data from offset on, in whole blocks. If there are none it returns end twice.
+func nextData(fd int, offset, end int64) (start, stop int64, err error) {
 	err = uninterrupted(func() (err error) {
-		if start, err = unix.Seek(s.from, offset, unix.SEEK_DATA); err == nil {
-			stop, err = unix.Seek(s.from, start, unix.SEEK_HOLE)
+		if start, err = unix.Seek(fd, offset, unix.SEEK_DATA); err == nil {
+			stop, err = unix.Seek(fd, start, unix.SEEK_HOLE)
 		}
 		return err
 	})
 	if errors.Is(err, unix.ENXIO) {
 		return end, end, nil
 	}
-	return min(start, end), min(max(stop, start+1), end), err
+	stop = (max(stop, start+1) + holeBytes - 1) / holeBytes * holeBytes
+	return min(max(start/holeBytes*holeBytes, offset), end), min(stop, end), err
 }
 
 func (s *stream) advance(length int64) {
@@ -196,6 +204,9 @@ func (s *stream) copyChunk(source int, offset, end int64, sum *checksum) error {
 		}
 		if sum != nil {
 			sum.add(data, offset)
+		}
+		if s.digests {
+			s.sum.Add(digestOfBlocks(data, offset))
 		}
 		if err := s.write(data, offset); err != nil {
 			return failed("write", s.out.final(), err)

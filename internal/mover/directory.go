@@ -16,17 +16,28 @@ type directory struct {
 	depth  int
 	source string // empty if it only receives single files
 	status status // of the source
-	// top holds the item's own directories, which the walk must not meet again.
-	top *struct{ source, destination inode }
+	tree   *tree
+	scope  *scope
+	// origin is listed if this directory or one above it was staged in, and staged only if this one was.
+	origin
+	staged bool
 
 	// path is where it is now. It differs from final inside a hidden tree: a
 	// new directory that keeps a temporary name until all of it is durable.
 	path, final string
 	hidden      *directory // the top of that tree, or nil
-	volume      *volume
-	created     bool // by this attempt, so nothing is in the way
-	// keepAttributes leaves the mode and times of someone's own directory alone.
-	keepAttributes bool
+	// diverted means that final is not where the scope puts it, as when a link there was followed.
+	diverted bool
+	// insteadOf, if set, is the path that a file has taken since this directory was staged in.
+	insteadOf string
+	volume    *volume
+	created   bool // by this attempt, so nothing is in the way
+	// sticky means that we cannot replace other users' files in it.
+	sticky bool
+	// journaled means that the journal must hear when it is finished.
+	journaled bool
+	inheritance
+	closing
 
 	// pending counts the listings, batches, files and subdirectories that are
 	// not finished. Whoever takes it to zero finishes the directory.
@@ -44,38 +55,49 @@ func (d *directory) sourceOf(e entry) string {
 }
 
 // enterTop prepares the destination of a directory item.
-func (c *copier) enterTop(p plan) (*directory, error) {
-	d := &directory{source: p.source, status: p.status, path: p.destination, final: p.destination}
+func (c *copier) enterTop(p plan, t *tree, from origin) (*directory, error) {
+	d := &directory{
+		source: p.source, status: p.status, path: p.destination, final: p.destination,
+		tree: t, origin: from, scope: &scope{source: p.source, destination: p.destination},
+	}
+	c.recall(d)
 	_, err := stat(d.path)
-	if errors.Is(err, unix.ENOENT) {
-		c.journal.noteCreated(d.final)
-		d.created, err = c.makeDirectories(d.path, p.status.permissions()|unix.S_IRWXU)
+	var above inheritance
+	if missing := errors.Is(err, unix.ENOENT); missing || c.journal.directories[d.final].created {
+		parent, err := c.enterParent(filepath.Dir(d.path), t.inbound)
 		if err != nil {
 			return nil, err
 		}
+		if above, d.volume = parent.inheritance, parent.volume; missing {
+			if err = c.makeDirectory(d, above); err == nil && !c.Scratch {
+				err = d.volume.flushDirectory(parent.path)
+			}
+			if err != nil && !errors.Is(err, unix.EEXIST) {
+				return nil, err
+			}
+		}
 	}
-	existing, err := c.adopt(d)
+	existing, err := stat(d.path)
+	if !d.created {
+		existing, err = c.adopt(d, above)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if existing.inode == p.status.inode {
 		return nil, insideSourceError(d.final)
 	}
-	d.top = &struct{ source, destination inode }{p.status.inode, existing.inode}
-	// A stage-out into a home directory must not change who can enter it.
-	if !d.created && !c.journal.created[d.final] && existing.permissions() != p.status.permissions() {
-		d.keepAttributes = true
-	}
+	t.source, t.destination = p.status.inode, existing.inode
 	return d, nil
 }
 
 // enterParent prepares the directory that single files go into.
-func (c *copier) enterParent(path string) (*directory, error) {
-	if _, err := c.makeDirectories(path, 0o777); err != nil {
+func (c *copier) enterParent(path string, inbound bool) (*directory, error) {
+	if err := c.makeParents(path); err != nil {
 		return nil, err
 	}
-	d := &directory{path: path, final: path, keepAttributes: true}
-	_, err := c.adopt(d)
+	d := &directory{path: path, final: path, tree: &tree{inbound: inbound}}
+	_, err := c.adopt(d, inheritance{})
 	return d, err
 }
 
@@ -83,86 +105,122 @@ func (c *copier) enterParent(path string) (*directory, error) {
 // parent.pending.
 func (c *copier) enter(parent *directory, e entry) (*directory, error) {
 	d := &directory{
-		parent: parent, depth: parent.depth + 1, source: parent.sourceOf(e), status: e.status, top: parent.top,
+		parent: parent, depth: parent.depth + 1, source: parent.sourceOf(e), status: e.status,
+		tree: parent.tree, scope: parent.scope, origin: e.origin, diverted: parent.diverted, volume: parent.volume,
 		path: join(parent.path, e.name), final: join(parent.final, e.name), hidden: parent.hidden,
 	}
 	c.tally.step()
 	if d.depth > maxDepth {
 		return nil, fmt.Errorf("it lies more than %d directories deep; pack it in an archive", maxDepth)
 	}
-	if e.status.inode == d.top.destination {
+	if e.status.inode == d.tree.destination {
 		return nil, insideSourceError(d.source)
 	}
+	if filepath.IsAbs(e.source) { // it stands for a link
+		d.scope, d.diverted = &scope{source: d.source, destination: d.final, depth: d.depth, outer: parent.scope}, false
+	}
+	c.recall(d)
 	if !parent.created {
-		if _, err := lstat(d.path); !errors.Is(err, unix.ENOENT) {
+		if exists, err := c.findPlace(d); err != nil {
+			return nil, err
+		} else if exists {
 			return d, c.enterExisting(d)
 		}
 	}
 	if d.hidden == nil && !c.Scratch && c.SpareAfter.IsZero() && c.KeepExisting == "" {
 		// One rename then publishes the whole tree, in place of one for each file.
-		d.path, d.hidden = join(parent.path, c.temporaryName(parent, e.name)), d
+		d.path, d.hidden = join(parent.path, c.temporaryName(parent, filepath.Base(d.final))), d
 		c.journal.noteHidden(d.final)
 	}
-	err := mkdir(d.path, e.status.permissions()|unix.S_IRWXU)
+	err := c.makeDirectory(d, parent.inheritance)
 	if errors.Is(err, unix.EEXIST) && d.hidden == nil {
 		return d, c.enterExisting(d)
 	}
-	d.volume, d.created = parent.volume, true
-	d.pending.Store(1)
-	return d, failed("create", d.final, err)
+	return d, err
+}
+
+// recall has the manifest note a directory that is staged in, or say whether one that goes out was.
+func (c *copier) recall(d *directory) {
+	switch m := d.tree.manifest; {
+	case m == nil:
+	case d.tree.guarded:
+		d.staged = m.listed(d.key)
+		d.listed = d.listed || d.staged
+	default:
+		m.note(d.key, base{flags: stagedIn | isDirectory})
+	}
+}
+
+// findPlace deals with a link or a file that has d's name, and reports whether d's place is taken.
+func (c *copier) findPlace(d *directory) (exists bool, err error) {
+	existing, err := lstat(d.path)
+	if err != nil || existing.is(unix.S_IFDIR) {
+		return !errors.Is(err, unix.ENOENT), nil
+	}
+	if existing.is(unix.S_IFLNK) && d.scope.depth == d.depth {
+		// The source is a link too, and replaces this one. Following it would write somewhere else.
+		if c.KeepExisting != "" {
+			return true, c.keptError(d.final)
+		}
+		return false, failed("replace", d.final, unlinkAt(unix.AT_FDCWD, d.path))
+	}
+	if target, err := c.View.Follow(d.parent.path, filepath.Base(d.path)); err == nil && isDirectoryAt(target) {
+		if d.tree.inbound && c.View.bufferOf(target) == "" {
+			return true, leavesBufferError(target)
+		}
+		if m := d.tree.manifest; m != nil && !d.tree.guarded {
+			d.key.buffer = m.keyOf("", target).buffer
+			c.recall(d)
+		} else if m != nil && !d.staged {
+			d.key.central, d.listed = m.meant(d.final, target), m.damaged
+			c.recall(d)
+		}
+		d.path, d.final, d.diverted = target, target, true
+		return true, nil
+	}
+	for n := 1; d.staged; n++ { // what the job has changed in it goes beside the file
+		beside := c.conflictName(d.final, n)
+		if s, err := lstat(beside); err != nil || s.is(unix.S_IFDIR) {
+			d.insteadOf, d.path, d.final, d.diverted = d.final, beside, beside, true
+			return err == nil, nil
+		}
+	}
+	return true, nil
+}
+
+func isDirectoryAt(path string) bool {
+	s, err := stat(path)
+	return err == nil && s.is(unix.S_IFDIR)
 }
 
 func (c *copier) enterExisting(d *directory) error {
-	existing, err := c.adopt(d)
-	if err == nil && (existing.inode == d.top.source || existing.inode == d.status.inode) {
+	existing, err := c.adopt(d, d.parent.inheritance)
+	if err == nil && (existing.inode == d.tree.source || existing.inode == d.status.inode) {
 		return fmt.Errorf("its destination %q is part of the source; choose another", d.final)
 	}
 	return err
 }
 
-// adopt takes the directory that is at d.path, or that a link there leads to.
-func (c *copier) adopt(d *directory) (status, error) {
-	existing, err := stat(d.path)
-	if err != nil {
-		return existing, failed("look up", d.final, err)
-	}
-	if !existing.is(unix.S_IFDIR) {
-		return existing, fmt.Errorf("%q exists and is not a directory; move it away", d.final)
-	}
-	d.volume = c.volumes.of(existing.device, d.path)
-	d.pending.Store(1)
-	if existing.mode&unix.S_IWUSR == 0 {
-		// The copy of a read-only directory is opened up to be filled again.
-		// One that its owner has protected stays as it is.
-		copied := d.source != "" && d.status.mode&unix.S_IWUSR == 0
-		d.keepAttributes = !copied || chmod(d.path, existing.permissions()|unix.S_IRWXU) != nil
-	}
-	return existing, nil
-}
-
-// makeDirectories makes path and its missing parents, durably.
-func (c *copier) makeDirectories(path string, mode uint32) (created bool, err error) {
+// makeParents makes path and its missing parents, durably. The umask, or a default ACL, gives them their modes.
+func (c *copier) makeParents(path string) error {
 	parent := filepath.Dir(path)
 	if _, err := lstat(path); !errors.Is(err, unix.ENOENT) {
-		return false, failed("look up", path, err)
+		return failed("look up", path, err)
 	}
-	if _, err := c.makeDirectories(parent, 0o777); err != nil {
-		return false, err
+	if err := c.makeParents(parent); err != nil {
+		return err
 	}
 	c.tally.step()
-	if err := mkdir(path, mode); errors.Is(err, unix.EEXIST) {
-		return false, nil
-	} else if err != nil {
-		return false, failed("create", path, err)
-	}
-	if c.Scratch {
-		return true, nil
+	if err := mkdir(path, 0o777); errors.Is(err, unix.EEXIST) {
+		return nil
+	} else if err != nil || c.Scratch {
+		return failed("create", path, err)
 	}
 	made, err := stat(path)
 	if err != nil {
-		return true, failed("look up", path, err)
+		return failed("look up", path, err)
 	}
-	return true, c.volumes.of(made.device, path).flushDirectory(parent)
+	return c.volumes.of(made.device, path).flushDirectory(parent)
 }
 
 // release ends one of d's pending tasks, and finishes d if it was the last.
@@ -179,79 +237,25 @@ func (c *copier) release(d *directory) {
 
 // finish runs once nothing more will be written in d, because a write would
 // change its time, and its mode may forbid one.
-func (c *copier) finish(d *directory) error {
-	var err error
-	if !d.keepAttributes {
-		err = copyDirectoryAttributes(d)
-		if !d.created && isAny(err, unix.EPERM, unix.EACCES) {
-			err = nil // a shared directory that belongs to someone else
+func (c *copier) finish(d *directory) (err error) {
+	if d.parent == nil && d.tree.vanished.Load() {
+		if now, statErr := stat(d.source); statErr != nil || now.inode != d.status.inode {
+			err = errors.New("it vanished while it was copied; check that its file system is mounted")
 		}
 	}
+	// A directory that was deleted after it was staged in comes back only for what the job has changed.
+	if d.created && (d.staged || d.gone) && rmdir(d.path) == nil {
+		return err
+	}
+	if d.insteadOf != "" {
+		c.tally.conflict(d.insteadOf, "it is no longer a directory, so what the job changed in it is in "+d.final)
+	}
+	err = errors.Join(err, c.close(d))
 	if !c.Scratch {
 		err = errors.Join(err, d.volume.flushDirectory(d.path))
 	}
 	if d.hidden != d {
 		return err
 	}
-	if d.spoiled.Load() {
-		return fmt.Errorf("%q keeps its temporary name, as a partial file in it could not be removed; try again", d.path)
-	}
-	c.journal.write()
-	return errors.Join(err, c.reveal(d.path, d.final, d.volume))
-}
-
-// reveal gives a hidden tree its final name. If another copy has taken that
-// name meanwhile, as the tasks of a job array do, the two trees are merged.
-func (c *copier) reveal(from, to string, v *volume) error {
-	if c.abandoned.Load() {
-		return errStopped
-	}
-	c.tally.step()
-	hidden, err := lstat(from)
-	if err != nil {
-		return failed("look up", from, err)
-	}
-	if !hidden.is(unix.S_IFDIR) {
-		return failed("replace", to, rename(from, to))
-	}
-	err = renameIfAbsent(from, to)
-	if errors.Is(err, unix.EACCES) && chmod(from, hidden.permissions()|unix.S_IRWXU) == nil {
-		// Moving a directory to another parent needs the right to write in it.
-		if err = renameIfAbsent(from, to); err == nil {
-			err = chmod(to, hidden.permissions())
-		}
-	}
-	if !isAny(err, unix.EEXIST, unix.ENOTEMPTY) {
-		return failed("create", to, err)
-	}
-	if err := chmod(from, unix.S_IRWXU); err != nil {
-		return failed("merge into", to, err)
-	}
-	var first error
-	err = list(from, unix.O_NOFOLLOW, func(names []string) bool {
-		for _, name := range names {
-			if err := c.reveal(join(from, name), join(to, name), v); first == nil {
-				first = err
-			}
-		}
-		return true
-	})
-	if first != nil || err != nil {
-		return errors.Join(first, failed("list", from, err))
-	}
-	return errors.Join(failed("remove", from, uninterrupted(func() error { return unix.Rmdir(from) })), v.flushDirectory(to))
-}
-
-// renameIfAbsent spares even an empty directory, which may be about to be filled.
-func renameIfAbsent(from, to string) error {
-	err := uninterrupted(func() error {
-		return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
-	})
-	if !isAny(err, unix.EINVAL, errors.ErrUnsupported) {
-		return err
-	}
-	if _, err := lstat(to); err == nil {
-		return unix.EEXIST
-	}
-	return rename(from, to)
+	return errors.Join(err, c.revealTree(d))
 }

@@ -6,12 +6,17 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/stripe"
 )
 
 // attempts is how often a file that changes under the copy is tried.
 const attempts = 3
 
-var errChanged = errors.New("it changed while it was copied; stop what writes it, then try again")
+var (
+	errChanged  = errors.New("it changed while it was copied; stop what writes it, then try again")
+	errVanished = fmt.Errorf("open: %w", unix.ENOENT)
+)
 
 // An output is a file or link at the destination, on its way to being finished.
 type output struct {
@@ -19,21 +24,33 @@ type output struct {
 	dir *directory
 	// written is its name in dir until it is published.
 	written string
+	// given is the name that a helper is told to write.
+	given   string
 	copied  status // of the destination
 	counted int64  // bytes that it has added to the tally
 	durable bool
 	// settled means that any later change to the source must show in its times.
 	settled bool
+	// digest is of the bytes that were copied, if a manifest needs it.
+	digest   uint64
+	setting  setting
+	warnings warnings
+	// cutOffs counts the attempts that were given up because a helper fell silent.
+	cutOffs int
+
+	// seen is what had its final name when we looked, or nil. bases are the versions that the manifest has of that.
+	seen  *side
+	bases []base
+	// conflict, if set, is why seen keeps the name.
+	conflict string
+	// elsewhere means that it was published, but not under its name.
+	elsewhere bool
 }
 
 func (o *output) final() string { return join(o.dir.final, o.name) }
 
-func (w worker) copySymlink(o *output) error {
-	target, err := readLink(w.from, o.source)
-	if err != nil {
-		return fmt.Errorf("read the link: %w", err)
-	}
-	if err := w.create(o, func(name string) error { return unix.Symlinkat(target, w.to, name) }); err != nil {
+func (w worker) copySymlink(o *output) (err error) {
+	if err := w.create(o, func(name string) error { return unix.Symlinkat(o.target, w.to, name) }); err != nil {
 		return err
 	}
 	_ = setTimeAt(w.to, o.written, o.status.mtime, unix.AT_SYMLINK_NOFOLLOW) // not every file system can
@@ -63,7 +80,9 @@ func (w worker) copyFile(o *output) error {
 	}
 	// O_NONBLOCK, in case a pipe has taken the file's place.
 	from, err := openAt(w.from, o.source, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
-	if err != nil {
+	if errors.Is(err, unix.ENOENT) {
+		return errVanished
+	} else if err != nil {
 		return fmt.Errorf("open: %w", err)
 	}
 	defer unix.Close(from)
@@ -82,17 +101,28 @@ func (w worker) copyFile(o *output) error {
 }
 
 func (w worker) writeFile(o *output, from int) (err error) {
-	attributes, err := userAttributes(from)
+	source, err := readAttributes(from, o.status)
 	if err != nil {
 		return err
 	}
-	mode := o.status.mode & 0o777
-	if len(attributes) > 0 || !o.dir.volume.local || w.shared {
+	o.warnings = nil
+	g := grant{user: w.user, setting: o.setting, source: source.rights, sourceUID: o.status.uid, warnings: &o.warnings}
+	mode := g.creationMode()
+	if len(source.user) > 0 || !o.dir.volume.local || w.shared {
 		mode |= unix.S_IRUSR | unix.S_IWUSR // setting attributes needs it, as do helpers and some servers
+	}
+	layouts, file := o.dir.volume.layouts, stripe.File{Directory: o.dir.path, Size: o.status.size}
+	if o.tree.inbound {
+		layouts = stripe.FileSystem{} // a buffer has a default layout of our own choosing
+	} else if o.setting.Old != nil {
+		file.Replaces = o.final()
 	}
 	var to int
 	err = w.create(o, func(name string) (err error) {
-		to, err = unix.Openat(w.to, name, w.accessMode()|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
+		var warning error
+		if to, warning, err = layouts.Create(w.to, name, w.accessMode()|unix.O_CLOEXEC, mode, file); warning != nil {
+			o.warnings = append(o.warnings, warning.Error())
+		}
 		return err
 	})
 	if err != nil {
@@ -107,14 +137,14 @@ func (w worker) writeFile(o *output, from int) (err error) {
 	if err := w.copyData(o, from, to); err != nil {
 		return err
 	}
-	if err := copyAttributes(from, to, attributes); err != nil {
-		return err
+	if err := copyAttributes(from, to, source.user, &o.warnings); err != nil {
+		return failed("finish", o.final(), err)
 	}
-	return w.seal(o, to)
+	return w.seal(o, to, g)
 }
 
-// seal gives a written file its time and mode, and flushes it if it goes alone.
-func (w worker) seal(o *output, fd int) (err error) {
+// seal gives a written file its time and rights, and flushes it if it goes alone.
+func (w worker) seal(o *output, fd int, g grant) (err error) {
 	v := o.dir.volume
 	o.durable = w.helping || !w.Scratch && (o.status.size >= chunkBytes || v.flushesAlone())
 	if o.durable && !v.local {
@@ -123,19 +153,11 @@ func (w worker) seal(o *output, fd int) (err error) {
 			return failed("flush", o.final(), err)
 		}
 	}
-	if err := setTime(fd, o.status.mtime); err != nil {
-		return failed("set the time of", o.final(), err)
+	if err = o.warnings.tolerate("time", setTime(fd, o.status.mtime)); err == nil {
+		o.copied, err = g.apply(fd, true)
 	}
-	if o.copied, err = fstat(fd); err != nil {
-		return failed("look up", o.final(), err)
-	}
-	if mode := keptMode(o.status, o.copied); mode != o.copied.permissions() {
-		if err := uninterrupted(func() error { return unix.Fchmod(fd, mode) }); err != nil {
-			return failed("set the mode of", o.final(), err)
-		}
-		if o.copied, err = fstat(fd); err != nil {
-			return failed("look up", o.final(), err)
-		}
+	if err != nil {
+		return failed("finish", o.final(), err)
 	}
 	if o.durable && v.local {
 		return failed("flush", o.final(), v.fsync(fd))
@@ -156,19 +178,7 @@ func untilSettled(s status) time.Duration {
 	return time.Until(time.Unix(0, s.ctime).Add(kernelTick))
 }
 
-// settle waits until a new change to the source would show in its times. Files
-// age together, so a whole copy waits about once.
-func (w worker) settle(o *output) error {
-	wait := untilSettled(o.status)
-	// A time in the future comes from a wrong clock, and proves nothing.
-	if o.settled = wait <= coarseTick; !o.settled || wait <= 0 {
-		return nil
-	}
-	w.tally.step()
-	select {
-	case <-w.ctx.Done():
-		return errStopped
-	case <-time.After(wait):
-		return nil
-	}
+func (w worker) settle(o *output) (err error) {
+	o.settled, err = w.awaitSettled(o.status)
+	return err
 }

@@ -14,8 +14,8 @@ func TestReleasedFormatsOpen(t *testing.T) {
 	j, err := openJournal(Options{Journal: path}, &tally{})
 	must(t, err)
 	j.close()
-	if j.token != "7YH7IPIAQE2F" || len(j.proofs) != 1 || len(j.hidden)+len(j.created) != 1 {
-		t.Errorf("it has the token %s, %d proofs, %q and %v", j.token, len(j.proofs), j.hidden, j.created)
+	if j.token != "7YH7IPIAQE2F" || len(j.proofs) != 1 || len(j.hidden)+len(j.directories) != 1 {
+		t.Errorf("it has the token %s, %d proofs, %q and %v", j.token, len(j.proofs), j.hidden, j.directories)
 	}
 	wantContent(t, path, string(text))
 }

@@ -41,7 +41,8 @@ type shift struct {
 }
 
 func newShift(post *Post, run string) *shift {
-	c := &copier{Options: Options{Post: post}, started: time.Now(), journal: &journal{}, helping: true}
+	// With a RoundTrip it makes digests, which the leader may need.
+	c := &copier{Options: Options{Post: post, RoundTrip: &RoundTrip{}}, started: time.Now(), user: currentUser(), journal: &journal{}, helping: true}
 	return &shift{copier: c, run: run, name: rand.Text(), lease: cmp.Or(post.Lease, defaultLease), news: wake.New()}
 }
 
@@ -93,11 +94,12 @@ func (s *shift) hear(m message) bool {
 	}
 	for _, given := range m.Shares {
 		s.working.Go(func() {
-			inode, err := s.do(given)
+			r, err := s.do(given)
+			r.ID, r.Done = given.ID, err == nil
 			s.tally.step()
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.receipts = append(s.receipts, receipt{given.ID, err == nil, inode})
+			s.receipts = append(s.receipts, r)
 			s.news.Set()
 		})
 	}
@@ -116,41 +118,43 @@ func (s *shift) write() {
 	})
 }
 
-// do makes a share durable, and returns the inode that it is in.
-func (s *shift) do(given share) (uint64, error) {
+// do makes a share durable.
+func (s *shift) do(given share) (r receipt, _ error) {
 	source, sourceErr := s.Post.Import(string(given.From))
 	path, pathErr := s.Post.Import(string(given.To))
 	if err := errors.Join(sourceErr, pathErr); err != nil {
-		return 0, err
+		return r, err
 	}
-	o := &output{entry: entry{source: source, name: filepath.Base(path)}, dir: &directory{path: filepath.Dir(path), final: filepath.Dir(path)}}
+	o := &output{entry: entry{source: source, name: filepath.Base(path), tree: &tree{inbound: given.Inbound}}, dir: &directory{path: filepath.Dir(path), final: filepath.Dir(path)}}
 	defer func() { s.tally.bytes.Add(-o.counted) }() // the leader counts it from now on
 	from, err := openAt(unix.AT_FDCWD, source, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
-		return 0, err
+		return r, err
 	}
 	defer unix.Close(from)
 	if o.status, err = fstat(from); err != nil || o.status.version() != given.Version {
-		return 0, errChanged
+		return r, errChanged
 	}
 	if given.Length > 0 {
-		return given.Inode, s.doPiece(o, from, given)
+		err := s.doPiece(o, from, given)
+		return receipt{Inode: given.Inode, Digest: o.digest}, err
 	}
+	o.given, o.name, o.setting = o.name, string(given.Name), given.Setting
 	w := worker{copier: s.copier}
 	if w.to, err = openDirectory(o.dir.path, unix.O_PATH); err != nil {
-		return 0, err
+		return r, err
 	}
 	defer unix.Close(w.to)
 	if err := s.findVolume(o, w.to); err != nil {
-		return 0, err
+		return r, err
 	}
 	if err := w.writeFile(o, from); err != nil {
-		return 0, err
+		return r, err
 	}
 	if now, err := fstat(from); err != nil || !now.sameVersion(o.status) {
-		return 0, errChanged
+		return r, errChanged
 	}
-	return o.copied.number, nil
+	return receipt{Inode: o.copied.number, Digest: o.digest, Warnings: o.warnings}, nil
 }
 
 func (s *shift) findVolume(o *output, fd int) (err error) {
@@ -173,9 +177,10 @@ func (s *shift) doPiece(o *output, from int, given share) error {
 		st := s.newStream(o, from, to)
 		err = st.copyFlushed(from, span{given.Offset, given.Offset + given.Length})
 		st.end()
+		o.digest = st.sum.Load()
 	}
 	if err == nil { // MooseFS's client would report the time of its writes seconds later, over the leader's
-		err = setTime(to, o.status.mtime)
+		err = new(warnings).tolerate("time", setTime(to, o.status.mtime))
 	}
 	return errors.Join(err, unix.Close(to))
 }

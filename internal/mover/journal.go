@@ -36,7 +36,7 @@ type journal struct {
 
 	// What earlier attempts recorded; read-only once loaded.
 	proofs      []proof // sorted
-	created     map[string]bool
+	directories map[string]directoryState
 	temporaries []string
 	hidden      []string
 
@@ -46,13 +46,16 @@ type journal struct {
 	failed bool
 	unsent []byte
 	// written holds this attempt's files, when Options.SpareAfter needs them.
-	written map[xxh3.Uint128]bool
+	written map[uint64]struct{}
 }
 
+// A directoryState is what earlier attempts did to a directory's rights.
+type directoryState struct{ created, opened, closed bool }
+
 func openJournal(o Options, t *tally) (*journal, error) {
-	j := &journal{token: rand.Text()[:tokenLength], file: o.JournalFile, created: map[string]bool{}}
+	j := &journal{token: rand.Text()[:tokenLength], file: o.JournalFile, directories: map[string]directoryState{}}
 	if !o.SpareAfter.IsZero() {
-		j.written = map[xxh3.Uint128]bool{}
+		j.written = map[uint64]struct{}{}
 	}
 	if o.Scratch {
 		boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
@@ -132,7 +135,11 @@ func (j *journal) remember(kind recordKind, payload []byte) {
 	case finishedRecord:
 		j.proofs = append(j.proofs, decodeProof(payload))
 	case createdRecord:
-		j.created[string(payload)] = true
+		j.directories[string(payload)] = directoryState{created: true}
+	case openedRecord, closedRecord:
+		state := j.directories[string(payload)]
+		state.opened, state.closed = kind == openedRecord, state.closed || kind == closedRecord
+		j.directories[string(payload)] = state
 	case temporariesRecord:
 		j.temporaries = append(j.temporaries, string(payload))
 	case hiddenRecord:
@@ -153,13 +160,16 @@ func (j *journal) close() {
 
 // temporaryName has a fixed length, however long name is.
 func (j *journal) temporaryName(name string) string {
+	return temporaryPrefix + j.token + "-" + hashedName(name)
+}
+
+func hashedName(name string) string {
 	hash := xxh3.HashString128(name)
-	return fmt.Sprintf("%s%s-%08x%016x", temporaryPrefix, j.token, uint32(hash.Hi), hash.Lo)
+	return fmt.Sprintf("%08x%016x", uint32(hash.Hi), hash.Lo)
 }
 
 func (j *journal) recording() bool { return j.file != nil || j.written != nil }
 
-func (j *journal) noteCreated(path string)     { j.notePath(createdRecord, path) }
 func (j *journal) noteTemporaries(path string) { j.notePath(temporariesRecord, path) }
 func (j *journal) noteHidden(path string)      { j.notePath(hiddenRecord, path) }
 
@@ -183,7 +193,7 @@ func (j *journal) noteFinished(o *output) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.written != nil {
-		j.written[p.destination] = true
+		j.written[p.destination.Lo] = struct{}{}
 	}
 	if j.file != nil {
 		payload := p.encode()
@@ -219,7 +229,7 @@ func (j *journal) wrote(path string, existing status) bool {
 	for _, withChangeTime := range []bool{true, false} {
 		key := destinationKey(path, existing, withChangeTime)
 		i, _ := slices.BinarySearchFunc(j.proofs, proof{destination: key}, compareProofs)
-		if j.written[key] || i < len(j.proofs) && j.proofs[i].destination == key {
+		if _, now := j.written[key.Lo]; now || i < len(j.proofs) && j.proofs[i].destination == key {
 			return true
 		}
 	}

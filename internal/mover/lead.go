@@ -173,7 +173,7 @@ func (l *leader) review() {
 
 func (l *leader) takeBack(h *helper) {
 	for _, answer := range h.waiting {
-		answer <- receipt{}
+		answer <- receipt{cutOff: true}
 	}
 	l.tally.partial.Add(-h.partial)
 	h.dismissed, h.waiting = true, nil
@@ -201,7 +201,7 @@ func (l *leader) write(toAll bool) {
 }
 
 // copyAnywhere makes one attempt at a file, on whichever host has room.
-func (w worker) copyAnywhere(o *output, replaces bool) error {
+func (w worker) copyAnywhere(o *output) error {
 	if !w.shared || w.splits(o.status.size) {
 		return w.copyFile(o)
 	}
@@ -212,21 +212,23 @@ func (w worker) copyAnywhere(o *output, replaces bool) error {
 	if err != nil {
 		return err
 	}
-	return w.crew.run(t, o.status.size, func(h *helper) bool { return w.copyOn(h, o, replaces) }, func() error { return w.copyFile(o) })
+	return w.crew.run(t, o.status.size, func(h *helper) bool { return w.copyOn(h, o) }, func() error { return w.copyFile(o) })
 }
 
 // copyOn has a helper write o. Helpers neither remove nor rename, so one that is late can undo nothing.
-func (w worker) copyOn(h *helper, o *output, replaces bool) bool {
+func (w worker) copyOn(h *helper, o *output) bool {
 	o.written = w.nameToWrite(o)
-	if replaces && o.written == o.name {
+	if o.seen != nil && o.written == o.name {
 		_ = unlinkAt(w.to, o.name) // if it stays, the helper hands the file back
 	}
-	r := w.leader.delegate(h, share{Version: o.status.version()}, o.dir.sourceOf(o.entry), join(o.dir.path, o.written))
+	whole := share{Version: o.status.version(), Name: []byte(o.name), Setting: o.setting, Inbound: o.tree.inbound}
+	r := w.leader.delegate(h, whole, o.dir.sourceOf(o.entry), join(o.dir.path, o.written))
 	if r.Done {
 		// Seeing the same file proves that both hosts have the same storage.
 		copied, err := statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW)
 		if err == nil && copied.number == r.Inode && copied.size == o.status.size {
 			o.copied, o.counted, o.durable = copied, copied.size, true
+			o.digest, o.warnings = r.Digest, r.Warnings
 			w.tally.bytes.Add(o.counted)
 			return true
 		}

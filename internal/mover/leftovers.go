@@ -45,7 +45,11 @@ func (c *copier) salvage(final string) error {
 func (c *copier) sweep(dir string) error {
 	prefix := temporaryPrefix + c.journal.token
 	err := c.eachName(dir, func(name string) error {
-		if !strings.HasPrefix(name, prefix) {
+		if strings.HasPrefix(name, lockPrefix) {
+			if holder, _ := readLink(unix.AT_FDCWD, join(dir, name)); holder != c.journal.token {
+				return nil
+			}
+		} else if !strings.HasPrefix(name, prefix) {
 			return nil
 		}
 		return c.prune(join(dir, name), "")
@@ -71,8 +75,11 @@ func (c *copier) prune(path, final string) error {
 	default:
 		return failed("remove", path, unlinkAt(unix.AT_FDCWD, path))
 	}
-	if err := chmod(path, s.permissions()|unix.S_IRWXU); err != nil {
-		return failed("set the mode of", path, err)
+	if s.mode&unix.S_IRWXU != unix.S_IRWXU {
+		if err := chmod(path, s.permissions()|unix.S_IRWXU); err != nil {
+			return failed("set the mode of", path, err)
+		}
+		defer func() { _ = chmod(path, s.permissions()) }() // it may be gone by then
 	}
 	err = c.eachName(path, func(name string) error {
 		if final == "" {
@@ -83,7 +90,7 @@ func (c *copier) prune(path, final string) error {
 	if err != nil {
 		return err
 	}
-	if err := uninterrupted(func() error { return unix.Rmdir(path) }); final == "" {
+	if err := rmdir(path); final == "" {
 		return failed("remove", path, err)
 	}
 	return nil // a directory with finished files stays

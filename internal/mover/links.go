@@ -16,8 +16,8 @@ type linkTable struct {
 	copying map[inode]bool
 	// copied maps a source's device and inode number to an offset in packed.
 	copied map[uint64]map[uint64]int
-	// packed holds, for each file: the copy's inode number, the index of its
-	// place, and its name after a byte of length.
+	// packed holds, for each file: the copy's inode number and digest, the index
+	// of its place, and its name after a byte of length.
 	packed []byte
 	places []place
 	index  map[place]int
@@ -34,6 +34,7 @@ type firstCopy struct {
 	place
 	name   string
 	copied inode
+	digest uint64
 }
 
 func newLinkTable() *linkTable {
@@ -56,9 +57,10 @@ func (t *linkTable) claim(source inode) (first firstCopy, ok bool) {
 		return first, false
 	}
 	packed := t.packed[offset:]
-	first.place = t.places[binary.LittleEndian.Uint32(packed[8:])]
+	first.place = t.places[binary.LittleEndian.Uint32(packed[16:])]
+	first.digest = binary.LittleEndian.Uint64(packed[8:])
 	first.copied = inode{first.device, binary.LittleEndian.Uint64(packed)}
-	first.name = string(packed[13 : 13+int(packed[12])])
+	first.name = string(packed[21 : 21+int(packed[20])])
 	return first, true
 }
 
@@ -81,9 +83,18 @@ func (t *linkTable) settle(source inode, o *output, copied bool) {
 		t.copied[source.device] = map[uint64]int{}
 	}
 	t.copied[source.device][source.number] = len(t.packed)
-	t.packed = binary.LittleEndian.AppendUint64(t.packed, o.copied.number)
+	t.packed = appendNumbers(t.packed, o.copied.number, o.digest)
 	t.packed = binary.LittleEndian.AppendUint32(t.packed, uint32(index))
 	t.packed = append(append(t.packed, byte(len(o.name))), o.name...)
+}
+
+// fitsAsLink reports whether the first copy's rights will do in place of the file that o replaces.
+func (o *output) fitsAsLink() bool {
+	if o.setting.Old == nil {
+		return true
+	}
+	shared, err := rightsAt(join(o.dir.path, o.written), o.copied)
+	return err == nil && shared.sameAccess(o.setting.Old.narrowedTo(shared))
 }
 
 // link makes o another name of first. It reports false if the destination
@@ -100,7 +111,7 @@ func (w worker) link(o *output, first firstCopy) bool {
 			continue
 		}
 		o.copied, err = statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW)
-		if err == nil && o.copied.inode == first.copied {
+		if err == nil && o.copied.inode == first.copied && o.fitsAsLink() {
 			// Without syncfs, the first copy was flushed before it was settled.
 			o.durable = o.dir.volume.fd < 0
 			return true

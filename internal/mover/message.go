@@ -24,7 +24,7 @@ type Post struct {
 
 const (
 	// protocolVersion keeps apart hosts whose releases would misread each other.
-	protocolVersion = 1
+	protocolVersion = 2
 	// defaultLease is how long a helper may work after the last letter of its own that the leader has acknowledged.
 	defaultLease = 8 * time.Second
 	// beatsInLease letters go each way within a lease, even with nothing to say.
@@ -63,6 +63,10 @@ type share struct {
 	Offset  int64   `json:"offset,omitempty"`
 	Length  int64   `json:"length,omitempty"`
 	Inode   uint64  `json:"inode,omitempty"`
+	// A whole file will have the name Name, and gets its rights by Setting.
+	Name    []byte  `json:"name,omitempty"`
+	Setting setting `json:"setting,omitzero"`
+	Inbound bool    `json:"inbound,omitempty"`
 }
 
 // A version is what two hosts must agree on about a source. They number devices differently.
@@ -80,6 +84,11 @@ type receipt struct {
 	ID    int64  `json:"id"`
 	Done  bool   `json:"done,omitempty"`
 	Inode uint64 `json:"inode,omitempty"`
+	// Digest is a whole file's, or what a piece adds to that.
+	Digest   uint64   `json:"digest,omitempty"`
+	Warnings warnings `json:"warnings,omitempty"`
+	// cutOff stands for a receipt that never came.
+	cutOff bool
 }
 
 func (p *Post) send(to string, m message) {

@@ -7,6 +7,9 @@
 // name and a record in the journal. A directory is finished by whoever
 // finishes the last thing in it.
 //
+// A job's copy to central storage first judges each file against the buffer's
+// manifest, and replaces only the version that it has judged.
+//
 // Other hosts can help. They only write data, in files and pieces that the
 // leading host deals out. Names, links and the journal stay with the leader.
 package mover
@@ -63,6 +66,8 @@ type Options struct {
 	// View, if it has buffers, makes symbolic links work after the copy as they did
 	// for the job. Without one they are copied as they are.
 	View View
+	// RoundTrip, if set, needs a View.
+	RoundTrip *RoundTrip
 	// Scratch means that the destination is a fresh buffer: files are written
 	// under their final names and are not flushed.
 	Scratch bool
@@ -123,10 +128,16 @@ type copier struct {
 	// abandoned is set when Copy has returned without waiting for the work.
 	abandoned atomic.Bool
 
-	tally   tally
-	journal *journal
-	volumes volumes
-	links   *linkTable
+	tally     tally
+	journal   *journal
+	volumes   volumes
+	links     *linkTable
+	user      user
+	manifests manifests
+	// linking is held while a symbolic link replaces something.
+	linking sync.Mutex
+	// nested counts towards mostNested.
+	nested atomic.Int64
 
 	crew     *crew
 	leader   *leader // nil without helpers
@@ -194,6 +205,7 @@ func (c *copier) run(items []Item) (err error) {
 	}
 	defer c.journal.close()
 	defer c.volumes.close()
+	c.user = currentUser()
 	c.clearLeftovers()
 
 	c.walkers = make(chan struct{}, walkerCount)
@@ -210,7 +222,7 @@ func (c *copier) run(items []Item) (err error) {
 	}
 	go c.crew.feed(c.crewBatches, c.work)
 	c.copyItems(items)
-	if err := c.volumes.flush(); err != nil {
+	if err := errors.Join(c.volumes.flush(), c.closeManifests()); err != nil {
 		return err
 	}
 	return context.Cause(c.ctx)

@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,13 @@ import (
 // rangeBytes is the part of a file that only one host writes at a time. It matches
 // the chunks that MooseFS locks, and is a multiple of the usual stripes elsewhere.
 const rangeBytes = 64 << 20
+
+// errCutOff ends an attempt at a file. The silent helper's client may have queued a piece, and deliver it at
+// any time, over whatever is there by then. So the file is begun again, and such a piece goes to one without a name.
+var errCutOff = errors.New("a helper was cut off while it wrote a piece")
+
+// mostCutOffs is how often that may happen to one file before the leader copies it alone.
+const mostCutOffs = 2
 
 type span struct{ start, end int64 }
 
@@ -46,7 +54,7 @@ func (s *stream) copyInPieces(size int64) error {
 	var pieces sync.WaitGroup
 	for left := size; left > 0 && first.Load() == nil; {
 		rest := <-turns
-		t, err := s.crew.take(min(rest.end-rest.start, s.pieceBytes()), false)
+		t, err := s.crew.take(min(rest.end-rest.start, s.pieceBytes()), s.out.cutOffs >= mostCutOffs)
 		if err != nil {
 			first.CompareAndSwap(nil, &err)
 			break
@@ -70,15 +78,20 @@ func (s *stream) copyInPieces(size int64) error {
 
 func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
 	o, length := s.out, piece.end-piece.start
+	cutOff := false
 	there := func(h *helper) bool {
 		given := share{Version: o.status.version(), Offset: piece.start, Length: length, Inode: inode}
-		done := s.leader.delegate(h, given, o.dir.sourceOf(o.entry), join(o.dir.path, o.written)).Done
-		if done {
+		r := s.leader.delegate(h, given, o.dir.sourceOf(o.entry), join(o.dir.path, o.written))
+		if cutOff = r.cutOff; r.Done {
+			s.sum.Add(r.Digest)
 			s.advance(length)
 		}
-		return done
+		return r.Done
 	}
 	return s.crew.run(t, length, there, func() error {
+		if cutOff {
+			return errCutOff
+		}
 		// Readers that share a descriptor spoil each other's read-ahead: MooseFS fetched everything twice.
 		source, err := openAt(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", s.from), unix.O_RDONLY)
 		if err == nil {

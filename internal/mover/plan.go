@@ -15,8 +15,12 @@ const itemsAtOnce = 256
 // A plan is an Item with both ends looked up and their links resolved.
 type plan struct {
 	source, destination string
-	status              status
-	err                 error
+	// The spelt paths are as the item has them, with the file's name.
+	speltSource, speltDestination string
+	status                        status
+	// inPlace means that the source is a link in the buffer that leads to the destination.
+	inPlace bool
+	err     error
 }
 
 // A wave is a run of items whose destinations do not overlap, so that they can
@@ -34,7 +38,7 @@ func (c *copier) copyItems(items []Item) {
 	for len(items) > 0 && !c.stopped() {
 		plans := make([]plan, min(len(items), itemsAtOnce))
 		inParallel(len(plans), workerCount, func(i int) {
-			plans[i] = planItem(items[i])
+			plans[i] = c.planItem(items[i])
 			c.tally.step()
 		})
 		stale := false // a wave has ended since planning
@@ -43,12 +47,12 @@ func (c *copier) copyItems(items []Item) {
 				break
 			}
 			if stale {
-				p = planItem(items[i])
+				p = c.planItem(items[i])
 			}
 			if w.overlaps(p.destination) {
 				c.endWave(w)
 				w, stale = c.startWave(), true
-				p = planItem(items[i])
+				p = c.planItem(items[i])
 			}
 			if p.err == nil {
 				p.err = c.begin(w, p)
@@ -106,9 +110,23 @@ func (w *wave) claim(destination string) {
 
 // begin starts the copy of one item.
 func (c *copier) begin(w *wave, p plan) error {
+	if p.inPlace {
+		c.tally.untouched.Add(1)
+		return nil
+	}
+	t, from, err := c.newTree(p)
+	if err != nil {
+		return err
+	}
+	if t.guarded && t.manifest != nil && !p.status.is(unix.S_IFDIR) && from.key.central != pathKey(p.destination) {
+		// It goes back through the link that it came by.
+		if target, err := resolve(p.destination); err == nil && pathKey(target) == from.key.central {
+			p.destination = target
+		}
+	}
 	w.claim(p.destination)
 	if p.status.is(unix.S_IFDIR) {
-		d, err := c.enterTop(p)
+		d, err := c.enterTop(p, t, from)
 		if err == nil {
 			c.walk(func() { c.copyDirectory(d) })
 		}
@@ -118,24 +136,27 @@ func (c *copier) begin(w *wave, p plan) error {
 		return nil
 	}
 	parentPath, name := filepath.Dir(p.destination), filepath.Base(p.destination)
+	e := entry{source: p.source, name: name, status: p.status, tree: t, origin: from}
 	parent := w.parents[parentPath]
 	if parent == nil {
-		var err error
-		if parent, err = c.enterParent(parentPath); err != nil {
+		if _, err := lstat(parentPath); errors.Is(err, unix.ENOENT) && c.stillAsStaged(e, parentPath) {
+			return nil // its directory is not made again for nothing
+		}
+		if parent, err = c.enterParent(parentPath, t.inbound); err != nil {
 			return err
 		}
 		w.parents[parentPath] = parent
 	}
 	c.tally.found(p.status.size)
-	c.submit(batch{parent, []entry{{source: p.source, name: name, status: p.status}}, c.crosses(c.volumes.of(p.status.device, p.source), parent.volume)})
+	c.submit(batch{parent, []entry{e}, c.crosses(c.volumes.of(p.status.device, p.source), parent.volume)})
 	return nil
 }
 
-func planItem(item Item) (p plan) {
+func (c *copier) planItem(item Item) (p plan) {
 	if item.Source == "" || item.Destination == "" {
 		return plan{err: errors.New("a path is empty; name both a source and a destination")}
 	}
-	if p.status, p.err = stat(item.Source); p.err != nil {
+	if p.source, p.status, p.err = c.findSource(item.Source); p.err != nil {
 		return p
 	}
 	isDirectory := p.status.is(unix.S_IFDIR)
@@ -145,16 +166,13 @@ func planItem(item Item) (p plan) {
 	case item.Kind == Directory && !isDirectory:
 		return plan{err: errors.New("it is not a directory; use type=file")}
 	}
-	if p.source, p.err = resolve(item.Source); p.err != nil {
-		return p
-	}
 
 	destination := item.Destination
 	existing, err := stat(destination)
 	if !isDirectory && (strings.HasSuffix(destination, "/") || err == nil && existing.is(unix.S_IFDIR)) {
 		destination = join(destination, filepath.Base(item.Source))
 	}
-	if isDirectory {
+	if p.speltSource, p.speltDestination = item.Source, filepath.Clean(destination); isDirectory {
 		p.destination, err = resolve(destination)
 	} else {
 		// A link in the file's own place is replaced, not followed.
@@ -165,12 +183,26 @@ func planItem(item Item) (p plan) {
 	switch {
 	case err != nil:
 		p.err = failed("look up", item.Destination, err)
+	case p.destination == p.source && c.RoundTrip != nil && c.RoundTrip.Out:
+		p.inPlace = true
 	case p.destination == p.source:
 		p.err = fmt.Errorf("the destination %q is the source itself; choose another", item.Destination)
 	case isDirectory && strings.HasPrefix(p.destination, join(p.source, "")):
 		p.err = insideSourceError(item.Destination)
 	}
 	return p
+}
+
+// findSource follows the links in an item's source, as the job would.
+func (c *copier) findSource(path string) (resolved string, s status, err error) {
+	if c.View.Locate != nil && filepath.IsAbs(path) {
+		if resolved, err = c.View.Follow("/", path); err == nil {
+			s, err = stat(resolved)
+		}
+	} else if s, err = stat(path); err == nil {
+		resolved, err = resolve(path)
+	}
+	return resolved, s, err
 }
 
 func insideSourceError(destination string) error {

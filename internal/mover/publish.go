@@ -25,7 +25,7 @@ func (c *copier) commit() {
 			for _, o := range round[i] {
 				c.publish(o)
 			}
-			c.journal.write()
+			c.writeRecords()
 			c.room.Release(int64(len(round[i])))
 			c.release(dir)
 		})
@@ -64,32 +64,21 @@ func (c *copier) publish(o *output) {
 		c.fail(o.dir.sourceOf(o.entry), err)
 		return
 	}
-	if !c.journal.recording() {
+	c.tally.warn(o.final(), o.warnings...)
+	if o.elsewhere || !c.journal.recording() && o.tree.manifest == nil {
 		return
 	}
 	if o.written != o.name || !o.dir.volume.local {
 		// The rename, or the server's handling of the close, has changed its ctime.
 		now, err := lstat(join(o.dir.path, o.name))
-		if err != nil || now.inode != o.copied.inode {
+		if err != nil || now.inode != o.copied.inode || now.size != o.copied.size {
+			c.remember(o) // somebody has been quick to change it, and it is the base of that change
 			return
 		}
 		o.copied = now
 	}
+	c.remember(o)
 	c.journal.noteFinished(o)
-}
-
-func (c *copier) name(o *output) error {
-	if err := o.dir.volume.err(); err != nil && !o.durable {
-		return err
-	}
-	if o.written == o.name {
-		return nil
-	}
-	// A later run may have written the file while this one was copied.
-	if err := c.spare(o); err != nil {
-		return err
-	}
-	return failed("replace", o.final(), rename(join(o.dir.path, o.written), o.final()))
 }
 
 // discard removes what has been written of o.

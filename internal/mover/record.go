@@ -31,7 +31,9 @@ type recordKind byte
 
 const (
 	finishedRecord    recordKind = 'F' // a proof
-	createdRecord     recordKind = 'C' // an item's destination that the copy made
+	createdRecord     recordKind = 'C' // a directory that the copy made, and that still lacks some of its rights
+	openedRecord      recordKind = 'O' // a read-only directory that the copy made writable
+	closedRecord      recordKind = 'D' // one of those two that is finished
 	temporariesRecord recordKind = 'T' // a directory that may hold temporary names
 	hiddenRecord      recordKind = 'H' // the final path of a hidden tree
 )

@@ -237,7 +237,7 @@ func FuzzJournal(f *testing.F) {
 		if err != nil || length == 0 {
 			return
 		}
-		j, again := journal{created: map[string]bool{}}, appendHeader(nil, token)
+		j, again := journal{directories: map[string]directoryState{}}, appendHeader(nil, token)
 		for kind, payload := range readRecords(in) {
 			j.remember(kind, payload)
 			again = appendRecord(again, kind, payload)

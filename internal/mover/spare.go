@@ -14,6 +14,9 @@ func (c *copier) spare(o *output) error {
 	if c.SpareAfter.IsZero() && c.KeepExisting == "" {
 		return nil
 	}
+	if c.KeepExisting == "" && (len(o.bases) > 0 || o.conflict != "") {
+		return nil // the manifest knows better than the times
+	}
 	final := o.final()
 	existing, err := lstat(final)
 	if errors.Is(err, unix.ENOENT) {
@@ -24,16 +27,24 @@ func (c *copier) spare(o *output) error {
 	if c.KeepExisting == "" && (!writtenAfter(final, existing, c.SpareAfter) || c.journal.wrote(final, existing)) {
 		return nil
 	}
-	if c.sameContent(o.dir.sourceOf(o.entry), o.status, final, existing) {
+	if o.status.is(unix.S_IFLNK) {
+		if text, err := readLink(unix.AT_FDCWD, final); err == nil && text == o.target {
+			return nil
+		}
+	} else if c.sameContent(o.dir.sourceOf(o.entry), o.status, final, existing) {
 		return nil
 	}
 	if c.stopped() {
 		return errStopped
 	}
 	if c.KeepExisting != "" {
-		return fmt.Errorf("%q is not replaced: %s", final, c.KeepExisting)
+		return c.keptError(final)
 	}
 	return fmt.Errorf("a later run wrote %q, so it is left alone; use `dacctl rescue` to save this run's output elsewhere", final)
+}
+
+func (c *copier) keptError(path string) error {
+	return fmt.Errorf("%q is not replaced: %s", path, c.KeepExisting)
 }
 
 // writtenAfter looks at the birth time too, because a copy keeps an old mtime.

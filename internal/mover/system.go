@@ -26,8 +26,9 @@ type status struct {
 	mode   uint32
 	uid    uint32
 	gid    uint32
-	linked bool // has more than one name
-	sparse bool // has fewer blocks than its size needs
+	names  uint16 // the low bits of their number
+	linked bool   // has more than one name
+	sparse bool   // has fewer blocks than its size needs
 }
 
 type inode struct{ device, number uint64 }
@@ -35,7 +36,7 @@ type inode struct{ device, number uint64 }
 func statusOf(s *unix.Stat_t) status {
 	return status{
 		inode: inode{s.Dev, s.Ino}, size: s.Size, mtime: s.Mtim, ctime: s.Ctim.Nano(),
-		mode: s.Mode, uid: s.Uid, gid: s.Gid, linked: s.Nlink > 1, sparse: s.Blocks*512 < s.Size,
+		mode: s.Mode, uid: s.Uid, gid: s.Gid, names: uint16(s.Nlink), linked: s.Nlink > 1, sparse: s.Blocks*512 < s.Size,
 	}
 }
 
@@ -46,6 +47,14 @@ func (s status) permissions() uint32   { return s.mode &^ unix.S_IFMT }
 func (s status) sameVersion(other status) bool {
 	return s.inode == other.inode && s.size == other.size && s.mtime == other.mtime && s.ctime == other.ctime
 }
+
+// sameData is sameVersion for a file that has been renamed or linked to, which changes its ctime.
+func (s status) sameData(other status) bool {
+	return s.inode == other.inode && s.size == other.size && s.mtime == other.mtime && s.mode == other.mode && s.gid == other.gid
+}
+
+// relinked reports whether s shows the same file with more or fewer names.
+func (s status) relinked(other status) bool { return s.names != other.names && s.sameData(other) }
 
 // uninterrupted repeats a call that a signal cut short, as Go's own signals do
 // on FUSE and network file systems.
@@ -65,6 +74,19 @@ func statAt(dir int, name string, flags int) (status, error) {
 
 func stat(path string) (status, error)  { return statAt(unix.AT_FDCWD, path, 0) }
 func lstat(path string) (status, error) { return statAt(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW) }
+
+// freshStat is lstat, but asks the server. An NFS client would otherwise answer from a cache that is up to a minute old.
+func freshStat(path string) (status, error) {
+	var x unix.Statx_t
+	err := uninterrupted(func() error {
+		return unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, &x)
+	})
+	return status{
+		inode: inode{unix.Mkdev(x.Dev_major, x.Dev_minor), x.Ino}, size: int64(x.Size),
+		mtime: unix.Timespec{Sec: x.Mtime.Sec, Nsec: int64(x.Mtime.Nsec)}, ctime: x.Ctime.Sec*1e9 + int64(x.Ctime.Nsec),
+		mode: uint32(x.Mode), uid: x.Uid, gid: x.Gid, names: uint16(x.Nlink), linked: x.Nlink > 1, sparse: x.Blocks*512 < x.Size,
+	}, err
+}
 
 func fstat(fd int) (status, error) {
 	var s unix.Stat_t
@@ -86,6 +108,10 @@ func openDirectory(path string, flags int) (int, error) {
 
 func mkdir(path string, mode uint32) error {
 	return uninterrupted(func() error { return unix.Mkdir(path, mode) })
+}
+
+func rmdir(path string) error {
+	return uninterrupted(func() error { return unix.Rmdir(path) })
 }
 
 func chmod(path string, mode uint32) error {

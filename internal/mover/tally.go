@@ -19,17 +19,19 @@ const namedFailures = 5
 type tally struct {
 	files, bytes           atomic.Int64
 	foundFiles, foundBytes atomic.Int64
-	resumed                atomic.Int64
+	resumed, untouched     atomic.Int64
 	// partial is what helpers have done of their unfinished shares.
 	partial atomic.Int64
 	// steps grows with any work at all. A copy stalls when it stands still.
 	steps atomic.Int64
 
-	mu                         sync.Mutex
-	failures, skipped          []buffer.Problem
-	failureCount, skippedCount int64
-	causes                     []error
-	byHelper                   map[string]buffer.Size
+	mu                          sync.Mutex
+	failures, skipped           []buffer.Problem
+	failureCount, skippedCount  int64
+	conflicts, warnings         []buffer.Problem
+	conflictCount, warningCount int64
+	causes                      []error
+	byHelper                    map[string]buffer.Size
 }
 
 func (t *tally) step() { t.steps.Add(1) }
@@ -37,6 +39,12 @@ func (t *tally) step() { t.steps.Add(1) }
 func (t *tally) found(size int64) {
 	t.foundFiles.Add(1)
 	t.foundBytes.Add(size)
+}
+
+// forget takes back a file that was found, and needs no copy.
+func (t *tally) forget(size int64) {
+	t.foundFiles.Add(-1)
+	t.foundBytes.Add(-size)
 }
 
 func (t *tally) fail(path string, err error) {
@@ -61,12 +69,21 @@ func (t *tally) helped(host string, bytes int64) {
 	t.byHelper[host] += buffer.Size(bytes)
 }
 
-func (t *tally) skip(path, reason string) {
+func (t *tally) skip(path, reason string)     { t.add(&t.skipped, &t.skippedCount, path, reason) }
+func (t *tally) conflict(path, reason string) { t.add(&t.conflicts, &t.conflictCount, path, reason) }
+
+// warn counts all the reasons for one path as one warning.
+func (t *tally) warn(path string, reasons ...string) {
+	if len(reasons) > 0 {
+		t.add(&t.warnings, &t.warningCount, path, strings.Join(reasons, "; "))
+	}
+}
+
+func (t *tally) add(list *[]buffer.Problem, count *int64, path, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.skippedCount++
-	if len(t.skipped) < buffer.MaxListed {
-		t.skipped = append(t.skipped, buffer.Problem{Path: path, Reason: reason})
+	if *count++; len(*list) < buffer.MaxListed {
+		*list = append(*list, buffer.Problem{Path: path, Reason: reason})
 	}
 }
 
@@ -78,6 +95,9 @@ func (t *tally) snapshot() buffer.Transfer {
 		FoundFiles: t.foundFiles.Load(), FoundBytes: buffer.Size(t.foundBytes.Load()),
 		Resumed:  t.resumed.Load(),
 		Failures: slices.Clone(t.failures), FailureCount: t.failureCount,
+		Untouched: t.untouched.Load(),
+		Conflicts: slices.Clone(t.conflicts), ConflictCount: t.conflictCount,
+		Warnings: slices.Clone(t.warnings), WarningCount: t.warningCount,
 		Skipped: slices.Clone(t.skipped), SkippedCount: t.skippedCount,
 	}
 }

@@ -16,6 +16,8 @@ const maxLinks = 40
 type View struct {
 	// Buffers holds the top of each, free of links.
 	Buffers []string
+	// Parents holds, by its top, the directory that a job finds above a buffer, if this host has another there.
+	Parents map[string]string
 	// Locate translates a path that is one of the job's mount points, and returns any
 	// other as it is. The walk began in the directory from, and has rest still to go.
 	Locate func(path, from, rest string) (string, error)
@@ -50,6 +52,9 @@ func (v View) trace(from, rest string, visit func(path, rest string) bool) (_ st
 			continue
 		}
 		next := filepath.Join(at, name)
+		if name == ".." && v.Parents[at] != "" {
+			next = v.Parents[at]
+		}
 		if v.Locate != nil {
 			if next, err = v.Locate(next, from, rest); err != nil {
 				return "", err

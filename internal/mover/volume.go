@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/stripe"
 )
 
 const (
@@ -26,6 +28,9 @@ type volume struct {
 	local bool
 	// reportsHoles means that a file with no hole by SEEK_HOLE has none.
 	reportsHoles bool
+	layouts      stripe.FileSystem
+	// cannotExchange is set once it has refused to swap two names in one call.
+	cannotExchange atomic.Bool
 
 	// fd is for syncfs, which reports the write errors since fd was opened.
 	// It is -1 where syncfs proves nothing.
@@ -52,6 +57,7 @@ func (vs *volumes) of(device uint64, path string) *volume {
 	v := &volume{device: device, path: path, fd: -1}
 	var fs unix.Statfs_t
 	if uninterrupted(func() error { return unix.Statfs(path, &fs) }) == nil {
+		v.layouts = stripe.On(&fs)
 		switch uint32(fs.Type) {
 		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC:
 			v.local, v.reportsHoles = true, true
@@ -147,6 +153,22 @@ func (v *volume) flushDirectory(path string) error {
 		v.dirty.Store(true)
 	}
 	return nil
+}
+
+// flushFile makes durable, at once, a file or directory that somebody else has written.
+func (v *volume) flushFile(path string, s status) error {
+	if s.is(unix.S_IFLNK) {
+		return nil
+	}
+	fd, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_NONBLOCK)
+	if err == nil {
+		defer unix.Close(fd)
+		err = v.fsync(fd)
+	}
+	if isAny(err, unix.EINVAL, unix.EROFS, errors.ErrUnsupported) {
+		return nil
+	}
+	return failed("flush", path, err)
 }
 
 // flushAdvanced reports whether a device that a flush waits for has written

@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,10 @@ type entry struct {
 	source string // relative to its directory's source, or absolute
 	name   string // at the destination
 	status status
+	// text is what a symbolic link says, and target what its copy will say.
+	text, target string
+	tree         *tree
+	origin
 }
 
 // A batch is some entries that go into one directory.
@@ -48,7 +53,7 @@ func (c *copier) walk(part func()) {
 // copyDirectory starts the copy of everything in d, and releases d.
 func (c *copier) copyDirectory(d *directory) {
 	defer c.release(d)
-	err := list(d.source, unix.O_NOFOLLOW, func(names []string) bool {
+	start := func(names []string) bool {
 		d.pending.Add(1)
 		if part := func() { c.examine(d, names) }; c.volumes.of(d.status.device, d.source).local {
 			part()
@@ -56,16 +61,37 @@ func (c *copier) copyDirectory(d *directory) {
 			c.walk(part) // each name costs a round trip
 		}
 		return !c.stopped()
-	})
-	if err != nil {
-		d.keepAttributes = true // the mode that shut us out would shut out the retry too
-		c.fail(d.source, fmt.Errorf("list: %w", err))
 	}
+	s := &sieve{seen: map[uint32]struct{}{}, alike: map[uint32][]string{}}
+	err := list(d.source, unix.O_NOFOLLOW, func(names []string) bool { return start(c.sift(d, s, names)) })
+	if s.seen = nil; err == nil {
+		var names []string
+		if names, err = c.distinct(d, s); len(names) > 0 {
+			start(names)
+		}
+	}
+	if err != nil {
+		d.unlisted, d.gone = true, d.parent != nil && errors.Is(err, unix.ENOENT)
+		c.miss(d, d.source, fmt.Errorf("list: %w", err))
+	}
+}
+
+// miss records that something in d could not be read. If it has only vanished, as temporary files do, that is no failure.
+func (c *copier) miss(d *directory, source string, err error) {
+	if !errors.Is(err, unix.ENOENT) {
+		c.fail(source, err)
+		return
+	}
+	d.tree.vanished.Store(true)
+	c.tally.warn(source, "it vanished before it could be copied")
 }
 
 // examine starts the copy of some names in d, and releases d.
 func (c *copier) examine(d *directory, names []string) {
 	defer c.release(d)
+	if len(names) == 0 {
+		return
+	}
 	for _, e := range c.submitFiles(d, names) {
 		if c.stopped() {
 			return
@@ -87,7 +113,7 @@ func (c *copier) examine(d *directory, names []string) {
 func (c *copier) submitFiles(d *directory, names []string) (directories []entry) {
 	fd, err := openDirectory(d.source, unix.O_PATH|unix.O_NOFOLLOW)
 	if err != nil {
-		c.fail(d.source, fmt.Errorf("open: %w", err))
+		c.miss(d, d.source, fmt.Errorf("open: %w", err))
 		return nil
 	}
 	defer unix.Close(fd)
@@ -101,12 +127,11 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 		if c.stopped() {
 			return nil
 		}
-		s, err := statAt(fd, name, unix.AT_SYMLINK_NOFOLLOW)
+		e, err := c.lookUp(d, fd, name)
 		c.tally.step()
-		e := entry{source: name, name: name, status: s}
-		switch {
+		switch s := e.status; {
 		case err != nil:
-			c.fail(d.sourceOf(e), err)
+			c.miss(d, d.sourceOf(e), err)
 		case s.is(unix.S_IFDIR):
 			directories = append(directories, e)
 		case s.is(unix.S_IFREG) || !c.skipSpecial(d.sourceOf(e), s):
@@ -122,6 +147,19 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 		c.submit(batch{d, files, shared})
 	}
 	return directories
+}
+
+func (c *copier) lookUp(d *directory, fd int, name string) (e entry, err error) {
+	e = entry{source: name, name: name, tree: d.tree, origin: origin{d.key.child(name), d.listed}}
+	if e.status, err = statAt(fd, name, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return e, err
+	}
+	if e.status.is(unix.S_IFLNK) {
+		err = c.examineLink(d, fd, &e)
+	} else if e.status.is(unix.S_IFDIR) {
+		err = d.linkToCopy(&e)
+	}
+	return e, err
 }
 
 // bytes is what e adds to a Transfer's bytes.

@@ -39,23 +39,28 @@ func (c *copier) copyBatch(b batch) (unflushed []*output) {
 	if err = failed("open", b.dir.final, err); err == nil && b.dir.source != "" {
 		if w.from, err = openDirectory(b.dir.source, unix.O_PATH|unix.O_NOFOLLOW); err == nil {
 			defer unix.Close(w.from)
+		} else if errors.Is(err, unix.ENOENT) {
+			err = errVanished
 		}
 	}
 	if err != nil {
 		for _, e := range b.entries {
-			c.fail(b.dir.sourceOf(e), err)
+			c.failEntry(b.dir, e, err)
 		}
 		return nil
 	}
 
 	for _, e := range b.entries {
 		o := &output{entry: e, dir: b.dir}
-		written, err := w.copyEntry(o)
+		v, err := w.copyEntry(o)
 		c.tally.step()
 		switch {
 		case err != nil:
-			c.fail(b.dir.sourceOf(e), err)
-		case !written:
+			c.failEntry(b.dir, o.entry, err)
+		case v == untouched:
+			c.tally.forget(e.bytes())
+			c.tally.untouched.Add(1)
+		case v == arrived:
 			c.tally.resumed.Add(1)
 			c.tally.files.Add(1)
 		case o.durable || c.Scratch:
@@ -66,85 +71,135 @@ func (c *copier) copyBatch(b batch) (unflushed []*output) {
 			unflushed = append(unflushed, o)
 		}
 	}
-	c.journal.write()
+	c.writeRecords()
 	return unflushed
 }
 
-// copyEntry writes o, unless an earlier attempt has finished it.
-func (w worker) copyEntry(o *output) (written bool, err error) {
-	if w.stopped() {
-		return false, errStopped
+// failEntry excuses a file that has vanished, unless an item names it.
+func (c *copier) failEntry(d *directory, e entry, err error) {
+	if errors.Is(err, errVanished) && d.source != "" {
+		c.tally.forget(e.bytes())
+		c.miss(d, d.sourceOf(e), err)
+	} else {
+		c.fail(d.sourceOf(e), err)
 	}
-	existing, err := w.inTheWay(o)
-	if err != nil {
-		return false, err
+}
+
+// copyEntry writes o, unless there is no need.
+func (w worker) copyEntry(o *output) (v verdict, err error) {
+	if w.stopped() {
+		return write, errStopped
+	}
+	if w.leadsToExisting(o) {
+		return untouched, nil
+	}
+	if v, err = w.survey(o); v == arrived {
+		w.tally.bytes.Add(o.bytes())
+	}
+	if v != write || err != nil {
+		return v, err
 	}
 	if o.status.linked && o.status.is(unix.S_IFREG) {
 		source := o.status.inode
 		first, ok := w.links.claim(source)
-		switch {
+		switch o.digest = first.digest; {
 		case !ok:
 			defer func() { w.links.settle(source, o, err == nil) }()
-		case existing != nil && existing.inode == first.copied:
+		case o.seen != nil && o.seen.status.inode == first.copied:
 			w.tally.foundBytes.Add(-o.bytes())
-			return false, nil
+			o.copied = o.seen.status
+			w.remember(o)
+			return arrived, nil
 		case w.spare(o) == nil && w.link(o, first):
 			w.tally.foundBytes.Add(-o.bytes())
-			return true, nil
+			return write, nil
 		}
 	}
-	if existing != nil {
-		if w.journal.finished(o.final(), *existing, o.status) {
-			o.written, o.copied = o.name, *existing
+	if o.seen != nil {
+		if w.journal.finished(o.final(), o.seen.status, o.status) {
+			o.written, o.copied = o.name, o.seen.status
 			w.tally.bytes.Add(o.bytes())
-			return false, nil
+			return arrived, w.rememberResumed(o)
 		}
 		if err := w.spare(o); err != nil {
-			return false, err
+			return write, err
 		}
 	}
 	if o.status.is(unix.S_IFLNK) {
-		return true, w.copySymlink(o)
+		return write, w.copySymlink(o)
 	}
-	for attempt := 1; ; attempt++ {
-		if err = w.copyAnywhere(o, existing != nil); err == nil {
-			return true, nil
+	for changes := 0; ; {
+		if err = w.copyAnywhere(o); err == nil {
+			return write, nil
 		}
 		w.discard(o)
-		if !errors.Is(err, errChanged) || attempt == attempts {
-			return false, err
+		if errors.Is(err, errCutOff) {
+			o.cutOffs++
+		} else if changes++; !errors.Is(err, errChanged) || changes == attempts {
+			return write, err
 		}
 	}
 }
 
-// inTheWay returns what has o's final name now, or nil.
-func (w worker) inTheWay(o *output) (*status, error) {
-	if o.dir.created {
-		return nil, nil
+// survey looks at what has o's final name now, and works out what that means for o.
+func (w worker) survey(o *output) (v verdict, err error) {
+	if o.tree.guarded {
+		if v, err = w.judge(o); v != write || err != nil {
+			return v, err
+		}
+	} else if !o.dir.created {
+		if existing, err := statAt(w.to, o.name, unix.AT_SYMLINK_NOFOLLOW); err == nil {
+			o.seen = &side{status: existing}
+		} else if !errors.Is(err, unix.ENOENT) {
+			return write, failed("look up", o.final(), err)
+		}
 	}
-	existing, err := statAt(w.to, o.name, unix.AT_SYMLINK_NOFOLLOW)
-	if errors.Is(err, unix.ENOENT) {
-		return nil, nil
-	} else if err != nil {
-		return nil, failed("look up", o.final(), err)
+	if o.setting.inheritance = o.dir.inheritance; o.seen == nil {
+		return write, nil
 	}
+	existing := o.seen.status
+	if o.conflict == "" {
+		if err := w.checkInTheWay(o, existing); err != nil {
+			return write, err
+		}
+		if o.tree.guarded && o.dir.sticky && existing.uid != w.user.uid {
+			o.conflict = somebodyElses
+		} else if o.dir.sticky && existing.uid != w.user.uid {
+			return write, fmt.Errorf("%q cannot be replaced: %s", o.final(), somebodyElses)
+		}
+	}
+	if o.tree.inbound || !existing.is(unix.S_IFREG) || !o.status.is(unix.S_IFREG) {
+		return write, nil
+	}
+	old, err := rightsAt(o.final(), existing)
+	if o.setting.Old, o.setting.OldUID = &old, existing.uid; len(o.bases) > 0 {
+		o.setting.Returns, o.setting.StagedMode = true, uint32(o.bases[0].mode)
+	}
+	return write, failed("look up", o.final(), err)
+}
+
+// checkInTheWay fails if what has o's final name is nothing that a file may replace.
+func (w worker) checkInTheWay(o *output, existing status) error {
 	target := existing
 	if existing.is(unix.S_IFLNK) && !o.status.is(unix.S_IFLNK) {
 		target, _ = statAt(w.to, o.name, 0) // a dangling link is replaced like a file
 	}
 	switch {
 	case target.is(unix.S_IFDIR):
-		return nil, fmt.Errorf("%q is a directory; move it away", o.final())
+		return fmt.Errorf("%q is a directory; move it away", o.final())
 	case !existing.is(unix.S_IFREG) && !existing.is(unix.S_IFLNK):
-		return nil, fmt.Errorf("%q is a device, pipe or socket; move it away", o.final())
+		return fmt.Errorf("%q is a device, pipe or socket; move it away", o.final())
 	case existing.inode == o.status.inode && !existing.linked:
-		return nil, fmt.Errorf("the destination %q is the source itself; choose another", o.final())
+		return fmt.Errorf("the destination %q is the source itself; choose another", o.final())
 	}
-	return &existing, nil
+	return nil
 }
 
 func (w worker) nameToWrite(o *output) string {
-	if o.dir.hidden != nil || w.Scratch || w.helping {
+	if w.helping {
+		return o.given
+	}
+	if o.dir.hidden != nil || w.Scratch {
 		return o.name
 	}
 	return w.temporaryName(o.dir, o.name)

@@ -105,6 +105,9 @@ func Summary(t buffer.Transfer) string {
 	if t.Resumed > 0 {
 		text += fmt.Sprintf(", %s already copied", grouped(t.Resumed))
 	}
+	if t.Untouched > 0 {
+		text += fmt.Sprintf(", %s untouched and not written", grouped(t.Untouched))
+	}
 	if t.Verified {
 		text += ", verified"
 	}

@@ -50,12 +50,12 @@ func (b *bounds) inBuffer(l buffer.Location) (string, error) {
 		return "", fmt.Errorf("the buffer is not available on this host: %w", cause(err))
 	}
 	path := filepath.Join(striped, l.Path)
-	if len(b.centralRoots) == 0 {
-		return path, nil
-	}
 	target, err := b.resolve(path)
 	if err != nil {
 		return "", err
+	}
+	if resolved, _ := b.resolveDirectory(striped); target != filepath.Join(resolved, l.Path) {
+		path = b.respell(path, target)
 	}
 	for _, top := range b.volumes {
 		if b.under(target, top) {
@@ -63,6 +63,15 @@ func (b *bounds) inBuffer(l buffer.Location) (string, error) {
 		}
 	}
 	return path, b.checkCentral(target)
+}
+
+// respell returns a path without the links on its way, which may spell out the job's mount points. A file keeps its name.
+func (b *bounds) respell(path, target string) string {
+	parent, err := b.resolveDirectory(filepath.Dir(path))
+	if err != nil || isDirectory(target) {
+		return target
+	}
+	return filepath.Join(parent, filepath.Base(path))
 }
 
 // central judges a path on central storage, and returns the spelling to copy with.

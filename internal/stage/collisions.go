@@ -17,6 +17,26 @@ type place struct {
 	// sources are those of the items that end here.
 	sources []string
 	below   map[string]*place
+	// spellings holds the names met here, by mover.Fold.
+	spellings map[string][]string
+}
+
+// spelling returns name, or an earlier one that the directory at path takes for the same.
+func (at *place) spelling(path string, name string) string {
+	folded := mover.Fold(name)
+	if slices.Contains(at.spellings[folded], name) {
+		return name
+	}
+	for _, other := range at.spellings[folded] {
+		if mover.Confuses(path, other, name) {
+			return other
+		}
+	}
+	if at.spellings == nil {
+		at.spellings = map[string][]string{}
+	}
+	at.spellings[folded] = append(at.spellings[folded], name)
+	return name
 }
 
 func (at *place) child(name string) *place {
@@ -38,11 +58,15 @@ func (p *plan) checkCollisions() {
 	top := &place{}
 	for _, item := range p.items {
 		p.task.advanced.Store(true)
-		at := top
+		at, path := top, "/"
 		for name := range strings.FieldsFuncSeq(p.finalDestination(item), func(r rune) bool { return r == '/' }) {
-			at = at.child(name)
+			at, path = at.child(at.spelling(path, name)), filepath.Join(path, name)
 		}
-		at.sources = append(at.sources, item.Source)
+		source, err := p.bounds.resolve(item.Source)
+		if err != nil {
+			source = item.Source
+		}
+		at.sources = append(at.sources, source)
 	}
 	p.merge("/", top, nil)
 }
@@ -97,7 +121,7 @@ func (p *plan) merge(path string, at *place, inherited []string) {
 			directories = append(directories, source)
 		}
 	}
-	entries := p.entries(directories, at)
+	entries := p.entries(path, directories, at)
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		next := at.below[name]
 		if next == nil {
@@ -108,25 +132,41 @@ func (p *plan) merge(path string, at *place, inherited []string) {
 }
 
 // entries maps each name that might collide to the directories' paths for it.
-func (p *plan) entries(directories []string, at *place) map[string][]string {
+func (p *plan) entries(path string, directories []string, at *place) map[string][]string {
 	entries := map[string][]string{}
 	for name := range at.below {
 		entries[name] = nil
-		if len(directories) == 1 {
-			entries[name] = []string{directories[0] + "/" + name}
-		}
 	}
-	if len(directories) < 2 {
+	if len(directories) < 2 && len(at.below) == 0 {
 		return entries
 	}
 	for _, directory := range directories {
 		p.task.advanced.Store(true)
-		listing, _ := os.ReadDir(directory)
-		for _, e := range listing {
-			entries[e.Name()] = append(entries[e.Name()], directory+"/"+e.Name())
-		}
+		eachName(directory, func(name string) {
+			// A directory that is alone here can collide only with the items below.
+			if len(directories) > 1 || at.spellings[mover.Fold(name)] != nil {
+				same := at.spelling(path, name)
+				entries[same] = append(entries[same], directory+"/"+name)
+			}
+		})
 	}
 	return entries
+}
+
+// eachName lists a directory, as far as it can be read.
+func eachName(directory string, visit func(name string)) {
+	f, err := os.Open(directory)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	for err == nil {
+		var names []string
+		names, err = f.Readdirnames(walkBatch)
+		for _, name := range names {
+			visit(name)
+		}
+	}
 }
 
 func sameLink(a, b string) bool {

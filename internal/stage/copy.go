@@ -29,6 +29,7 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 		if options.View = p.bounds.view; p.out {
 			options.KeepExisting = t.PossibleLoss
 		}
+		options.RoundTrip = t.roundTrip(p.out)
 		if t.Journal != "" {
 			options.JournalFile = os.NewFile(journalDescriptor, "journal")
 		}

@@ -1,12 +1,26 @@
 package stage
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/mover"
 )
+
+// roundTrip has the mover keep the buffers' manifests.
+func (t *task) roundTrip(out bool) *mover.RoundTrip {
+	name, _, _ := strings.Cut(t.Run, "@")
+	// The mark that follows a stage-in waits for the buffer's clock to tick.
+	r := &mover.RoundTrip{Job: cmp.Or(t.Token, name, "job"), Out: out, Exclusive: t.WantMark}
+	if !t.Persistent {
+		r.Own = t.tops()[""]
+	}
+	return r
+}
 
 // makeManifestDirectories gives each volume a place for its manifest, with the
 // owner of its striped tree. Only the daemon can write in a volume's top, so

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -101,10 +102,27 @@ func (s *site) mountCentral() {
 	s.Cleanup(func() { s.check(syscall.Unmount(s.central, syscall.MNT_DETACH)) })
 }
 
+// mountWholeSeconds mounts a file system whose times have no fractions, as on MooseFS and Lustre.
+func (s *site) mountWholeSeconds(name string) {
+	image, mount := s.dir+"/image", s.dir+"/"+name
+	s.mkdir(mount)
+	for _, command := range [][]string{
+		// Small inodes have no room for fractions of a second.
+		{need.Program(s.T, "mkfs.ext4", "e2fsprogs"), "-q", "-I", "128", image, "8M"},
+		{need.Program(s.T, "mount", "mount"), "-o", "loop", image, mount},
+	} {
+		if out, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+			s.Fatalf("%v: %v: %s", command, err, out)
+		}
+	}
+	s.Cleanup(func() { s.check(syscall.Unmount(mount, syscall.MNT_DETACH)) })
+}
+
 func (s *site) job(out bool, stages ...buffer.Stage) Job {
 	return Job{
-		Staging:    buffer.Staging{Out: out, User: s.user, Stages: stages},
-		Roots:      map[string]string{"": s.top},
+		Staging:   buffer.Staging{Out: out, User: s.user, Stages: stages},
+		Roots:     map[string]string{"": s.top},
+		MountRoot: s.dir + "/mnt", Token: "7",
 		Journal:    s.TempDir() + "/journal",
 		StallLimit: time.Minute,
 	}

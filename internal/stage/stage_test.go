@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -52,7 +51,6 @@ func TestUserHasNoneOfRootsRights(t *testing.T) {
 
 func TestSupplementaryGroupsOpenSharedFiles(t *testing.T) {
 	need.Root(t)
-	const project = 54400
 	s := newSite(t)
 	s.check(os.WriteFile(s.central+"/shared", []byte("x"), 0o640))
 	s.check(os.Chown(s.central+"/shared", 0, project))
@@ -70,18 +68,7 @@ func TestSupplementaryGroupsOpenSharedFiles(t *testing.T) {
 func TestMarkOnAFileSystemOfWholeSeconds(t *testing.T) {
 	need.Root(t)
 	s := newSite(t)
-	image, mount := s.dir+"/image", s.dir+"/coarse"
-	s.mkdir(mount)
-	for _, command := range [][]string{
-		// Small inodes have no room for fractions of a second.
-		{need.Program(t, "mkfs.ext4", "e2fsprogs"), "-q", "-I", "128", image, "8M"},
-		{need.Program(t, "mount", "mount"), "-o", "loop", image, mount},
-	} {
-		if out, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %v: %s", command, err, out)
-		}
-	}
-	t.Cleanup(func() { s.check(syscall.Unmount(mount, syscall.MNT_DETACH)) })
+	s.mountWholeSeconds("coarse")
 	s.top = s.volume("coarse/job")
 	s.write(s.central+"/f", "1")
 	in := s.job(false, line(buffer.File, s.central+"/f", "f"))
@@ -301,9 +288,10 @@ func TestRetrySkipsWhatIsFinishedAndSparesLaterOutput(t *testing.T) {
 		t.Errorf("moved %+v", moved)
 	}
 
-	s.write(s.central+"/b", "later")
-	j = s.job(true, line(buffer.File, s.central+"/b", "b"))
+	s.write(s.striped+"/c", "c")
+	s.write(s.central+"/c", "later")
+	j = s.job(true, line(buffer.File, s.central+"/c", "c"))
 	j.SpareAfter = time.Now().Add(-time.Hour)
 	s.fail(j)
-	s.expect(s.central, files{"a": "a", "b": "later"})
+	s.expect(s.central, files{"a": "a", "b": "b", "c": "later"})
 }

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -30,7 +31,7 @@ func (j Job) view() mover.View {
 	}
 	if j.MountRoot != "" {
 		m.resolvedRoot, _ = filepath.EvalSymlinks(j.MountRoot) // a storage server need not have it
-		v.Locate = m.locate
+		v.Locate, v.Parents = m.locate, m.parents()
 	}
 	return v
 }
@@ -40,6 +41,21 @@ type mountPoints struct {
 	job                Job
 	tops               map[string]string
 	root, resolvedRoot string
+}
+
+// parents serves relative links that climb out of a buffer, as those of ln -sr do. A volume
+// that is only a link to a directory, here as on the nodes, has the same parent on both.
+func (m mountPoints) parents() map[string]string {
+	parents, root := map[string]string{}, cmp.Or(m.resolvedRoot, m.root)
+	for name, top := range m.tops {
+		here, _ := filepath.EvalSymlinks(filepath.Dir(m.job.Roots[name]))
+		if filepath.Dir(top) == here {
+			parents[top] = root
+		} else if filepath.Base(top) == "top" && filepath.Dir(filepath.Dir(top)) == here {
+			parents[top] = filepath.Join(root, "."+buffer.MountPoint("", m.job.Token, name))
+		}
+	}
+	return parents
 }
 
 func (m mountPoints) locate(path, from, rest string) (string, error) {

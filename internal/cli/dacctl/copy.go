@@ -27,8 +27,10 @@ func newCopyCommand() *cobra.Command {
 		Long: `Copy a file, or the contents of a directory, as staging does. It needs no daemon.
 
 SRC wins over files in DST, nothing in DST is deleted, and missing parents are
-made. Modes, times, holes, links and user.* attributes are kept. No partial file
-ever has its final name, and success means that every byte has been flushed.
+made. Modes, ACLs, times, holes, links and user.* attributes are kept. DST's
+setgid bit and default ACL are obeyed, and a replaced file is opened to nobody
+new. No partial file ever has its final name, and success means that every byte
+has been flushed.
 
 If a copy fails or is interrupted, the same command resumes it.`,
 		Example: `  dacctl copy results /home/alice/results    the contents of results
@@ -57,6 +59,7 @@ If a copy fails or is interrupted, the same command resumes it.`,
 			return errors.Join(err, printJSON(cmd.OutOrStdout(), transfer))
 		}
 		listProblems(cmd.ErrOrStderr(), "skipped", transfer.Skipped, transfer.SkippedCount)
+		listProblems(cmd.ErrOrStderr(), "warning:", transfer.Warnings, transfer.WarningCount)
 		if transfer.FailureCount > 1 {
 			listProblems(cmd.ErrOrStderr(), "failed", transfer.Failures, transfer.FailureCount)
 		}

@@ -1,0 +1,165 @@
+package mover
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// warnings collects what a destination has refused of one file.
+type warnings []string
+
+// tolerate turns the refusal of a time, mode or attribute into a warning. A fault of the storage stays an error.
+func (w *warnings) tolerate(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	// An attribute that is too large for ext4 gives ENOSPC. On a full disk the bytes fail by themselves.
+	if !isAny(err, unix.EPERM, unix.EACCES, unix.EINVAL, unix.ERANGE, unix.E2BIG, unix.ENOSPC, unix.EOVERFLOW, errors.ErrUnsupported) {
+		return fmt.Errorf("set its %s: %w", what, err)
+	}
+	*w = append(*w, fmt.Sprintf("the destination refused its %s: %v", what, err))
+	return nil
+}
+
+// A grant gives one new file or directory its rights.
+type grant struct {
+	user
+	setting
+	source    rights
+	sourceUID uint32
+	// extra is what the owner needs of a directory until it is filled.
+	extra    uint32
+	warnings *warnings
+}
+
+// creationMode is for the call that makes the file.
+func (g grant) creationMode() uint32 {
+	mode, _ := g.inheritance.creationMode(g.decide(g.setting, g.source, false))
+	return mode | g.extra
+}
+
+// apply finishes what creationMode began, and returns the file's status. With
+// fresh false, the file may have any rights. Its owner and group come first, so
+// that no mode ever applies to the wrong ones.
+func (g grant) apply(fd int, fresh bool) (now status, err error) {
+	if now, err = fstat(fd); err != nil {
+		return now, err
+	}
+	want := g.decide(g.setting, g.source, false)
+	_, exact := g.inheritance.creationMode(want)
+	changed := false
+	if g.Old != nil && g.uid == 0 && now.uid != g.OldUID && fchown(fd, int(g.OldUID), -1) == nil {
+		now.uid, changed = g.OldUID, true
+	}
+	if now.gid != want.GID {
+		// A file system that gives a group that we did not expect has rules of its own.
+		if (!fresh || now.gid == g.GID) && fchown(fd, -1, int(want.GID)) == nil {
+			now.gid, changed = want.GID, true
+		} else {
+			g.GID = now.gid
+			want = g.decide(g.setting, g.source, true)
+			exact = exact && !want.ACL && g.Defaults == nil
+		}
+	}
+	if want = g.special(want, now); now.is(unix.S_IFDIR) && want.Mode&now.mode&unix.S_ISGID != 0 && !g.mayUse(now.gid) {
+		return now, nil // any change by somebody outside the group would clear the setgid bit
+	}
+	if !exact || !fresh {
+		err := uninterrupted(func() error { return unix.Fsetxattr(fd, accessACL, want.encode(), 0) })
+		if err == nil {
+			changed = true
+		} else if want.ACL || !errors.Is(err, errors.ErrUnsupported) {
+			if want = want.withoutACL(); g.warnings.tolerate("ACL", err) != nil {
+				return now, fmt.Errorf("set its ACL: %w", err)
+			}
+		}
+	}
+	if !changed && want.Mode == now.permissions() {
+		return now, nil
+	}
+	if err := g.warnings.tolerate("mode", uninterrupted(func() error { return unix.Fchmod(fd, want.Mode) })); err != nil {
+		return now, err
+	}
+	return fstat(fd)
+}
+
+// special settles the setuid and setgid bits. A program must not come to run as
+// another user or group, and a directory keeps the bit that it has inherited.
+func (g grant) special(want rights, now status) rights {
+	if now.gid != g.source.GID {
+		want.Mode &^= unix.S_ISGID
+	}
+	switch {
+	case now.is(unix.S_IFDIR) && g.ObeyGroup:
+		want.Mode |= now.mode & unix.S_ISGID
+	case !now.is(unix.S_IFDIR) && now.uid != g.sourceUID:
+		want.Mode &^= unix.S_ISUID | unix.S_ISGID
+	}
+	want.Mode |= g.extra
+	return want
+}
+
+func fchown(fd, uid, gid int) error {
+	return uninterrupted(func() error { return unix.Fchown(fd, uid, gid) })
+}
+
+// refit narrows a finished file to the rights of the one that it has turned out to replace, or to lie beside.
+func (c *copier) refit(path, oldPath string, old status) error {
+	if s, err := lstat(path); err != nil || !s.is(unix.S_IFREG) || !old.is(unix.S_IFREG) {
+		return failed("look up", path, err)
+	}
+	fd, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
+	if err != nil {
+		return failed("open", path, err)
+	}
+	defer unix.Close(fd)
+	now, err := fstat(fd)
+	if err != nil {
+		return failed("look up", path, err)
+	}
+	own, ownErr := rightsAt(path, now)
+	other, otherErr := rightsAt(oldPath, old)
+	if err := errors.Join(ownErr, otherErr); err != nil || own.sameAccess(other) {
+		return err
+	}
+	var refused warnings
+	defer func() { c.tally.warn(oldPath, refused...) }()
+	if err := refused.tolerate("mode", uninterrupted(func() error { return unix.Fchmod(fd, own.Mode&unix.S_IRWXU) })); err != nil {
+		return err
+	}
+	s := setting{inheritance: inheritance{GID: now.gid}, Old: &other, OldUID: now.uid}
+	_, err = grant{user: c.user, setting: s, source: own, sourceUID: now.uid, warnings: &refused}.apply(fd, false)
+	return err
+}
+
+// CopyRights gives to the group, mode and ACL that Copy would give a new copy of from
+// in the directory of to's name. Both are files, or both directories. Create to
+// with no rights but the owner's. What the destination refuses is no error.
+func CopyRights(from, to *os.File) (refused []string, err error) {
+	source, err := fstat(int(from.Fd()))
+	if err != nil {
+		return nil, err
+	}
+	g := grant{user: currentUser(), sourceUID: source.uid, warnings: (*warnings)(&refused)}
+	attributes, err := readAttributes(int(from.Fd()), source)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Dir(to.Name())
+	parent, err := stat(dir)
+	if err == nil {
+		g.inheritance, err = g.inheritanceOf(dir, parent)
+	}
+	if err != nil {
+		return nil, failed("look up", dir, err)
+	}
+	if g.source = attributes.rights; source.is(unix.S_IFDIR) {
+		g.extra = unix.S_IRWXU
+	}
+	_, err = g.apply(int(to.Fd()), false)
+	return refused, err
+}

@@ -1,0 +1,138 @@
+package mover
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// A user is who copies.
+type user struct {
+	uid, gid uint32
+	groups   []int
+	umask    uint32
+}
+
+var umaskPattern = regexp.MustCompile(`(?m)^Umask:\s*([0-7]+)$`)
+
+// currentUser reads the umask from /proc, because umask(2) would change it for a moment under other threads.
+func currentUser() user {
+	u := user{uid: uint32(os.Geteuid()), gid: uint32(os.Getegid())}
+	u.groups, _ = os.Getgroups() // without them, no group is kept and its bits are narrowed
+	text, _ := os.ReadFile("/proc/self/status")
+	if match := umaskPattern.FindSubmatch(text); match != nil {
+		umask, _ := strconv.ParseUint(string(match[1]), 8, 32)
+		u.umask = uint32(umask)
+	}
+	return u
+}
+
+func (u user) mayUse(gid uint32) bool {
+	return u.uid == 0 || u.gid == gid || slices.Contains(u.groups, int(gid))
+}
+
+// asked returns the mode that a program asks for when it leaves the choice to
+// the umask, and reports whether r is what the umask would make of that.
+func (u user) asked(r rights) (mode uint32, usual bool) {
+	if mode = r.Mode&^0o777 | 0o666; r.Mode&unix.S_IXUSR != 0 {
+		mode |= 0o111
+	}
+	return mode, !r.ACL && r.Mode == mode&^u.umask
+}
+
+// beforeUmask gives back the group's right to write, if only the umask took it.
+// The result is for where a default ACL or an older file decides. A file that
+// the group cannot read may be a secret, and stays as it is.
+func (u user) beforeUmask(r rights) rights {
+	if _, usual := u.asked(r); usual && r.Mode&unix.S_IRGRP != 0 {
+		r.Mode |= unix.S_IWGRP
+	}
+	return r
+}
+
+// An inheritance is what a directory gives to a file that is created in it.
+type inheritance struct {
+	GID      uint32  `json:"gid"`
+	Defaults *rights `json:"defaults,omitempty"`
+	// The Obey fields are false for what is a buffer's, or was itself copied from the source.
+	ObeyGroup    bool `json:"obey_group,omitempty"`
+	ObeyDefaults bool `json:"obey_defaults,omitempty"`
+}
+
+// inheritanceOf looks at a directory that was there before the copy.
+func (u user) inheritanceOf(path string, s status) (in inheritance, err error) {
+	if in.GID = u.gid; s.mode&unix.S_ISGID != 0 {
+		in.GID, in.ObeyGroup = s.gid, true
+	}
+	in.Defaults, err = readDefaults(path)
+	in.ObeyDefaults = in.Defaults != nil
+	return in, err
+}
+
+// A setting is all that decides the rights of a copy, apart from its source.
+type setting struct {
+	inheritance
+	// Old is the rights of the file that it replaces, and OldUID that file's owner.
+	Old    *rights `json:"old,omitempty"`
+	OldUID uint32  `json:"old_uid,omitempty"`
+	// Returns means that the source was once a copy of the old file, and then had the mode StagedMode.
+	Returns    bool   `json:"returns,omitempty"`
+	StagedMode uint32 `json:"staged_mode,omitempty"`
+}
+
+// decide returns the rights of a copy. With fixed, it cannot have another group than s.GID.
+func (u user) decide(s setting, source rights, fixed bool) rights {
+	if s.Old != nil {
+		return u.decideReplacement(s, source, fixed)
+	}
+	if fixed || s.ObeyGroup || !u.mayUse(source.GID) {
+		source = u.move(source, s.GID)
+	}
+	if s.ObeyDefaults {
+		return u.beforeUmask(source).under(*s.Defaults)
+	}
+	return source
+}
+
+// move gives r another group. The user's primary group is nobody's choice, so
+// its bits pass to the group of a project's directory. Another group's do not.
+func (u user) move(r rights, gid uint32) rights {
+	if r.GID == u.gid {
+		r.GID = gid
+	}
+	return r.inGroup(gid)
+}
+
+// decideReplacement keeps the old file's rights, as writing into it would, unless the source is more private.
+func (u user) decideReplacement(s setting, source rights, fixed bool) rights {
+	old := *s.Old
+	if old.GID != s.GID && (fixed || !u.mayUse(old.GID)) {
+		old = old.inGroup(s.GID)
+	}
+	switch mode, usual := u.asked(source); {
+	case s.Returns && source.Mode == s.StagedMode:
+		old.Mode = old.Mode&0o777 | old.Mode&source.Mode&^0o777
+		return old
+	case s.Returns && usual:
+		return old.narrowedTo(rights{Mode: mode})
+	}
+	return old.narrowedTo(u.move(u.beforeUmask(source), old.GID))
+}
+
+// creationMode returns a mode that gives nobody more than want does, from the
+// first moment. If exact, the file needs no ACL set afterwards.
+func (in inheritance) creationMode(want rights) (mode uint32, exact bool) {
+	mode = want.Mode & 0o777
+	if in.Defaults == nil {
+		exact = !want.ACL
+	} else {
+		exact = in.Defaults.inheritedBy(want.GID, mode).sameAccess(want)
+	}
+	if !exact || want.GID != in.GID {
+		return mode & unix.S_IRWXU, exact && in.Defaults == nil
+	}
+	return mode, true
+}

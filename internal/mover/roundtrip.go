@@ -1,0 +1,167 @@
+package mover
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
+)
+
+// A RoundTrip makes a copy part of a buffer's staging. The buffer's manifest
+// remembers what goes in and out, so that only what the job changed is written
+// back, and nobody else's change is undone.
+type RoundTrip struct {
+	// Job ends the names of conflict copies.
+	Job string
+	// Out is true for a copy from the buffers of Options.View, and false for one into them.
+	Out bool
+	// Own is the top of the buffer that only this job uses, if there is one.
+	Own string
+	// Exclusive means that nobody else writes in the destination until its clock has ticked after the copy.
+	Exclusive bool
+}
+
+// A tree is what the entries of one item have in common.
+type tree struct {
+	// source and destination are the item's own directories, which the walk must not meet again.
+	source, destination inode
+	// inbound means that the destination is in a buffer.
+	inbound bool
+	// guarded means that it is a job's copy to central storage, where others may write at any moment.
+	guarded  bool
+	manifest *manifest // or nil
+	vanished atomic.Bool
+}
+
+// manifests holds those of the buffers that a copy has met.
+type manifests struct{ byTop sync.Map }
+
+func (ms *manifests) each(yield func(*manifest) bool) {
+	ms.byTop.Range(func(_, m any) bool { return yield(m.(*manifest)) })
+}
+
+// newTree returns an item's tree, and what its manifest knows of its top. Only copyItems calls it.
+func (c *copier) newTree(p plan) (t *tree, top origin, err error) {
+	t = &tree{inbound: c.View.bufferOf(p.destination) != ""}
+	if c.RoundTrip == nil {
+		return t, top, nil
+	}
+	central, inBuffer := p.destination, p.source
+	if t.guarded = c.RoundTrip.Out; !t.guarded {
+		if central, inBuffer = p.source, p.destination; !t.inbound {
+			return nil, top, leavesBufferError(p.destination)
+		}
+	}
+	bufferTop := c.View.bufferOf(inBuffer)
+	if bufferTop == "" {
+		return t, top, nil
+	}
+	if known, ok := c.manifests.byTop.Load(bufferTop); ok {
+		t.manifest = known.(*manifest)
+	} else if t.manifest, err = c.openManifest(bufferTop); err != nil {
+		return nil, top, err
+	} else {
+		c.manifests.byTop.Store(bufferTop, t.manifest)
+	}
+	m := t.manifest
+	if top.key = m.keyOf(central, inBuffer); t.guarded {
+		top.key.central, top.listed = m.meant(p.speltDestination, central), m.listedAbove(central, inBuffer)
+	} else if spelt := filepath.Clean(p.speltSource); spelt != central {
+		m.note(key{pathKey(spelt), top.key.buffer}, base{digest: top.key.central, flags: stagedIn | isAlias})
+	}
+	return t, top, nil
+}
+
+func leavesBufferError(path string) error {
+	return fmt.Errorf("its destination leads out of the buffer, to %q; name a place that is not behind a link", path)
+}
+
+// An origin is what a manifest can tell of a path.
+type origin struct {
+	key key
+	// listed means that a directory above it was staged in. If it has no base, it did not exist then.
+	listed bool
+}
+
+// writeRecords stores what has been noted. The manifest goes first, because the journal lets a retry pass a file over.
+func (c *copier) writeRecords() {
+	for m := range c.manifests.each {
+		m.write()
+	}
+	c.journal.write()
+}
+
+// closeManifests fails a stage-in that is not remembered, since its way back could undo somebody's edits.
+func (c *copier) closeManifests() (all error) {
+	for m := range c.manifests.each {
+		if c.stopped() || c.abandoned.Load() {
+			m.spoiled.Store(true)
+		}
+		switch err := m.close(); {
+		case err == nil:
+		case c.RoundTrip.Out && errors.Is(err, unix.EROFS): // a guest who may only read
+		case c.RoundTrip.Out || errors.Is(err, unix.ENOENT):
+			c.tally.warn(m.dir, fmt.Sprintf("this copy is not remembered, so a later one cannot tell which of its files have changed: %v", err))
+		default:
+			all = errors.Join(all, fmt.Errorf("record what was staged in: %w", err))
+		}
+	}
+	return all
+}
+
+// remember records that o's source and destination are equal now.
+func (c *copier) remember(o *output) {
+	m := o.tree.manifest
+	if m == nil {
+		return
+	}
+	b := base{digest: o.digest, size: uint32(o.status.size)}
+	from, to := stampOf(o.status), stampOf(o.copied)
+	fromProof, toProof := o.settled, c.Scratch && c.RoundTrip.Exclusive
+	if o.status.is(unix.S_IFLNK) {
+		b.flags, from, to = isLink, xxh3.HashString(o.text), xxh3.HashString(o.target)
+	}
+	if b.mode = uint16(o.status.permissions()); !o.tree.guarded {
+		b.flags, b.mode = b.flags|stagedIn, uint16(o.copied.permissions())
+		from, to, fromProof, toProof = to, from, toProof, fromProof
+	} else if o.dir.hidden != nil {
+		b.flags |= inHiddenTree
+	}
+	if b.bufferStamp, b.centralStamp = from, to; fromProof {
+		b.flags |= bufferProof
+	}
+	if toProof {
+		b.flags |= centralProof
+	}
+	m.note(o.key, b)
+}
+
+// rememberResumed covers a file that the journal has and the manifest may lack,
+// as after a crash, or if an older release began the copy.
+func (w worker) rememberResumed(o *output) (err error) {
+	m := o.tree.manifest
+	if m == nil {
+		return nil
+	}
+	central, inBuffer, path := o.status, o.copied, o.final()
+	if o.tree.guarded {
+		central, inBuffer, path = o.copied, o.status, o.dir.sourceOf(o.entry)
+	}
+	if o.settled = true; o.status.is(unix.S_IFREG) {
+		for _, b := range m.at(o.key.central) {
+			if b.of(o.key) && b.centralStamp == stampOf(central) && b.bufferStamp == stampOf(inBuffer) {
+				o.digest = b.digest
+				return nil
+			}
+		}
+		if o.digest, err = w.readDigest(path, inBuffer); err != nil {
+			return err
+		}
+	}
+	w.remember(o)
+	return nil
+}
