@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
@@ -17,6 +18,9 @@ import (
 	"dataaccelerator/internal/supervise"
 	"dataaccelerator/internal/wait"
 )
+
+// flushLimit bounds the wait for a cache's client, which a process that has outlived its job can keep busy.
+const flushLimit = 30 * time.Second
 
 // mountCache puts the mount behind a gate, since all who reach it act as the user.
 func (j job) mountCache(ctx context.Context, c buffer.Cache, user account.Account) error {
@@ -67,5 +71,13 @@ func (j job) startCacheClient(path string, readOnly bool, user account.Account) 
 func (j job) unmountCache(ctx context.Context) error {
 	link := j.beside(buffer.CacheThing)
 	gate, inner := gated(link)
-	return errors.Join(files.Remove(link), detachMount(inner), supervise.Stop(ctx, j.own(cacheClient)), files.Remove(inner), files.Remove(gate))
+	// Removing the mount point also ends the copies of the mount in other namespaces.
+	err := errors.Join(files.Remove(link), detachMount(inner), files.Remove(inner))
+	// The client ends by itself, once it has flushed what the job's last mappings wrote.
+	for began := time.Now(); err == nil && ctx.Err() == nil && time.Since(began) < flushLimit; wait.Sleep(ctx, 20*time.Millisecond) {
+		if running, _ := supervise.Running(j.own(cacheClient)); !running { // Stop reports a record that cannot be read
+			break
+		}
+	}
+	return errors.Join(err, supervise.Stop(ctx, j.own(cacheClient)), files.Remove(gate))
 }

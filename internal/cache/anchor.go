@@ -31,7 +31,7 @@ func (s *Server) reanchor(r *Request) (err error) {
 		return nil // checking costs central storage a call
 	}
 	s.mu.Lock()
-	followed := s.handles[r.Handle].file != nil && r.Op != Link
+	followed := s.opened(*r) != nil && r.Op != Link
 	s.mu.Unlock()
 	if !followed {
 		r.Path, err = s.follow(r.In, r.Path)

@@ -2,10 +2,12 @@ package cache
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"net"
 	"net/rpc"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -18,11 +20,34 @@ type Client struct {
 
 	mu    sync.Mutex
 	calls *rpc.Client
+	last  CallID
+	// unanswered holds the numbers of the calls that may yet be repeated, in order.
+	unanswered []uint64
+}
+
+// number gives a request its ID, and returns the function that ends its call.
+func (c *Client) number(r *Request) (end func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last.Number++; c.last.Client == 0 {
+		c.last.Client = rand.Uint64() | 1
+	}
+	id := c.last
+	c.unanswered = append(c.unanswered, id.Number)
+	r.ID, r.Oldest = id, c.unanswered[0]
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.unanswered = slices.DeleteFunc(c.unanswered, func(number uint64) bool { return number == id.Number })
+	}
 }
 
 // Do waits out a server's restart. It gives up with EINTR once abandon returns true.
 func (c *Client) Do(r Request, abandon func() bool) Reply {
 	const glance = 100 * time.Millisecond
+	if r.changes() || r.Op == Open || r.Op == Close {
+		defer c.number(&r)()
+	}
 	ticks := time.NewTicker(glance)
 	defer ticks.Stop()
 	for absentSince := time.Now(); time.Since(absentSince) < absenceLimit; {

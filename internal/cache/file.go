@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"container/list"
 	"errors"
 	"slices"
@@ -17,43 +18,107 @@ type file struct {
 	filling sync.Mutex
 	record
 	// last is its central status when that was last seen.
-	last              syscall.Stat_t
-	filled            bool
-	cost              int64
-	openings, writers int
+	last   syscall.Stat_t
+	filled bool
+	cost   int64
+	// mappers are those of the writers that could map it.
+	openings, writers, mappers int
 	// changes counts what would make a write-back that is under way out of date.
-	changes         int
-	saving, deleted bool
-	failure         error
-	failed          time.Time
-	place           *list.Element
+	changes int
+	// timed is the moment at which Mtime was set.
+	timed time.Time
+	// ctime, unless zero, is what the job sees in place of the central one, which a write-back moves.
+	ctime   syscall.Timespec
+	deleted bool
+	// suspect means that it was written before a power cut, and is not served.
+	suspect bool
+	save    *save
+	failure error
+	failed  time.Time
+	place   *list.Element
 }
 
 type opening struct {
 	*file
-	writes bool
+	writes, maps bool
 }
 
 // A version tells whether somebody else has written a central file.
 type version struct {
 	Size  int64            `json:"size"`
 	Mtime syscall.Timespec `json:"mtime"`
+	// Ctime shows a write that has kept the other two. Zero matches any.
+	Ctime syscall.Timespec `json:"ctime,omitzero"`
 }
 
-func versionOf(st *syscall.Stat_t) version { return version{st.Size, st.Mtim} }
+func versionOf(st *syscall.Stat_t) version { return version{st.Size, st.Mtim, st.Ctim} }
 
-// lookUp returns the file whose slot stands for a central one, if any. The caller holds mu.
+// matches ignores the change time of an empty file, whose content cannot differ.
+func (v version) matches(st *syscall.Stat_t) bool {
+	return v.Size == st.Size && v.Mtime == st.Mtim && (v.Ctime == st.Ctim || v.Size == 0 || v.Ctime == syscall.Timespec{})
+}
+
+// lookUp returns the file whose slot stands for a central one, if any. The caller has held names since it took st, and holds mu.
 func (s *Server) lookUp(path string, st *syscall.Stat_t) *file {
 	f := s.files[s.inodeOf(st)]
 	switch {
-	case f == nil || st.Mode&syscall.S_IFMT != syscall.S_IFREG:
+	case f == nil || !isRegular(st):
 		return nil
-	case f.Base == versionOf(st) || f.Saving || f.Dirty && f.knows(path) || !f.filled && f.openings > 0:
+	case f.Base.matches(st) || f.Patching || f.Written && f.knows(path) || !f.filled && f.openings > 0:
 		f.last = *st
 		return f
 	}
 	s.detach(f) // somebody else has written it, or its inode is another file's now
 	return nil
+}
+
+// fileAt is lookUp for a path, which may be empty. The caller holds names.
+func (s *Server) fileAt(path string) (*file, syscall.Stat_t) {
+	if path == "" {
+		return nil, syscall.Stat_t{}
+	}
+	st, err := s.lstat(path)
+	if err != nil {
+		return nil, st
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lookUp(path, &st), st
+}
+
+// opened returns the open file that a request names, if any. The caller holds mu.
+func (s *Server) opened(r Request) *file {
+	return cmp.Or(s.handles[r.Handle].file, s.inherited[r.Slot])
+}
+
+// keepBase precedes a call that changes a file's status but not its content, and the function that it returns follows
+// that call. Otherwise the new change time would pass for somebody else's write. The caller holds names for writing.
+func (s *Server) keepBase(path string) (after func()) {
+	f, before := s.fileAt(path)
+	if f == nil {
+		return func() {}
+	}
+	central, err := s.openCentral(path, unix.O_PATH, 0)
+	if err != nil {
+		return func() {}
+	}
+	return func() {
+		defer central.Close()
+		st, err := fstat(central)
+		if err != nil || st.Ctim == before.Ctim {
+			return
+		}
+		s.mu.Lock()
+		if f.Base.matches(&before) && st.Mtim == before.Mtim {
+			f.Base.Ctime = st.Ctim
+		}
+		f.last, f.ctime = st, st.Ctim
+		dirty := f.Dirty
+		s.mu.Unlock()
+		if dirty {
+			s.jot(f)
+		}
+	}
 }
 
 // detach parts a file from its inode. Those who have it open keep what they have.
@@ -76,7 +141,7 @@ func (s *Server) settle(f *file) {
 		s.idle.Remove(f.place)
 		f.place = nil
 	}
-	if f.openings > 0 || f.Dirty || f.saving {
+	if f.openings > 0 || f.Dirty || f.save != nil {
 		if s.active[f] = true; f.Dirty && f.writers == 0 {
 			s.unsaved.Set()
 		}

@@ -20,74 +20,91 @@ const fullLimit = 4 * time.Minute
 
 // open pins a file's slot for a node, with the file's content in it.
 func (s *Server) open(ctx context.Context, r Request, reply *Reply) error {
-	f, st, err := s.admit(r)
+	f, st, made, err := s.admit(r)
 	if err != nil {
 		return err
+	}
+	defer s.unpin(f)
+	if made || s.hasActed(r, true) {
+		r.Flags &^= unix.O_TRUNC
 	}
 	if err := s.fill(ctx, f, r); err != nil {
 		return errors.Join(err, s.close([]Handle{r.New}))
 	}
 	s.describe(f, &st, reply)
-	reply.Text = f.Slot
+	reply.Stat.Ino, reply.Text = f.Inode, f.Slot
 	return nil
 }
 
-// admit lets the directory itself judge the request.
-func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, err error) {
+// admit lets the directory itself judge the request. It pins the file once more for
+// the caller, since a node that gives up may close its handle in the middle of the fetch.
+func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err error) {
 	s.names.RLock()
 	defer s.names.RUnlock()
 	_, path, err := s.subject(r)
 	if err != nil {
-		return nil, st, err
+		return nil, st, false, err
 	}
-	flags := r.Flags & (unix.O_ACCMODE | unix.O_CREAT | unix.O_EXCL)
-	if r.writes() && flags&unix.O_ACCMODE == unix.O_RDONLY {
-		flags |= unix.O_RDWR
+	if r.Flags&unix.O_CREAT != 0 {
+		err := s.create(r, path)
+		if made = err == nil; !made && (r.Flags&unix.O_EXCL != 0 || !errors.Is(err, unix.EEXIST)) {
+			return nil, st, false, err
+		}
 	}
-	made := s.wasDone(r)
-	if made { // whoever creates a file may write it, whatever its mode
-		flags = unix.O_PATH
+	if st, err = s.judge(r, path, made); err != nil {
+		return nil, st, false, err
 	}
-	central, err := s.openCentral(path, flags, r.Mode)
-	if err != nil {
-		return nil, st, err
-	}
-	defer central.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Under the lock, so that it cannot date from before the end of a write-back.
-	if err := syscall.Fstat(int(central.Fd()), &st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
-		return nil, st, cmp.Or[error](err, unix.ESTALE)
-	}
 	if f = s.lookUp(path, &st); f == nil {
 		f = &file{record: record{Inode: s.inodeOf(&st), Base: versionOf(&st), Mtime: st.Mtim}, last: st}
 		s.files[f.Inode] = f
-	} else if made && r.Flags&unix.O_EXCL != 0 && s.openElsewhere(f, r.New) {
-		return nil, st, unix.EEXIST
+	} else if f.suspect && r.Flags&unix.O_TRUNC == 0 {
+		return nil, st, false, unix.EIO
 	}
-	if f.learn(path); s.handles[r.New].file == nil {
-		s.handles[r.New] = opening{f, r.writes()}
-		if f.openings++; r.writes() {
-			f.writers++
-		}
+	o := opening{f, r.writes(), r.Flags&unix.O_ACCMODE == unix.O_RDWR}
+	s.handles[r.New] = o
+	o.count(1)
+	f.openings++
+	f.learn(path)
+	if o.writes && f.save != nil && !f.save.urgent {
+		f.save.stop(errOutdated)
 	}
 	s.settle(f)
-	return f, st, nil
+	return f, st, made, nil
 }
 
-func (s *Server) openCentral(path string, flags int, mode uint32) (*os.File, error) {
-	fd, attempt := -1, Uninterrupted
-	if flags&unix.O_CREAT != 0 {
-		attempt = unmasked
+// count adds an opening to its file's counts, or takes it from them. The caller holds mu.
+func (o opening) count(sign int) {
+	o.openings += sign
+	if o.writes {
+		o.writers += sign
 	}
-	err := attempt(func() (err error) {
-		fd, err = unix.Open(s.central(path), flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, mode)
-		return err
-	})
+	if o.maps {
+		o.mappers += sign
+	}
+}
+
+// judge returns the status of a regular file that the request may open. Whoever has created a file may write it.
+func (s *Server) judge(r Request, path string, made bool) (st syscall.Stat_t, err error) {
+	flags := r.Flags & unix.O_ACCMODE
+	if made {
+		flags = unix.O_PATH
+	} else if r.writes() && flags == unix.O_RDONLY {
+		flags = unix.O_RDWR
+	}
+	central, err := s.openCentral(path, flags, 0)
 	if err != nil {
-		return nil, err
+		return st, err
 	}
-	return os.NewFile(uintptr(fd), s.central(path)), nil
+	defer central.Close()
+	if st, err = fstat(central); err != nil || !isRegular(&st) {
+		return st, cmp.Or[error](err, unix.ESTALE)
+	}
+	if flags == unix.O_WRONLY && st.Uid != uint32(os.Geteuid()) { // it will be written in place, and need a backup
+		err = s.at(path, func(name string) error { return unix.Access(name, unix.R_OK) })
+	}
+	return st, err
 }
 
 // reach opens a file that the job had the right to open. Its owner may have closed it since, as git does with new objects.
@@ -107,11 +124,13 @@ func (s *Server) reach(f *file, flags int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if unix.Chmod(s.central(path), st.Mode|0o600) != nil {
+	defer s.keepBase(path)()
+	chmod := func(mode uint32) error { return s.at(path, func(name string) error { return unix.Chmod(name, mode) }) }
+	if chmod(st.Mode|0o600) != nil {
 		return nil, unix.EACCES
 	}
 	central, err = s.openCentral(path, flags, 0)
-	return central, errors.Join(err, unix.Chmod(s.central(path), st.Mode))
+	return central, errors.Join(err, chmod(st.Mode))
 }
 
 func (s *Server) fill(ctx context.Context, f *file, r Request) error {
@@ -120,32 +139,28 @@ func (s *Server) fill(ctx context.Context, f *file, r Request) error {
 	s.mu.Lock()
 	filled, size, empties := f.filled, f.Base.Size, r.Flags&unix.O_TRUNC != 0
 	s.mu.Unlock()
+	var err error
 	if !filled && (empties || size == 0) {
-		if err := s.giveSlot(ctx, f, 0); err != nil {
-			return err
-		}
+		err = s.giveSlot(ctx, f, 0)
 	} else if !filled {
-		if err := s.fetch(ctx, f, size); err != nil {
-			return err
-		}
+		err = s.fetch(ctx, f, size)
+	}
+	if err != nil {
+		return err
 	}
 	s.mu.Lock()
-	wasClean, mtime := !f.Dirty, unix.Timespec(f.Mtime)
-	if f.filled = true; r.writes() {
-		f.Dirty = !f.deleted
-		f.changes++
-	}
+	f.filled = true
 	s.mu.Unlock()
 	if !r.writes() {
 		return nil
 	}
-	var err error
-	if empties {
-		err = errors.Join(os.Truncate(s.slotPath(f.Slot), 0), unix.UtimesNano(s.slotPath(f.Slot), nil))
-	} else if wasClean {
-		err = unix.UtimesNano(s.slotPath(f.Slot), []unix.Timespec{mtime, mtime})
+	if err = s.beginWriting(f, r); err != nil && !filled { // an open that has failed must not empty the central file
+		s.mu.Lock()
+		f.filled, f.Dirty, f.Written = false, false, false
+		s.mu.Unlock()
+		s.jot(f)
 	}
-	return errors.Join(err, s.commit(f))
+	return err
 }
 
 func (s *Server) fetch(ctx context.Context, f *file, size int64) error {
@@ -169,23 +184,25 @@ func (s *Server) fetchOnce(ctx context.Context, f *file) error {
 		return err
 	}
 	defer central.Close()
+	s.names.RLock()
+	st, err := fstat(central)
+	s.mu.Lock()
+	f.Base, f.Mtime = versionOf(&st), st.Mtim
+	s.charge(f, st.Size)
+	s.mu.Unlock()
+	if s.names.RUnlock(); err != nil {
+		return err
+	}
 	slot, err := os.OpenFile(s.slotPath(f.Slot), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
-	var st syscall.Stat_t
-	err = syscall.Fstat(int(central.Fd()), &st)
-	if err == nil {
-		err = mover.Overwrite(ctx, central, slot, true, s.Options())
-	}
-	if err := errors.Join(err, slot.Close()); err != nil {
+	if err := errors.Join(mover.Overwrite(ctx, central, slot, s.Options()), slot.Close()); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f.Base, f.Mtime = versionOf(&st), st.Mtim
 	s.fetched++
-	s.charge(f, st.Size)
 	return nil
 }
 
@@ -204,10 +221,8 @@ func (s *Server) close(handles []Handle) error {
 			s.remeasure(o.file)
 		}
 		s.mu.Lock()
-		if o.openings--; o.writes {
-			if o.writers--; o.writers == 0 && o.Dirty {
-				written = append(written, o.file)
-			}
+		if o.count(-1); o.writes && o.writers == 0 && o.Dirty {
+			written = append(written, o.file)
 		}
 		s.settle(o.file)
 		s.mu.Unlock()

@@ -6,7 +6,9 @@
 package cache
 
 import (
+	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,6 +35,12 @@ const (
 	Utimes
 	Access
 	Statfs
+	// Wrote says that a node has flushed writes to a slot, or with Errno that some of them were lost.
+	Wrote
+	Getxattr
+	Listxattr
+	Setxattr
+	Removexattr
 )
 
 // A Handle is a node's name for one opening of a file. It is never zero.
@@ -44,13 +52,21 @@ type Anchor struct {
 	Inode uint64
 }
 
+// A CallID is the same in every copy of a request, so that the request acts once.
+type CallID struct {
+	Client uint64 `json:"client"`
+	Number uint64 `json:"number"`
+}
+
 // A Request is an Op, and those of its arguments that it takes. Paths are relative to the directory.
 type Request struct {
 	Op       Op
 	Path, To string
 	// In and ToIn are the directories that Path and To start from.
 	In, ToIn Anchor
-	Handle   Handle
+	// Handle and Slot name an open file. A server that has restarted knows it only by its slot.
+	Handle Handle
+	Slot   string
 	// New is the handle that Open gives, and Closed those that Close ends.
 	New      Handle
 	Closed   []Handle
@@ -58,10 +74,33 @@ type Request struct {
 	Mode     uint32
 	UID, GID int
 	Times    [2]unix.Timespec
+	// Masked holds the bits that the caller's umask has taken from Mode. Under a default ACL they count.
+	Masked uint32
+	// Name and Value are an extended attribute's.
+	Name  string
+	Value []byte
+	// Age is the time since the last write that Wrote reports.
+	Age   time.Duration
+	Errno syscall.Errno
+
+	// ID is set on the requests that must act once. The client will repeat none whose number is below Oldest.
+	ID     CallID
+	Oldest uint64
 	// Repeat says that an earlier copy got no answer, and may have been carried out.
 	Repeat bool
-	// Moved is the inode that Rename moves, and Lost the one whose name is removed or replaced. A repeat goes by them.
+	// Moved is the inode that Rename moves, and Lost the one whose name is removed.
 	Moved, Lost uint64
+}
+
+func (r Request) changes() bool {
+	if r.Op == Open {
+		return r.writes() || r.Flags&unix.O_CREAT != 0
+	}
+	return !slices.Contains([]Op{Stat, List, Close, Readlink, Access, Statfs, Getxattr, Listxattr}, r.Op)
+}
+
+func (r Request) writes() bool {
+	return r.Flags&unix.O_ACCMODE != unix.O_RDONLY || r.Flags&unix.O_TRUNC != 0
 }
 
 // A Reply answers a Request.
@@ -72,6 +111,7 @@ type Reply struct {
 	Generation uint64
 	// Text is a link's target, or the name of an opened file's slot.
 	Text    string
+	Value   []byte
 	Entries []Entry
 	Statfs  syscall.Statfs_t
 }

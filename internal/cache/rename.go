@@ -9,92 +9,156 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rename does the three operations that give a file a name or take one away.
+// rename does the operations that give a file another name or take one away.
 func (s *Server) rename(ctx context.Context, r Request, reply *Reply) error {
-	loser := map[Op]string{Unlink: r.Path, Rename: r.To}[r.Op]
-	if r.Flags&unix.RENAME_EXCHANGE != 0 {
+	loser := map[Op]string{Unlink: r.Path, Rmdir: r.Path, Rename: r.To}[r.Op]
+	if r.Flags&(unix.RENAME_EXCHANGE|unix.RENAME_NOREPLACE) != 0 {
 		loser = ""
 	}
-	if err := s.saveBeforeLosing(ctx, loser); err != nil {
-		return err
+	acted := s.hasActed(r, false)
+	if !acted {
+		if err := errors.Join(s.saveBeforeReplacing(ctx, r), s.saveBeforeLosing(ctx, loser)); err != nil {
+			return err
+		}
 	}
-	s.names.Lock()
+	s.lockWithoutPartsIn(loser)
 	defer s.names.Unlock()
-	if s.wasDone(r) { // under the lock, since the first copy may still have been at work
-		return s.answerAgain(r, reply)
+	if !acted {
+		if err := s.changeNames(r, loser); err != nil {
+			return err
+		}
 	}
-	if r.Op != Unlink { // the new names are on record before the old ones go
+	if r.Op == Link {
+		return s.stat(r.To, reply)
+	}
+	return nil
+}
+
+// changeNames is given the name that would be removed or replaced. The caller holds names for writing.
+func (s *Server) changeNames(r Request, loser string) error {
+	if r.Repeat && r.Op != Link { // a power cut may have taken the first copy's outcome from the log
+		if st, err := s.lstat(r.Path); err == nil && r.Moved+r.Lost != 0 && s.inodeOf(&st) != r.Moved && s.inodeOf(&st) != r.Lost {
+			return unix.ENOENT
+		}
+	}
+	if r.Op == Rename || r.Op == Link { // the new names are on record before the old ones go
 		if err := s.commit(s.learnNames(r)...); err != nil {
 			return err
 		}
 	}
 	lost, lostStatus := s.fileAt(loser)
-	from, to := s.central(r.Path), s.central(r.To)
-	err := Uninterrupted(func() error {
-		switch {
-		case r.Op == Unlink:
-			return unix.Unlink(from)
-		case r.Op == Link:
-			return unix.Link(from, to)
-		case r.Flags == 0:
-			return unix.Rename(from, to)
+	i, other := intent{Path: []byte(r.Path)}, lost
+	if r.Op == Link {
+		i.Path = []byte(r.To)
+		other, _ = s.fileAt(r.Path)
+	} else if r.Flags&unix.RENAME_EXCHANGE != 0 {
+		other, _ = s.fileAt(r.To)
+	}
+	if other != nil {
+		i.Other = other.Inode
+	}
+	return s.act(r, i, func() error {
+		if r.Op == Rename || r.Op == Link {
+			defer s.keepBase(r.Path)()
 		}
-		return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, uint(r.Flags))
+		if r.Flags&unix.RENAME_EXCHANGE != 0 {
+			defer s.keepBase(r.To)()
+		} else if lost != nil && lostStatus.Nlink > 1 {
+			defer s.keepBase(loser)()
+		}
+		if err := s.callWithNames(r); err != nil {
+			return err
+		}
+		if r.Op == Rename {
+			if s.remember(r.Path, r.To); r.Flags&unix.RENAME_EXCHANGE != 0 {
+				s.remember(r.To, r.Path)
+			}
+		}
+		if lost != nil && lostStatus.Nlink == 1 && r.Path != r.To {
+			s.forget(lost, &lostStatus)
+		}
+		return nil
 	})
-	if err == nil && r.Op == Rename {
-		if s.remember(r.Path, r.To); r.Flags&unix.RENAME_EXCHANGE != 0 {
-			s.remember(r.To, r.Path)
+}
+
+func (s *Server) callWithNames(r Request) error {
+	return s.at(r.Path, func(from string) error {
+		switch r.Op {
+		case Unlink:
+			return unix.Unlink(from)
+		case Rmdir:
+			return unix.Rmdir(from)
+		default:
 		}
-	}
-	switch {
-	case err != nil:
-		return err
-	case r.Op == Link:
-		return s.stat(r.To, reply)
-	case lost != nil && lostStatus.Nlink == 1 && r.Path != r.To:
-		s.forget(lost)
-	}
-	return nil
+		return s.at(r.To, func(to string) error {
+			switch {
+			case r.Op == Link:
+				return unix.Link(from, to)
+			case r.Flags == 0:
+				return unix.Rename(from, to)
+			}
+			return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, uint(r.Flags))
+		})
+	})
 }
 
-func (s *Server) fileAt(path string) (*file, syscall.Stat_t) {
-	if path == "" {
-		return nil, syscall.Stat_t{}
-	}
-	st, err := s.lstat(path)
-	if err != nil {
-		return nil, st
-	}
+// forget drops a deleted file's writes, given its last status if that is known. Its slot is not reused before that is on record.
+func (s *Server) forget(f *file, st *syscall.Stat_t) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lookUp(path, &st), st
-}
-
-// forget drops a deleted file's writes. Its slot is not reused before that is on record.
-func (s *Server) forget(f *file) {
-	s.mu.Lock()
-	wasDirty := f.Dirty
+	wasDirty, isOpen := f.Dirty, f.openings > 0
+	if isOpen && st != nil {
+		s.inodes.retire(s.centralInode(st))
+	}
+	if f.save != nil {
+		f.save.stop(errOutdated)
+	}
 	f.openings++
-	f.Dirty, f.deleted = false, true
+	f.Dirty, f.Written, f.deleted = false, false, true
 	s.settle(f)
 	s.detach(f)
 	s.mu.Unlock()
-	if wasDirty && s.commit(f) != nil {
+	if (wasDirty || isOpen) && s.addRecords(wasDirty, []*file{f}) != nil && wasDirty {
 		return // the slot stays taken, and after a crash its file would come back under another name
 	}
 	s.unpin(f)
 }
 
-// saveBeforeLosing writes a dirty file back if its other links have names that the cache has never seen.
-func (s *Server) saveBeforeLosing(ctx context.Context, path string) error {
-	f, st := s.fileAt(path)
-	if f == nil || st.Nlink == 1 {
+// saveBeforeReplacing writes a file back before a rename puts it in another's place. Programs
+// do that to replace a file safely, and the old one must not give way to one that is still empty.
+func (s *Server) saveBeforeReplacing(ctx context.Context, r Request) error {
+	if r.Op != Rename || r.Flags&unix.RENAME_NOREPLACE != 0 {
 		return nil
 	}
 	s.names.RLock()
-	_, _, err := s.locate(f, path)
+	moved, _ := s.fileAt(r.Path)
+	other, st := s.fileAt(r.To)
 	s.names.RUnlock()
-	if !errors.Is(err, unix.ENOENT) {
+	if st.Mode == 0 {
+		return nil
+	}
+	if r.Flags&unix.RENAME_EXCHANGE == 0 {
+		other = nil
+	}
+	for _, f := range []*file{moved, other} {
+		if f == nil {
+			continue
+		}
+		if err := s.saveNow(ctx, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// saveBeforeLosing writes a dirty file back if its other links have names that the cache has never seen.
+func (s *Server) saveBeforeLosing(ctx context.Context, path string) error {
+	s.names.RLock()
+	f, st := s.fileAt(path)
+	var err error
+	if f != nil && st.Nlink > 1 {
+		_, _, err = s.locate(f, path)
+	}
+	if s.names.RUnlock(); !errors.Is(err, unix.ENOENT) {
 		return nil
 	}
 	return s.saveNow(ctx, f)
@@ -113,7 +177,7 @@ func (s *Server) learnNames(r Request) (changed []*file) {
 			changed = append(changed, single)
 		}
 		for f := range s.active {
-			if st.Mode&unix.S_IFMT != unix.S_IFDIR {
+			if !isDirectory(&st) {
 				break
 			}
 			for _, known := range f.Paths {

@@ -5,68 +5,90 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"hash/maphash"
 	"os"
 	"path/filepath"
-	"slices"
+	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/mover"
 )
 
-func (r Request) changes() bool {
-	if r.Op == Open {
-		return r.writes() || r.Flags&unix.O_CREAT != 0
-	}
-	return !slices.Contains([]Op{Stat, List, Close, Readlink, Access, Statfs}, r.Op)
-}
-
-func (r Request) writes() bool {
-	return r.Flags&unix.O_ACCMODE != unix.O_RDONLY || r.Flags&unix.O_TRUNC != 0
-}
-
 func (s *Server) do(ctx context.Context, r Request, reply *Reply) error {
+	switch {
+	case s.ReadOnly && r.changes():
+		return unix.EROFS
+	case r.Op == Close:
+		return s.close(r.Closed)
+	case r.Op == Wrote:
+		return s.wrote(r)
+	}
 	if err := s.reanchor(&r); err != nil {
 		return err
 	}
 	r.Path = cmp.Or(r.Path, ".")
-	switch {
-	case !filepath.IsLocal(r.Path) || (r.Op == Link || r.Op == Rename) && !filepath.IsLocal(r.To):
+	if !filepath.IsLocal(r.Path) || (r.Op == Link || r.Op == Rename) && !filepath.IsLocal(r.To) {
 		return unix.EINVAL
-	case s.ReadOnly && r.changes():
-		return unix.EROFS
-	case r.Op == Open:
-		return s.open(ctx, r, reply)
-	case r.Op == Close:
-		return s.close(r.Closed)
-	case r.Op == Unlink || r.Op == Rename || r.Op == Link:
-		return s.rename(ctx, r, reply)
 	}
+	switch r.Op {
+	case Open:
+		return s.open(ctx, r, reply)
+	case Unlink, Rmdir, Rename, Link:
+		return s.rename(ctx, r, reply)
+	case Chmod, Chown, Utimes, Setxattr, Removexattr:
+		return s.changeStatus(r, reply)
+	default:
+		return s.read(r, reply)
+	}
+}
+
+// read answers the requests that change no existing file.
+func (s *Server) read(r Request, reply *Reply) error {
 	s.names.RLock()
 	defer s.names.RUnlock()
-	if s.wasDone(r) {
-		return s.answerAgain(r, reply)
-	}
 	f, path, err := s.subject(r)
-	if errors.Is(err, unix.ENOENT) && (r.Op == Stat || r.Op == Chmod || r.Op == Utimes) { // it is open, and has no name left
-		s.mu.Lock()
-		st := f.last
-		s.mu.Unlock()
-		st.Nlink = 0
-		s.describe(f, &st, reply)
-		return nil
-	} else if err != nil {
-		return err
+	if err != nil {
+		return s.answerNameless(r, f, reply, err)
 	}
-	if describes, err := s.pass(r, path, reply); err != nil || !describes {
+	switch r.Op {
+	case Stat:
+		return s.stat(path, reply)
+	case Mkdir, Mknod, Symlink:
+		if err := s.create(r, path); err != nil {
+			return err
+		}
+		return s.stat(path, reply)
+	case List:
+		reply.Entries, err = s.list(path)
 		return err
+	default:
 	}
-	return s.stat(path, reply)
+	return s.at(path, func(name string) (err error) {
+		switch r.Op {
+		case Readlink:
+			reply.Text, err = os.Readlink(name)
+		case Access:
+			err = unix.Access(name, r.Mode)
+		case Statfs:
+			err = syscall.Statfs(name, &reply.Statfs)
+		case Getxattr:
+			reply.Value, err = getAttribute(name, r.Name)
+		case Listxattr:
+			reply.Value, err = listAttributes(name)
+		default:
+			err = unix.ENOSYS
+		}
+		return err
+	})
 }
 
 // subject follows an open file through renames, also those by other nodes.
 func (s *Server) subject(r Request) (*file, string, error) {
 	s.mu.Lock()
-	f := s.handles[r.Handle].file
+	f := s.opened(r)
 	s.mu.Unlock()
 	if f == nil {
 		return nil, r.Path, nil
@@ -75,37 +97,95 @@ func (s *Server) subject(r Request) (*file, string, error) {
 	return f, path, err
 }
 
-// pass hands an operation to the directory as it is, and reports whether its reply describes the path.
-func (s *Server) pass(r Request, path string, reply *Reply) (describes bool, err error) {
-	central := s.central(path)
-	switch r.Op {
-	case Stat:
-		return true, nil
-	case List:
-		reply.Entries, err = s.list(central)
-		return false, err
-	case Readlink:
-		reply.Text, err = os.Readlink(central)
-		return false, err
-	case Utimes:
-		return true, s.setTimes(path, r.Times)
-	case Mkdir:
-		return true, unmasked(func() error { return unix.Mkdir(central, r.Mode) })
-	case Mknod:
-		return true, unmasked(func() error { return unix.Mknod(central, r.Mode, 0) })
+// answerNameless answers for an open file that has no name left, given the error of the search for one.
+func (s *Server) answerNameless(r Request, f *file, reply *Reply, err error) error {
+	switch {
+	case !errors.Is(err, unix.ENOENT):
+		return err
+	case r.Op == Getxattr:
+		return unix.ENODATA
+	case r.Op != Stat && r.Op != Chmod && r.Op != Utimes && r.Op != Listxattr:
+		return err
 	}
-	call := map[Op]func() error{
-		Symlink: func() error { return unix.Symlink(r.To, central) },
-		Chmod:   func() error { return unix.Chmod(central, r.Mode) },
-		Chown:   func() error { return unix.Lchown(central, r.UID, r.GID) },
-		Rmdir:   func() error { return unix.Rmdir(central) },
-		Access:  func() error { return unix.Access(central, r.Mode) },
-		Statfs:  func() error { return syscall.Statfs(central, &reply.Statfs) },
-	}[r.Op]
-	if call == nil {
-		return false, unix.ENOSYS
+	s.mu.Lock()
+	st := f.last
+	s.mu.Unlock()
+	if st.Mode == 0 { // an earlier server saw it last
+		return err
 	}
-	return r.Op != Rmdir && r.Op != Access && r.Op != Statfs, Uninterrupted(call)
+	st.Nlink = 0
+	s.describe(f, &st, reply)
+	reply.Stat.Ino = f.Inode
+	return nil
+}
+
+var directorySeed = maphash.MakeSeed()
+
+func (s *Server) directoryLock(dir string) *sync.Mutex {
+	return &s.directories[maphash.String(directorySeed, dir)%uint64(len(s.directories))]
+}
+
+// create makes a new name. The caller holds names.
+func (s *Server) create(r Request, path string) error {
+	lock := s.directoryLock(filepath.Dir(path))
+	lock.Lock()
+	defer lock.Unlock()
+	mode := r.Mode | r.Masked
+	call := func(name string) error {
+		switch r.Op {
+		case Mkdir:
+			return unix.Mkdir(name, mode)
+		case Mknod:
+			return unix.Mknod(name, mode, 0)
+		case Symlink:
+			return unix.Symlink(r.To, name)
+		default:
+		}
+		fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
+		if err == nil {
+			unix.Close(fd)
+		}
+		return err
+	}
+	return s.act(r, intent{Path: []byte(path)}, func() error {
+		return withUmask(r.Masked, func() error { return s.at(path, call) })
+	})
+}
+
+// changeStatus changes a file's rights, times or attributes.
+func (s *Server) changeStatus(r Request, reply *Reply) error {
+	const ownerMayChange = unix.S_IWUSR | unix.S_IXUSR
+	if r.Op == Chmod && r.Mode&ownerMayChange != ownerMayChange || r.Op == Setxattr && r.Name == accessACL {
+		s.lockWithoutPartsIn(r.Path) // nobody could remove them afterwards
+	} else {
+		s.names.Lock()
+	}
+	defer s.names.Unlock()
+	f, path, err := s.subject(r)
+	if err != nil {
+		return s.answerNameless(r, f, reply, err)
+	}
+	if err := s.act(r, intent{Path: []byte(path)}, func() error {
+		if r.Op == Utimes {
+			return s.setTimes(path, r.Times)
+		}
+		defer s.keepBase(path)()
+		return s.at(path, func(name string) error {
+			switch r.Op {
+			case Chmod:
+				return unix.Chmod(name, r.Mode)
+			case Chown:
+				return unix.Lchown(name, r.UID, r.GID)
+			case Setxattr:
+				return unix.Lsetxattr(name, r.Name, r.Value, r.Flags)
+			default:
+				return unix.Lremovexattr(name, r.Name)
+			}
+		})
+	}); err != nil {
+		return err
+	}
+	return s.stat(path, reply)
 }
 
 func (s *Server) stat(path string, reply *Reply) error {
@@ -114,99 +194,63 @@ func (s *Server) stat(path string, reply *Reply) error {
 		return err
 	}
 	s.mu.Lock()
-	f := s.files[s.inodeOf(&st)]
-	if f != nil && f.Base != versionOf(&st) && !f.Saving { // a write-back may have ended since, and none can start now
-		err = Uninterrupted(func() error { return syscall.Lstat(s.central(path), &st) })
-	}
-	f = s.lookUp(path, &st)
+	f := s.lookUp(path, &st)
 	s.mu.Unlock()
 	s.describe(f, &st, reply)
-	return err
+	return nil
 }
 
 // describe shows a central status as the job must see it. f may be nil.
 func (s *Server) describe(f *file, st *syscall.Stat_t, reply *Reply) {
-	reply.Stat = *st
-	reply.Stat.Ino = s.inodeOf(st)
+	shown := &reply.Stat
+	*shown = *st
+	shown.Ino = s.inodeOf(st)
 	s.mu.Lock()
-	if st.Mode&unix.S_IFMT == unix.S_IFREG {
-		reply.Generation = s.firstGeneration + s.generations[reply.Stat.Ino]
+	if isRegular(st) {
+		reply.Generation = s.firstGeneration + s.generations[shown.Ino]
 	}
-	slot := ""
-	if f != nil && f.filled && (f.Dirty || f.Detached) {
-		slot, reply.Stat.Mtim = f.Slot, f.Mtime
-	}
+	own := f != nil && f.filled && (f.Dirty || f.Detached)
 	s.mu.Unlock()
-	if slot != "" {
-		if size, mtime, err := FreshStat(unix.AT_FDCWD, s.slotPath(slot)); err == nil {
-			Overlay(&reply.Stat, size, mtime)
+	if f == nil {
+		return
+	}
+	if own {
+		if size, err := s.observe(f); err == nil {
+			shown.Size, shown.Blocks = size, (size+511)/512
 		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if shown.Ctim = cmp.Or(f.ctime, st.Ctim); own {
+		shown.Mtim = f.Mtime
 	}
 }
 
-func (s *Server) list(dir string) (entries []Entry, _ error) {
-	fd, err := -1, error(nil)
-	if err = Uninterrupted(func() error { fd, err = unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); return err }); err != nil {
+// list leaves out the temporary names of write-backs, and those of other jobs' copies.
+func (s *Server) list(path string) (entries []Entry, _ error) {
+	dir, err := s.openCentral(path+"/", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(fd)
+	defer dir.Close()
+	st, err := fstat(dir)
+	if err != nil {
+		return nil, err
+	}
 	// Package os would drop the inode numbers, which cost nothing here.
 	for buf := make([]byte, 64<<10); ; {
 		var n int
-		if err := Uninterrupted(func() (err error) { n, err = unix.Getdents(fd, buf); return err }); err != nil || n == 0 {
+		if err := Uninterrupted(func() (err error) { n, err = unix.Getdents(int(dir.Fd()), buf); return err }); err != nil || n == 0 {
 			return entries, err
 		}
 		for rest := buf[:n]; len(rest) > 0; {
 			const lengthAt, typeAt, nameAt = 16, 18, 19
 			length := binary.NativeEndian.Uint16(rest[lengthAt:])
-			entries = append(entries, Entry{unix.ByteSliceToString(rest[nameAt:length]), uint32(rest[typeAt]) << 12, binary.NativeEndian.Uint64(rest)})
+			if name := unix.ByteSliceToString(rest[nameAt:length]); !strings.HasPrefix(name, mover.PartPrefix) {
+				st.Ino = binary.NativeEndian.Uint64(rest)
+				entries = append(entries, Entry{name, uint32(rest[typeAt]) << 12, s.inodeOf(&st)})
+			}
 			rest = rest[length:]
 		}
 	}
-}
-
-// setTimes leaves a dirty file's central time alone, which is what shows somebody else's write.
-func (s *Server) setTimes(path string, times [2]unix.Timespec) error {
-	st, err := s.lstat(path)
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	f := s.lookUp(path, &st)
-	dirty := f != nil && f.Dirty
-	if dirty { // its slot must stay its own
-		f.openings++
-		defer s.unpin(f)
-	}
-	s.mu.Unlock()
-	set := func(path string) error {
-		return Uninterrupted(func() error { return unix.UtimesNanoAt(unix.AT_FDCWD, path, times[:], unix.AT_SYMLINK_NOFOLLOW) })
-	}
-	if !dirty {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if err := set(s.central(path)); err != nil || f == nil {
-			return err
-		}
-		st, err := s.lstat(path)
-		if err == nil && st.Size == f.Base.Size {
-			f.Base, f.Mtime = versionOf(&st), st.Mtim
-		}
-		return err
-	}
-	mtime := times[1]
-	if mtime.Nsec != unix.UTIME_NOW && mtime.Nsec != unix.UTIME_OMIT && st.Uid != uint32(os.Geteuid()) {
-		return unix.EPERM
-	}
-	if err := set(s.slotPath(f.Slot)); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	if f.changes++; mtime.Nsec != unix.UTIME_NOW && mtime.Nsec != unix.UTIME_OMIT {
-		f.Mtime = syscall.Timespec(mtime)
-	}
-	f.Dirty = true // a write-back may just have ended
-	s.settle(f)
-	s.mu.Unlock()
-	return s.commit(f)
 }

@@ -8,11 +8,8 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,15 +24,31 @@ const (
 	tendPeriod  = 250 * time.Millisecond
 	// failurePause separates attempts to save a file, as while central storage is full.
 	failurePause = 10 * time.Second
+	// urgentAttempts bounds how often somebody waits for a write-back that the job keeps outdating.
+	urgentAttempts = 8
 )
 
-// tend writes closed files back, and keeps room free.
+// errOutdated ends a write-back that can begin again at once.
+var errOutdated = errors.New("the job changed it during the write-back")
+
+// A save is one attempt to write a file back.
+type save struct {
+	*Server
+	f *file
+	// stop ends it early. One that is urgent, because a call waits for it, is not stopped for a new writer.
+	stop   context.CancelCauseFunc
+	urgent bool
+	// changes is the file's count when its slot was read.
+	changes int
+	// partsIn holds the directories in which it has made temporary files. The server's mu guards it.
+	partsIn []uint64
+}
+
+// tend writes closed files back, and keeps room free. It returns once the write-backs have tidied up.
 func (s *Server) tend(ctx context.Context) {
-	for ticks := time.Tick(tendPeriod); ; {
+	for ticks := time.Tick(tendPeriod); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
-			s.changed.Broadcast()
-			return
 		case <-s.unsaved:
 		case <-ticks:
 			s.watchRoom()
@@ -43,198 +56,161 @@ func (s *Server) tend(ctx context.Context) {
 		}
 		s.mu.Lock()
 		for f := range s.active {
-			if s.savesUnderWay == savesAtOnce {
+			if len(s.saves) >= savesAtOnce || s.paused > 0 || ctx.Err() != nil {
 				break
 			}
-			if f.Dirty && f.writers == 0 && !f.saving && time.Since(f.failed) > failurePause {
-				s.beginSave(f)
-				go s.save(ctx, f)
+			if f.Dirty && f.writers == 0 && f.save == nil && time.Since(f.failed) > failurePause {
+				run := s.beginSave(ctx, f, false)
+				go func() { _ = run() }() // a failure stays with the file
 			}
 		}
 		s.mu.Unlock()
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.changed.Broadcast(); len(s.saves) > 0; {
+		s.changed.Wait()
+	}
 }
 
 func (s *Server) summary() string {
+	conflicts, _ := s.log.problems()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	dirty, trouble := 0, ""
+	unsaved, trouble := 0, ""
 	for f := range s.active {
-		if f.Dirty {
-			dirty++
+		if f.Written {
+			unsaved++
 		}
 		if f.Dirty && f.failure != nil {
 			trouble = fmt.Sprintf("; %q: %v", f.name(), f.failure)
 		}
 	}
 	return fmt.Sprintf("%s in use, %d files fetched, %d written back, %d still to write, %d conflicts%s",
-		buffer.Size(s.used), s.fetched, s.saved, dirty, len(s.conflicts), trouble)
+		buffer.Size(s.used), s.fetched, s.saved, unsaved, len(conflicts), trouble)
 }
 
-func (s *Server) beginSave(f *file) {
-	f.saving = true
-	s.savesUnderWay++
+// beginSave claims a file, and returns the function that saves it. The caller holds mu for the claim alone.
+func (s *Server) beginSave(ctx context.Context, f *file, urgent bool) (run func() error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	w := &save{Server: s, f: f, stop: stop, urgent: urgent}
+	f.save, s.saves[w] = w, true
 	s.settle(f)
+	return func() error {
+		defer stop(nil)
+		err := w.writeBack(ctx)
+		w.end(err)
+		return err
+	}
+}
+
+func isOutdated(err error) bool { return isAny(err, errOutdated, mover.ErrChanged) }
+
+func (w *save) end(err error) {
+	f := w.f
+	w.mu.Lock()
+	if err == nil && !f.Written && f.writers == 0 && f.changes == w.changes {
+		f.Dirty = false
+	}
+	if f.failure = nil; err != nil && !isOutdated(err) {
+		f.failure, f.failed = err, time.Now()
+	}
+	w.mu.Unlock()
+	unrecorded := w.commit(f) != nil
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if unrecorded { // the log may still show the slot as dirty, so it must never hold another file
+		f.openings++
+	}
+	f.save = nil
+	delete(w.saves, w)
+	w.settle(f)
+	w.unsaved.Set()
 }
 
 // saveNow returns when f is written back as it is now, even if it is open.
-func (s *Server) saveNow(ctx context.Context, f *file) error {
-	s.mu.Lock()
-	for f.saving {
-		s.changed.Wait()
-	}
-	if !f.Dirty {
-		s.mu.Unlock()
-		return nil
-	}
-	s.beginSave(f)
-	s.mu.Unlock()
-	s.save(ctx, f)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return f.failure
-}
-
-// save follows beginSave, and leaves any error in f.failure.
-func (s *Server) save(ctx context.Context, f *file) {
-	s.mu.Lock()
-	changes := f.changes
-	s.mu.Unlock()
-	err := s.writeBack(ctx, f)
-	s.mu.Lock()
-	outdated := f.changes != changes || f.writers > 0
-	if err == nil && !outdated {
-		f.Dirty = false
-		s.saved++
-	}
-	if f.failure = err; err != nil && !outdated {
-		f.failed = time.Now()
-	}
-	s.mu.Unlock()
-	unrecorded := s.commit(f) != nil
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if unrecorded { // the log still shows the slot as dirty, so it must never hold another file
-		f.openings++
-	}
-	f.saving = false
-	s.savesUnderWay--
-	s.settle(f)
-	s.unsaved.Set()
-}
-
-func (s *Server) writeBack(ctx context.Context, f *file) error {
-	central, err := s.reach(f, unix.O_WRONLY)
-	if err != nil && !errors.Is(err, unix.ENOENT) {
-		return err
-	}
-	var st syscall.Stat_t
-	if err == nil {
-		defer central.Close()
-		if err := syscall.Fstat(int(central.Fd()), &st); err != nil {
-			return err
+func (s *Server) saveNow(ctx context.Context, f *file) (err error) {
+	for range urgentAttempts {
+		s.mu.Lock()
+		for f.save != nil {
+			s.changed.Wait()
 		}
-	}
-	s.mu.Lock()
-	ours := f.Saving && (s.SpareAfter.IsZero() || time.Unix(st.Mtim.Unix()).Before(s.SpareAfter))
-	deleted, conflict := f.deleted, err != nil || f.Base != versionOf(&st) && !ours
-	f.Saving = !conflict
-	st.Mtim = f.Mtime
-	s.mu.Unlock()
-	switch {
-	case deleted:
-		return nil
-	case conflict:
-		return s.saveBeside(ctx, f)
-	}
-	// If this fails, as on a full buffer, a crash would only make the file seem to be in conflict.
-	_ = s.commit(f)
-	err = s.overwrite(ctx, f, central, st)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if ctx.Err() == nil && !errors.Is(err, mover.ErrStalled) && syscall.Fstat(int(central.Fd()), &st) == nil {
-		f.Base, f.Saving = versionOf(&st), false
+		if !f.Dirty {
+			s.mu.Unlock()
+			return nil
+		}
+		run := s.beginSave(ctx, f, true)
+		s.mu.Unlock()
+		if err = run(); !isOutdated(err) {
+			break
+		}
 	}
 	return err
 }
 
-// overwrite is given the status that holds the file's finest time.
-func (s *Server) overwrite(ctx context.Context, f *file, central *os.File, st syscall.Stat_t) error {
-	slot, err := os.Open(s.slotPath(f.Slot))
-	if err != nil {
-		return err
-	}
-	defer slot.Close()
-	size, mtime, err := FreshStat(int(slot.Fd()), "")
-	if err != nil {
-		return err
-	}
-	options := s.Options()
-	options.Verify = false // the file is open for writing alone
-	if err := mover.Overwrite(ctx, slot, central, false, options); err != nil {
-		return err
-	}
-	Overlay(&st, size, mtime)
-	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.Timespec(st.Mtim)}
-	if err := unix.UtimesNano(fmt.Sprint("/proc/self/fd/", central.Fd()), times); err != nil && !errors.Is(err, fs.ErrPermission) { // only owners may
-		return err
-	}
+// lockWithoutPartsIn takes names for writing, at a moment when no write-back has a temporary file in path.
+// That may be empty, or no directory. The write-backs that are in the way begin again afterwards.
+func (s *Server) lockWithoutPartsIn(path string) {
+	s.names.Lock()
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if f.writers == 0 && f.Mtime.Sec != st.Mtim.Sec {
-		f.Mtime = st.Mtim
-	}
-	return nil
-}
-
-// saveBeside keeps the job's version of a file that somebody else has written, moved or deleted.
-func (s *Server) saveBeside(ctx context.Context, f *file) error {
-	s.mu.Lock()
-	name, mode := f.name(), cmp.Or(f.last.Mode, f.Mode)
+	idle := len(s.saves) == 0
 	s.mu.Unlock()
-	dir, base := filepath.Split(name)
-	if err := unix.Access(s.central(dir), unix.W_OK); err != nil && !errors.Is(err, unix.ENOENT) { // a missing one is made again
-		dir = ""
+	if idle || path == "" {
+		return
 	}
-	stem := dir + strings.ToValidUTF8(base[:min(len(base), 200)], "_") + ".conflict-" + s.Job
-	beside := stem
-	for n := 2; ; n++ {
-		if _, err := s.lstat(beside); err != nil {
-			break
-		}
-		beside = fmt.Sprint(stem, ".", n)
+	st, err := s.lstat(path)
+	if err != nil || !isDirectory(&st) {
+		return
 	}
-	if _, err := mover.Copy(ctx, []mover.Item{{Source: s.slotPath(f.Slot), Destination: s.central(beside)}}, s.Options()); err != nil {
-		return err
-	}
-	_ = unix.Chmod(s.central(beside), mode&0o777|0o400) // otherwise only its owner can read it
-	conflict := buffer.Problem{Path: s.central(name), Reason: "it changed there too, so the job's version is " + s.central(beside)}
-	_ = s.log.add(func() []line { return []line{{Conflict: &conflict}} }) // the file's name tells the same
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.conflicts = append(s.conflicts, conflict)
-	s.detach(f)
-	return nil
+	s.paused++
+	defer func() { s.paused-- }()
+	for {
+		saves := slices.Collect(maps.Keys(s.saves))
+		saves = slices.DeleteFunc(saves, func(w *save) bool { return !slices.Contains(w.partsIn, s.centralInode(&st)) })
+		if len(saves) == 0 {
+			return
+		}
+		s.names.Unlock()
+		for _, w := range saves {
+			w.stop(errOutdated)
+		}
+		for slices.ContainsFunc(saves, func(w *save) bool { return s.saves[w] }) {
+			s.changed.Wait()
+		}
+		s.mu.Unlock()
+		s.names.Lock()
+		s.mu.Lock()
+	}
 }
 
-// Finish writes back all that is dirty, once the job has ended. It returns the failures, and all of the job's conflicts.
-func (s *Server) Finish(ctx context.Context) (failures, conflicts []buffer.Problem) {
+// A Result lists what went wrong in the whole life of a cache.
+type Result struct {
+	Failures, Conflicts, Warnings []buffer.Problem
+}
+
+// Finish writes back all that was written, once the job has ended. Its error wraps the causes of the failures.
+func (s *Server) Finish(ctx context.Context) (Result, error) {
 	s.mu.Lock()
-	files := slices.Collect(maps.Keys(s.active))
+	files := slices.SortedFunc(maps.Keys(s.active), func(a, b *file) int { return cmp.Compare(a.Slot, b.Slot) })
 	for _, f := range files {
-		f.writers = 0
+		f.writers, f.mappers = 0, 0
 	}
 	s.mu.Unlock()
 	var mu sync.Mutex
+	var failed notSaved
+	fail := func(path string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		failed.problems, failed.causes = append(failed.problems, buffer.Problem{Path: path, Reason: err.Error()}), append(failed.causes, err)
+	}
 	var saves errgroup.Group
 	saves.SetLimit(savesAtOnce)
 	for _, f := range files {
 		saves.Go(func() error {
-			path := s.central(f.name())
-			if err := s.saveNow(ctx, f); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				failures = append(failures, buffer.Problem{Path: path, Reason: err.Error()})
+			if path, err := s.central(f.name()), s.saveLast(ctx, f); err != nil {
+				fail(path, err)
 			}
 			return nil
 		})
@@ -245,9 +221,38 @@ func (s *Server) Finish(ctx context.Context) (failures, conflicts []buffer.Probl
 		err = errors.Join(unix.Syncfs(int(top.Fd())), top.Close())
 	}
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		failures = append(failures, buffer.Problem{Path: s.Dir, Reason: err.Error()})
+		fail(s.Dir, err)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return failures, s.conflicts
+	result := Result{Failures: failed.problems}
+	if result.Conflicts, result.Warnings = s.log.problems(); len(failed.problems) > 0 {
+		return result, failed
+	}
+	return result, nil
 }
+
+// saveLast saves again if a write reached the slot late, during the write-back.
+func (s *Server) saveLast(ctx context.Context, f *file) error {
+	for range urgentAttempts {
+		if err := s.saveNow(ctx, f); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		dirty := f.Dirty
+		s.mu.Unlock()
+		if !dirty {
+			return nil
+		}
+	}
+	return errOutdated
+}
+
+type notSaved struct {
+	problems []buffer.Problem
+	causes   []error
+}
+
+func (e notSaved) Error() string {
+	return fmt.Sprintf("%d cached files were not written back; the first is %s: %s", len(e.problems), e.problems[0].Path, e.problems[0].Reason)
+}
+
+func (e notSaved) Unwrap() []error { return e.causes }

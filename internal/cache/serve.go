@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/rpc"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -53,7 +54,11 @@ func (s *Server) Serve(ctx context.Context, address string) error {
 	if err := files.Replace(filepath.Join(s.Slots, endpointName), text, 0o600); err != nil {
 		return err
 	}
-	go s.tend(ctx)
+	ctx, stop := context.WithCancel(ctx)
+	var tending sync.WaitGroup
+	tending.Go(func() { s.tend(ctx) })
+	defer tending.Wait()
+	defer stop()
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -85,7 +90,7 @@ type service struct {
 
 // Do answers one request.
 func (s service) Do(r Request, reply *Reply) error {
-	err := s.server.do(s.life, r, reply)
+	err := s.server.once(r, reply, func() error { return s.server.do(s.life, r, reply) })
 	if s.life.Err() != nil {
 		return errors.New("the server is stopping") // the node asks the next one
 	}

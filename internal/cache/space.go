@@ -98,7 +98,7 @@ func (s *Server) giveSlot(ctx context.Context, f *file, size int64) error {
 func (s *Server) makeRoom(ctx context.Context, more int64) (victims []*file, _ error) {
 	victims = s.evict(more)
 	for least, since := s.used, time.Now(); s.used+more > int64(s.Capacity); victims = append(victims, s.evict(more)...) {
-		if saving := s.savesUnderWay > 0; saving || s.used < least {
+		if saving := len(s.saves) > 0; saving || s.used < least {
 			least, since = s.used, time.Now()
 		}
 		if ctx.Err() != nil || time.Since(since) > crowdedLimit {

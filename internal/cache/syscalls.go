@@ -2,7 +2,11 @@ package cache
 
 import (
 	"errors"
+	"fmt"
+	"os"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,15 +21,15 @@ func Uninterrupted(call func() error) error {
 	}
 }
 
-// unmasked makes a call without the daemon's umask, since the node has applied the user's.
-func unmasked(call func() error) error {
+// withUmask makes a call under a caller's umask, which the directory applies or not as it would for that caller.
+func withUmask(mask uint32, call func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the thread ends with this goroutine
 		err := unix.Unshare(unix.CLONE_FS)
 		if err == nil {
-			unix.Umask(0)
-			err = Uninterrupted(call)
+			unix.Umask(int(mask))
+			err = call()
 		}
 		result <- err
 	}()
@@ -41,11 +45,62 @@ func FreshStat(fd int, name string) (size int64, mtime unix.Timespec, err error)
 	return int64(x.Size), unix.Timespec{Sec: x.Mtime.Sec, Nsec: int64(x.Mtime.Nsec)}, err
 }
 
-// Overlay shows a slot's size and time in its file's status. A buffer may keep
-// only whole seconds, so within the same second the finer time stands.
-func Overlay(st *syscall.Stat_t, size int64, mtime unix.Timespec) {
-	st.Size, st.Blocks = size, (size+511)/512
-	if mtime.Nsec != 0 || mtime.Sec != st.Mtim.Sec {
-		st.Mtim = syscall.Timespec(mtime)
+// ProcPath is a name for what a descriptor has open.
+func ProcPath(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }
+
+// at gives call a name for a path in the directory that is short enough for the kernel, however deep it lies.
+// The call is repeated if a signal interrupts it.
+func (s *Server) at(path string, call func(name string) error) error {
+	const shortestStep = 64 // longer than a ProcPath, so that each step shortens the name
+	name := s.central(path)
+	for len(name) >= unix.PathMax {
+		cut := strings.LastIndexByte(name[:unix.PathMax-1], '/')
+		if cut < shortestStep {
+			return unix.ENAMETOOLONG
+		}
+		var dir int
+		if err := Uninterrupted(func() (err error) {
+			dir, err = unix.Open(name[:cut], unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+			return err
+		}); err != nil {
+			return err
+		}
+		defer unix.Close(dir)
+		name = ProcPath(dir) + name[cut:]
 	}
+	return Uninterrupted(func() error { return call(name) })
 }
+
+func (s *Server) lstat(path string) (st syscall.Stat_t, err error) {
+	err = s.at(path, func(name string) error { return syscall.Lstat(name, &st) })
+	return st, err
+}
+
+func (s *Server) openCentral(path string, flags int, mode uint32) (*os.File, error) {
+	var fd int
+	if err := s.at(path, func(name string) (err error) {
+		fd, err = unix.Open(name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, mode)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), s.central(path)), nil
+}
+
+func fstat(file *os.File) (st syscall.Stat_t, err error) {
+	err = Uninterrupted(func() error { return syscall.Fstat(int(file.Fd()), &st) })
+	return st, err
+}
+
+func setMtime(name string, mtime syscall.Timespec) error {
+	return Uninterrupted(func() error {
+		return unix.UtimesNano(name, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.Timespec(mtime)})
+	})
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+func isRegular(st *syscall.Stat_t) bool   { return st.Mode&unix.S_IFMT == unix.S_IFREG }
+func isDirectory(st *syscall.Stat_t) bool { return st.Mode&unix.S_IFMT == unix.S_IFDIR }

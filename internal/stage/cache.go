@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -12,9 +13,9 @@ import (
 
 func (t *task) cache(dir string) service {
 	settings := cache.Settings{
-		Cache: *t.Services.Cache, Slots: filepath.Join(t.Roots[""], buffer.CacheDir), Job: t.Run, SpareAfter: t.SpareAfter,
-		Options: t.serviceOptions,
-		Note:    func(text string) { t.note(0, "cache: "+text) },
+		Cache: *t.Services.Cache, Slots: filepath.Join(t.Roots[""], buffer.CacheDir), Job: t.Run,
+		SpareAfter: t.SpareAfter, PossibleLoss: t.PossibleLoss, Options: t.serviceOptions,
+		Note: func(text string) { t.note(0, "cache: "+text) },
 	}
 	settings.Dir = dir
 	return service{
@@ -25,25 +26,28 @@ func (t *task) cache(dir string) service {
 			return nil
 		},
 		run: func(ctx context.Context) error {
-			server, err := cache.Load(settings)
+			server, err := cache.Load(ctx, settings)
 			if err != nil {
 				return err
 			}
 			return server.Serve(ctx, t.Address)
 		},
 		finish: func(ctx context.Context) error {
-			server, err := cache.Load(settings)
+			server, err := cache.Load(ctx, settings)
 			if err != nil {
 				return err
 			}
-			failures, conflicts := server.Finish(ctx)
+			result, err := server.Finish(ctx)
+			add := func(listed *[]buffer.Problem, count *int64, more []buffer.Problem) {
+				*listed = append(*listed, more[:min(len(more), max(buffer.MaxListed-len(*listed), 0))]...)
+				*count += int64(len(more))
+			}
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			t.served.Failures, t.served.FailureCount = failures[:min(len(failures), buffer.MaxListed)], int64(len(failures))
-			if t.served.Conflicts = conflicts[:min(len(conflicts), buffer.MaxListed)]; len(failures) > 0 {
-				return fmt.Errorf("%d cached files were not written back; the first is %s: %s", len(failures), failures[0].Path, failures[0].Reason)
-			}
-			return ctx.Err()
+			add(&t.served.Failures, &t.served.FailureCount, result.Failures)
+			add(&t.served.Conflicts, &t.served.ConflictCount, result.Conflicts)
+			add(&t.served.Warnings, &t.served.WarningCount, result.Warnings)
+			return cmp.Or(err, ctx.Err())
 		},
 	}
 }

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -31,7 +33,7 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, Argument, "is only for the daemon to start")
 		return 2
 	}
-	var server *fuse.Server
+	var server Mounted
 	err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // it has a capability that its user lacks
 	if err == nil {
 		server, err = Mount("/dev/fd/"+args[0], args[1], true)
@@ -47,35 +49,67 @@ func Main(args []string) int {
 // A mount is what all of its nodes share.
 type mount struct {
 	cache.Client
-	passthrough bool
+	// passthrough lets readers bypass this process. mapsDirect means that a file without a page cache can be mapped.
+	passthrough, mapsDirect bool
+	// isFUSE means that the buffer is a FUSE file system, as MooseFS is.
+	isFUSE bool
+	// releasing counts the kernel's releases that are being served.
+	releasing atomic.Int64
+	locks     locks
+	// serving ends with the unmount.
+	serving context.Context
 
 	mu sync.Mutex
+	// writers holds the files that are open for writing.
+	writers map[*file]bool
 	// released holds the files that the kernel has closed, and the server has yet to hear of.
 	released []*file
 }
 
-// Mount serves a cache at dir. With passthrough, where the kernel has it, reads and writes bypass this process.
-func Mount(dir, slots string, passthrough bool) (*fuse.Server, error) {
-	m := &mount{Client: cache.Client{Slots: slots}, passthrough: passthrough}
-	// Nothing is cached by name, so every node sees the others' changes at once.
-	server, err := fs.Mount(dir, &node{mount: m}, &fs.Options{NullPermissions: true, MountOptions: fuse.MountOptions{
-		DirectMount: true, AllowOther: true, DisableXAttrs: true, DisableReadDirPlus: true, MaxWrite: LargestCall, MaxBackground: 64,
-		ExtraCapabilities: fuse.CAP_ATOMIC_O_TRUNC, // or a file would be fetched only to be emptied
-	}})
-	if err != nil {
-		return nil, err
-	}
-	ended := make(chan struct{})
-	go func() { server.Wait(); close(ended) }()
-	go m.reportReleases(ended)
-	return server, nil
+// A Mounted cache is served until it is unmounted.
+type Mounted struct {
+	*fuse.Server
+	flushed chan struct{}
 }
 
-// ask gives up only for a caller that is being killed. Others do not expect EINTR from a file system.
+// Wait returns once the cache is unmounted, and all that was written has reached the buffer.
+func (m Mounted) Wait() { <-m.flushed }
+
+// Mount serves a cache at dir. With passthrough, where the kernel has it, reads bypass this process.
+func Mount(dir, slots string, passthrough bool) (Mounted, error) {
+	var buffer unix.Statfs_t
+	if err := unix.Statfs(slots, &buffer); err != nil {
+		return Mounted{}, fmt.Errorf("%s: %w", slots, err)
+	}
+	m := &mount{Client: cache.Client{Slots: slots}, isFUSE: buffer.Type == unix.FUSE_SUPER_MAGIC, writers: map[*file]bool{}}
+	m.locks.dir, m.locks.holders = filepath.Join(slots, "locks"), map[uint64]map[owner]*holder{}
+	// Nothing is cached by name, so every node sees the others' changes at once.
+	options := &fs.Options{NullPermissions: true, MountOptions: fuse.MountOptions{
+		DirectMount: true, AllowOther: true, EnableLocks: true, DisableReadDirPlus: true, MaxWrite: LargestCall, MaxBackground: 64,
+		// Without the first, a file would be fetched only to be emptied. The second leaves the umask to the directory.
+		ExtraCapabilities: fuse.CAP_ATOMIC_O_TRUNC | fuse.CAP_DONT_MASK | fuse.CAP_DIRECT_IO_ALLOW_MMAP,
+	}}
+	server, err := fuse.NewServer(raw{fs.NewNodeFS(&node{mount: m}, options), m}, dir, &options.MountOptions)
+	if err != nil {
+		return Mounted{}, err
+	}
+	kernel := server.KernelSettings().Flags64()
+	// On tmpfs, a write through a mapping need not change the file's time, by which the server would notice it.
+	m.passthrough = passthrough && kernel&fuse.CAP_PASSTHROUGH != 0 && buffer.Type != unix.TMPFS_MAGIC
+	m.mapsDirect = kernel&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
+	mounted := Mounted{server, make(chan struct{})}
+	serving, end := context.WithCancel(context.Background())
+	m.serving = serving
+	go func() { server.Serve(); end() }()
+	go func() { m.reportReleases(); close(mounted.flushed) }()
+	return mounted, server.WaitMount()
+}
+
+// ask gives up only at the unmount, or for a caller that is being killed. Others do not expect EINTR from a file system.
 func (m *mount) ask(ctx context.Context, r cache.Request) cache.Reply {
 	return m.Do(r, func() bool {
 		caller, _ := fuse.FromContext(ctx)
-		return ctx.Err() != nil && (caller == nil || isBeingKilled(caller.Pid))
+		return m.serving.Err() != nil || ctx.Err() != nil && (caller == nil || isBeingKilled(caller.Pid))
 	})
 }
 

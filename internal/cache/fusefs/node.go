@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -22,6 +23,8 @@ type node struct {
 
 	mu    sync.RWMutex
 	files []*file
+	// passthrough is the kernel's mode for all of the files, which is chosen with the first.
+	passthrough, wasOpened bool
 }
 
 func (n *node) path() string { return n.Path(n.Root()) }
@@ -57,31 +60,54 @@ func (n *node) about(op cache.Op) cache.Request {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	if len(n.files) > 0 {
-		r.Handle = n.files[0].handle
+		r.Handle, r.Slot = n.files[0].handle, n.files[0].slot
 	}
 	return r
 }
 
-// eachWriter holds the files open meanwhile.
-func (n *node) eachWriter(do func(*file)) {
+// each holds the files open meanwhile.
+func (n *node) each(do func(*file)) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	for _, f := range n.files {
-		if f.writes {
-			do(f)
-		}
+		do(f)
 	}
 }
 
-// show adds what this node has written and not yet closed, which the server cannot see.
-func (n *node) show(st syscall.Stat_t, out *fuse.Attr) {
-	n.eachWriter(func(f *file) {
-		var own unix.Stat_t
-		if unix.Fstat(f.fd, &own) == nil {
-			cache.Overlay(&st, own.Size, own.Mtim)
+// sync shows the other nodes all that this one has written to the file.
+func (n *node) sync(ctx context.Context) (errno syscall.Errno) {
+	n.mu.RLock()
+	files := slices.Clone(n.files)
+	n.mu.RUnlock()
+	for _, f := range files {
+		errno = cmp.Or(errno, f.sync(ctx))
+	}
+	return errno
+}
+
+// unreported returns the size and time of what this node has written and not yet flushed, which the server cannot see.
+func (n *node) unreported() (size int64, last time.Time) {
+	n.each(func(f *file) {
+		if wrote := f.lastWrite.Load(); wrote != nil && wrote.After(last) {
+			if own, _, err := cache.FreshStat(f.fd, ""); err == nil {
+				size, last = own, *wrote
+			}
 		}
 	})
-	out.FromStat(&st)
+	return size, last
+}
+
+// stat asks for the status of the file that n may still be. It looks at this node's writes
+// first, since a flush that ended during the call would otherwise be missed by both.
+func (n *node) stat(ctx context.Context, r cache.Request) cache.Reply {
+	size, last := n.unreported()
+	reply := n.mount.ask(ctx, r)
+	if st := &reply.Stat; !last.IsZero() && st.Ino == n.StableAttr().Ino {
+		st.Size, st.Blocks = size, (size+511)/512
+		st.Mtim = syscall.NsecToTimespec(last.UnixNano())
+		st.Ctim = st.Mtim
+	}
+	return reply
 }
 
 func (n *node) adopt(ctx context.Context, reply cache.Reply, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
@@ -97,89 +123,32 @@ func (n *node) make(ctx context.Context, r cache.Request, name string, out *fuse
 }
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	reply := n.mount.ask(ctx, n.at(name, cache.Request{Op: cache.Stat}))
-	inode, errno := n.adopt(ctx, reply, out)
-	if known := n.GetChild(name); errno == 0 && known != nil && known.StableAttr() == inode.StableAttr() {
-		known.Operations().(*node).show(reply.Stat, &out.Attr)
+	known := n
+	if child := n.GetChild(name); child != nil {
+		known = child.Operations().(*node)
 	}
-	return inode, errno
+	return n.adopt(ctx, known.stat(ctx, n.at(name, cache.Request{Op: cache.Stat})), out)
 }
 
 func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
-	reply := n.mount.ask(ctx, n.about(cache.Stat))
+	reply := n.stat(ctx, n.about(cache.Stat))
 	if reply.Errno != 0 || reply.Stat.Mode&unix.S_IFMT != n.Mode() || n.Mode() == unix.S_IFREG && reply.Stat.Ino != n.StableAttr().Ino {
 		// A server that has restarted does not know what was open, and the name may be another file's by now.
 		n.mu.RLock()
 		open := len(n.files) > 0
 		if open {
 			reply.Stat = n.files[0].opened
+			if size, _, err := cache.FreshStat(n.files[0].fd, ""); err == nil {
+				reply.Stat.Size = size
+			}
 		}
 		n.mu.RUnlock()
 		if !open {
 			return cmp.Or(reply.Errno, syscall.ESTALE)
 		}
 	}
-	n.show(reply.Stat, &out.Attr)
+	out.FromStat(&reply.Stat)
 	return 0
-}
-
-func (n *node) Setattr(ctx context.Context, handle fs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) (errno syscall.Errno) {
-	do := func(op cache.Op, fill func(*cache.Request)) {
-		if r := n.about(op); errno == 0 {
-			fill(&r)
-			errno = n.mount.ask(ctx, r).Errno
-		}
-	}
-	size, resizes := in.GetSize()
-	if resizes {
-		errno = n.truncate(ctx, handle, int64(size))
-	}
-	if in.Valid&(fuse.FATTR_UID|fuse.FATTR_GID) != 0 {
-		uid, _ := in.GetUID() // -1 if it is to stay
-		gid, _ := in.GetGID()
-		do(cache.Chown, func(r *cache.Request) { r.UID, r.GID = int(int32(uid)), int(int32(gid)) })
-	}
-	if mode, ok := in.GetMode(); ok {
-		do(cache.Chmod, func(r *cache.Request) { r.Mode = mode })
-	}
-	if in.Valid&(fuse.FATTR_ATIME|fuse.FATTR_MTIME) != 0 && !resizes {
-		n.eachWriter(func(f *file) { errno = cmp.Or(errno, f.sync()) }) // a write that arrived later would undo the time
-		do(cache.Utimes, func(r *cache.Request) {
-			r.Times[0] = timeOf(in, fuse.FATTR_ATIME, fuse.FATTR_ATIME_NOW, in.Atime, in.Atimensec)
-			r.Times[1] = timeOf(in, fuse.FATTR_MTIME, fuse.FATTR_MTIME_NOW, in.Mtime, in.Mtimensec)
-		})
-		n.eachWriter(func(f *file) { f.refresh() })
-	}
-	if errno != 0 {
-		return errno
-	}
-	return n.Getattr(ctx, nil, out)
-}
-
-func timeOf(in *fuse.SetAttrIn, given, now uint32, seconds uint64, nanoseconds uint32) unix.Timespec {
-	switch {
-	case in.Valid&now != 0:
-		return unix.Timespec{Nsec: unix.UTIME_NOW}
-	case in.Valid&given != 0:
-		return unix.Timespec{Sec: int64(seconds), Nsec: int64(nanoseconds)}
-	}
-	return unix.Timespec{Nsec: unix.UTIME_OMIT}
-}
-
-func (n *node) truncate(ctx context.Context, handle fs.FileHandle, size int64) syscall.Errno {
-	f, _ := handle.(*file)
-	if f == nil || !f.writes {
-		r := n.about(cache.Open)
-		if r.Flags = unix.O_WRONLY; size == 0 {
-			r.Flags |= unix.O_TRUNC
-		}
-		var reply cache.Reply
-		if f, reply = n.mount.open(ctx, r); f == nil {
-			return reply.Errno
-		}
-		defer n.mount.release(f)
-	}
-	return errnoOf(cache.Uninterrupted(func() error { return unix.Ftruncate(f.fd, size) }))
 }
 
 func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
@@ -203,7 +172,12 @@ func (n *node) hold(f *file) bool {
 	if len(n.files) > 0 && n.files[0].slot != f.slot {
 		return false
 	}
-	f.node, n.files = n, append(n.files, f)
+	// Writes through a mapping must come by this process, so that it sees them fail. The mode stays as it is while
+	// a release is under way, because go-fuse may not yet have counted this node's last file off.
+	if len(n.files) == 0 && (!n.wasOpened || n.mount.releasing.Load() == 0) {
+		n.passthrough = n.mount.passthrough && !f.maps
+	}
+	f.node, f.passthrough, n.files, n.wasOpened = n, n.passthrough, append(n.files, f), true
 	return true
 }
 
@@ -214,7 +188,7 @@ func (n *node) drop(f *file) {
 }
 
 func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
-	f, reply := n.mount.open(ctx, n.at(name, cache.Request{Op: cache.Open, Flags: int(flags) | unix.O_CREAT, Mode: mode & 0o7777}))
+	f, reply := n.mount.open(ctx, n.at(name, creation(cache.Open, int(flags)|unix.O_CREAT, mode&^unix.S_IFMT)))
 	inode, errno := n.adopt(ctx, reply, out)
 	if errno != 0 {
 		return nil, nil, 0, errno
@@ -224,11 +198,11 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 }
 
 func (n *node) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	return n.make(ctx, cache.Request{Op: cache.Mkdir, Mode: mode}, name, out)
+	return n.make(ctx, creation(cache.Mkdir, 0, mode), name, out)
 }
 
 func (n *node) Mknod(ctx context.Context, name string, mode, _ uint32, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	return n.make(ctx, cache.Request{Op: cache.Mknod, Mode: mode}, name, out)
+	return n.make(ctx, creation(cache.Mknod, 0, mode), name, out)
 }
 
 func (n *node) Symlink(ctx context.Context, target, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
@@ -253,7 +227,12 @@ func (n *node) Rmdir(ctx context.Context, name string) syscall.Errno {
 }
 
 func (n *node) Rename(ctx context.Context, name string, parent fs.InodeEmbedder, newName string, flags uint32) syscall.Errno {
-	r := cache.Request{Op: cache.Rename, Flags: int(flags), Moved: inodeAt(n, name), Lost: inodeAt(parent, newName)}
+	if child := n.GetChild(name); child != nil { // if it replaces another file, it is written back first
+		if errno := child.Operations().(*node).sync(ctx); errno != 0 {
+			return errno
+		}
+	}
+	r := cache.Request{Op: cache.Rename, Flags: int(flags), Moved: inodeAt(n, name)}
 	return n.mount.ask(ctx, parent.(*node).towards(newName, n.at(name, r))).Errno
 }
 

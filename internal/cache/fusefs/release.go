@@ -3,6 +3,7 @@ package fusefs
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/cache"
+	"dataaccelerator/internal/wait"
 )
 
 const releasePause = 100 * time.Millisecond
@@ -24,18 +26,11 @@ func (m *mount) release(f *file) {
 
 // reportReleases tells the server of closed files. With passthrough, the kernel closes a file
 // that is still mapped, such as a library, and its slot must stay pinned for as long as it is.
-func (m *mount) reportReleases(ended <-chan struct{}) {
-	hasEnded := func() bool {
-		select {
-		case <-ended:
-			return true
-		default:
-			return false
-		}
-	}
+func (m *mount) reportReleases() {
+	defer m.flushAll()
 	var waiting []*file
 	var pause time.Duration
-	for ; !hasEnded(); time.Sleep(pause) {
+	for ; m.serving.Err() == nil; wait.Sleep(m.serving, pause) {
 		m.mu.Lock()
 		fresh := len(m.released)
 		waiting, m.released = append(waiting, m.released...), nil
@@ -44,7 +39,7 @@ func (m *mount) reportReleases(ended <-chan struct{}) {
 			continue
 		}
 		began, mapped := time.Now(), map[uint64]bool{}
-		if m.passthrough {
+		if slices.ContainsFunc(waiting, func(f *file) bool { return f.passthrough }) {
 			mapped = mappedInodes()
 		}
 		// Reading the maps of a full node takes a while, and must not take a core.
@@ -53,18 +48,26 @@ func (m *mount) reportReleases(ended <-chan struct{}) {
 		}
 		r := cache.Request{Op: cache.Close}
 		waiting = slices.DeleteFunc(waiting, func(f *file) bool {
-			if f.fd >= 0 && f.isAmong(mapped) {
+			if f.passthrough && f.isAmong(mapped) {
 				return false
 			}
-			if r.Closed = append(r.Closed, f.handle); f.fd >= 0 {
-				_ = f.sync() // nobody is left to tell; close has reported its own writes
-				unix.Close(f.fd)
-			}
+			r.Closed = append(r.Closed, f.handle)
+			f.close()
 			return true
 		})
 		if len(r.Closed) > 0 {
-			m.Do(r, hasEnded) // if this fails, the slots stay pinned and are saved with the stage-out
+			m.ask(m.serving, r) // if this fails, the slots stay pinned and are saved with the stage-out
 		}
+	}
+}
+
+// flushAll sends what is left to the buffer, where the stage-out finds it. That may be what a mapping wrote after its close.
+func (m *mount) flushAll() {
+	m.mu.Lock()
+	writers := slices.Collect(maps.Keys(m.writers))
+	m.mu.Unlock()
+	for _, f := range writers {
+		f.close()
 	}
 }
 
@@ -84,8 +87,8 @@ func mappedInodes() map[uint64]bool {
 		if unix.Stat(process, &owner) != nil || owner.Uid != uint32(os.Geteuid()) {
 			continue
 		}
-		maps, _ := os.ReadFile(fmt.Sprint(process, "/maps")) // one that has ended has none
-		for line := range bytes.Lines(maps) {
+		text, _ := os.ReadFile(fmt.Sprint(process, "/maps")) // one that has ended has none
+		for line := range bytes.Lines(text) {
 			if fields := bytes.Fields(line); len(fields) > inodeField+1 {
 				inode, _ := strconv.ParseUint(string(fields[inodeField]), 10, 64) // the kernel wrote it
 				inodes[inode] = true

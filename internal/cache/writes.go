@@ -1,0 +1,205 @@
+package cache
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Nodes write slots directly, so the server learns of a write in two ways. A node reports what it has flushed. And a
+// clean slot is given a time long past before a writer gets it, so that any write shows, also one through a mapping
+// or one whose report was lost in a crash.
+
+// untouched is the time of a slot that has not been written since it was opened for writing.
+var untouched = unix.Timespec{Sec: 1 << 20}
+
+// IsUntouched reports whether a slot's time shows no write.
+func IsUntouched(mtime unix.Timespec) bool { return mtime == untouched }
+
+// stamp returns a file time for a moment. Like the kernel's, it is never ahead of the last tick.
+func stamp(moment time.Time) syscall.Timespec {
+	var tick unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &tick) // every kernel has this clock
+	return syscall.NsecToTimespec(min(moment.UnixNano(), tick.Nano()))
+}
+
+// touch notes a write at a moment. The caller holds mu.
+func (f *file) touch(moment time.Time) {
+	f.changes++
+	f.Written = !f.deleted
+	if !moment.Before(f.timed) {
+		f.timed, f.Mtime = moment, stamp(moment)
+		f.ctime = f.Mtime
+	}
+}
+
+// observe looks for unreported writes in the slot of a file that is or was dirty, and returns the slot's size.
+func (s *Server) observe(f *file) (size int64, _ error) {
+	s.mu.Lock()
+	changes := f.changes
+	s.mu.Unlock()
+	size, mtime, err := FreshStat(unix.AT_FDCWD, s.slotPath(f.Slot))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil || !f.Dirty || f.changes != changes || mtime == f.Seen {
+		return size, err
+	}
+	f.changes++
+	// A buffer may keep only whole seconds, so within the same second the finer time stands.
+	if mtime.Nsec != 0 || mtime.Sec != f.Mtime.Sec {
+		f.Mtime, f.ctime = syscall.Timespec(mtime), syscall.Timespec(mtime)
+	}
+	f.Written, f.Seen = true, mtime
+	return size, nil
+}
+
+// wrote takes a node's report.
+func (s *Server) wrote(r Request) error {
+	moment := time.Now().Add(-r.Age)
+	s.mu.Lock()
+	f := s.opened(r)
+	s.mu.Unlock()
+	if f == nil && s.PossibleLoss != "" {
+		return unix.EIO // its record was lost
+	} else if f == nil {
+		return nil // it was deleted before the server restarted
+	}
+	_, seen, err := FreshStat(unix.AT_FDCWD, s.slotPath(f.Slot))
+	s.mu.Lock()
+	if f.touch(moment); err == nil {
+		f.Seen = seen
+	}
+	if r.Errno != 0 {
+		f.Lost = r.Errno
+	}
+	privileged := WithoutPrivileges(f.last.Mode) != f.last.Mode
+	s.mu.Unlock()
+	if privileged {
+		s.dropPrivileges(f)
+	}
+	if r.Errno != 0 {
+		return s.commit(f)
+	}
+	s.jot(f)
+	return nil
+}
+
+// WithoutPrivileges returns what a write leaves of a mode.
+func WithoutPrivileges(mode uint32) uint32 {
+	if mode&unix.S_IXGRP != 0 {
+		mode &^= unix.S_ISGID
+	}
+	return mode &^ unix.S_ISUID
+}
+
+func (s *Server) dropPrivileges(f *file) {
+	s.names.Lock()
+	defer s.names.Unlock()
+	if path, st, err := s.locate(f, ""); err == nil {
+		defer s.keepBase(path)()
+		// Only an owner may. Anybody else's file is written in place, which drops the bits.
+		_ = s.at(path, func(name string) error { return unix.Chmod(name, WithoutPrivileges(st.Mode)) })
+	}
+}
+
+// setTimes gives a written file its new time only with its new content. The caller holds names for writing.
+func (s *Server) setTimes(path string, times [2]unix.Timespec) error {
+	set := func(atime, mtime unix.Timespec) error {
+		return s.at(path, func(name string) error {
+			return unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{atime, mtime}, unix.AT_SYMLINK_NOFOLLOW)
+		})
+	}
+	f, before := s.fileAt(path)
+	if f == nil {
+		return set(times[0], times[1])
+	}
+	s.mu.Lock()
+	dirty := f.Dirty
+	s.mu.Unlock()
+	if dirty {
+		if _, err := s.observe(f); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	written, current := f.Written, f.Base.matches(&before)
+	s.mu.Unlock()
+	mtime, now := times[1], time.Now()
+	if written {
+		times[1] = unix.Timespec(before.Mtim) // the directory still judges the right to set it
+	}
+	// Whoever can write a file may set both times to the present.
+	if err := set(times[0], times[1]); err != nil && !(written && mtime.Nsec == unix.UTIME_NOW && times[0].Nsec == unix.UTIME_NOW) {
+		return err
+	}
+	st, err := s.lstat(path)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	if current && st.Size == before.Size {
+		f.Base = versionOf(&st)
+	}
+	switch f.ctime = st.Ctim; {
+	case mtime.Nsec == unix.UTIME_OMIT:
+	case !written:
+		f.timed, f.Mtime = now, st.Mtim
+	case mtime.Nsec == unix.UTIME_NOW:
+		f.timed, f.Mtime = now, stamp(now)
+	default:
+		f.timed, f.Mtime = now, syscall.Timespec(mtime)
+	}
+	s.mu.Unlock()
+	if dirty {
+		s.jot(f)
+	}
+	return nil
+}
+
+// beginWriting readies a filled slot for a writer. The caller holds f.filling.
+func (s *Server) beginWriting(f *file, r Request) error {
+	s.mu.Lock()
+	clean := !f.Dirty
+	s.mu.Unlock()
+	if clean {
+		if err := setMtime(s.slotPath(f.Slot), syscall.Timespec(untouched)); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	if f.changes++; clean {
+		f.Seen = untouched
+	}
+	f.Dirty = !f.deleted
+	// A mapping could write within the second that the slot already shows. A node without call IDs reports no writes.
+	if r.Flags&unix.O_ACCMODE == unix.O_RDWR && f.Seen != untouched || r.ID == (CallID{}) {
+		f.Written = f.Dirty
+	}
+	s.mu.Unlock()
+	if r.Flags&unix.O_TRUNC == 0 {
+		return s.commit(f)
+	}
+	return s.act(r, intent{step: step{Empties: true}, Slot: f.Slot}, func() error { return s.emptySlot(f) })
+}
+
+func (s *Server) emptySlot(f *file) error {
+	s.mu.Lock()
+	f.touch(time.Now())
+	privileged := WithoutPrivileges(f.last.Mode) != f.last.Mode
+	s.mu.Unlock()
+	if privileged {
+		s.dropPrivileges(f)
+	}
+	if err := s.commit(f); err != nil {
+		return err
+	}
+	if err := os.Truncate(s.slotPath(f.Slot), 0); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f.Lost, f.suspect = 0, false
+	return nil
+}
