@@ -4,22 +4,19 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/mover"
 )
 
 // keepBoth saves the job's version of a file that somebody else has written, moved or deleted.
 func (w *save) keepBoth(ctx context.Context, slot *os.File) error {
 	f := w.f
-	if same, err := w.adoptIfSame(ctx, slot); same || err != nil {
-		return err
-	}
 	w.mu.Lock()
 	name := f.name()
 	w.mu.Unlock()
@@ -28,6 +25,9 @@ func (w *save) keepBoth(ctx context.Context, slot *os.File) error {
 		name = path
 	}
 	w.names.RUnlock()
+	if same, err := w.adoptIfSame(ctx, slot, name); same || err != nil {
+		return err
+	}
 	if err := w.keepAside(ctx, slot, name, "it changed there too, so the job's version is "); err != nil {
 		return err
 	}
@@ -41,15 +41,15 @@ func (w *save) keepBoth(ctx context.Context, slot *os.File) error {
 }
 
 // adoptIfSame takes a central file that already has the slot's content as saved. A crash can leave one so.
-func (w *save) adoptIfSame(ctx context.Context, slot *os.File) (bool, error) {
-	central, err := w.reach(w.f, unix.O_RDONLY)
+func (w *save) adoptIfSame(ctx context.Context, slot *os.File, path string) (bool, error) {
+	central, err := w.openCentral(path, unix.O_RDONLY, 0)
 	if err != nil {
 		return false, nil // then both are kept
 	}
 	defer central.Close()
 	before, err := fstat(central)
 	source, sourceErr := fstat(slot)
-	if err = errors.Join(err, sourceErr); err != nil || before.Size != source.Size {
+	if err = errors.Join(err, sourceErr); err != nil || !isRegular(&before) || before.Size != source.Size {
 		return false, err
 	}
 	same, err := mover.Compare(ctx, []*os.File{slot, central}, w.uncounted(), func(_ int64, blocks [][]byte) bool {
@@ -68,7 +68,12 @@ func (w *save) adoptIfSame(ctx context.Context, slot *os.File) (bool, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.rebase(&before)
+	if w.inodeOf(&before) == w.f.Inode {
+		w.rebase(&before)
+	} else {
+		w.markSaved()
+		w.detach(w.f)
+	}
 	return true, nil
 }
 
@@ -100,7 +105,7 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 		return context.Cause(ctx)
 	}
 	w.names.RLock()
-	name, err := p.takeFreeName(shortened(filepath.Base(path)) + ".conflict-" + w.Job)
+	name, err := p.takeFreeName(filepath.Base(path), ".conflict-"+w.Job)
 	if w.names.RUnlock(); err != nil {
 		return err
 	}
@@ -108,14 +113,14 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	return flushDirectory(p.dir)
 }
 
-// takeFreeName gives the part the first of stem, stem.2 and so on that no file has. The caller holds names.
-func (p *part) takeFreeName(stem string) (string, error) {
-	for name, n := stem, 2; ; name, n = fmt.Sprint(stem, ".", n), n+1 {
-		err := Uninterrupted(func() error { return unix.Renameat2(p.dir, p.name, p.dir, name, unix.RENAME_NOREPLACE) })
+// takeFreeName gives the part the first name with a suffix that no file has. The caller holds names.
+func (p *part) takeFreeName(base, suffix string) (string, error) {
+	dir := ProcPath(p.dir) + "/"
+	for n := 1; ; n++ {
+		name := files.Suffixed(base, suffix, n)
+		err := Uninterrupted(func() error { return files.RenameNew(dir+p.name, dir+name) })
 		if err == nil {
 			p.name = ""
-		} else if isAny(err, unix.EINVAL, errors.ErrUnsupported) { // Lustre and NFS take no flags
-			err = Uninterrupted(func() error { return unix.Linkat(p.dir, p.name, p.dir, name, 0) })
 		}
 		if !errors.Is(err, unix.EEXIST) {
 			return name, err

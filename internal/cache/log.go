@@ -47,8 +47,6 @@ type record struct {
 	Dirty   bool `json:"dirty,omitempty"`
 	Written bool `json:"written,omitempty"`
 	Open    bool `json:"open,omitempty"`
-	// Lost is the error with which the buffer has dropped some of its writes.
-	Lost syscall.Errno `json:"lost,omitempty"`
 	// Replacement is the file that is about to take its name.
 	Replacement *replacement `json:"replacement,omitempty"`
 	// Patching means that the central file is being written in place, and that its old content has a backup.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/mover"
 	"dataaccelerator/internal/stripe"
 )
@@ -27,15 +27,8 @@ type part struct {
 func partName(slot string) string { return mover.PartPrefix + slot }
 
 // backupName ends in the original's name, so that a user can tell what it is.
-func backupName(slot, base string) string { return partName(slot) + ".old." + shortened(base) }
-
-// shortened leaves room in a name for what we add.
-func shortened(base string) string {
-	const longest = 190
-	if len(base) <= longest {
-		return base
-	}
-	return strings.ToValidUTF8(base[:longest], "")
+func backupName(slot, base string) string {
+	return files.Suffixed(partName(slot)+".old."+base, "", 1)
 }
 
 func (s *Server) openDirectory(path string) (dir int, err error) {

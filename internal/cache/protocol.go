@@ -35,7 +35,7 @@ const (
 	Utimes
 	Access
 	Statfs
-	// Wrote says that a node has flushed writes to a slot, or with Errno that some of them were lost.
+	// Wrote says that a node has flushed writes to a slot.
 	Wrote
 	Getxattr
 	Listxattr
@@ -80,8 +80,7 @@ type Request struct {
 	Name  string
 	Value []byte
 	// Age is the time since the last write that Wrote reports.
-	Age   time.Duration
-	Errno syscall.Errno
+	Age time.Duration
 
 	// ID is set on the requests that must act once. The client will repeat none whose number is below Oldest.
 	ID     CallID

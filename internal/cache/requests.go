@@ -8,7 +8,6 @@ import (
 	"hash/maphash"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -246,7 +245,7 @@ func (s *Server) list(path string) (entries []Entry, _ error) {
 		for rest := buf[:n]; len(rest) > 0; {
 			const lengthAt, typeAt, nameAt = 16, 18, 19
 			length := binary.NativeEndian.Uint16(rest[lengthAt:])
-			if name := unix.ByteSliceToString(rest[nameAt:length]); !strings.HasPrefix(name, mover.PartPrefix) {
+			if name := unix.ByteSliceToString(rest[nameAt:length]); !mover.IsTemporary(name) {
 				st.Ino = binary.NativeEndian.Uint64(rest)
 				entries = append(entries, Entry{name, uint32(rest[typeAt]) << 12, s.inodeOf(&st)})
 			}

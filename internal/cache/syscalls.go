@@ -40,7 +40,7 @@ func withUmask(mask uint32, call func() error) error {
 func FreshStat(fd int, name string) (size int64, mtime unix.Timespec, err error) {
 	var x unix.Statx_t
 	err = Uninterrupted(func() error {
-		return unix.Statx(fd, name, unix.AT_EMPTY_PATH|unix.AT_STATX_FORCE_SYNC, unix.STATX_SIZE|unix.STATX_MTIME, &x)
+		return unix.Statx(fd, name, unix.AT_EMPTY_PATH|unix.AT_STATX_FORCE_SYNC, unix.STATX_SIZE|unix.STATX_MTIME|unix.STATX_MODE, &x)
 	})
 	return int64(x.Size), unix.Timespec{Sec: x.Mtime.Sec, Nsec: int64(x.Mtime.Nsec)}, err
 }

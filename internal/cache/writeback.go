@@ -36,7 +36,7 @@ func (w *save) writeBack(ctx context.Context) error {
 		return fmt.Errorf("look up its copy in the buffer: %w", err)
 	}
 	w.mu.Lock()
-	written, lost := f.Written, f.Lost
+	written := f.Written
 	w.changes = f.changes
 	w.mu.Unlock()
 	switch {
@@ -44,15 +44,20 @@ func (w *save) writeBack(ctx context.Context) error {
 		return nil
 	case w.PossibleLoss != "":
 		return errors.New(w.PossibleLoss)
-	case lost != 0:
-		return fmt.Errorf("the buffer did not take all of the job's writes: %v", lost.Error()) // no outage: a retry cannot mend it
 	}
 	slot, err := os.Open(w.slotPath(f.Slot))
 	if err != nil {
 		return err
 	}
 	defer slot.Close()
-	if err = w.replace(ctx, slot); errors.Is(err, errInPlace) {
+	// observe has just refreshed this status.
+	source, err := fstat(slot)
+	if err != nil {
+		return err
+	} else if source.Mode&0o777 == DamagedMode {
+		return errDamaged
+	}
+	if err = w.replace(ctx, slot, source.Size); errors.Is(err, errInPlace) {
 		err = w.patch(ctx, slot)
 	}
 	if errors.Is(err, errConflict) {
@@ -99,18 +104,14 @@ type replacement struct {
 	Version version `json:"version"`
 }
 
-func (w *save) replace(ctx context.Context, slot *os.File) error {
-	source, err := fstat(slot)
-	if err != nil {
-		return err
-	}
+func (w *save) replace(ctx context.Context, slot *os.File, size int64) error {
 	w.names.RLock()
 	path, st, err := w.original()
 	var p *part
 	if err == nil && st.Nlink > 1 {
 		err = errInPlace
 	} else if err == nil {
-		p, err = w.newPart(filepath.Dir(path), path, source.Size)
+		p, err = w.newPart(filepath.Dir(path), path, size)
 		err = refusalMeansInPlace(err)
 	}
 	if w.names.RUnlock(); err != nil {

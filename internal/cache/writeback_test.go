@@ -242,5 +242,5 @@ func TestWritesThatTheBufferDroppedReplaceNothing(t *testing.T) {
 	if e := s.finish(); len(e.Failures) != 1 || !strings.Contains(e.Error, "did not take all") {
 		t.Errorf("got %+v", e)
 	}
-	s.want(s.Central, "cat f", "old")
+	s.sh(s.Central, "echo old | cmp - f")
 }

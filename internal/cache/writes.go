@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"errors"
 	"os"
 	"syscall"
 	"time"
@@ -14,6 +15,15 @@ import (
 
 // untouched is the time of a slot that has not been written since it was opened for writing.
 var untouched = unix.Timespec{Sec: 1 << 20}
+
+// A node gives a slot DamagedMode when the buffer has dropped a write that the job took for done.
+// Unlike a line in the log, that needs neither the server nor any room.
+const (
+	wholeMode   = 0o600
+	DamagedMode = 0o700
+)
+
+var errDamaged = errors.New("the buffer did not take all of the job's writes, as when it is full; use rescue to see what is left")
 
 // IsUntouched reports whether a slot's time shows no write.
 func IsUntouched(mtime unix.Timespec) bool { return mtime == untouched }
@@ -71,16 +81,10 @@ func (s *Server) wrote(r Request) error {
 	if f.touch(moment); err == nil {
 		f.Seen = seen
 	}
-	if r.Errno != 0 {
-		f.Lost = r.Errno
-	}
 	privileged := WithoutPrivileges(f.last.Mode) != f.last.Mode
 	s.mu.Unlock()
 	if privileged {
 		s.dropPrivileges(f)
-	}
-	if r.Errno != 0 {
-		return s.commit(f)
 	}
 	s.jot(f)
 	return nil
@@ -164,7 +168,8 @@ func (s *Server) beginWriting(f *file, r Request) error {
 	clean := !f.Dirty
 	s.mu.Unlock()
 	if clean {
-		if err := setMtime(s.slotPath(f.Slot), syscall.Timespec(untouched)); err != nil {
+		slot := s.slotPath(f.Slot)
+		if err := errors.Join(setMtime(slot, syscall.Timespec(untouched)), os.Chmod(slot, wholeMode)); err != nil {
 			return err
 		}
 	}
@@ -195,11 +200,11 @@ func (s *Server) emptySlot(f *file) error {
 	if err := s.commit(f); err != nil {
 		return err
 	}
-	if err := os.Truncate(s.slotPath(f.Slot), 0); err != nil {
+	if err := errors.Join(os.Truncate(s.slotPath(f.Slot), 0), os.Chmod(s.slotPath(f.Slot), wholeMode)); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f.Lost, f.suspect = 0, false
+	f.suspect = false
 	return nil
 }

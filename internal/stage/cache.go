@@ -13,7 +13,7 @@ import (
 
 func (t *task) cache(dir string) service {
 	settings := cache.Settings{
-		Cache: *t.Services.Cache, Slots: filepath.Join(t.Roots[""], buffer.CacheDir), Job: t.Run,
+		Cache: *t.Services.Cache, Slots: filepath.Join(t.Roots[""], buffer.CacheDir), Job: t.jobID(),
 		SpareAfter: t.SpareAfter, PossibleLoss: t.PossibleLoss, Options: t.serviceOptions,
 		Note: func(text string) { t.note(0, "cache: "+text) },
 	}
@@ -38,15 +38,18 @@ func (t *task) cache(dir string) service {
 				return err
 			}
 			result, err := server.Finish(ctx)
-			add := func(listed *[]buffer.Problem, count *int64, more []buffer.Problem) {
-				*listed = append(*listed, more[:min(len(more), max(buffer.MaxListed-len(*listed), 0))]...)
-				*count += int64(len(more))
+			remarks := t.newRemarks()
+			for _, p := range result.Conflicts {
+				remarks.conflict(p.Path, p.Reason)
+			}
+			for _, p := range result.Warnings {
+				remarks.warn(p.Path, p.Reason)
 			}
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			add(&t.served.Failures, &t.served.FailureCount, result.Failures)
-			add(&t.served.Conflicts, &t.served.ConflictCount, result.Conflicts)
-			add(&t.served.Warnings, &t.served.WarningCount, result.Warnings)
+			failures := append(t.served.Failures, result.Failures...)
+			t.served.Failures = failures[:min(len(failures), buffer.MaxListed)]
+			t.served.FailureCount += int64(len(result.Failures))
 			return cmp.Or(err, ctx.Err())
 		},
 	}

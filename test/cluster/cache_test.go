@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"dataaccelerator/internal/need"
 	"dataaccelerator/test/rig"
 )
 
@@ -77,22 +78,94 @@ func randomCommand(r *rand.Rand) string {
 	return fmt.Sprintf("a=%s b=%s d=%s e=%s n=%d; %s", name(), name(), dir(), dir(), r.IntN(50_000), commands[r.IntN(len(commands))])
 }
 
+// helperSource makes the calls that no shell can. "map FILE SOURCE" copies through a mapping, and with a third
+// argument closes the file first. "count FILE N" adds 1 to a number N times under fcntl's lock, with one open.
+const helperSource = `#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+	int fd = open(argv[2], O_RDWR);
+	if (argv[1][0] == 'm') {
+		off_t size = lseek(fd, 0, SEEK_END);
+		char *pages = mmap(0, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		if (argc > 4) close(fd);
+		return fread(pages, size, 1, fopen(argv[3], "r")) != 1 || munmap(pages, size) || (argc == 4 && close(fd));
+	}
+	for (int i = atoi(argv[3]); i > 0; i--) {
+		char text[9] = "";
+		if (lockf(fd, F_LOCK, 0) || pread(fd, text, 8, 0) < 0) return 1;
+		sprintf(text, "%8d", atoi(text) + 1);
+		if (pwrite(fd, text, 8, 0) != 8 || lockf(fd, F_ULOCK, 0)) return 1;
+		usleep(20000);
+	}
+	return close(fd);
+}
+`
+
+func (c cluster) buildHelper(user, path string) {
+	need.Program(c.t, "cc", "gcc")
+	c.WriteFile(user, "ctl", path+".c", helperSource)
+	c.Run(user, "ctl", "cc -o "+path+" "+path+".c")
+}
+
+// cacheOnTwoNodes has what depends on the buffer's own file system: appends, locks, and the times of slots.
+func cacheOnTwoNodes(c cluster) {
+	c.buildHelper("bob", "shared.helper")
+	const status = "stat -c '%i %y %z' opened"
+	before := c.Run("bob", "ctl", `mkdir shared; cd shared; head -c 1M /dev/urandom >../shared.source; truncate -s 1M last
+		echo 0 >flocked; : >locked; echo old | tee dated >opened; touch -d 2020-02-02 *; `+status)
+	j := c.job("bob", "c1 c2", "#DW jobdw type=cache pfs=$C/shared capacity=512MiB")
+	j.begin()
+	in := "cd /mnt/dac/" + j.token + "_job_cache; "
+	var nodes []*rig.Process
+	for _, node := range []string{"c1", "c2"} {
+		nodes = append(nodes, rig.Start(c.t, c.Shell("bob", node, in+"n="+node+`; exec 3>>held 4<>opened
+			touch $n.ready; until [ -e c1.ready -a -e c2.ready ]; do sleep 0.05; done
+			for i in $(seq 100); do echo $n $i >&3; done; for i in $(seq 20); do echo $n $i >>reopened; done
+			~/shared.helper count locked 20; for i in $(seq 10); do flock flocked sh -c 'echo $(($(cat flocked) + 1)) >flocked'; done`)))
+	}
+	for _, node := range nodes {
+		node.Expect(0)
+	}
+	const counts = "echo $(sort -u held | wc -l) $(sort -u reopened | wc -l) $(cat locked) $(cat flocked)"
+	c.equal(c.Run("bob", "c2", in+"echo new >>dated; "+counts), "200 40 40 20")
+	c.Run("bob", "c1", in+"exec 3<last; ~/shared.helper map last ~/shared.source closed")
+	j.end()
+	c.equal(c.Run("bob", "ctl", "cd shared; cmp last ../shared.source; find * -mmin +60; "+counts+"; "+status), "opened\n200 40 40 20\n"+before)
+}
+
 // A close that returned early would let the server write back, and call saved, what had not arrived.
 func closeWaitsForTheServers(c cluster) {
-	c.Run("alice", "ctl", "mkdir slow; head -c 200K /dev/urandom >slow.source")
+	c.buildHelper("alice", "slow.helper")
+	c.Run("alice", "ctl", "mkdir slow; head -c 200K /dev/urandom >slow.source; seq 99999 | head -c 200K | tee slow/mapped >slow/shared")
 	j := c.job("alice", "c1", "#DW jobdw type=cache pfs=$C/slow capacity=512MiB")
 	j.begin()
-	writer := rig.Start(c.t, c.Shell("alice", "c1", "exec 3>/mnt/dac/"+j.token+"_job_cache/file; echo open; "+
-		"until [ -e slow.go ]; do sleep 0.1; done; cat slow.source >&3; exec 3>&-"))
-	writer.AwaitOutput("open")
+	var writers []*rig.Process
+	for _, steps := range [][2]string{
+		{"exec 3>written", "cat ~/slow.source >&3; exec 3>&-"},
+		{"exec 3<>mapped; cat mapped >/dev/null", "~/slow.helper map mapped ~/slow.source"},
+		// After a reader, the kernel maps the slot itself.
+		{"exec 4<shared 3<>shared; cat shared >/dev/null", "~/slow.helper map shared ~/slow.source"},
+	} {
+		writer := rig.Start(c.t, c.Shell("alice", "c1", "cd /mnt/dac/"+j.token+"_job_cache; "+steps[0]+
+			"; echo open; until [ -e ~/slow.go ]; do sleep 0.1; done; "+steps[1]))
+		writer.AwaitOutput("open")
+		writers = append(writers, writer)
+	}
 	signal := func(name string) { c.Run("root", c.show(j.token).Servers[0], "kill -"+name+" $(pgrep '^mfschunk')") }
 	signal("STOP")
 	c.Run("alice", "ctl", "touch slow.go; sleep 3")
-	if !writer.Running() {
-		c.t.Error("the close has returned, with no server to take the data")
+	for i, writer := range writers {
+		if !writer.Running() {
+			c.t.Errorf("the close of writer %d has returned, with no server to take the data", i)
+		}
 	}
 	signal("CONT")
-	writer.Expect(0)
+	for _, writer := range writers {
+		writer.Expect(0)
+	}
 	j.end()
-	c.Run("alice", "ctl", "cmp slow.source slow/file")
+	c.Run("alice", "ctl", "for f in written mapped shared; do cmp slow.source slow/$f; done")
 }

@@ -27,8 +27,8 @@ func TestServicesUnderFaults(t *testing.T) {
 	c := newCluster(t, "--drives", "2")
 	c.together(map[string]func(cluster){
 		"copies that fail": failingCopies, "a persistent buffer": persistentCopies, "a conflict": cacheConflict,
-		"a renamed directory": cacheFollowsDirectories,
-		"a read-only cache":   readOnlyCache, "S3 clients": objectClients, "random use of a cache": randomCacheUse,
+		"a renamed directory": cacheFollowsDirectories, "a cache on two nodes": cacheOnTwoNodes,
+		"a read-only cache": readOnlyCache, "S3 clients": objectClients, "random use of a cache": randomCacheUse,
 	})
 	c.alone("a slow server", closeWaitsForTheServers)
 	c.alone("crashes", crashesUnderServices)

@@ -32,8 +32,6 @@ type file struct {
 
 	// lastWrite is nil while the server has heard of all writes. flushed is when a descriptor of it was last closed.
 	lastWrite, flushed atomic.Pointer[time.Time]
-	// lost is the error of a write that no caller has waited for.
-	lost atomic.Uintptr
 	// dropped means that a write has dropped the setuid and setgid bits.
 	dropped atomic.Bool
 
@@ -86,7 +84,7 @@ func (f *file) openSlot(flags int) (fd int, err error) {
 	return fd, err
 }
 
-// close has nobody left to tell of a failure but the server.
+// close has nobody left to tell of a failure, which the slot then shows.
 func (f *file) close() {
 	if f.fd < 0 {
 		return
@@ -112,21 +110,24 @@ func (f *file) sync(ctx context.Context) syscall.Errno {
 	if f.closed || wrote == nil && !mapsSlot {
 		return 0
 	}
-	errno := cmp.Or(errnoOf(f.flushSlot(mapsSlot)), syscall.Errno(f.lost.Load()))
-	if wrote == nil && errno == 0 {
-		return 0 // the slot's time tells the server of writes through a mapping
+	errno := errnoOf(f.flushSlot(mapsSlot))
+	if errno != 0 {
+		f.markDamaged()
 	}
-	r := cache.Request{Op: cache.Wrote, Handle: f.handle, Slot: f.slot, Errno: errno}
-	if wrote != nil {
-		r.Age = time.Since(*wrote)
+	if wrote == nil {
+		return errno // the slot's time tells the server of writes through a mapping
 	}
-	reply := f.mount.ask(ctx, r)
+	reply := f.mount.ask(ctx, cache.Request{Op: cache.Wrote, Handle: f.handle, Slot: f.slot, Age: time.Since(*wrote)})
 	if reply.Errno != 0 && reply.Errno != syscall.ENOSYS { // an older server needs no report
 		return cmp.Or(errno, reply.Errno)
 	}
 	f.lastWrite.CompareAndSwap(wrote, nil)
-	f.lost.Store(0)
 	return errno
+}
+
+// markDamaged keeps the slot from replacing its central file.
+func (f *file) markDamaged() {
+	_ = cache.Uninterrupted(func() error { return unix.Fchmod(f.fd, cache.DamagedMode) }) // the job is told of the first failure
 }
 
 func (f *file) flushSlot(mapsSlot bool) error {
@@ -215,8 +216,8 @@ func (f *file) Write(ctx context.Context, data []byte, offset int64) (uint32, sy
 		return err
 	})
 	if offset != atEnd && offset&fromMapping != 0 && (errno != 0 || n < len(data)) {
-		f.lost.Store(uintptr(cmp.Or(errno, syscall.ENOSPC)))
-		f.lastWrite.Store(new(time.Now()))
+		f.markDamaged()
+		errno = cmp.Or(errno, syscall.ENOSPC)
 	} else if mode := f.opened.Mode; errno == 0 && cache.WithoutPrivileges(mode) != mode && f.dropped.CompareAndSwap(false, true) {
 		errno = f.sync(ctx) // the server drops a setuid bit when it hears of a write
 	}
