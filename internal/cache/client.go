@@ -43,6 +43,7 @@ func (c *Client) number(r *Request) (end func()) {
 }
 
 // Do waits out a server's restart. It gives up with EINTR once abandon returns true.
+// Wrote is the exception, and ends with ENOTCONN: a process must be able to exit, and the next server looks at the slot.
 func (c *Client) Do(r Request, abandon func() bool) Reply {
 	const glance = 100 * time.Millisecond
 	if r.changes() || r.Op == Open || r.Op == Close {
@@ -56,6 +57,8 @@ func (c *Client) Do(r Request, abandon func() bool) Reply {
 		calls := c.connect()
 		if calls != nil {
 			done = calls.Go("Cache.Do", r, &reply, nil).Done
+		} else if r.Op == Wrote {
+			return Reply{Errno: syscall.ENOTCONN}
 		}
 		for waiting := true; waiting; {
 			select {

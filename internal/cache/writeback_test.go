@@ -70,6 +70,18 @@ func TestAWriteBackThatIsCutShortLeavesTheOldFile(t *testing.T) {
 	}
 }
 
+func TestWritesWhileTheServerIsAwayAreSaved(t *testing.T) {
+	s := newSite(t)
+	s.sh(s.Central, "echo old >f")
+	s.begin()
+	file := s.open(s.a+"/f", os.O_WRONLY)
+	s.stopServer(syscall.SIGKILL)
+	s.write(file, "new")
+	s.must(file.Close())
+	s.end(0)
+	s.want(s.Central, "cat f", "new")
+}
+
 func TestAFileThatReplacesAnotherArrivesWithItsContent(t *testing.T) {
 	s := newSite(t)
 	s.sh(s.Central, "echo old >edited; echo old >open")

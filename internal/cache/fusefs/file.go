@@ -118,10 +118,13 @@ func (f *file) sync(ctx context.Context) syscall.Errno {
 		return errno // the slot's time tells the server of writes through a mapping
 	}
 	reply := f.mount.ask(ctx, cache.Request{Op: cache.Wrote, Handle: f.handle, Slot: f.slot, Age: time.Since(*wrote)})
-	if reply.Errno != 0 && reply.Errno != syscall.ENOSYS { // an older server needs no report
-		return cmp.Or(errno, reply.Errno)
+	switch reply.Errno {
+	case 0, syscall.ENOSYS: // an older server needs no report
+		f.lastWrite.CompareAndSwap(wrote, nil)
+	case syscall.ENOTCONN, syscall.EINTR: // the next sync tries again
+	default:
+		errno = cmp.Or(errno, reply.Errno)
 	}
-	f.lastWrite.CompareAndSwap(wrote, nil)
 	return errno
 }
 
