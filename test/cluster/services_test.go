@@ -17,7 +17,7 @@ func TestServicesUnderSlurm(t *testing.T) {
 	c.Run("alice", "ctl", "mkdir parts; for part in 1 2 3; do seq 2000 | shuf >parts/$part; done")
 	c.together(map[string]func(cluster){
 		"background copies": backgroundCopies, "checkpoints": requeuedCheckpoints, "journal": journalExample,
-		"cache": cacheExample, "objects": objectsExample,
+		"cache": cacheExample, "objects": objectsExample, "journals that end true": journalsEndTrue,
 	})
 	c.alone("devices", devices)
 	c.wantNothingLeft("s1", "s2", "c1", "c2")
