@@ -37,7 +37,7 @@ func cut(script []byte) (header, body string) {
 	text := strings.TrimPrefix(string(bytes.TrimRight(script, "\x00")), utf8Mark)
 	end := 0
 	for line := range strings.Lines(text) {
-		if rest := strings.TrimLeft(line, blanks+"\r\n"); rest != "" && rest[0] != '#' {
+		if rest := strings.TrimLeft(trimIndent(line), blanks+"\r\n"); rest != "" && rest[0] != '#' {
 			break
 		}
 		end += len(line)
@@ -79,12 +79,12 @@ func cutPrefix(line string) (prefix, text string, ok bool) {
 
 // intendedVerb recognises a directive whatever its indent and letter case.
 func intendedVerb(line string) *verb {
-	line = strings.TrimLeft(line, blanks)
+	line = trimIndent(line)
 	n := len(jobPrefix)
 	if len(line) < n || !strings.EqualFold(line[:n], jobPrefix) && !strings.EqualFold(line[:n], slurmPrefix) {
 		return nil
 	}
-	return findVerb(identifier(strings.TrimLeft(line[n:], blanks)))
+	return findVerb(identifier(trimIndent(line[n:])))
 }
 
 // directives returns the header's directives, and refuses those that Slurm
@@ -97,6 +97,7 @@ func (p *parser) directives(script []byte) []directive {
 	var found []directive
 	var number, lines, size, unseenAfter int
 	var continued, rewritten bool
+	var foreign []int
 	endContinuation := func() {
 		if continued {
 			d := found[len(found)-1]
@@ -114,6 +115,9 @@ func (p *parser) directives(script []byte) []directive {
 		if !ok {
 			endContinuation()
 			p.checkComment(number, line)
+			if foreignDirective.MatchString(line) {
+				foreign = append(foreign, number)
+			}
 			if line[0] != '#' && unseenAfter == 0 {
 				unseenAfter = number
 			}
@@ -147,6 +151,12 @@ func (p *parser) directives(script []byte) []directive {
 	for i := range found {
 		found[i].rewritten = rewritten
 	}
+	// Beside our own directives, they make a script that suits two schedulers.
+	for _, line := range foreign {
+		if len(found) == 0 {
+			p.refuse(line, "this asks for a buffer in a way that Slurm takes for a comment; write the directive on a line of its own, as in #DW jobdw capacity=100GiB")
+		}
+	}
 	if p.dos && len(found) > 0 {
 		p.warn(1, "the script has DOS line ends, which sbatch refuses; convert it with dos2unix")
 	}
@@ -156,10 +166,17 @@ func (p *parser) directives(script []byte) []directive {
 	return found
 }
 
+// foreignDirective matches a directive inside another scheduler's option, or with the Lua plugin's default prefix.
+var foreignDirective = regexp.MustCompile(`^#(?:[ \t]*(?i:flux):|PBS\b|BSUB\b|MSUB\b|COBALT\b).*(?:#DW\b|\bdw=)|^#BB_LUA\b`)
+
 // checkComment refuses a comment that was meant as a directive.
 func (p *parser) checkComment(number int, line string) {
 	if v := intendedVerb(line); v != nil {
-		p.refuse(number, "Slurm would take this %s for a comment; start the line with %s, in capitals and in column one", v.name, v.prefix)
+		prefix := v.prefix
+		if p.Lua {
+			prefix = jobPrefix
+		}
+		p.refuse(number, "Slurm would take this %s for a comment; start the line with %s, in capitals and in column one", v.name, prefix)
 	}
 	if strings.Contains(line, "\r"+jobPrefix) || strings.Contains(line, "\r"+slurmPrefix) {
 		p.refuse(number, "lines end in a bare carriage return, which hides the directives; save the script with Unix line ends")

@@ -8,9 +8,19 @@ type stray struct {
 	verb   string
 }
 
-// strays finds the directives among a script's commands. Those inside a
-// here-document or a quoted string belong to another job, and are left out.
+// strays finds the directives among a script's commands.
 func strays(body string) []stray {
+	return findInCommands(body, func(line string) string {
+		if v := intendedVerb(line); v != nil {
+			return v.name
+		}
+		return ""
+	})
+}
+
+// findInCommands returns the lines for which name has a word. Those inside a
+// here-document or a quoted string belong to another job, and are left out.
+func findInCommands(body string, name func(line string) string) []stray {
 	var found []stray
 	var shell shellState
 	// certain counts the strays outside any text. Text that never ends was
@@ -19,8 +29,8 @@ func strays(body string) []stray {
 	for line := range strings.Lines(body) {
 		line = strings.TrimRight(line, "\r\n")
 		wasInText := shell.inText()
-		if v := intendedVerb(line); v != nil && len(found) < maxMistakesShown {
-			found = append(found, stray{offset, v.name})
+		if word := name(line); word != "" && len(found) < maxMistakesShown {
+			found = append(found, stray{offset, word})
 		}
 		shell.advance(line)
 		if !wasInText {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // A word is a run of text between blanks, with its quotes removed.
@@ -39,6 +40,11 @@ func firstWord(line string) (w word, length int, err error) {
 	var open byte
 	i := 0
 	for ; i < len(line) && (open != 0 || !isBlank(line[i])); i++ {
+		if line[i] >= utf8.RuneSelf {
+			if err := checkVisible(line, i, open); err != nil {
+				return word{}, 0, err
+			}
+		}
 		switch c := line[i]; {
 		case c < ' ' && c != '\t' || c == 0x7f:
 			return word{}, 0, fmt.Errorf("the line holds the control character %q; remove it", c)

@@ -47,6 +47,9 @@ func (v *verdict) judge(ctx context.Context, s *script, lua bool) error {
 	if asksNothing(r) {
 		v.Warnings = append(v.Warnings, noDirectives)
 	}
+	if r.Job != nil && r.Job.Cached == "" && len(r.StageOut)+len(r.Journals) == 0 && r.Checkpoint == nil {
+		v.warnf(r.Job.Line, "no line saves anything, so what the job leaves in this buffer is erased; add a #DW stage_out line for its results")
+	}
 	for _, stage := range r.StageIn {
 		v.checkInput(stage, false, user)
 	}

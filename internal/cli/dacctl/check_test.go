@@ -1,0 +1,28 @@
+package dacctl
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestCheckWarnsWhenNothingIsSaved(t *testing.T) {
+	const jobdw = "#DW jobdw capacity=1GiB\n"
+	for directives, want := range map[string]bool{
+		jobdw: true,
+		jobdw + "#DW stage_out type=directory source=$DW_JOB_STRIPED destination=/out\n": false,
+		jobdw + "#DW checkpoint source=$DW_JOB_STRIPED/checkpoints destination=/out\n":   false,
+		"#DW persistentdw name=genome\n":                                                 false,
+	} {
+		status, _, stderr := invoke(t, "check", saveText(t, "#!/bin/sh\n"+directives+"true\n"))
+		if status != 0 || strings.Contains(stderr, "line 2: no line saves anything") != want {
+			t.Errorf("%q: exit status %d, %q", directives, status, stderr)
+		}
+	}
+}
+
+func TestCheckNamesAnotherSchedulersLine(t *testing.T) {
+	status, _, stderr := invoke(t, "check", saveText(t, "#!/bin/sh\n#FLUX: -S dw=\"#DW jobdw type=xfs capacity=1GiB name=a\"\ntrue\n"))
+	if status != 1 || !strings.Contains(stderr, "line 2") {
+		t.Errorf("exit status %d, %q", status, stderr)
+	}
+}
