@@ -6,3 +6,7 @@ files["packaging/burst_buffer.lua"] = {
     -- Slurm finds its hooks among the globals, and fixes their arguments.
     ignore = { "11[12]/slurm_bb_.*", "212/_.*" },
 }
+
+files["packaging/job_submit.lua"] = {
+    read_globals = { "slurm" },
+}

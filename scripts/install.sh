@@ -21,6 +21,7 @@ for unit in packaging/systemd/*.service; do
 	for_prefix "$unit" "$top/lib/systemd/system"
 done
 for_prefix packaging/burst_buffer.lua "$shared"
+for_prefix packaging/job_submit.lua "$shared"
 mkdir -p "$doc/packaging"
 cp -R --no-preserve=mode packaging/{dacd.toml,alerts.yml,grafana.json,ansible} examples "$shared"
 chmod 755 "$shared/ansible/daclab-ssh.sh"

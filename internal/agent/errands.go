@@ -22,6 +22,10 @@ func (h *Host) RunErrand(ctx context.Context, e api.Errand) (answer api.Answer, 
 		answer.Claim, err = h.recall(e.Recall)
 	case e.Queue:
 		answer.Queue, err = askSlurm(ctx)
+	case e.Chains != nil:
+		answer.Chains, err = runChainErrand(ctx, *e.Chains)
+	case e.Overlaps != nil:
+		answer.Overlaps = findOverlaps(ctx, *e.Overlaps)
 	case e.Iperf != nil:
 		answer.Rate, err = runIperf(ctx, *e.Iperf)
 	case e.Identify != "" && h.Drives != nil:

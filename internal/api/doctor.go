@@ -23,6 +23,9 @@ type Diagnosis struct {
 	Pools        []string      `json:"pools"`
 	Operators    []uint32      `json:"operators"`
 	LingerLimit  time.Duration `json:"linger_limit_ns"`
+	// Cluster is the Slurm cluster that dacd's own squeue and scontrol reach, and QueueProblem why they reach none.
+	Cluster      string `json:"cluster,omitempty"`
+	QueueProblem string `json:"queue_problem,omitempty"`
 }
 
 // An Examination tells a host what the pools need of it.

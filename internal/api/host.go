@@ -86,6 +86,9 @@ type Errand struct {
 	// Queue asks for Slurm's jobs.
 	Queue bool   `json:"queue,omitempty"`
 	Iperf *Iperf `json:"iperf,omitempty"`
+	// Chains and Overlaps each ask for the answer of that name.
+	Chains   *ChainErrand  `json:"chains,omitempty"`
+	Overlaps *OverlapQuery `json:"overlaps,omitempty"`
 }
 
 // An Answer ends an errand.
@@ -96,7 +99,9 @@ type Answer struct {
 	Path     string        `json:"path,omitempty"`
 	Claim    *buffer.Claim `json:"claim,omitempty"`
 	// Queue is nil from a host that did not ask Slurm.
-	Queue *Queue `json:"queue,omitempty"`
+	Queue    *Queue       `json:"queue,omitempty"`
+	Chains   *ChainAnswer `json:"chains,omitempty"`
+	Overlaps []Overlap    `json:"overlaps,omitempty"`
 	// Rate is what iperf3 got, in bytes a second.
 	Rate buffer.Size `json:"rate,omitempty"`
 	// Clock is the host's, as it finished.
@@ -106,6 +111,8 @@ type Answer struct {
 // A Queue is the ids of all jobs that Slurm knows.
 type Queue struct {
 	Jobs []string `json:"jobs"`
+	// Cluster is that Slurm's name, if it is known.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 // An Inventory is what a host has.

@@ -97,6 +97,8 @@ type SetupRequest struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// NodeCount is the most nodes that the job may get, if it asks for swap or block devices. Zero means one.
 	NodeCount int `json:"node_count,omitempty"`
+	// Slurm is what squeue says of the job, if slurmctld is calling.
+	Slurm buffer.SlurmJob `json:"slurm,omitzero"`
 	// Facts holds the job's error file and umask.
 	Facts buffer.JobFacts `json:"facts,omitzero"`
 }

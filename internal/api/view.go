@@ -27,6 +27,8 @@ type View struct {
 	RsyncSlashes bool `json:"rsync_slashes,omitempty"`
 	// StepLimit is how long making, growing, mounting or unmounting may take.
 	StepLimit time.Duration `json:"step_limit_ns,omitempty"`
+	// Unsaved lists, in order, the ids of the jobs and arrays with results that are not saved, or never will be.
+	Unsaved []uint32 `json:"unsaved,omitempty"`
 }
 
 // A Session is a buffer that Slurm accounts for: a live Slurm job's, or a

@@ -145,6 +145,7 @@ func (b *Buffer) prepare(now time.Time) {
 	case step.Over():
 		b.fail(failure(action, step), now)
 		b.Want.Teardown = b.Persistent // no scheduler will clear it away
+	case len(b.Awaits) > 0:
 	case b.Phase == Ready && b.Want.StageIn:
 		b.stageIn(now)
 	case b.Phase == Failed && b.Want.Retry:

@@ -66,6 +66,10 @@ type Buffer struct {
 	Replacing bool `json:"replacing,omitempty"`
 	// ListedBy is the host whose squeue has shown its job.
 	ListedBy string `json:"listed_by,omitempty"`
+	// Slurm is what Slurm said of the job at its setup.
+	Slurm SlurmJob `json:"slurm,omitzero"`
+	// Awaits lists the jobs whose stage-out must end before this one's stage-in starts.
+	Awaits []Awaited `json:"awaits,omitempty"`
 	// Restored means that the record is from a backup, so its job may have run since.
 	Restored bool `json:"restored,omitempty"`
 	// Recovered means that the record was made from a server's Claim, and lacks the job's directives.

@@ -23,7 +23,8 @@ const gatherLimit = 4 * time.Second
 // lets younger ones pass, since it may be waiting for a hold of days to end.
 func (c *Controller) admit(l *ledger) {
 	c.keepManager(l)
-	for _, e := range c.inOrder(func(b *buffer.Buffer) bool { return b.Phase == buffer.Queued }) {
+	c.followAwaited()
+	for _, e := range c.inOrder(func(b *buffer.Buffer) bool { return b.Phase == buffer.Queued && len(b.Awaits) == 0 }) {
 		err := c.dependency(e.work)
 		if err == nil {
 			err = c.place(l, e)

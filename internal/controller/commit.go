@@ -43,6 +43,7 @@ func (c *Controller) Run() {
 	}
 	if c.QueuePeriod > 0 {
 		go c.followSlurm()
+		go c.followChains()
 	}
 	for c.edited.Wait(c.life) {
 		b := c.takeBatch()
@@ -140,6 +141,7 @@ func (c *Controller) publish(b batch) {
 				"reason", s.record.Reason)
 		}
 		c.count(s.entry.saved, s.record)
+		c.noteForChains(s.entry.saved, s.record)
 		s.entry.saved, s.entry.savedEdits = s.record, s.edits
 	}
 	for _, s := range b.snapshots {

@@ -64,6 +64,7 @@ type Controller struct {
 	// copies holds those that share Bandwidth.
 	copies        map[api.TaskID]*meter
 	copiesChanged wake.Signal
+	chains        chainState
 }
 
 // Open loads the records. The controller works until life ends; call Run next.
@@ -77,6 +78,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		copies: map[api.TaskID]*meter{}, copiesChanged: wake.New(), surveys: map[string]*survey{},
 		totals: api.Totals{Steps: map[buffer.Action]api.StepTotal{}, Phases: map[buffer.Phase]api.PhaseTotal{}}, driveIO: map[buffer.DriveID]buffer.IO{},
 	}
+	c.chains.changed = wake.New()
 	c.site.Operators, c.forgetting = settings.Operators, time.AfterFunc(gatherLimit, c.edited.Set)
 	if err := cmp.Or(s.CheckWhole(life), c.loadHardware()); err != nil {
 		return nil, err
@@ -103,6 +105,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 			return nil, fmt.Errorf("pool %s still holds the buffer %s; put it back in the configuration until that is gone", b.Pool, b.Name)
 		}
 		c.add(b).saved = store.Clone(b)
+		c.noteForChains(nil, b)
 	}
 	slices.SortFunc(c.history, func(a, b *entry) int { return a.work.Released.Compare(b.work.Released) })
 	for _, e := range c.active {

@@ -44,8 +44,16 @@ func (c *Controller) doctor(ctx context.Context, _ api.Caller, _ api.Empty) (api
 			}
 		})
 	}
+	admins, cluster := c.adminHosts(), c.chains.cluster
 	c.mu.Unlock()
 	examinations.Wait()
+	// This comes last, since a host does one errand at a time, and squeue is slow to give up.
+	queueCtx, cancelQueue := context.WithTimeout(ctx, queueLimit)
+	defer cancelQueue()
+	source, _, err := c.askSlurm(queueCtx, admins, cluster)
+	if d.Cluster = source.cluster; err != nil {
+		d.QueueProblem = err.Error()
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -29,15 +29,21 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 	if err != nil {
 		return api.Status{}, err
 	}
-	parsed, err := directive.Parse(r.Script, directive.Context{
-		User: owner.Name, Home: owner.Home, Substituted: true, Lua: r.Lua, RsyncSlashes: c.RsyncSlashes,
-	})
+	dialect := directive.Context{User: owner.Name, Home: owner.Home, Substituted: true, Lua: r.Lua, RsyncSlashes: c.RsyncSlashes}
+	parsed, err := directive.Parse(r.Script, dialect)
 	if err != nil {
+		c.undoCreations(caller, owner.UID, directive.CreatedNames(r.Script, dialect))
 		return api.Status{}, api.Invalid("%w", err)
 	}
 	b := &buffer.Buffer{Name: r.Token, Owner: owner.User, Request: parsed.Request, JobFacts: r.Facts}
 	b.ErrorFile = usableErrorFile(b.ErrorFile)
 	b.JobName = fmt.Sprintf("%.100s", strings.ToValidUTF8(cmp.Or(directive.JobName(r.Script), r.JobName), "?"))
+	if c.isOperator(caller) {
+		b.Slurm = r.Slurm
+	}
+	if b.Awaits = c.findAwaited(ctx, b); ctx.Err() != nil {
+		return api.Status{}, ctx.Err()
+	}
 	return c.serve(ctx, request{
 		want:    func() (*entry, error) { return c.wantJob(caller, b, owner, r) },
 		settled: not(inPhase(buffer.Creating)),
@@ -64,6 +70,7 @@ func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, owner account.
 			return previous, nil
 		}
 	}
+	c.applyLifetimes(b) // even if the job is refused, its persistent buffers exist
 	if err := c.checkBufferLimit(caller); err != nil {
 		return nil, err
 	}
@@ -73,7 +80,6 @@ func (c *Controller) wantJob(caller api.Caller, b *buffer.Buffer, owner account.
 	if err := c.claimPersistent(b, owner); err != nil {
 		return nil, err
 	}
-	c.applyLifetimes(b)
 	b.Switch = c.commonSwitch(r.Nodes)
 	if previous != nil && previous.work.Live() {
 		// Slurm has forgotten that run, and will never ask for its results.

@@ -20,12 +20,13 @@ func awaitsSlurm(b *buffer.Buffer) bool {
 	return !b.Persistent && b.Live() && !b.Want.Teardown && !strings.HasPrefix(b.Name, api.RunPrefix)
 }
 
-// followSlurm ends the jobs that one host's squeue once listed and has now left out twice.
-// One that it never listed is left to fsck, since that squeue may be another cluster's.
+// followSlurm ends the jobs that squeue has left out twice. That squeue may be another
+// cluster's, so it must be of the cluster that set the job up, or have listed the job before.
 func (c *Controller) followSlurm() {
 	var failed bool
 	for wait.Sleep(c.life, c.QueuePeriod); c.life.Err() == nil; wait.Sleep(c.life, c.QueuePeriod) {
-		host, listed, unlisted, err := c.sortByQueue(c.life)
+		source, listed, unlisted, err := c.sortByQueue(c.life)
+		host := source.host
 		if err != nil && !failed && c.life.Err() == nil {
 			slog.Warn("cannot ask Slurm for its jobs, so a buffer that it forgets will stay", "error", err)
 		}
@@ -37,7 +38,7 @@ func (c *Controller) followSlurm() {
 			}
 		}
 		for _, e := range unlisted {
-			if e.work.ListedBy == host {
+			if source.knows(e.work) {
 				if e.unlisted++; e.unlisted >= 2 {
 					c.endForgotten(nil, e)
 				}
@@ -47,24 +48,40 @@ func (c *Controller) followSlurm() {
 	}
 }
 
-// sortByQueue divides the jobs that await Slurm by whether it knows them.
-func (c *Controller) sortByQueue(ctx context.Context) (host string, listed, unlisted []*entry, _ error) {
-	c.mu.Lock()
-	jobs := c.inOrder(awaitsSlurm) // before asking, so that none is newer than the answer
-	tokens := names(jobs)
-	var hosts []string
+// A queueSource is the host whose squeue answered, and its cluster's name if that is known.
+type queueSource struct{ host, cluster string }
+
+// knows reports whether the source would list b's job if Slurm still had it.
+func (s queueSource) knows(b *buffer.Buffer) bool {
+	if s.cluster != "" && b.Slurm.Cluster != "" {
+		return s.cluster == b.Slurm.Cluster
+	}
+	return b.ListedBy == s.host
+}
+
+// adminHosts returns the connected hosts that may have Slurm's commands, in order of name.
+func (c *Controller) adminHosts() (hosts []string) {
 	for name := range c.links {
 		if h := c.hosts[name]; h.Is(buffer.AdminRole) || h.Is(buffer.ControllerRole) {
 			hosts = append(hosts, name)
 		}
 	}
+	slices.Sort(hosts)
+	return hosts
+}
+
+// sortByQueue divides the jobs that await Slurm by whether it knows them.
+func (c *Controller) sortByQueue(ctx context.Context) (source queueSource, listed, unlisted []*entry, _ error) {
+	c.mu.Lock()
+	jobs := c.inOrder(awaitsSlurm) // before asking, so that none is newer than the answer
+	tokens, hosts, cluster := names(jobs), c.adminHosts(), c.chains.cluster
 	c.mu.Unlock()
 	if len(jobs) == 0 {
-		return "", nil, nil, nil
+		return source, nil, nil, nil
 	}
-	host, known, err := c.askSlurm(ctx, hosts)
+	source, known, err := c.askSlurm(ctx, hosts, cluster)
 	if err != nil {
-		return "", nil, nil, err
+		return source, nil, nil, err
 	}
 	for i, e := range jobs {
 		if known[tokens[i]] {
@@ -73,13 +90,13 @@ func (c *Controller) sortByQueue(ctx context.Context) (host string, listed, unli
 			unlisted = append(unlisted, e)
 		}
 	}
-	return host, listed, unlisted, nil
+	return source, listed, unlisted, nil
 }
 
 // askSlurm takes the first answer in order of name, so that it is usually the same host's.
-func (c *Controller) askSlurm(ctx context.Context, hosts []string) (string, map[string]bool, error) {
+func (c *Controller) askSlurm(ctx context.Context, hosts []string, cluster string) (queueSource, map[string]bool, error) {
 	failure := errors.New("no admin host is connected")
-	for _, host := range slices.Sorted(slices.Values(hosts)) {
+	for _, host := range hosts {
 		answer, err := c.ask(ctx, host, api.Errand{Queue: true})
 		if answer.Queue == nil {
 			if failure = fmt.Errorf("on %s: %s", host, answer.Error); err != nil {
@@ -87,13 +104,17 @@ func (c *Controller) askSlurm(ctx context.Context, hosts []string) (string, map[
 			}
 			continue
 		}
+		if theirs := answer.Queue.Cluster; theirs != "" && cluster != "" && theirs != cluster {
+			failure = fmt.Errorf("on %s, squeue shows the cluster %s, and not %s; set SLURM_CONF for dacd", host, theirs, cluster)
+			continue
+		}
 		known := map[string]bool{}
 		for _, id := range answer.Queue.Jobs {
 			known[id] = true
 		}
-		return host, known, nil
+		return queueSource{host, answer.Queue.Cluster}, known, nil
 	}
-	return "", nil, failure
+	return queueSource{}, nil, failure
 }
 
 // endForgotten does what Slurm's teardown would have: the buffer is saved, and then released or held.

@@ -13,13 +13,13 @@ import (
 func (c *Controller) makeView(l *ledger) api.View {
 	view := api.View{
 		MountRoot: c.Site.MountRoot, CentralRoots: c.Site.CentralRoots, RsyncSlashes: c.RsyncSlashes, StepLimit: c.StepLimit,
-		Sessions: []api.Session{},
+		Sessions: []api.Session{}, Unsaved: c.unsavedJobs(),
 	}
 	queued := map[string]buffer.Size{}
 	for _, e := range c.inOrder(not(inPhase(buffer.Released))) {
 		b := e.work
-		// One that waits for its owner's limit must not keep other users out.
-		if pool, _ := c.pool(b.Pool); b.Phase == buffer.Queued && !l.overLimit(pool, b.Owner, b.Capacity) {
+		// One that waits for its owner's limit, or for another job's results, must not keep other users out.
+		if pool, _ := c.pool(b.Pool); b.Phase == buffer.Queued && len(b.Awaits) == 0 && !l.overLimit(pool, b.Owner, b.Capacity) {
 			queued[b.Pool] = min(queued[b.Pool]+b.Capacity, buffer.MaxSize)
 		}
 		// Slurm would adopt a token that is no job id as a persistent buffer.

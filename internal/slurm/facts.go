@@ -30,11 +30,13 @@ const (
 
 // A listedJob is what squeue says of one job.
 type listedJob struct {
-	id, arrayID, task, batch, host, user, name, restarts, workDir, stdout, stderr string
+	id, arrayID, task, batch, host, user, name, restarts, workDir, stdout, stderr, leader, cluster string
 }
 
 // listedFields is in the order of listedJob. From 24.11 squeue's StdErr lacks a default, which StdOut has.
-var listedFields = []string{"JobID", "ArrayJobID", "ArrayTaskID", "BatchFlag", "BatchHost", "UserName", "Name", "RestartCnt", "WorkDir", "StdOut", "StdErr"}
+var listedFields = []string{
+	"JobID", "ArrayJobID", "ArrayTaskID", "BatchFlag", "BatchHost", "UserName", "Name", "RestartCnt", "WorkDir", "StdOut", "StdErr", "HetJobID", "Cluster",
+}
 
 // fromSlurm tells slurmctld's calls from those that somebody makes by hand.
 func (t tool) fromSlurm(a arguments) bool {
@@ -43,14 +45,14 @@ func (t tool) fromSlurm(a arguments) bool {
 }
 
 // jobFacts returns what setup sends.
-func (t tool) jobFacts(ctx context.Context, a arguments) buffer.JobFacts {
+func (t tool) jobFacts(ctx context.Context, a arguments) (buffer.JobFacts, buffer.SlurmJob) {
 	if !t.fromSlurm(a) {
-		return buffer.JobFacts{}
+		return buffer.JobFacts{}, buffer.SlurmJob{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, factsLimit)
 	defer cancel()
 	job := listJob(ctx, a.token)
-	return buffer.JobFacts{ErrorFile: job.errorFile(), Umask: new(submittedUmask(ctx, a, job.arrayID))}
+	return buffer.JobFacts{ErrorFile: job.errorFile(), Umask: new(submittedUmask(ctx, a, job.arrayID))}, job.identify(ctx)
 }
 
 // errorFile asks again as the job starts, since its name may hold the node's, or have been updated.
@@ -69,7 +71,7 @@ func listJob(ctx context.Context, jobID string) listedJob {
 	output, _ := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--Format="+format)
 	for job := range strings.SplitSeq(output, jobEnd+"\n") {
 		if f := strings.Split(job, fieldEnd); len(f) == len(listedFields) && f[0] == jobID {
-			return listedJob{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10]}
+			return listedJob{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12]}
 		}
 	}
 	return listedJob{}

@@ -26,6 +26,11 @@ func (t tool) jobProcess(ctx context.Context, a arguments) error {
 	if err != nil {
 		return err
 	}
+	return t.checkSite(ctx, request)
+}
+
+// checkSite refuses what the pools or central storage cannot give.
+func (t tool) checkSite(ctx context.Context, request buffer.Request) error {
 	v, _, err := t.view(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return directive.CheckLanguagePools(request) // no daemon has run here
@@ -48,8 +53,9 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 	if err != nil {
 		return err
 	}
-	if t.lua {
-		if err := t.changePersistent(ctx, header, a.uid); err != nil {
+	facts, identity := t.jobFacts(ctx, a)
+	if t.lua || identity.Cluster != "" {
+		if err := t.changePersistent(ctx, header, a.token, a.uid); err != nil {
 			return err
 		}
 	}
@@ -60,7 +66,7 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 	}
 	_, err = api.Setup.Call(ctx, t.client(t.limits.restart), api.SetupRequest{
 		Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity, Nodes: planned,
-		NodeCount: count, Facts: t.jobFacts(ctx, a),
+		NodeCount: count, Facts: facts, Slurm: identity,
 	})
 	return err
 }

@@ -53,6 +53,9 @@ type function struct {
 
 var functions = map[string]function{
 	"job_process":         {tool.jobProcess, "job", ""},
+	"job_submit":          {tool.jobSubmit, "job", ""},
+	"staged":              {tool.staged, "job", ""},
+	"unsaved":             {tool.unsaved, "job", ""},
 	"setup":               {tool.setup, "token job user groupid capacity", "caller nodehostnamefile"},
 	"data_in":             {tool.dataIn, "token", "job"},
 	"real_size":           {tool.realSize, "token", ""},

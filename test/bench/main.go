@@ -25,7 +25,7 @@ type suite struct {
 // suites has those last that leave the disk with the most to clear up.
 var suites = []suite{
 	{"calls", false, callsSuite}, {"scale", false, scaleSuite}, {"setup", true, setupSuite}, {"recovery", true, recoverySuite},
-	{"fio", true, fioSuite},
+	{"submit", true, submitSuite}, {"fio", true, fioSuite},
 	{"staging", true, stagingSuite}, {"services", true, servicesSuite}, {"moosefs", true, smallFilesSuite}, {"copy", false, copySuite}, {"memory", false, memorySuite},
 }
 

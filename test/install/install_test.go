@@ -60,7 +60,8 @@ func TestInACleanDebian(t *testing.T) {
 		}
 		inRoot(t, root, example("/usr"))
 		inRoot(t, root, `dacd check; man dacctl-run | grep kill-wait; man 5 dacd.toml | grep central_roots
-			. /usr/share/bash-completion/completions/dacctl; complete -p dacctl; grep '"/usr/bin/dacctl"' /usr/share/data-accelerator/burst_buffer.lua`)
+			. /usr/share/bash-completion/completions/dacctl; complete -p dacctl; grep '"/usr/bin/dacctl"' /usr/share/data-accelerator/burst_buffer.lua
+			grep '"/usr/bin/dacctl"' /usr/share/data-accelerator/job_submit.lua`)
 		if complaints := inRoot(t, root, "systemd-analyze verify /usr/lib/systemd/system/dacd*.service"); complaints != "" {
 			t.Error(complaints)
 		}

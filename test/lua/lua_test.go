@@ -42,6 +42,8 @@ func TestLuaPlugin(t *testing.T) {
 		"an array":           testArray,
 		"hurry":              testHurry,
 		"failed stage-out":   testFailedStageOut,
+		"heterogeneous jobs": testHeterogeneousChain,
+		"requeued destroy":   testRequeuedDestroy,
 		"status":             testStatus,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -115,6 +117,31 @@ func testFailedStageOut(alice user) {
 	alice.wantOutput("scontrol show job "+job, "permission denied")
 	alice.run("chmod 755 locked; dacctl retry " + job)
 	alice.wantOutput("cat locked/"+job, "result")
+}
+
+// The predecessor's second component has the buffer, and the successor has two components too.
+func testHeterogeneousChain(alice user) {
+	alice.run("mkdir -m 555 parts")
+	first := alice.submit("#SBATCH -n1", "#SBATCH hetjob", "#SBATCH -n1", jobdw,
+		"#DW stage_out type=file source=$DW_JOB_STRIPED/a destination=~/parts/a", `srun --het-group=1 sh -c 'echo new >/mnt/dac/$((SLURM_JOB_ID_HET_GROUP_0 + 1))_job/global/a'`)
+	next := alice.submit("#SBATCH -n1 -d afterok:"+first, "#SBATCH hetjob", "#SBATCH -n1", "cat parts/a >parts.txt")
+	second := alice.run("echo $((" + first + " + 1))")
+	alice.awaitPhase(second, buffer.Held)
+	alice.await("squeue -h -o %r -j " + next + " | grep BeginTime")
+	alice.run("chmod 755 parts; dacctl retry " + second + "; dacctl wait " + first + " " + next)
+	alice.wantOutput("cat parts.txt", "new")
+}
+
+func testRequeuedDestroy(alice user) {
+	alice.run("dacctl create reborn 1GiB")
+	job := alice.submit("#SBATCH --requeue", "#DW destroy_persistent name=reborn", "touch reborn-${SLURM_RESTART_COUNT:-0}", "[ -n \"$SLURM_RESTART_COUNT\" ] || sleep 600")
+	alice.await("test -e reborn-0")
+	alice.awaitPhase("reborn", buffer.Released)
+	alice.run("dacctl create reborn 1GiB; scontrol requeue " + job)
+	alice.awaitPhase(job, buffer.Released)
+	alice.lab.Await("root", "ctl", "scontrol update job="+job+" starttime=now 2>/dev/null; test -e ~alice/reborn-1")
+	alice.awaitPhase("reborn", buffer.Ready)
+	alice.run("dacctl destroy reborn")
 }
 
 func testStatus(alice user) {

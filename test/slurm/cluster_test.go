@@ -4,6 +4,7 @@ package slurm_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/lab"
 	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/slurm/conf"
 	"dataaccelerator/test/rig"
 )
 
@@ -63,8 +65,23 @@ type cluster struct {
 	dacd    *api.Client
 }
 
+// A site says how a cluster differs from the one that slurm-config describes.
+type site struct {
+	plugin string
+	// settings are lines for slurm.conf.
+	settings string
+	// ownFilter is a job_submit.lua, which is given the line that loads ours.
+	ownFilter string
+	noFilter  bool
+}
+
 // newCluster makes the test parallel, and ends it with checkNothingIsLeft.
 func newCluster(t *testing.T) *cluster {
+	t.Helper()
+	return newSite(t, site{})
+}
+
+func newSite(t *testing.T, s site) *cluster {
 	t.Helper()
 	need.Root(t)
 	for program, debianPackage := range map[string]string{
@@ -81,7 +98,7 @@ func newCluster(t *testing.T) *cluster {
 	c.dacd = api.NewClient(c.path(api.DefaultSocket), 0)
 	c.start("munged")
 	c.start("dacd")
-	c.run(root, "cd /mnt/etc; dacctl slurm-config slurm.conf >>slurm.conf; dacctl slurm-config burst_buffer.conf >burst_buffer.conf")
+	c.configure(s)
 	c.run(root, "cd /mnt/etc; echo CgroupPlugin="+lab.IdleCgroupPlugin()+" >cgroup.conf; echo ValidateTimeout=60 >>burst_buffer.conf") // for a busy machine
 	c.start("slurmctld")
 	c.start("slurmd")
@@ -91,6 +108,22 @@ func newCluster(t *testing.T) *cluster {
 		}
 	})
 	return c
+}
+
+func (c *cluster) configure(s site) {
+	c.write(root, "/mnt/etc/settings", s.settings+"\n")
+	switch {
+	case s.ownFilter != "":
+		c.run(root, "dacctl slurm-config job_submit.lua >/run/ours.lua")
+		c.write(root, "/mnt/etc/job_submit.lua", `dofile("/run/ours.lua")`+s.ownFilter)
+	case !s.noFilter:
+		c.run(root, "dacctl slurm-config job_submit.lua >/mnt/etc/job_submit.lua")
+	}
+	names := "slurm.conf burst_buffer.conf"
+	if s.plugin == conf.Lua {
+		names += " burst_buffer.lua"
+	}
+	c.run(root, "cd /mnt/etc; cat settings >>slurm.conf; for file in "+names+"; do dacctl slurm-config --plugin "+cmp.Or(s.plugin, conf.DataWarp)+" $file >>$file; done")
 }
 
 func (c *cluster) makeNamespaces(binaries string) {

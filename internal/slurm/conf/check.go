@@ -17,7 +17,12 @@ import (
 type Answers struct {
 	// Config, Burst and Nodes are the output of scontrol show config, scontrol show burst and sinfo.
 	Config, Burst, Nodes string
+	// Probe is what sbatch --test-only says of a script that the submit filter refuses.
+	Probe string
 }
+
+// probeName makes the filter pass over a site's own, which might refuse the job first.
+const probeName = "dacctl-doctor-probe"
 
 // AskSlurm runs Slurm's commands. The error wraps exec.ErrNotFound if they are not installed.
 func AskSlurm(ctx context.Context) (a Answers, err error) {
@@ -37,7 +42,18 @@ func AskSlurm(ctx context.Context) (a Answers, err error) {
 	a.Config = run("scontrol", "show", "config")
 	a.Burst = run("scontrol", "show", "burst")
 	a.Nodes = run("sinfo", "--all", "--noheader", "--Node", "--format=%N")
+	if err == nil && hasLuaFilter(a.Config) {
+		probe := exec.CommandContext(ctx, "sbatch", "--test-only", "--job-name="+probeName)
+		probe.Stdin = strings.NewReader("#!/bin/sh\n#dw jobdw capacity=1GiB\n")
+		output, _ := probe.CombinedOutput() // a refusal is the right answer
+		a.Probe = string(output)
+	}
 	return a, err
+}
+
+func hasLuaFilter(config string) bool {
+	plugins := strings.ReplaceAll(setting(config, "JobSubmitPlugins"), "job_submit/", "")
+	return slices.Contains(strings.Split(plugins, ","), "lua")
 }
 
 func setting(text, name string) string {
@@ -66,6 +82,22 @@ func (a Answers) Check(d api.Diagnosis) []api.Finding {
 	if seconds, _ := strconv.Atoi(setting(a.Config, "KillWait")); time.Duration(seconds)*time.Second >= d.LingerLimit {
 		report("raise linger_limit under [controller] above it",
 			"KillWait is %d s, and stage-out waits only %s for a cancelled job", seconds, d.LingerLimit)
+	}
+
+	const withoutFilter = "so afterok does not wait for stage-out, and a job with a misplaced directive runs without its buffer"
+	switch {
+	case !hasLuaFilter(a.Config):
+		report("put what dacctl slurm-config job_submit.lua prints beside slurm.conf, add lua to JobSubmitPlugins, and restart slurmctld",
+			"Slurm has no submit filter of ours, %s", withoutFilter)
+	case !strings.Contains(a.Probe, "dacctl: line 2"):
+		report("load what dacctl slurm-config job_submit.lua prints from your own job_submit.lua, with dofile; if it does, read slurmctld's log",
+			"Slurm's job_submit.lua does not run our submit filter, %s", withoutFilter)
+	}
+	const fixPath = "put squeue and scontrol on the PATH of dacd on slurmctld's host, and set SLURM_CONF for it if they need that"
+	if name := setting(a.Config, "ClusterName"); d.QueueProblem != "" {
+		report(fixPath, "dacd cannot ask Slurm for its jobs, so it cannot start those that wait for saved results: %s", d.QueueProblem)
+	} else if d.Cluster != name {
+		report(fixPath, "dacd's scontrol shows the cluster %q, and not %q, so it cannot start the jobs that wait for saved results", d.Cluster, name)
 	}
 
 	flags := setting(a.Burst, "Flags")

@@ -19,6 +19,16 @@ const (
 // otherTimeout is Slurm's default limit on the calls that do not stage.
 const otherTimeout = 300 * time.Second
 
+// stageInTimeout lets a stage-in wait out another job's hold. It is 23 days: Slurm counts
+// it in milliseconds, in 31 bits. The daemon itself ends a copy that makes no progress.
+const stageInTimeout = "StageInTimeout=2000000"
+
+// The submit filter's file, and the line of slurm.conf that loads it.
+const (
+	FilterFile = "job_submit.lua"
+	filterLine = "JobSubmitPlugins=lua\n"
+)
+
 // A Site is what Slurm's settings depend on.
 type Site struct {
 	Plugin string
@@ -27,6 +37,8 @@ type Site struct {
 	DefaultPool string
 	// StepLimit is how long the controller lets a step take.
 	StepLimit time.Duration
+	// WithoutFilter leaves the submit filter out of slurm.conf, since slurmctld does not start without its file.
+	WithoutFilter bool
 }
 
 // A File is one of those beside slurm.conf, or the lines to add to it.
@@ -35,7 +47,7 @@ type File struct{ Name, Text string }
 // plainPath is what needs no quoting in either language.
 var plainPath = regexp.MustCompile(`^/[\w./+@:,~-]*$`)
 
-// Files returns the lines for slurm.conf, then burst_buffer.conf, then any script.
+// Files returns the lines for slurm.conf, then burst_buffer.conf, then the scripts.
 func (s Site) Files() ([]File, error) {
 	if !plainPath.MatchString(s.Dacctl) {
 		return nil, fmt.Errorf("%q will not do as dacctl's path in Slurm's settings; install it at an absolute path with no blanks or quotes", s.Dacctl)
@@ -51,12 +63,18 @@ func (s Site) Files() ([]File, error) {
 	default:
 		return nil, fmt.Errorf("%q is no plugin of Slurm's; give %s or %s", s.Plugin, DataWarp, Lua)
 	}
+	lines = append(lines, stageInTimeout)
+	scripts = append(scripts, File{FilterFile, packaging.JobSubmitLua(s.Dacctl)})
+	settings := "BurstBufferType=burst_buffer/" + s.Plugin + "\n"
+	if !s.WithoutFilter {
+		settings += filterLine
+	}
 	// A call that Slurm times out leaves the job without a reason.
 	if limit := s.StepLimit + time.Minute; limit > otherTimeout {
 		lines = append(lines, fmt.Sprintf("OtherTimeout=%.0f", limit.Seconds()))
 	}
 	return append([]File{
-		{"slurm.conf", "BurstBufferType=burst_buffer/" + s.Plugin + "\n"},
+		{"slurm.conf", settings},
 		{"burst_buffer.conf", strings.Join(lines, "\n") + "\n"},
 	}, scripts...), nil
 }

@@ -3,3 +3,4 @@ dac_package: ""
 dac_settings: {}
 dac_host_settings: {}
 dac_drives: {}
+dac_slurm_dir: /etc/slurm

@@ -24,3 +24,6 @@ argument_specs:
       dac_drives:
         description: Devices to erase and adopt, by their pool's name.
         type: dict
+      dac_slurm_dir:
+        description: Where slurm.conf is, for the submit filter. Empty means not to install that.
+        type: str

@@ -24,3 +24,7 @@
 - name: Adopt the drives
   ansible.builtin.import_tasks: adopt.yml
   when: dac_drives | length > 0
+
+- name: Install the submit filter
+  ansible.builtin.import_tasks: filter.yml
+  when: dac_slurm_dir != "" and (dac_is_controller or "admin" in dac_roles)
