@@ -27,9 +27,6 @@ func (s *Server) remember(from, to string) {
 func (s *Server) reanchor(r *Request) (err error) {
 	s.names.RLock()
 	defer s.names.RUnlock()
-	if len(s.moves) == 0 && !r.changes() {
-		return nil // checking costs central storage a call
-	}
 	s.mu.Lock()
 	followed := s.opened(*r) != nil && r.Op != Link
 	s.mu.Unlock()

@@ -95,7 +95,7 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 		return err
 	}
 	defer p.discard()
-	if err := mover.Fill(ctx, from, p.File, w.Options()); err != nil {
+	if err := mover.Fill(ctx, from, p.File, w.options()); err != nil {
 		return err
 	}
 	if st, err := w.lstat(path); err == nil && isRegular(&st) && p.dirPath == dir {

@@ -34,8 +34,9 @@ type file struct {
 	suspect bool
 	save    *save
 	failure error
-	failed  time.Time
-	place   *list.Element
+	// failed is when a write-back last failed, and closed when its last writer left.
+	failed, closed time.Time
+	place          *list.Element
 }
 
 type opening struct {

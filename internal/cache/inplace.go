@@ -34,7 +34,7 @@ func (w *save) patch(ctx context.Context, slot *os.File) error {
 	if err := w.beginPatch(); err != nil {
 		return errors.Join(err, backup.remove())
 	}
-	if err := mover.Patch(ctx, slot, central, w.Options()); errors.Is(err, mover.ErrStalled) {
+	if err := mover.Patch(ctx, slot, central, w.options()); errors.Is(err, mover.ErrStalled) {
 		return halfWritten(err, backup) // a write may still be on its way
 	} else if err != nil {
 		if undoErr := w.putBack(context.WithoutCancel(ctx), f, backup, central); undoErr != nil {

@@ -197,13 +197,16 @@ func (s *Server) fetchOnce(ctx context.Context, f *file) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(mover.Overwrite(ctx, central, slot, s.Options()), slot.Close()); err != nil {
-		return err
-	}
+	s.mu.Lock()
+	s.fetching++
+	s.mu.Unlock()
+	err = errors.Join(mover.Overwrite(ctx, central, slot, s.options()), slot.Close())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.fetched++
-	return nil
+	if s.fetching--; err == nil {
+		s.fetched++
+	}
+	return err
 }
 
 func (s *Server) close(handles []Handle) error {
@@ -222,10 +225,10 @@ func (s *Server) close(handles []Handle) error {
 		}
 		s.mu.Lock()
 		if o.count(-1); o.writes && o.writers == 0 && o.Dirty {
-			written = append(written, o.file)
+			written, o.closed = append(written, o.file), time.Now()
 		}
 		s.settle(o.file)
 		s.mu.Unlock()
 	}
-	return s.commit(written...)
+	return s.addRecords(false, written) // without these lines, the next server saves them with the stage-out
 }

@@ -3,7 +3,9 @@ package cache_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -186,4 +188,46 @@ func TestPathsMayBeOfAnyLength(t *testing.T) {
 	s.want(s.a, down+"echo deep >$n; chmod 600 $n; ln $n link; ln -s link s; mv s t; cat t; rm link t; mkfifo p; rm p; mkdir d; rmdir d; ls | wc -l", "deep\n1")
 	s.end(0)
 	s.want(s.Central, down+"cat $n; ls -A | wc -l", "deep\n1")
+}
+
+func TestADirectoryThatSomebodyElseReplacedIsNotMistakenForItsSuccessor(t *testing.T) {
+	s := newSite(t)
+	s.sh(s.Central, "mkdir run; echo first >run/input")
+	s.begin()
+	s.want(s.a+"/run", "mv $C/run $C/run.1; mkdir $C/run; echo second >$C/run/input; cat input 2>&1 || cat $A/run/input", "cat: input: Stale file handle\nsecond")
+}
+
+// The same commands run in the cache, on either node and through crashes of its server, and in a plain directory.
+func TestRandomUseMatchesAPlainDirectory(t *testing.T) {
+	seed := uint64(1)
+	if text := os.Getenv("CACHE_SEED"); text != "" {
+		seed, _ = strconv.ParseUint(text, 10, 64) // zero is as good as any
+	}
+	s, random := newSite(t), rand.New(rand.NewPCG(seed, 0))
+	s.sh(s.Central, "mkdir cached plain")
+	s.begin()
+	name := func() string { return []string{"", "", "d/", "e/"}[random.IntN(4)] + string(rune('f'+random.IntN(3))) }
+	commands := []string{
+		"seq $n >$a", "seq $n >$a", "seq $n >>$a", "seq $n 1<>$a", ": <>$a", "truncate -s $n $a", "cksum $a", "stat -c '%s %a %h' $a",
+		"ls -A . $d", "rm -f $a", "mv -f $a $b", "ln $a $b", "cp $a $b", "sed -i 1d $a", "chmod 400 $a", "chmod 640 $a",
+		"touch -d 2020-02-02 $a", "mkdir $d", "mkdir $d", "rm -rf $d", "mv -T $d $e", "chmod 555 $d", "chmod 755 $d",
+		"{ seq 9; mv -f $a $b; seq $n; } >>$a",
+	}
+	for turn := range 8 {
+		var script string
+		for range 25 {
+			d := random.IntN(2)
+			script += fmt.Sprintf("a=%s b=%s d=%c e=%c n=%d; { %s; } 2>/dev/null || echo failed\n",
+				name(), name(), 'd'+d, 'e'-d, random.IntN(20_000), commands[random.IntN(len(commands))])
+		}
+		s.want([]string{s.a, s.b}[turn%2]+"/cached", script, s.sh(s.Central+"/plain", script))
+		if random.IntN(2) == 0 {
+			time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond) // so that it falls among the write-backs
+			s.stopServer(syscall.SIGKILL)
+			s.serve()
+		}
+	}
+	s.end(0)
+	const list = "find . -type f -printf '%p %m %n %TY ' -exec cksum {} \\; -o -printf '%p %m\\n' | sort"
+	s.want(s.Central+"/cached", list, s.sh(s.Central+"/plain", list))
 }

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"syscall"
 
@@ -17,7 +16,7 @@ func (s *Server) rename(ctx context.Context, r Request, reply *Reply) error {
 	}
 	acted := s.hasActed(r, false)
 	if !acted {
-		if err := errors.Join(s.saveBeforeReplacing(ctx, r), s.saveBeforeLosing(ctx, loser)); err != nil {
+		if err := s.saveFirst(ctx, r, loser); err != nil {
 			return err
 		}
 	}
@@ -121,47 +120,6 @@ func (s *Server) forget(f *file, st *syscall.Stat_t) {
 		return // the slot stays taken, and after a crash its file would come back under another name
 	}
 	s.unpin(f)
-}
-
-// saveBeforeReplacing writes a file back before a rename puts it in another's place. Programs
-// do that to replace a file safely, and the old one must not give way to one that is still empty.
-func (s *Server) saveBeforeReplacing(ctx context.Context, r Request) error {
-	if r.Op != Rename || r.Flags&unix.RENAME_NOREPLACE != 0 {
-		return nil
-	}
-	s.names.RLock()
-	moved, _ := s.fileAt(r.Path)
-	other, st := s.fileAt(r.To)
-	s.names.RUnlock()
-	if st.Mode == 0 {
-		return nil
-	}
-	if r.Flags&unix.RENAME_EXCHANGE == 0 {
-		other = nil
-	}
-	for _, f := range []*file{moved, other} {
-		if f == nil {
-			continue
-		}
-		if err := s.saveNow(ctx, f); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// saveBeforeLosing writes a dirty file back if its other links have names that the cache has never seen.
-func (s *Server) saveBeforeLosing(ctx context.Context, path string) error {
-	s.names.RLock()
-	f, st := s.fileAt(path)
-	var err error
-	if f != nil && st.Nlink > 1 {
-		_, _, err = s.locate(f, path)
-	}
-	if s.names.RUnlock(); !errors.Is(err, unix.ENOENT) {
-		return nil
-	}
-	return s.saveNow(ctx, f)
 }
 
 // learnNames returns the dirty files that a rename or a link would give new names.

@@ -22,6 +22,11 @@ import (
 const (
 	savesAtOnce = 16
 	tendPeriod  = 250 * time.Millisecond
+	// closedPause spares central storage the files that are reopened or deleted at once.
+	closedPause = 100 * time.Millisecond
+	// coarsePause takes its place where times are whole seconds. The saved file's time is
+	// then in the past, and a write by somebody else just afterwards cannot leave it the same.
+	coarsePause = 1100 * time.Millisecond
 	// failurePause separates attempts to save a file, as while central storage is full.
 	failurePause = 10 * time.Second
 	// urgentAttempts bounds how often somebody waits for a write-back that the job keeps outdating.
@@ -59,7 +64,7 @@ func (s *Server) tend(ctx context.Context) {
 			if len(s.saves) >= savesAtOnce || s.paused > 0 || ctx.Err() != nil {
 				break
 			}
-			if f.Dirty && f.writers == 0 && f.save == nil && time.Since(f.failed) > failurePause {
+			if f.isDue() {
 				run := s.beginSave(ctx, f, false)
 				go func() { _ = run() }() // a failure stays with the file
 			}
@@ -72,6 +77,17 @@ func (s *Server) tend(ctx context.Context) {
 		s.changed.Wait()
 	}
 }
+
+// isDue reports whether a file is ready for a write-back that nobody waits for. The caller holds mu.
+func (f *file) isDue() bool {
+	pause := closedPause
+	if f.Base.Ctime.Nsec == 0 {
+		pause = coarsePause
+	}
+	return f.Dirty && f.writers == 0 && f.save == nil && !f.hasJustFailed() && time.Since(f.closed) >= pause
+}
+
+func (f *file) hasJustFailed() bool { return time.Since(f.failed) < failurePause }
 
 func (s *Server) summary() string {
 	conflicts, _ := s.log.problems()

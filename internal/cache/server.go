@@ -69,11 +69,11 @@ type Server struct {
 	generations map[uint64]uint64
 	saves       map[*save]bool
 	// paused counts those who need tend to begin no write-back.
-	paused         int
-	used           int64
-	spare          []string
-	slotsMade      int
-	fetched, saved int
+	paused                   int
+	used                     int64
+	spare                    []string
+	slotsMade                int
+	fetching, fetched, saved int
 
 	inodes inodeTable
 }

@@ -121,7 +121,7 @@ func (w *save) replace(ctx context.Context, slot *os.File, size int64) error {
 	if err := takeOwners(p.File, &st); err != nil { // known before the bytes are sent
 		return refusalMeansInPlace(err)
 	}
-	if err := mover.Fill(ctx, slot, p.File, w.Options()); err != nil {
+	if err := mover.Fill(ctx, slot, p.File, w.options()); err != nil {
 		return err
 	}
 	for range urgentAttempts {
@@ -248,9 +248,23 @@ func (s *Server) recoverReplacement(f *file) error {
 	return nil
 }
 
+// options returns those of a copy, which shares the limit on the rate with the others.
+func (s *Server) options() mover.Options {
+	options := s.Options()
+	if rate := options.Rate; rate != nil {
+		options.Rate = func() int64 {
+			s.mu.Lock()
+			copies := int64(max(len(s.saves)+s.fetching, 1))
+			s.mu.Unlock()
+			return (rate() + copies - 1) / copies
+		}
+	}
+	return options
+}
+
 // uncounted returns the options of a copy that is only a means, and no file that was saved.
 func (s *Server) uncounted() mover.Options {
-	options := s.Options()
+	options := s.options()
 	if progress := options.Progress; progress != nil {
 		options.Progress = func(buffer.Transfer) { progress(buffer.Transfer{}) }
 	}

@@ -3,6 +3,7 @@ package cache_test
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -82,14 +83,17 @@ func TestWritesWhileTheServerIsAwayAreSaved(t *testing.T) {
 	s.want(s.Central, "cat f", "new")
 }
 
-func TestAFileThatReplacesAnotherArrivesWithItsContent(t *testing.T) {
+func TestNamesWaitForTheContentThatTheyDependOn(t *testing.T) {
 	s := newSite(t)
-	s.sh(s.Central, "echo old >edited; echo old >open")
+	s.sh(s.Central, "mkdir d; for f in edited open packed; do echo old >$f; done")
 	s.begin()
 	s.want(s.a, "sed -i s/old/new/ edited; cat $C/edited", "new")
 	s.want(s.a, "{ echo first; mv next open; cat $C/open >&2; echo second; } >next", "first")
+	s.want(s.a, "cat packed >d/archive; rm packed; cat $C/d/archive", "old")
+	s.want(s.a, "echo whole >part; mv part renamed; cat $C/renamed; echo whole >part; ln part linked; cat $C/linked", "whole\nwhole")
+	s.want(s.a, "mkdir step.tmp; echo whole >step.tmp/f; mv step.tmp step; cat $C/step/f", "whole")
 	s.end(0)
-	s.want(s.Central, "cat *", "new\nfirst\nsecond")
+	s.want(s.Central, "cat open", "first\nsecond")
 }
 
 func TestAFullDirectoryLeavesTheOldFile(t *testing.T) {
@@ -109,6 +113,19 @@ func TestAFullDirectoryLeavesTheOldFile(t *testing.T) {
 			s.sh(s.Central, "{ echo changed; seq 150000; } | cmp - f")
 		})
 	}
+}
+
+func TestRefusedTimesAndModesCostNoBytes(t *testing.T) {
+	need.Program(t, "bindfs", "bindfs")
+	s := newSite(t)
+	below := s.top + "/below"
+	s.must(os.Mkdir(below, 0o755), os.WriteFile(below+"/f", []byte("old\n"), 0o664), os.Chmod(below+"/f", 0o664))
+	s.must(exec.Command("bindfs", "--force-user=54323", "--force-group=54330", "--perms=g+rwD", "--create-as-mounter", below, s.Central).Run())
+	t.Cleanup(func() { _ = unix.Unmount(s.Central, unix.MNT_DETACH) })
+	s.begin()
+	s.sh(s.a, "echo new >>f; echo made >g")
+	s.end(0)
+	s.want(s.Central, "cat f g; stat -c %a f", "old\nnew\nmade\n664")
 }
 
 func TestAWrittenFileKeepsItsRightsAndLinks(t *testing.T) {
@@ -206,13 +223,13 @@ func TestTemporaryFilesAreNeverInTheJobsWay(t *testing.T) {
 	s.sh(s.Central, "seq 2000000 >new")
 	s.Rate = slow
 	s.begin()
-	s.sh(s.a, "for d in removed emptied closed renamed; do mkdir $d; cat $C/new >$d/f; done")
-	s.until("test $(find . -name '.dacpart-*' | wc -l) = 4")
-	s.sh(s.b, "rm -r removed; mv emptied/f moved; rmdir emptied; chmod 555 closed; mv renamed other")
+	s.sh(s.a, "for d in removed closed; do mkdir $d; cat $C/new >$d/f; done")
+	s.until("test $(find . -name '.dacpart-*' | wc -l) = 2")
+	s.sh(s.b, "rm -r removed; chmod 555 closed")
 	s.stopServer(syscall.SIGKILL)
 	s.Rate = 0
 	s.end(0)
-	s.want(s.Central, "for f in moved closed/f other/f; do cmp new $f; done; ls", "closed\nmoved\nnew\nother")
+	s.want(s.Central, "cmp new closed/f; ls", "closed\nnew")
 }
 
 func TestNothingFromBeforeAPowerCutIsServedOrSaved(t *testing.T) {
@@ -229,7 +246,7 @@ func TestNothingFromBeforeAPowerCutIsServedOrSaved(t *testing.T) {
 	s.sh(s.Slots, "for f in slot-*; do touch -r $f time; head -c 4 /dev/zero >$f; touch -r time $f; done")
 	s.PossibleLoss = "power was cut"
 	s.serve()
-	s.want(s.b, "cat read opened; echo again >emptied; cat emptied; echo next >next; ! mv next read 2>/dev/null", "old\nold\nagain")
+	s.want(s.b, "cat read opened; echo again >emptied; cat emptied; echo next >next; { mv next read || rm read || echo kept; } 2>/dev/null", "old\nold\nagain\nkept")
 	if _, err := os.ReadFile(s.b + "/written"); !errors.Is(err, syscall.EIO) {
 		t.Errorf("reading what may be lost gave %v", err)
 	}

@@ -84,6 +84,9 @@ func (f *file) openSlot(flags int) (fd int, err error) {
 	return fd, err
 }
 
+// mapsSlot reports whether the file could have a writable mapping whose pages bypass this process.
+func (f *file) mapsSlot() bool { return f.maps && f.passthrough }
+
 // close has nobody left to tell of a failure, which the slot then shows.
 func (f *file) close() {
 	if f.fd < 0 {
@@ -95,6 +98,9 @@ func (f *file) close() {
 	f.mount.mu.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.closed { // flushAll has met a release
+		return
+	}
 	if f.appender >= 0 {
 		unix.Close(f.appender)
 	}
@@ -106,7 +112,7 @@ func (f *file) close() {
 func (f *file) sync(ctx context.Context) syscall.Errno {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	wrote, mapsSlot := f.lastWrite.Load(), f.maps && f.passthrough
+	wrote, mapsSlot := f.lastWrite.Load(), f.mapsSlot()
 	if f.closed || wrote == nil && !mapsSlot {
 		return 0
 	}

@@ -64,6 +64,8 @@ type mount struct {
 	writers map[*file]bool
 	// released holds the files that the kernel has closed, and the server has yet to hear of.
 	released []*file
+	// closing holds those of which it is being told, each with a channel that is closed afterwards.
+	closing map[*file]chan struct{}
 }
 
 // A Mounted cache is served until it is unmounted.
@@ -81,7 +83,8 @@ func Mount(dir, slots string, passthrough bool) (Mounted, error) {
 	if err := unix.Statfs(slots, &buffer); err != nil {
 		return Mounted{}, fmt.Errorf("%s: %w", slots, err)
 	}
-	m := &mount{Client: cache.Client{Slots: slots}, isFUSE: buffer.Type == unix.FUSE_SUPER_MAGIC, writers: map[*file]bool{}}
+	m := &mount{Client: cache.Client{Slots: slots}, isFUSE: buffer.Type == unix.FUSE_SUPER_MAGIC}
+	m.writers, m.closing = map[*file]bool{}, map[*file]chan struct{}{}
 	m.locks.dir, m.locks.holders = filepath.Join(slots, "locks"), map[uint64]map[owner]*holder{}
 	// Nothing is cached by name, so every node sees the others' changes at once.
 	options := &fs.Options{NullPermissions: true, MountOptions: fuse.MountOptions{
@@ -105,12 +108,14 @@ func Mount(dir, slots string, passthrough bool) (Mounted, error) {
 	return mounted, server.WaitMount()
 }
 
-// ask gives up only at the unmount, or for a caller that is being killed. Others do not expect EINTR from a file system.
 func (m *mount) ask(ctx context.Context, r cache.Request) cache.Reply {
-	return m.Do(r, func() bool {
-		caller, _ := fuse.FromContext(ctx)
-		return m.serving.Err() != nil || ctx.Err() != nil && (caller == nil || isBeingKilled(caller.Pid))
-	})
+	return m.Do(r, func() bool { return m.abandons(ctx) })
+}
+
+// abandons is true only at the unmount, or of a caller that is being killed. Others do not expect EINTR from a file system.
+func (m *mount) abandons(ctx context.Context) bool {
+	caller, _ := fuse.FromContext(ctx)
+	return m.serving.Err() != nil || ctx.Err() != nil && (caller == nil || isBeingKilled(caller.Pid))
 }
 
 func isBeingKilled(pid uint32) bool {

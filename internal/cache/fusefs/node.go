@@ -210,7 +210,7 @@ func (n *node) Symlink(ctx context.Context, target, name string, out *fuse.Entry
 }
 
 func (n *node) Link(ctx context.Context, target fs.InodeEmbedder, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	return n.adopt(ctx, n.mount.ask(ctx, n.towards(name, target.(*node).about(cache.Link))), out)
+	return n.adopt(ctx, n.mount.askAfterCloses(ctx, n.towards(name, target.(*node).about(cache.Link))), out)
 }
 
 func (n *node) Readlink(ctx context.Context) ([]byte, syscall.Errno) {
@@ -219,7 +219,7 @@ func (n *node) Readlink(ctx context.Context) ([]byte, syscall.Errno) {
 }
 
 func (n *node) Unlink(ctx context.Context, name string) syscall.Errno {
-	return n.mount.ask(ctx, n.at(name, cache.Request{Op: cache.Unlink, Lost: inodeAt(n, name)})).Errno
+	return n.mount.askAfterCloses(ctx, n.at(name, cache.Request{Op: cache.Unlink, Lost: inodeAt(n, name)})).Errno
 }
 
 func (n *node) Rmdir(ctx context.Context, name string) syscall.Errno {
@@ -233,7 +233,7 @@ func (n *node) Rename(ctx context.Context, name string, parent fs.InodeEmbedder,
 		}
 	}
 	r := cache.Request{Op: cache.Rename, Flags: int(flags), Moved: inodeAt(n, name)}
-	return n.mount.ask(ctx, parent.(*node).towards(newName, n.at(name, r))).Errno
+	return n.mount.askAfterCloses(ctx, parent.(*node).towards(newName, n.at(name, r))).Errno
 }
 
 // inodeAt returns what this node's kernel has found under a name, or 0.

@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -18,10 +19,42 @@ import (
 
 const releasePause = 100 * time.Millisecond
 
+// release reports a writer at once, unless a mapping may outlast it. The others wait for reportReleases.
 func (m *mount) release(f *file) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.released = append(m.released, f)
+	if !f.writes || f.mapsSlot() {
+		m.released = append(m.released, f)
+		return
+	}
+	reported := make(chan struct{})
+	m.closing[f] = reported
+	go func() {
+		f.close()
+		m.ask(m.serving, cache.Request{Op: cache.Close, Closed: []cache.Handle{f.handle}}) // if this fails, the stage-out saves it
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.closing, f)
+		close(reported)
+	}()
+}
+
+// askAfterCloses is for a call that changes names. The server must know which files were finished before it.
+func (m *mount) askAfterCloses(ctx context.Context, r cache.Request) cache.Reply {
+	m.mu.Lock()
+	closing := slices.Collect(maps.Values(m.closing))
+	m.mu.Unlock()
+	for len(closing) > 0 {
+		select {
+		case <-closing[0]:
+			closing = closing[1:]
+		case <-time.After(releasePause):
+			if m.abandons(ctx) {
+				return cache.Reply{Errno: unix.EINTR}
+			}
+		}
+	}
+	return m.ask(ctx, r)
 }
 
 // reportReleases tells the server of closed files. With passthrough, the kernel closes a file
