@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"time"
 )
+
+var thousands = flag.Int("thousands", 1000, "how many thousand files the memory suite copies")
 
 // copyPeak runs dacctl copy and returns its peak MiB. It goes through GNU time because
 // Linux starts the peak of a direct child at this process's own.
@@ -28,12 +31,19 @@ func copyPeak(ctx context.Context, s settings, from, to string) (float64, error)
 	return kibibytes / 1024, err
 }
 
-// memorySuite copies a hundred thousand empty files and a million, and then resumes a copy of the million.
+// memorySuite copies a hundred thousand empty files and a million, resumes a copy of the million, and stages it in and back.
 func memorySuite(ctx context.Context, s settings) ([]result, error) {
+	if s.only == "round-trip" {
+		source := filepath.Join(s.from, "case")
+		if err := randomFiles(*thousands, 1000, 0)(ctx, source); err != nil {
+			return nil, err
+		}
+		return roundTripPeaks(ctx, s, source)
+	}
 	peaks := result{Workload: "million-files", Tool: "dacctl copy", Unit: "MiB"}
 	var trials []trial
 	source := ""
-	for _, directories := range []int{100, 1000} {
+	for _, directories := range []int{*thousands / 10, *thousands} {
 		source = filepath.Join(s.from, fmt.Sprint("files-", directories))
 		defer os.RemoveAll(source)
 		if err := randomFiles(directories, 1000, 0)(ctx, source); err != nil {
@@ -46,7 +56,7 @@ func memorySuite(ctx context.Context, s settings) ([]result, error) {
 			}
 			started := time.Now()
 			peak, err := copyPeak(ctx, s, from, filepath.Join(s.to, fmt.Sprint(filepath.Base(from), "-", round)))
-			if err == nil && directories == 1000 {
+			if err == nil && directories == *thousands {
 				peaks.Samples = append(peaks.Samples, peak)
 			}
 			return time.Since(started).Seconds(), err
@@ -63,7 +73,8 @@ func memorySuite(ctx context.Context, s settings) ([]result, error) {
 	}
 	memory := summarise([]result{peaks, {Workload: peaks.Workload, Tool: "dacctl copy, resumed", Unit: "MiB", Samples: []float64{resumed}}})
 	memory[0].atMost(200, max(slices.Max(peaks.Samples), resumed), "peak MiB, resumed or not")
-	return append(results, memory...), nil
+	trip, err := roundTripPeaks(ctx, s, source)
+	return slices.Concat(results, memory, trip), err
 }
 
 // resumedPeak measures the retry of a first attempt that one file has failed.
