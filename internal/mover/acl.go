@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 )
 
 // POSIX ACLs as Linux shows them in extended attributes: a version, then entries of a tag, permissions and an id.
@@ -197,4 +199,16 @@ func (r rights) narrowedTo(source rights) rights {
 		}
 	}
 	return r
+}
+
+// within returns r, less whatever another file withholds.
+func (r rights) within(other rights) rights {
+	other = other.inGroup(r.GID)
+	other.Mode = r.Mode&^0o77 | other.Mode&0o77
+	return r.narrowedTo(other)
+}
+
+// fingerprint lets a manifest tell whether a job has changed a file's rights.
+func (r rights) fingerprint() uint16 {
+	return uint16(xxh3.HashSeed(r.encode(), uint64(r.GID)<<32|uint64(r.Mode)))
 }

@@ -37,7 +37,11 @@ func (c *copier) swap(from, to string, seen status, v *volume) (done, kept bool,
 	case err != nil || !kept:
 		return err == nil, false, err
 	}
-	if out, err := freshStat(from); err == nil && out.sameData(seen) {
+	out, err := freshStat(from)
+	if emulated {
+		out.inode = seen.inode // some FUSE file systems give each link a number of its own
+	}
+	if err == nil && out.sameData(seen) {
 		return true, true, nil
 	}
 	if _, err := exchange(from, to); err != nil {

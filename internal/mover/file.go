@@ -35,6 +35,7 @@ type output struct {
 	digest   uint64
 	setting  setting
 	warnings warnings
+	hasACL   bool // of the source
 	// cutOffs counts the attempts that were given up because a helper fell silent.
 	cutOffs int
 
@@ -88,6 +89,11 @@ func (w worker) copyFile(o *output) error {
 	defer unix.Close(from)
 	err = w.writeFile(o, from)
 	now, statErr := fstat(from)
+	if isAny(statErr, unix.ESTALE, unix.ENOENT) { // a server forgets a file that another host has removed or replaced
+		if now, statErr = freshStat(o.dir.sourceOf(o.entry)); errors.Is(statErr, unix.ENOENT) {
+			return errVanished
+		}
+	}
 	switch {
 	case statErr != nil:
 		return statErr
@@ -105,7 +111,7 @@ func (w worker) writeFile(o *output, from int) (err error) {
 	if err != nil {
 		return err
 	}
-	o.warnings = nil
+	o.warnings, o.hasACL = nil, source.rights.ACL
 	g := grant{user: w.user, setting: o.setting, source: source.rights, sourceUID: o.status.uid, warnings: &o.warnings}
 	mode := g.creationMode()
 	if len(source.user) > 0 || !o.dir.volume.local || w.shared {

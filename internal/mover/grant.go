@@ -3,8 +3,6 @@ package mover
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -43,7 +41,7 @@ func (g grant) creationMode() uint32 {
 }
 
 // apply finishes what creationMode began, and returns the file's status. With
-// fresh false, the file may have any rights. Its owner and group come first, so
+// fresh false, it may have any rights. Its owner and group come first, so
 // that no mode ever applies to the wrong ones.
 func (g grant) apply(fd int, fresh bool) (now status, err error) {
 	if now, err = fstat(fd); err != nil {
@@ -52,7 +50,7 @@ func (g grant) apply(fd int, fresh bool) (now status, err error) {
 	want := g.decide(g.setting, g.source, false)
 	_, exact := g.inheritance.creationMode(want)
 	changed := false
-	if g.Old != nil && g.uid == 0 && now.uid != g.OldUID && fchown(fd, int(g.OldUID), -1) == nil {
+	if g.Old != nil && !g.Beside && g.uid == 0 && now.uid != g.OldUID && fchown(fd, int(g.OldUID), -1) == nil {
 		now.uid, changed = g.OldUID, true
 	}
 	if now.gid != want.GID {
@@ -64,6 +62,9 @@ func (g grant) apply(fd int, fresh bool) (now status, err error) {
 			want = g.decide(g.setting, g.source, true)
 			exact = exact && !want.ACL && g.Defaults == nil
 		}
+	}
+	if g.Old == nil && want.GID != g.source.GID && g.source.GID != g.gid && g.source.group()&^want.group()&4 != 0 {
+		*g.warnings = append(*g.warnings, fmt.Sprintf("it has group %d in place of %d, and that group is not given the other's rights", want.GID, g.source.GID))
 	}
 	if want = g.special(want, now); now.is(unix.S_IFDIR) && want.Mode&now.mode&unix.S_ISGID != 0 && !g.mayUse(now.gid) {
 		return now, nil // any change by somebody outside the group would clear the setgid bit
@@ -109,57 +110,23 @@ func fchown(fd, uid, gid int) error {
 
 // refit narrows a finished file to the rights of the one that it has turned out to replace, or to lie beside.
 func (c *copier) refit(path, oldPath string, old status) error {
-	if s, err := lstat(path); err != nil || !s.is(unix.S_IFREG) || !old.is(unix.S_IFREG) {
-		return failed("look up", path, err)
-	}
-	fd, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
-	if err != nil {
-		return failed("open", path, err)
-	}
-	defer unix.Close(fd)
-	now, err := fstat(fd)
-	if err != nil {
+	now, err := lstat(path)
+	if err != nil || !now.is(unix.S_IFREG) || !old.is(unix.S_IFREG) {
 		return failed("look up", path, err)
 	}
 	own, ownErr := rightsAt(path, now)
 	other, otherErr := rightsAt(oldPath, old)
-	if err := errors.Join(ownErr, otherErr); err != nil || own.sameAccess(other) {
+	want := own.within(other)
+	if err := errors.Join(ownErr, otherErr); err != nil || want.sameAccess(own) {
 		return err
+	}
+	if want.ACL {
+		if uninterrupted(func() error { return unix.Lsetxattr(path, accessACL, want.encode(), 0) }) == nil {
+			return nil
+		}
+		want = want.withoutACL()
 	}
 	var refused warnings
 	defer func() { c.tally.warn(oldPath, refused...) }()
-	if err := refused.tolerate("mode", uninterrupted(func() error { return unix.Fchmod(fd, own.Mode&unix.S_IRWXU) })); err != nil {
-		return err
-	}
-	s := setting{inheritance: inheritance{GID: now.gid}, Old: &other, OldUID: now.uid}
-	_, err = grant{user: c.user, setting: s, source: own, sourceUID: now.uid, warnings: &refused}.apply(fd, false)
-	return err
-}
-
-// CopyRights gives to the group, mode and ACL that Copy would give a new copy of from
-// in the directory of to's name. Both are files, or both directories. Create to
-// with no rights but the owner's. What the destination refuses is no error.
-func CopyRights(from, to *os.File) (refused []string, err error) {
-	source, err := fstat(int(from.Fd()))
-	if err != nil {
-		return nil, err
-	}
-	g := grant{user: currentUser(), sourceUID: source.uid, warnings: (*warnings)(&refused)}
-	attributes, err := readAttributes(int(from.Fd()), source)
-	if err != nil {
-		return nil, err
-	}
-	dir := filepath.Dir(to.Name())
-	parent, err := stat(dir)
-	if err == nil {
-		g.inheritance, err = g.inheritanceOf(dir, parent)
-	}
-	if err != nil {
-		return nil, failed("look up", dir, err)
-	}
-	if g.source = attributes.rights; source.is(unix.S_IFDIR) {
-		g.extra = unix.S_IRWXU
-	}
-	_, err = g.apply(int(to.Fd()), false)
-	return refused, err
+	return refused.tolerate("mode", chmod(path, want.Mode))
 }

@@ -154,7 +154,7 @@ func (s *shift) do(given share) (r receipt, _ error) {
 	if now, err := fstat(from); err != nil || !now.sameVersion(o.status) {
 		return r, errChanged
 	}
-	return receipt{Inode: o.copied.number, Digest: o.digest, Warnings: o.warnings}, nil
+	return receipt{Inode: o.copied.number, Digest: o.digest, Warnings: o.warnings, HasACL: o.hasACL}, nil
 }
 
 func (s *shift) findVolume(o *output, fd int) (err error) {

@@ -119,8 +119,9 @@ func (w worker) judge(o *output) (verdict, error) {
 	own := &side{path: o.dir.sourceOf(o.entry), status: o.status, text: o.text}
 	followed := false // the central path is a link that a stage-in followed
 	if m != nil {
-		meant := m.unalias(o.key.central)
-		followed, o.key.central = meant != o.key.central, meant
+		if meant := m.unalias(o.key.central); o.status.is(unix.S_IFREG) {
+			followed, o.key.central = meant != o.key.central, meant
+		}
 		o.bases = m.basesOf(o.key)
 	}
 	same, err := w.unchangedSince(o, own)
@@ -184,13 +185,7 @@ func (w worker) unchangedSince(o *output, own *side) (*base, error) {
 			own.status = now
 		}
 	}
-	same, err := w.matchesAny(own, bases)
-	if err == nil && same != nil && same.of(o.key) && own.settled {
-		refreshed := *same // which spares the next copy the reading
-		refreshed.bufferStamp, refreshed.flags = stampOf(own.status), same.flags|bufferProof
-		o.tree.manifest.note(o.key, refreshed)
-	}
-	return same, err
+	return w.matchesAny(own, bases)
 }
 
 // unlessVerified passes over a file that an earlier copy saved, unless this one must vouch for it.

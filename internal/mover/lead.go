@@ -228,7 +228,7 @@ func (w worker) copyOn(h *helper, o *output) bool {
 		copied, err := statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW)
 		if err == nil && copied.number == r.Inode && copied.size == o.status.size {
 			o.copied, o.counted, o.durable = copied, copied.size, true
-			o.digest, o.warnings = r.Digest, r.Warnings
+			o.digest, o.warnings, o.hasACL = r.Digest, r.Warnings, r.HasACL
 			w.tally.bytes.Add(o.counted)
 			return true
 		}

@@ -94,7 +94,7 @@ func (o *output) fitsAsLink() bool {
 		return true
 	}
 	shared, err := rightsAt(join(o.dir.path, o.written), o.copied)
-	return err == nil && shared.sameAccess(o.setting.Old.narrowedTo(shared))
+	return err == nil && shared.sameAccess(o.setting.Old.narrowedTo(shared)) && o.conflict == ""
 }
 
 // link makes o another name of first. It reports false if the destination

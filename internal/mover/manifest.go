@@ -37,7 +37,7 @@ type base struct {
 	size                      uint32 // the low half
 	// generation orders the bases of one key. The highest holds.
 	generation uint32
-	mode       uint16 // of the buffer's file
+	rights     uint16 // the fingerprint of those of the buffer's file
 	flags      baseFlags
 }
 

@@ -87,6 +87,7 @@ type receipt struct {
 	// Digest is a whole file's, or what a piece adds to that.
 	Digest   uint64   `json:"digest,omitempty"`
 	Warnings warnings `json:"warnings,omitempty"`
+	HasACL   bool     `json:"has_acl,omitempty"`
 	// cutOff stands for a receipt that never came.
 	cutOff bool
 }

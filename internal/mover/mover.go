@@ -209,7 +209,9 @@ func (c *copier) run(items []Item) (err error) {
 	c.clearLeftovers()
 
 	c.walkers = make(chan struct{}, walkerCount)
-	c.room = semaphore.NewWeighted(filesUnderWay)
+	if c.room = semaphore.NewWeighted(filesUnderWay); c.RoundTrip != nil {
+		c.room = semaphore.NewWeighted(filesUnderWay / 2) // the manifest needs the memory
+	}
 	c.batches, c.crewBatches = make(chan batch, queuedBatches), make(chan batch, queuedBatches)
 	defer close(c.batches)
 	defer close(c.crewBatches)

@@ -78,14 +78,18 @@ type setting struct {
 	// Old is the rights of the file that it replaces, and OldUID that file's owner.
 	Old    *rights `json:"old,omitempty"`
 	OldUID uint32  `json:"old_uid,omitempty"`
-	// Returns means that the source was once a copy of the old file, and then had the mode StagedMode.
-	Returns    bool   `json:"returns,omitempty"`
-	StagedMode uint32 `json:"staged_mode,omitempty"`
+	// Returns means that the source was once a copy of the old file, and its rights then had the fingerprint Staged.
+	Returns bool   `json:"returns,omitempty"`
+	Staged  uint16 `json:"staged,omitempty"`
+	// Beside means that the old file stays, and this is a conflict copy.
+	Beside bool `json:"beside,omitempty"`
 }
 
 // decide returns the rights of a copy. With fixed, it cannot have another group than s.GID.
 func (u user) decide(s setting, source rights, fixed bool) rights {
-	if s.Old != nil {
+	if s.Beside && s.Old != nil {
+		return u.decide(setting{inheritance: s.inheritance}, source, fixed).within(*s.Old)
+	} else if s.Old != nil {
 		return u.decideReplacement(s, source, fixed)
 	}
 	if fixed || s.ObeyGroup || !u.mayUse(source.GID) {
@@ -113,10 +117,10 @@ func (u user) decideReplacement(s setting, source rights, fixed bool) rights {
 		old = old.inGroup(s.GID)
 	}
 	switch mode, usual := u.asked(source); {
-	case s.Returns && source.Mode == s.StagedMode:
+	case s.Returns && source.fingerprint() == s.Staged:
 		old.Mode = old.Mode&0o777 | old.Mode&source.Mode&^0o777
 		return old
-	case s.Returns && usual:
+	case s.Returns && usual && (source.GID == u.gid || source.GID == old.GID):
 		return old.narrowedTo(rights{Mode: mode})
 	}
 	return old.narrowedTo(u.move(u.beforeUmask(source), old.GID))

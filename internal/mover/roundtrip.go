@@ -21,7 +21,7 @@ type RoundTrip struct {
 	Out bool
 	// Own is the top of the buffer that only this job uses, if there is one.
 	Own string
-	// Exclusive means that nobody else writes in the destination until its clock has ticked after the copy.
+	// Exclusive means that nobody else uses Own during the copy nor, after a stage-in, until its clock has ticked.
 	Exclusive bool
 }
 
@@ -103,6 +103,7 @@ func (c *copier) closeManifests() (all error) {
 		}
 		switch err := m.close(); {
 		case err == nil:
+		case c.RoundTrip.Out && c.RoundTrip.Exclusive && m.oneJob: // only a retry follows, and it has the journal
 		case c.RoundTrip.Out && errors.Is(err, unix.EROFS): // a guest who may only read
 		case c.RoundTrip.Out || errors.Is(err, unix.ENOENT):
 			c.tally.warn(m.dir, fmt.Sprintf("this copy is not remembered, so a later one cannot tell which of its files have changed: %v", err))
@@ -121,23 +122,45 @@ func (c *copier) remember(o *output) {
 	}
 	b := base{digest: o.digest, size: uint32(o.status.size)}
 	from, to := stampOf(o.status), stampOf(o.copied)
-	fromProof, toProof := o.settled, c.Scratch && c.RoundTrip.Exclusive
 	if o.status.is(unix.S_IFLNK) {
 		b.flags, from, to = isLink, xxh3.HashString(o.text), xxh3.HashString(o.target)
 	}
-	if b.mode = uint16(o.status.permissions()); !o.tree.guarded {
-		b.flags, b.mode = b.flags|stagedIn, uint16(o.copied.permissions())
-		from, to, fromProof, toProof = to, from, toProof, fromProof
+	if b.rights = o.bufferRights().fingerprint(); !o.tree.guarded {
+		b.flags |= stagedIn
+		from, to = to, from
 	} else if o.dir.hidden != nil {
 		b.flags |= inHiddenTree
 	}
-	if b.bufferStamp, b.centralStamp = from, to; fromProof {
-		b.flags |= bufferProof
-	}
-	if toProof {
-		b.flags |= centralProof
-	}
+	b.bufferStamp, b.centralStamp, b.flags = from, to, b.flags|c.proofs(o)
 	m.note(o.key, b)
+}
+
+// bufferRights costs a system call only for a file with an ACL. If they come
+// out wrong, the job is taken to have changed them, which can only narrow a copy's.
+func (o *output) bufferRights() rights {
+	path, s := join(o.dir.path, o.name), o.copied
+	if o.tree.guarded {
+		path, s = o.dir.sourceOf(o.entry), o.status
+	}
+	if !o.hasACL {
+		return s.rights()
+	}
+	r, _ := rightsAt(path, s)
+	return r
+}
+
+// proofs says which of o's stamps any later change must alter. That is not so within one tick
+// of a change, as ours to the destination is. Nor is it so in a buffer that a job is using,
+// since a page that is mapped and dirty can be written again with no change of time.
+func (c *copier) proofs(o *output) (flags baseFlags) {
+	exclusive, fromSource := c.RoundTrip.Exclusive && o.tree.manifest.oneJob, o.settled && !c.sourceVolume(o).inMemory
+	if o.tree.guarded && fromSource && exclusive || !o.tree.guarded && exclusive && !o.dir.volume.inMemory {
+		flags |= bufferProof
+	}
+	if !o.tree.guarded && fromSource {
+		flags |= centralProof
+	}
+	return flags
 }
 
 // rememberResumed covers a file that the journal has and the manifest may lack,

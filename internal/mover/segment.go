@@ -47,7 +47,7 @@ var (
 func (b base) append(buf []byte) []byte {
 	start := len(buf)
 	buf = appendNumbers(buf, b.central, b.digest, b.centralStamp, b.bufferStamp,
-		uint64(b.buffer)|uint64(b.size)<<32, uint64(b.generation)|uint64(b.mode)<<32|uint64(b.flags)<<48)
+		uint64(b.buffer)|uint64(b.size)<<32, uint64(b.generation)|uint64(b.rights)<<32|uint64(b.flags)<<48)
 	return binary.LittleEndian.AppendUint32(buf, uint32(xxh3.Hash(buf[start:])))
 }
 
@@ -56,7 +56,7 @@ func decodeBase(record *[baseBytes]byte) (b base, ok bool) {
 	return base{
 		central: le.Uint64(record[:]), digest: le.Uint64(record[8:]), centralStamp: le.Uint64(record[16:]), bufferStamp: le.Uint64(record[24:]),
 		buffer: le.Uint32(record[32:]), size: le.Uint32(record[36:]),
-		generation: le.Uint32(record[40:]), mode: le.Uint16(record[44:]), flags: baseFlags(le.Uint16(record[46:])),
+		generation: le.Uint32(record[40:]), rights: le.Uint16(record[44:]), flags: baseFlags(le.Uint16(record[46:])),
 	}, le.Uint32(record[48:]) == uint32(xxh3.Hash(record[:48]))
 }
 

@@ -3,7 +3,9 @@ package mover
 import (
 	"context"
 	"os"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -19,6 +21,9 @@ type server struct {
 	mount, store string
 	// before runs ahead of each "read", "write", "fsync" and "rename", and can fail or delay it.
 	before func(operation string) syscall.Errno
+
+	// folds makes it take names that differ only in case for one.
+	folds atomic.Bool
 
 	mu        sync.Mutex
 	unflushed map[uint64]bool // by inode number
@@ -59,6 +64,14 @@ func coarsen(a *fuse.Attr) {
 
 func (n *serverNode) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
 	defer coarsen(&out.Attr)
+	if n.server.folds.Load() {
+		entries, _ := os.ReadDir(n.server.store + "/" + n.Path(nil))
+		for _, e := range entries {
+			if strings.EqualFold(e.Name(), name) {
+				name = e.Name()
+			}
+		}
+	}
 	return n.LoopbackNode.Lookup(ctx, name, out)
 }
 

@@ -28,7 +28,9 @@ type volume struct {
 	local bool
 	// reportsHoles means that a file with no hole by SEEK_HOLE has none.
 	reportsHoles bool
-	layouts      stripe.FileSystem
+	// inMemory is for tmpfs, where a write through a mapping may leave the times as they are.
+	inMemory bool
+	layouts  stripe.FileSystem
 	// cannotExchange is set once it has refused to swap two names in one call.
 	cannotExchange atomic.Bool
 
@@ -57,7 +59,7 @@ func (vs *volumes) of(device uint64, path string) *volume {
 	v := &volume{device: device, path: path, fd: -1}
 	var fs unix.Statfs_t
 	if uninterrupted(func() error { return unix.Statfs(path, &fs) }) == nil {
-		v.layouts = stripe.On(&fs)
+		v.layouts, v.inMemory = stripe.On(&fs), fs.Type == unix.TMPFS_MAGIC
 		switch uint32(fs.Type) {
 		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC:
 			v.local, v.reportsHoles = true, true

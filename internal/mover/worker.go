@@ -172,8 +172,8 @@ func (w worker) survey(o *output) (v verdict, err error) {
 		return write, nil
 	}
 	old, err := rightsAt(o.final(), existing)
-	if o.setting.Old, o.setting.OldUID = &old, existing.uid; len(o.bases) > 0 {
-		o.setting.Returns, o.setting.StagedMode = true, uint32(o.bases[0].mode)
+	if o.setting.Old, o.setting.OldUID, o.setting.Beside = &old, existing.uid, o.conflict != ""; len(o.bases) > 0 {
+		o.setting.Returns, o.setting.Staged = true, o.bases[0].rights
 	}
 	return write, failed("look up", o.final(), err)
 }

@@ -4,12 +4,18 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/mover"
 )
 
+// garbagePercent is below Go's 100, which would double the memory of a large manifest and journal. They hold no
+// pointers, so collecting more often costs little.
+const garbagePercent = 30
+
 func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
+	debug.SetGCPercent(garbagePercent)
 	p, err := t.plan(ctx)
 	if err != nil {
 		return buffer.Transfer{}, err

@@ -15,7 +15,7 @@ import (
 func (t *task) roundTrip(out bool) *mover.RoundTrip {
 	name, _, _ := strings.Cut(t.Run, "@")
 	// The mark that follows a stage-in waits for the buffer's clock to tick.
-	r := &mover.RoundTrip{Job: cmp.Or(t.Token, name, "job"), Out: out, Exclusive: t.WantMark}
+	r := &mover.RoundTrip{Job: cmp.Or(t.Token, name, "job"), Out: out, Exclusive: t.WantMark || out && !t.Live}
 	if !t.Persistent {
 		r.Own = t.tops()[""]
 	}

@@ -126,3 +126,16 @@ func TestAColleaguesFiles(t *testing.T) {
 	s.expectConflicts(s.asMember(true, "p", "."), "p/sticky/shared.conflict-7")
 	s.asRoot(is + "is p/shared 664 $colleague $project; test $(cat p/shared) = again")
 }
+
+func TestWhatAJobWithholdsStaysWithheld(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.asRoot(`install -d -o $me p; cd p; touch denied regrouped mine listed; chown $me:$project *; chmod 664 denied; chmod 640 regrouped mine listed
+		setfacl -m u:$colleague:r listed`)
+	s.asMember(false, "p", ".")
+	s.asRoot(`cd $B; printf job | tee denied regrouped mine >listed; setfacl -m u:$colleague:- denied; chgrp $secret regrouped; cd -; cd p
+		rm mine; printf theirs >mine; chmod 666 mine; setfacl -m u:$colleague:rw mine; setfacl -m g:$secret:rw listed`)
+	s.expectConflicts(s.asMember(true, "p", "."), "p/mine.conflict-7")
+	s.asRoot(is + `cd p; acl denied "user::rw- user:$colleague:--- group::rw- mask::rw- other::r--"; is regrouped 600 $me $project
+		acl mine.conflict-7 "user::rw- group::r-- other::---"; acl listed "user::rw- user:$colleague:r-- group::r-- group:$secret:rw- mask::rw- other::---"`)
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/exit"
+	"dataaccelerator/internal/need"
 )
 
 // copyFixture moves to a new directory with in/a and in/b, and returns the
@@ -90,4 +92,20 @@ func TestCopyInterrupted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	wantCopy(ctx, t, "in out", exit.Failed, "interrupted; run the same command again")
+}
+
+func TestCopyPrintsWhatTheDestinationRefused(t *testing.T) {
+	need.Root(t)
+	copyFixture(t)
+	if err := errors.Join(os.Mkdir("store", 0o755), os.Mkdir("out", 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	if output, err := exec.Command(need.Program(t, "bindfs", "bindfs"), "--chmod-deny", "store", "out").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	defer func() { _ = syscall.Unmount("out", syscall.MNT_DETACH) }() // if it stays, so does the directory, which fails the test
+	if err := syscall.Chmod("in/a", 0o4755); err != nil {
+		t.Fatal(err)
+	}
+	wantCopy(t.Context(), t, "in out", 0, "copied 2 files", "warning: ", "out/a: the destination refused its mode")
 }
