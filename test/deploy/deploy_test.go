@@ -61,6 +61,10 @@ func TestFromAPackageToAJob(t *testing.T) {
 	need.Program(t, "ansible-playbook", "ansible-core")
 	need.Program(t, lab.Systemd.Name, lab.Systemd.DebianPackage)
 	l := rig.StartLab(t, "--bare", "--servers", "1", "--compute", "1")
+	// The role keeps a filter that the site has already.
+	l.WriteFile("root", "ctl", "/etc/slurm/job_submit.lua", `function slurm_job_submit(job) job.comment = "the site's" return slurm.SUCCESS end
+function slurm_job_modify() return slurm.SUCCESS end
+`)
 	install := []string{"-e", "dac_package=" + findPackage(t)}
 	for host, changed := range play(t, l, install...) {
 		if changed == "0" {
@@ -89,6 +93,8 @@ until [ -e go ]; do sleep 0.1; done
 echo after >&3
 END`)
 	l.Await("alice", "ctl", "test -e started")
+	l.Run("alice", "ctl", "squeue -h -o %k -j "+job+` | grep -x "the site's"`)
+	next := l.Run("alice", "ctl", "sbatch --parsable --dependency afterok:"+job+" --wrap 'cp log copy'")
 	for host, daemons := range map[string]string{"s1": "pgrep 'mfs(master|chunk)'", "c1": "pgrep mfsmount", "ctl": "pgrep slurmctld"} {
 		before := l.Run("root", host, daemons)
 		// Only a unit that waits for readiness lets the call after it find the socket.
@@ -99,7 +105,7 @@ END`)
 	}
 	l.Run("alice", "ctl", "touch go")
 	l.Await("alice", "ctl", "dacctl show "+job+" | grep -x 'Phase: *released'")
-	if log := l.Run("alice", "ctl", "cat log"); log != "before\nafter" {
+	if log := l.Run("alice", "ctl", "dacctl wait "+next+" >/dev/null; cat copy"); log != "before\nafter" {
 		t.Errorf("the job's output is %q", log)
 	}
 

@@ -139,7 +139,8 @@ func testRequeuedDestroy(alice user) {
 	alice.awaitPhase("reborn", buffer.Released)
 	alice.run("dacctl create reborn 1GiB; scontrol requeue " + job)
 	alice.awaitPhase(job, buffer.Released)
-	alice.lab.Await("root", "ctl", "scontrol update job="+job+" starttime=now 2>/dev/null; test -e ~alice/reborn-1")
+	alice.lab.Await("root", "ctl", "scontrol update job="+job+" starttime=now || true; scontrol show job "+job+" | grep JobState=COMPLETED")
+	alice.run("test -e reborn-1")
 	alice.awaitPhase("reborn", buffer.Ready)
 	alice.run("dacctl destroy reborn")
 }
