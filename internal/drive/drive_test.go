@@ -232,16 +232,32 @@ func TestADriveThatIgnoresDiscardsIsZeroed(t *testing.T) {
 	b := newBay(t)
 	b.adopted()
 	path := b.device(slice(1))
-	b.write(path, 3*buffer.MiB, marker)
 	number, _ := deviceNumber(path)
-	f, err := claim(t.Context(), path, number)
-	b.must(err)
-	e := eraser{device: f, discard: func(int64, int64) error { return nil }, permit: func() error { return nil }}
-	b.must(errors.Join(e.erase(t.Context(), int64(slice(1).Length)), f.Close()))
-	data, err := os.ReadFile(path)
-	b.must(err)
-	if len(bytes.Trim(data, "\x00")) > 0 {
-		t.Error("the slice does not read as zeros")
+	for name, spoil := range map[string]func(*eraser){
+		"it ignores both commands": func(e *eraser) {
+			e.deallocate = func(int64, int64) error { return nil }
+			e.discard = e.deallocate
+		},
+		"it can only discard": func(e *eraser) { e.deallocate = func(int64, int64) error { return errors.ErrUnsupported } },
+		"it skips a block of a discard": func(e *eraser) {
+			const skipped = int64(3 * buffer.MiB)
+			discard := e.discard
+			e.deallocate, e.discard = nil, func(_, length int64) error {
+				return errors.Join(discard(0, skipped), discard(skipped+blockSize, length-skipped-blockSize))
+			}
+		},
+	} {
+		b.write(path, 3*buffer.MiB, marker)
+		f, err := claim(t.Context(), path, number)
+		b.must(err)
+		e := new(Manager).eraser(f, func() error { return nil })
+		spoil(&e)
+		b.must(errors.Join(e.erase(t.Context(), int64(slice(1).Length)), f.Close()))
+		data, err := os.ReadFile(path)
+		b.must(err)
+		if len(bytes.Trim(data, "\x00")) > 0 {
+			t.Errorf("%s: the slice does not read as zeros", name)
+		}
 	}
 }
 

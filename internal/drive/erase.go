@@ -16,15 +16,17 @@ import (
 const (
 	discardStep = 32 << 30
 	zeroStep    = 256 << 20
-	// innerMarks are written at random within each discard, beside one at each end.
+	readStep    = 4 << 30
+	readSize    = 8 << 20
+	// innerMarks are written at random within each step, beside one at each end.
 	innerMarks = 2
 )
 
 // An eraser makes a device read as zeros.
 type eraser struct {
 	device *os.File
-	// discard is nil where zeros must be written.
-	discard func(offset, length int64) error
+	// deallocate is a drive's promise of zeros, and discard only a hint to it. Each is nil once it has failed, or is not wanted.
+	deallocate, discard func(offset, length int64) error
 	// permit is asked before each step.
 	permit func() error
 }
@@ -32,6 +34,10 @@ type eraser struct {
 func (m *Manager) eraser(device *os.File, permit func() error) eraser {
 	e := eraser{device: device, permit: permit}
 	if !m.settings.Zero {
+		// On a block device this is the command Write Zeroes, with leave to unmap. It fails if the drive lacks it.
+		e.deallocate = func(offset, length int64) error {
+			return unix.Fallocate(int(device.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
+		}
 		e.discard = func(offset, length int64) error { return onRange(device, unix.BLKDISCARD, offset, length) }
 	}
 	return e
@@ -46,7 +52,17 @@ func (e eraser) erase(ctx context.Context, size int64) error {
 			return err
 		}
 		// A disk's last sectors may not fill a block, and then cannot be marked.
-		if length := min(discardStep, size-offset) / blockSize * blockSize; e.discard != nil && length > 0 {
+		whole := min(discardStep, size-offset) / blockSize * blockSize
+		if e.deallocate != nil && whole > 0 {
+			err := e.provenDeallocate(offset, whole)
+			if err == nil {
+				offset += whole
+				continue
+			}
+			slog.Info("erasing by discard, and reading all of it back, because the drive cannot promise zeros", "device", e.device.Name(), "reason", err)
+			e.deallocate = nil
+		}
+		if length := min(whole, readStep); e.discard != nil && length > 0 {
 			err := e.provenDiscard(offset, length)
 			if err == nil {
 				offset += length
@@ -64,9 +80,32 @@ func (e eraser) erase(ctx context.Context, size int64) error {
 	return e.device.Sync()
 }
 
-// provenDiscard fails unless marks, written first, are gone afterwards. A drive
-// may ignore a discard, and sampling a mostly empty slice would not show that.
+// provenDiscard reads every byte back, because a drive may skip any part of a discard.
 func (e eraser) provenDiscard(offset, length int64) error {
+	if err := e.discard(offset, length); err != nil {
+		return err
+	}
+	// A mapping is aligned, as direct reads need.
+	data, err := unix.Mmap(-1, 0, readSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Munmap(data) }() // it was just mapped
+	for at, end := offset, offset+length; at < end; at += readSize {
+		part := data[:min(readSize, end-at)]
+		if _, err := e.device.ReadAt(part, at); err != nil {
+			return err
+		}
+		if bytes.Count(part, []byte{0}) != len(part) {
+			return fmt.Errorf("not all from byte %d reads as zeros", at)
+		}
+	}
+	return nil
+}
+
+// provenDeallocate fails unless marks, written first, are gone afterwards. Faulty firmware
+// may ignore the command, and sampling a mostly empty slice would not show that.
+func (e eraser) provenDeallocate(offset, length int64) error {
 	marks := []int64{offset, offset + length - blockSize}
 	for range innerMarks {
 		marks = append(marks, offset+rand.Int64N(length/blockSize)*blockSize)
@@ -78,7 +117,7 @@ func (e eraser) provenDiscard(offset, length int64) error {
 			return err
 		}
 	}
-	if err := e.discard(offset, length); err != nil {
+	if err := e.deallocate(offset, length); err != nil {
 		return err
 	}
 	for _, at := range marks {
