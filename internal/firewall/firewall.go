@@ -59,6 +59,10 @@ func (s *script) guard(site api.Site, serves bool) error {
 		input = []string{fromOutside + "tcp dport vmap @" + portMap, fromOutside + refuse}
 	}
 	s.fillChain("output", "{ type filter hook output priority filter; }", output...)
+	// A container's connection takes this host's address after routing, and would pass for root's.
+	disguised := opening + " iif != 0 fib saddr type local"
+	s.fillChain("forwarded", "{ type filter hook postrouting priority srcnat + 1; }",
+		disguised+" ip daddr @servers_4 drop", disguised+" ip6 daddr @servers_6 drop")
 	s.fillChain("input", "{ type filter hook input priority filter; }", input...)
 	return nil
 }

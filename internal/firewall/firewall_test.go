@@ -216,6 +216,41 @@ func TestUsersAreKeptOut(t *testing.T) {
 	client.reaches(user, serverAt, 999, 61000, 61003)
 }
 
+func TestAContainerCannotPassForItsHost(t *testing.T) {
+	server, client := pair(t)
+	container := newHost(t)
+	var thread int
+	container.must(func() error { thread = unix.Gettid(); return nil })
+	client.must(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0) })
+	for _, command := range []string{
+		fmt.Sprint("ip link add inner up type veth peer name inner netns ", thread), "ip address add 198.51.100.1/24 dev inner", "nft add table ip nat",
+		"nft add chain ip nat out { type nat hook postrouting priority srcnat ; }", "nft add rule ip nat out iif inner masquerade",
+	} {
+		client.run(command)
+	}
+	for _, command := range []string{"ip address add 198.51.100.2/24 dev inner", "ip link set inner up", "ip route add default via 198.51.100.1"} {
+		container.run(command)
+	}
+	server.guard(site, true)
+	server.admit("a", []int{61000}, clientAt...)
+	container.reaches(root, serverAt[:1], 999, 61000, 61003)
+
+	client.guard(site, false)
+	client.reaches(root, serverAt, 999, 61000, 61003)
+	for port, open := range map[string]bool{"61000": false, "61003": true} {
+		err := container.try(func() error {
+			conn, err := net.DialTimeout("tcp", serverAt[0]+":"+port, map[bool]time.Duration{true: time.Minute, false: time.Second / 2}[open])
+			if err == nil {
+				conn.Close()
+			}
+			return err
+		})
+		if (err == nil) != open {
+			t.Errorf("the container's connection to port %s: %v", port, err)
+		}
+	}
+}
+
 func TestThousandsOfPeers(t *testing.T) {
 	server, client := pair(t)
 	server.guard(site, true)
