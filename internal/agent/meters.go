@@ -68,7 +68,7 @@ func (h *Host) count(v buffer.Volume) *buffer.Reading {
 		return nil
 	}
 	if gauge, has := h.Backends[v.Backend].(backend.Gauge); has {
-		r.Peak = gauge.Peak(v.ID)
+		r.Peak, r.WriteFailed = gauge.Peak(v.ID), gauge.WriteFailed(v.ID)
 	}
 	return r
 }

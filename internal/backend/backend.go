@@ -3,6 +3,7 @@ package backend
 
 import (
 	"context"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
@@ -46,10 +47,12 @@ type Examiner interface {
 	Examine(ctx context.Context, serves bool) []api.Finding
 }
 
-// A Gauge is a backend whose servers know better than df how full a volume has been.
+// A Gauge is a backend whose servers know more of a volume than its mounts show. Its methods never wait.
 type Gauge interface {
-	// Peak returns the most that a volume has held since dacd started, or nil if this host does not know. It never waits.
+	// Peak returns the most that a volume has held since dacd started, or nil if this host does not know.
 	Peak(buffer.ID) *buffer.Fill
+	// WriteFailed returns when a slice last began to lose writes that had been acknowledged, or zero.
+	WriteFailed(buffer.ID) time.Time
 }
 
 // A WriteThrough backend has a file's writes on its servers once the file is closed, with no unmount.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"dataaccelerator/internal/files"
 )
 
@@ -72,6 +74,23 @@ func (h Host) Unmount(ctx context.Context, path string, detach func(path, source
 		}
 		return detach(path, source)
 	})
+}
+
+// CheckKernel refuses a kernel on which Flush would succeed though writes had failed.
+func CheckKernel() error {
+	var name unix.Utsname
+	if err := unix.Uname(&name); err != nil {
+		return err
+	}
+	return checkRelease(unix.ByteSliceToString(name.Release[:]))
+}
+
+func checkRelease(release string) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major < 5 || major == 5 && minor < 8 {
+		return fmt.Errorf("the kernel %s does not report failed writes to syncfs; boot Linux 5.8 or later", release)
+	}
+	return nil
 }
 
 // Flush sends a client's writes to the servers, and leaves some of ctx's time for Detach.

@@ -36,6 +36,8 @@ type Reading struct {
 	Fill *Fill `json:"fill,omitempty"`
 	// Peak comes from the first server, if its file system hides room from df.
 	Peak *Fill `json:"peak,omitempty"`
+	// WriteFailed is when one of a server's slices last began to lose writes.
+	WriteFailed time.Time `json:"write_failed,omitzero"`
 }
 
 // A Fill is how much a buffer holds. Zero inodes means that its file system does not say.
@@ -63,6 +65,8 @@ type Usage struct {
 	Series Series       `json:"series,omitzero"`
 	// Counts holds each drive's last reading, until the release.
 	Counts map[DriveID]Count `json:"counts,omitempty"`
+	// WritesFailed holds each server's last Reading.WriteFailed, so that one which the owner has accepted counts only once.
+	WritesFailed map[string]time.Time `json:"writes_failed,omitempty"`
 }
 
 // A Count is a drive's running count at a moment.
@@ -112,6 +116,18 @@ func pairUp(values []Size) []Size {
 		sums[i/2] += v
 	}
 	return sums
+}
+
+// NoteFailedWrite reports whether a reading tells of lost writes that were not known.
+func (b *Buffer) NoteFailedWrite(host string, r Reading) bool {
+	if r.WriteFailed.IsZero() || r.WriteFailed.Equal(b.Usage.WritesFailed[host]) || b.Volume == nil || !slices.Contains(b.Volume.Hosts(), host) {
+		return false
+	}
+	if b.Usage.WritesFailed == nil {
+		b.Usage.WritesFailed = map[string]time.Time{}
+	}
+	b.Usage.WritesFailed[host] = r.WriteFailed
+	return true
 }
 
 // Measure takes a host's reading, and returns what is new on each drive. Formatting does not count.

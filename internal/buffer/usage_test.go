@@ -34,10 +34,29 @@ func TestAdvice(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	for want, peak := range map[string]Fill{
 		"capacity=2GiB would do": {Bytes: GiB}, "ask for capacity=13GiB or more": {Bytes: 10 * GiB}, "add inodes=1125": {Bytes: 6 * GiB, Inodes: 900}, "": {Bytes: GiB, Partial: true},
+		// One slice can fill while the others are empty.
+		"ran out of room, so writes waited or failed; ask for capacity=13GiB": {Bytes: GiB, FullAt: 10 * GiB},
 	} {
 		b := &Buffer{Capacity: 10 * GiB, Usage: Usage{Peak: peak}, Steps: map[Action]*Step{Attach: {Ended: now}, Detach: {Ended: now}}}
 		if got := strings.Join(b.Report(Pool{Grain: GiB, InodesPerGrain: 100}, now).Advice, "\n"); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%+v gave %q, want %q", peak, got, want)
+		}
+	}
+}
+
+func TestAServersReadingsCountOnlyForItsOwnBuffers(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	b := &Buffer{}
+	b.Place(&Volume{Slices: []Slice{{Host: "s1", Drive: "d"}}}, "s1", now)
+	r := Reading{Peak: &Fill{Bytes: GiB, Deleted: MiB, FullAt: GiB}, WriteFailed: now}
+	for i, step := range []struct {
+		host    string
+		peak    Fill
+		newLoss bool
+	}{{"s2", Fill{}, false}, {"s1", *r.Peak, true}, {"s1", *r.Peak, false}} {
+		b.Measure(step.host, r, now)
+		if newLoss := b.NoteFailedWrite(step.host, r); b.Usage.Peak != step.peak || newLoss != step.newLoss {
+			t.Errorf("reading %d left the peak %+v, and told of a new loss: %v", i, b.Usage.Peak, newLoss)
 		}
 	}
 }

@@ -37,6 +37,12 @@ func (c *Controller) takeMeters(host string, l *link, m *api.Meters) {
 	for id, r := range m.Buffers {
 		if e := c.active[id]; e != nil && e.work.Phase != buffer.Erasing { // zeros are no job's writes
 			c.takeReading(host, e, r)
+			if e.work.NoteFailedWrite(host, r) {
+				c.touch(e)
+				if e.work.Mark("a drive of "+host+" failed, and may have lost its last writes", time.Now()) {
+					c.marked(e)
+				}
+			}
 		}
 	}
 	if h := c.hosts[host]; !h.Is(buffer.StorageRole) || len(m.Rails) > maxRails {

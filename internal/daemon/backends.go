@@ -16,7 +16,7 @@ type kind struct {
 
 var kinds = map[string]kind{
 	moosefs.Name: {open: func(h backend.Host) backend.Backend { return moosefs.New(h) }, forgetsWrites: true, shares: true},
-	// Lustre forgets no writes, since its clients replay theirs.
-	lustre.Name: {open: func(h backend.Host) backend.Backend { return lustre.New(h) }, cachesWrites: true, crashesSwap: true},
+	// Lustre's clients replay what a server had not committed, but not those that have unmounted or lost their power too.
+	lustre.Name: {open: func(h backend.Host) backend.Backend { return lustre.New(h) }, cachesWrites: true, forgetsWrites: true, crashesSwap: true},
 	beegfs.Name: {open: func(h backend.Host) backend.Backend { return beegfs.New(h) }, cachesWrites: true, forgetsWrites: true},
 }

@@ -72,6 +72,9 @@ func (h clusterHost) describeNetwork() (backend.Network, error) {
 // examine checks what only the daemon knows of.
 func (m *member) examine() []api.Finding {
 	findings := append(rail.Check(m.Network.Rails), firewall.Examine(context.Background())...)
+	if err := backend.CheckKernel(); err != nil {
+		findings = append(findings, api.Finding{Check: "modules", Problem: err.Error(), Fix: "upgrade its kernel"})
+	}
 	if expires, overdue := m.identity.Overdue(time.Now()); overdue {
 		findings = append(findings, api.Finding{
 			Check: "certificate", Problem: "its certificate has not been renewed, and expires at " + expires.Format(time.RFC3339),

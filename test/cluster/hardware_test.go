@@ -33,6 +33,8 @@ func TestHardware(t *testing.T) {
 	c.alone("whole drives", wholeDrives)
 	c.alone("erasing and closed ports", erasing)
 	c.alone("the servers reboot", serversReboot)
+	c.alone("a power cut loses small files", smallFilesAreLost)
+	c.alone("a slice cannot be flushed", aFlushFails)
 	c.alone("a compute node crashes", aNodeCrashes)
 	c.wantNothingLeft("s1", "s2", "c1")
 	c.alone("a growth fails half-way, and a server dies", aGrowthFails)
@@ -128,6 +130,14 @@ func erasing(c cluster) {
 	c.equal(c.Run("root", "c1", reachable), "yes")
 	c.equal(c.Run("alice", "c1", reachable), "")
 	c.equal(c.Run("root", "ctl", reachable), "")
+	for _, host := range []string{server, "c1"} {
+		c.Run("root", host, "nft flush ruleset")
+		c.Await("root", host, "nft list ruleset | grep skuid")
+	}
+	c.equal(c.Run("root", "c1", reachable), "yes")
+	c.equal(c.Run("alice", "c1", reachable), "")
+	c.equal(c.Run("root", "ctl", reachable), "")
+	j.on("c1", "echo more >$B/more; sync $B/more")
 
 	// A first slice begins within a drive's first GiB.
 	const marked = `sync -f /var/lib/dac/moosefs/volumes/*/slice-* 2>/dev/null || true

@@ -25,6 +25,7 @@ func TestMeasuring(t *testing.T) {
 	c := newCluster(t, "--link-rate", "400mbit", "--config", configFile(t, "[controller]\nhistory = '1h'\n"))
 	c.Run("root", "ctl", "dacctl bench network")
 	c.alone("a job's report", aJobsReport)
+	c.alone("a buffer runs out of room", aBufferRunsOutOfRoom)
 	c.alone("bench", benchThroughSlurm)
 	c.alone("metrics", metricsAndRules)
 	c.wantNothingLeft("s1", "s2", "c1", "c2")

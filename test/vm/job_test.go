@@ -78,10 +78,7 @@ func twoJobs(s site, backend string) {
 	s.start(s.server, "")
 	s.node.Await(asAlice + `timeout 200 bash -ec 'cd /mnt/dac/1_job/global/data; dd if=shared iflag=direct bs=1M status=none | cmp - deep/large; echo after >later; sync later'`)
 	s.t.Logf("the job could work again %s after the boot", time.Since(began).Round(time.Second))
-	end := one("data_out") + one("teardown")
-	if backend == "beegfs" { // the power cut has marked it
-		end = one("teardown") + "dacctl accept 1"
-	}
+	end := one("teardown") + "dacctl accept 1" // the power cut has marked it
 	s.timed("the end of the first job", one("post_run")+end)
 
 	s.equal(s.node.Run(`cd /export/central/alice; for out in out1 out2; do

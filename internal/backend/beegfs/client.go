@@ -35,7 +35,7 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 		return errors.New("a BeeGFS buffer cannot be shared with another user")
 	}
 	path, err := backend.Resolve(path)
-	if err := errors.Join(err, backend.CheckOrder(v)); err != nil {
+	if err := errors.Join(err, backend.CheckOrder(v), backend.CheckKernel()); err != nil {
 		return err
 	}
 	dir := b.host.ClientDir(path)

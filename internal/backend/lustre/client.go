@@ -23,6 +23,9 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 	if v.Access == buffer.GuestRead || v.Access == buffer.GuestWrite {
 		return errors.New("a Lustre buffer cannot be shared with another user")
 	}
+	if err := backend.CheckKernel(); err != nil {
+		return err
+	}
 	from, err := source(v)
 	if err != nil {
 		return err

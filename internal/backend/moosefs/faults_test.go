@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/backend"
 	bt "dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/buffer"
 )
@@ -76,13 +77,18 @@ func TestAMasterReplaysPastASessionThatItHasNotSaved(t *testing.T) {
 	text, err := os.ReadFile(logs[0])
 	bt.Must(t, err)
 	inodes := regexp.MustCompile(`CREATE\(([0-9]+),early,.*:([0-9]+)`).FindSubmatch(text)
+	// As after a power cut, the log also lacks the end of the last write.
+	text = regexp.MustCompile(`UNLOCK\([0-9]+\)`).ReplaceAll(text, []byte("ACCESS(1)"))
 	var last, second int
 	_, err = fmt.Sscanf(string(text[bytes.LastIndexByte(text[:len(text)-1], '\n')+1:]), "%d: %d|", &last, &second)
 	bt.Must(t, err, os.WriteFile(logs[0], fmt.Appendf(text, "%d: %d|SESDEL(4000)\n%d: %[2]d|SESDEL(4001)\n%[4]d: %[2]d|MOVE(%[5]s,early,%[5]s,late):%[6]s\n",
 		last+1, second, last+2, last+3, inodes[1], inodes[2]), 0o600))
 	c.S1.Signal(mfsmaster.Name, unix.SIGKILL)
-	if data, err := os.ReadFile(dir + "/late"); err != nil || string(data) != "early" {
+	if data, err := os.ReadFile(c.S2.Mount(v, buffer.OwnAccess, "copy") + "/late"); err != nil || string(data) != "early" {
 		t.Errorf("the change after those lines left %q, %v", data, err)
+	}
+	if text, err := os.ReadFile(partOn(c.S1, v).metadataDir() + "/changelog.0.mfs"); !bytes.Contains(text, []byte("|UNLOCK(1)")) {
+		t.Errorf("the read had to wait for the lock to expire: %v", err)
 	}
 }
 
@@ -101,6 +107,37 @@ func TestUnmountFreesAProcessFromDeadServers(t *testing.T) {
 	bt.Must(t, job.Wait())
 	c.Do(bt.Destroy, v)
 	c.CheckNothingIsLeft(v)
+}
+
+func TestUnmountTellsOfWritesThatNeverArrived(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1))
+	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	c.C1.Mount(v, buffer.OwnAccess, "idle")
+	file, err := os.Create(dir + "/mapped")
+	bt.Must(t, err, file.Truncate(4096))
+	memory, err := unix.Mmap(int(file.Fd()), 0, 4096, unix.PROT_WRITE, unix.MAP_SHARED)
+	bt.Must(t, err, file.Close())
+	copy(memory, "never closed again")
+	c.S1.Signal(mfschunkserver.Name, unix.SIGSTOP)
+	bt.Must(t, unix.Munmap(memory))
+	wantError(t, c.C1.Do(bt.Call{Method: bt.Unmount, Path: filepath.Dir(dir), Limit: 6 * time.Second}), backend.ErrUnflushed.Error())
+
+	// A mount that is in use elsewhere is no loss, and is not waited for.
+	elsewhere := c.C1.Command("unshare", "--mount", "sh", "-c", `cd "$0" && echo there && read _`, c.C1.Mount(v, buffer.OwnAccess, "shared"))
+	input, inErr := elsewhere.StdinPipe()
+	output, err := elsewhere.StdoutPipe()
+	bt.Must(t, inErr, err, elsewhere.Start())
+	_, err = output.Read(make([]byte, 1))
+	bt.Must(t, err)
+	c.C1.Unmount("shared")
+	bt.Must(t, input.Close())
+	_ = elsewhere.Wait() // its read fails
+
+	// A client with nothing to send needs no server.
+	c.S1.Signal("", unix.SIGSTOP)
+	c.C1.Unmount("idle")
 }
 
 func TestServeNeverFormats(t *testing.T) {

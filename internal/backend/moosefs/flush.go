@@ -1,10 +1,13 @@
 package moosefs
 
 import (
-	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
 	"time"
 
 	"dataaccelerator/internal/backend/xfs"
+	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/wait"
 )
 
@@ -12,11 +15,29 @@ import (
 // chunks nor its change log, and the kernel would wait half a minute.
 const flushEvery = time.Second
 
-func (p part) keepFlushing(ctx context.Context, index int) {
-	for ctx.Err() == nil {
-		_ = p.flush(index) // a failing drive fails the chunkserver's own writes too
-		wait.Sleep(ctx, flushEvery)
+// keepFlushing is also the only one to hear that a drive has refused a write. The chunkserver acknowledged it long before.
+func (m *monitor) keepFlushing(p part, index int) {
+	for failing := false; m.life.Err() == nil; wait.Sleep(m.life, flushEvery) {
+		err := p.flush(index)
+		if errors.Is(err, fs.ErrNotExist) { // the slice is not mounted
+			continue
+		}
+		if err != nil && !failing {
+			slog.Error("a slice may have lost writes", "buffer", p.ID, "drive", p.Slices[index].Drive, "error", err)
+			m.writeFailed.Store(new(time.Now()))
+		}
+		failing = err != nil
 	}
+}
+
+// WriteFailed is part of backend.Gauge.
+func (b *Backend) WriteFailed(id buffer.ID) time.Time {
+	if m, has := b.monitors.Load(id); has {
+		if at := m.(*monitor).writeFailed.Load(); at != nil {
+			return *at
+		}
+	}
+	return time.Time{}
 }
 
 func (p part) flush(index int) error {

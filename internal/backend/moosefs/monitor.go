@@ -42,6 +42,8 @@ type monitor struct {
 	round     atomic.Uint32
 	// peak is the most that the slices have held since dacd started.
 	peak atomic.Pointer[buffer.Fill]
+	// writeFailed is when a slice's flushes last began to fail.
+	writeFailed atomic.Pointer[time.Time]
 
 	// The rest is used only while the volume is held.
 	policy roomPolicy
@@ -70,7 +72,7 @@ func (b *Backend) startMonitor(p part, count int) {
 		for _, i := range c.indexes {
 			if i >= m.guarded {
 				go p.guardSlice(m.life, c, i)
-				m.users.Go(func() { p.keepFlushing(m.life, i) })
+				m.users.Go(func() { m.keepFlushing(p, i) })
 			}
 		}
 	}
@@ -85,7 +87,7 @@ func (b *Backend) stopMonitor(id buffer.ID) {
 	}
 }
 
-// Peak makes this a backend.Gauge.
+// Peak is part of backend.Gauge.
 func (b *Backend) Peak(id buffer.ID) *buffer.Fill {
 	if m, has := b.monitors.Load(id); has {
 		return m.(*monitor).peak.Load()
@@ -158,6 +160,11 @@ func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
 	// Before that it would fail writes for lack of space.
 	if closed && v.lend && sums.available <= p.reserve() {
 		return true, nil
+	}
+	if closed {
+		if err := p.unlockChunks(conn); err != nil { // the locks end by themselves
+			slog.Warn("reads may wait two minutes for chunks that were being written", "buffer", p.ID, "error", err)
+		}
 	}
 	return closed || !v.lend || v.full || v.askEvery > 0, m.retune(ctx, p, v.refuse)
 }

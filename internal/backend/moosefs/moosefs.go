@@ -5,6 +5,7 @@ package moosefs
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"sync"
@@ -139,7 +140,13 @@ func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 	}
 	return b.whileHolding(ctx, dir, func() error {
 		b.stopMonitor(v.ID)
-		if err := errors.Join(b.Unmount(ctx, part{dir: dir}.topDir()), daemons.TakeDown(ctx, dir, masterName, chunkserverPrefix)); err != nil {
+		top, err := b.clientAt(part{dir: dir}.topDir())
+		if err == nil {
+			err = top.discard(ctx)
+		} else if errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		if err := errors.Join(err, daemons.TakeDown(ctx, dir, masterName, chunkserverPrefix)); err != nil {
 			return err
 		}
 		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))

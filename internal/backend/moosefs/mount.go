@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
@@ -18,6 +19,9 @@ import (
 
 // busyGrace is how long processes may go on using a mount that has been detached.
 const busyGrace = 3 * time.Second
+
+// sendLimit is how long an unused client may take to send its cache. It leaves a detach time to end within the controller's limit.
+const sendLimit = 75 * time.Second
 
 // Mount waits until the master lets this host in, and then starts a client that outlives dacd.
 func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
@@ -35,7 +39,7 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 		if c.serves(v) && isMountPoint(c.path) {
 			return b.watchRounds(c, v)
 		}
-		if err := c.unmount(ctx); err != nil {
+		if err := c.unmount(ctx); err != nil && !errors.Is(err, backend.ErrUnflushed) {
 			return err
 		}
 		if err := wait.Retry(ctx, startLimit, func() error { return tryKey(ctx, v) }); err != nil {
@@ -95,19 +99,47 @@ func (c client) unmount(ctx context.Context) error {
 	defer process.release()
 	aborter := openAborter(c.path)
 	defer aborter.Close()
-	var busy bool
-	err = wait.Within(context.WithoutCancel(ctx), stopLimit, func() (err error) {
-		busy, err = detach(c.path)
+	isLive := watchFileSystem(c.path)
+	var busy atomic.Bool
+	stuck := wait.Within(context.WithoutCancel(ctx), stopLimit, func() error {
+		inUse, err := detach(c.path)
+		busy.Store(inUse)
 		return err
 	})
 	// Whatever fails or lasts too long here, discard settles.
-	if err == nil && busy {
-		_ = process.await(ctx, busyGrace)
-	} else if err == nil {
-		_ = process.await(ctx, stopLimit)
+	var unflushed error
+	// A file system that outlives its mount is in use too, as in a container. Such processes see their calls fail.
+	if process.await(ctx, busyGrace) != nil && !busy.Load() && (stuck != nil || !isLive()) {
+		limit := sendLimit
+		if deadline, ok := ctx.Deadline(); ok {
+			limit = min(limit, time.Until(deadline)/2)
+		}
+		// Nobody else would hear that the pages of a mapped file never arrived.
+		if waited := process.await(ctx, limit); waited != nil && errors.Is(ctx.Err(), context.Canceled) {
+			return ctx.Err() // the client goes on sending, and the order will come again
+		} else if waited != nil {
+			unflushed = fmt.Errorf("%s: %w", c.path, backend.ErrUnflushed)
+		}
 	}
 	_, _ = aborter.WriteString("1") // it fails if the connection has ended
-	return c.discard(ctx)
+	if err := c.discard(ctx); err != nil {
+		return err
+	}
+	return unflushed
+}
+
+// watchFileSystem returns a test of whether the kernel still has the file system that is now mounted at path.
+func watchFileSystem(path string) (isLive func() bool) {
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(path))
+	if len(mounts) == 0 {
+		return func() bool { return false }
+	}
+	entry := fmt.Sprintf("/sys/class/bdi/%d:%d", mounts[0].Major, mounts[0].Minor)
+	before, _ := os.Stat(entry) // nothing is the same as a missing file
+	return func() bool {
+		now, _ := os.Stat(entry)
+		return os.SameFile(before, now)
+	}
 }
 
 // openAborter returns the file that aborts a mount's connection even after it is detached, or nil.

@@ -25,6 +25,7 @@ const (
 	reportLoad          = 103
 	chunkserverAck      = 104
 	registerClient      = 400
+	endWrite            = 436
 	setTrashTime        = 444
 	setGoal             = 448
 	listTrash           = 450

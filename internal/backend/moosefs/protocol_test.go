@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"maps"
 	"net/netip"
 	"testing"
+	"time"
 )
 
 func answering(stream []byte) *master {
@@ -52,4 +54,19 @@ func FuzzAnswers(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOnlyUnfinishedWritesAreUnlocked(t *testing.T) {
+	const log = `1: 800|WRITE(5,0,1,1):1
+2: 990|WRITE(6,0,1,1):2
+3: 990|WRITE(7,0,1,1):3
+4: 990|UNLOCK(2)
+5: 990|TRUNC(8,0):4
+6: 990|WRITE(9,0,1,1):5
+7: 990|ROLLBACK(9,0,0,5)
+8: 990|CREATE(2,9: 990|WRITE(1):6,f,420,18,0,0,0):10
+9: 990|WRITE(10,0,1,1):7`
+	if got := lockedChunks([]byte(log), time.Unix(1000, 0)); !maps.Equal(got, map[uint64]bool{3: true, 4: true}) {
+		t.Errorf("got %v", got)
+	}
 }
