@@ -100,10 +100,11 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 		if orders.Site != nil {
 			a.machine.Configure(a.life, *orders.Site)
 		}
+		a.obey(orders) // first, since the same orders cancel the copies that must not start
 		if orders.Boot == a.machine.BootID() || orders.Boot == "" && orders.Whole {
 			a.storeBoot()
 		}
-		if a.obey(orders); orders.Whole {
+		if orders.Whole {
 			a.awaitCancelled(ctx)
 			if a.machine.Sweep(a.life, attachedTokens(orders)) {
 				orders.Errands = append(orders.Errands, api.Errand{}) // for a new inventory

@@ -76,12 +76,15 @@ func (a *Agent) start(l *lane, t api.Task) {
 	earlier, earlierSteps, turn := l.last, l.lastStep, l.last
 	returned, stepsReturned, allReturned := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	l.last, l.lastStep = allReturned, stepsReturned
-	var precondition <-chan struct{}
+	var earlierServices, bootStored <-chan struct{}
+	if action.Copies() { // the order may predate the news of this host's restart
+		bootStored = a.bootStored.Done()
+	}
 	switch action {
 	case buffer.Create, buffer.Grow, api.Serve:
-		turn, l.lastServing, precondition = l.lastServing, returned, a.bootStored.Done()
+		turn, l.lastServing, bootStored = l.lastServing, returned, a.bootStored.Done()
 	case buffer.Tend:
-		turn, l.lastStep, precondition, l.lastServices = l.lastServing, earlierSteps, l.lastServices, returned
+		turn, l.lastStep, earlierServices, l.lastServices = l.lastServing, earlierSteps, l.lastServices, returned
 	case buffer.MoveOne:
 		turn, l.lastStep = l.lastServing, earlierSteps
 	case buffer.Notify: // it needs nothing of the buffer
@@ -91,7 +94,7 @@ func (a *Agent) start(l *lane, t api.Task) {
 	default:
 	}
 	a.running.Go(func() {
-		for _, first := range []<-chan struct{}{turn, precondition} {
+		for _, first := range []<-chan struct{}{turn, earlierServices, bootStored} {
 			if first != nil {
 				<-first
 			}

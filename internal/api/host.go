@@ -38,7 +38,7 @@ type Orders struct {
 	// Term comes with Whole, if controllers take turns. A host obeys none below the highest that it has seen.
 	Term int64 `json:"term,omitempty"`
 	// Boot is the host's boot id as the controller has stored it. It comes with Whole, and when it changes.
-	// A host with another starts no volume's servers, since its restart has yet to be reckoned with.
+	// A host with another starts no volume's servers and no copy, since its restart has yet to be reckoned with.
 	Boot string `json:"boot,omitempty"`
 	// Tasks replaces each named buffer's tasks, which run in order. A task that
 	// is no longer listed is cancelled; that alone never erases anything.

@@ -118,6 +118,10 @@ func TestTheEndOfAHoldWaitsOutAnOutage(t *testing.T) {
 	l.expect(t, Held, "not mounted")
 	l.pass(outagePause)
 	l.answer(Outcome{Error: "disk full"})
+	l.pass(ReminderLead - time.Minute)
+	l.expect(t, Held, "disk full") // its owner could do nothing during the outage
+	l.pass(time.Minute)
+	l.answer(Outcome{Error: "disk full"})
 	l.expect(t, Erasing, "disk full")
 	if len(l.Dropped) != 1 || !strings.Contains(l.Dropped[0], "$DW_JOB_STRIPED/out to /c/out") {
 		t.Errorf("dropped %q", l.Dropped)
@@ -193,7 +197,7 @@ func TestNoOrderOfEventsLosesOutputSilently(t *testing.T) {
 			t.Fatalf("seed %d: %s although %s", seed, l.Phase, l.Loss())
 		}
 		l.Want.Teardown = true
-		l.Accept()
+		l.Accept(l.now, testHold)
 		for range 15 {
 			l.pass(testHold)
 			l.answer(Outcome{})

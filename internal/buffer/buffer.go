@@ -89,6 +89,8 @@ type Buffer struct {
 	Ended time.Time `json:"ended,omitzero"`
 	// HeldUntil is when a held buffer's last stage-out is tried.
 	HeldUntil time.Time `json:"held_until,omitzero"`
+	// Overstayed means that an outage has kept it beyond that.
+	Overstayed bool `json:"overstayed,omitempty"`
 	// Notified means that the site's hold command has run: for the hold or, once Reminded, for its coming end.
 	Notified bool `json:"notified,omitempty"`
 	Reminded bool `json:"reminded,omitempty"`

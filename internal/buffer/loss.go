@@ -39,10 +39,10 @@ func (b *Buffer) ServerRestarted(host string, now time.Time) bool {
 		b.Mark(host+" restarted, and may have lost its last writes", now)
 }
 
-// Mark notes that b's volume may have lost writes, and reports whether that is news and it holds anything that matters.
+// Mark notes that b's volume may have lost writes, and reports whether that bears on it or its jobs.
 func (b *Buffer) Mark(loss string, now time.Time) bool {
 	if b.PossibleLoss != "" {
-		return false
+		return b.Persistent // a job may have accepted the earlier loss
 	}
 	switch b.Phase {
 	case StagingIn, Staged, Attaching:
@@ -64,29 +64,44 @@ func (b *Buffer) Mark(loss string, now time.Time) bool {
 }
 
 // InheritLoss passes the mark of a persistent buffer to a job that attaches it. An empty one lifts it.
-func (b *Buffer) InheritLoss(persistent ID, loss string, now time.Time) {
+func (b *Buffer) InheritLoss(persistent ID, loss string, now time.Time, hold time.Duration) {
 	i := slices.IndexFunc(b.Uses, func(u Use) bool { return u.ID == persistent })
 	if i < 0 || b.Phase == Saved || b.Phase == Unswapping || b.Phase == Erasing {
 		return
 	}
-	b.Uses[i].PossibleLoss = loss
-	stagedThere := func(s Stage) bool { return s.Type == List || s.Buffer.Persistent == b.Uses[i].Name }
+	use := &b.Uses[i]
+	stagedThere := func(s Stage) bool { return s.Type == List || s.Buffer.Persistent == use.Name }
 	switch {
 	case loss == "":
+		if use.PossibleLoss != "" {
+			use.PossibleLoss = ""
+			b.renewHold(now, hold)
+		}
+	case b.Steps[Detach].Over() && !b.SavesFrom(use.Name): // it read what it needed before the loss could show
 	case slices.Contains([]Phase{StagingIn, Staged, Attaching}, b.Phase) && slices.ContainsFunc(b.Request.StageIn, stagedThere):
 		b.PossibleLoss = loss
 		b.loseInput(loss, now)
 	default:
+		use.PossibleLoss = loss
 		b.distrustCopies(now)
 	}
 }
 
+// SavesFrom reports whether some of what a job saves may lie in a persistent buffer.
+func (b *Buffer) SavesFrom(persistent string) bool {
+	r := b.Request
+	return slices.ContainsFunc(b.StagesOut(), func(s Stage) bool { return s.Type == List || s.Buffer.Persistent == persistent }) ||
+		r.Checkpoint != nil && r.Checkpoint.Source.Persistent == persistent ||
+		slices.ContainsFunc(r.Journals, func(j Journal) bool { return j.Source.Persistent == persistent })
+}
+
 // Accept lifts every mark. A job's own acceptance leaves its persistent buffers marked for other jobs.
-func (b *Buffer) Accept() {
+func (b *Buffer) Accept(now time.Time, hold time.Duration) {
 	b.PossibleLoss = ""
 	for i := range b.Uses {
 		b.Uses[i].PossibleLoss = ""
 	}
+	b.renewHold(now, hold)
 }
 
 func (b *Buffer) loseInput(loss string, now time.Time) {

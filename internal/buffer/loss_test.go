@@ -59,7 +59,7 @@ func TestAMarkedBufferIsHeldUntilItsOwnerAccepts(t *testing.T) {
 		l.pass(10 * testHold)
 		l.expect(t, Held, "dacctl accept")
 
-		l.Accept()
+		l.Accept(l.now, testHold)
 		l.Want.Retry = true
 		l.answer(Outcome{})
 		l.expect(t, Erasing, "")
@@ -103,13 +103,13 @@ func TestTheMarkPassesFromAPersistentBufferToItsJobs(t *testing.T) {
 	}
 	job := running()
 	job.Uses = []Use{{Name: kept.Name, ID: "other"}}
-	job.InheritLoss("other", kept.Loss(), job.now)
+	job.InheritLoss("other", kept.Loss(), job.now, testHold)
 	job.Want.Teardown = true
 	job.answer(Outcome{})
 	job.answer(Outcome{})
 	job.expect(t, Held, "the persistent buffer kept may be incomplete: s2 restarted")
 
-	kept.Accept()
+	kept.Accept(kept.now, testHold)
 	if m := kept.copyOut(t, Outcome{}); m.State != MoveDone {
 		t.Errorf("once accepted, a copy out is %s: %s", m.State, m.Error)
 	}
@@ -128,4 +128,30 @@ func TestExpiryHoldsWhatFailedToBeCopiedOut(t *testing.T) {
 	}
 	l.answer(Outcome{})
 	l.expect(t, Erasing, "")
+}
+
+func TestAcceptingLateStartsTheHoldAnew(t *testing.T) {
+	l := held()
+	l.cutPower(t)
+	l.pass(2 * testHold)
+	l.Want.Retry = true
+	l.pass(0)
+	l.Accept(l.now, testHold)
+	l.answer(Outcome{Error: "it is not replaced"})
+	l.expect(t, Held, "not replaced")
+	if left := l.HeldUntil.Sub(l.now); left < testHold-time.Minute {
+		t.Errorf("%s is left", left)
+	}
+}
+
+func TestAJobThatHasEndedIsSparedALaterLossElsewhere(t *testing.T) {
+	l := held()
+	l.Uses = []Use{{Name: "kept", ID: "other"}}
+	if l.InheritLoss("other", "s3 restarted", l.now, testHold); l.Loss() != "" {
+		t.Errorf("it saves nothing from there, and is marked: %s", l.Loss())
+	}
+	l.Request.StageOut[0].Buffer.Persistent = "kept"
+	if l.InheritLoss("other", "s3 restarted", l.now, testHold); l.Loss() == "" {
+		t.Error("it saves from there, and is not marked")
+	}
 }

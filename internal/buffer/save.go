@@ -74,8 +74,8 @@ func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
 	}
 	untouched := !lingering && !restored && b.Loss() == "" && step.Transfer != nil && step.Transfer.Unchanged
 	switch {
-	case held && !step.Started.Before(b.HeldUntil) && !step.Outage && b.Loss() == "":
-		b.drop("the hold ended", now)
+	case held && !step.Started.Before(b.HeldUntil) && b.Loss() == "":
+		b.endHold(step.Outage, now, hold)
 	case held:
 		b.Phase = Held
 	case !b.Want.Teardown:
@@ -120,6 +120,26 @@ func (b *Buffer) lingering() []string {
 func (b *Buffer) Hold(now time.Time, hold time.Duration) {
 	b.Phase, b.HeldUntil, b.Want.Teardown, b.Reminded = Held, now.Add(hold), true, hold <= ReminderLead
 	b.tellHeld(now, "the job's results are NOT saved.")
+}
+
+// renewHold gives a held buffer a new deadline, after a time in which its owner could not settle it.
+func (b *Buffer) renewHold(now time.Time, hold time.Duration) {
+	if !b.HeldUntil.IsZero() {
+		b.HeldUntil, b.Reminded, b.Overstayed = now.Add(hold), hold <= ReminderLead, false
+	}
+}
+
+// endHold follows a stage-out that has failed after the deadline.
+func (b *Buffer) endHold(outage bool, now time.Time, hold time.Duration) {
+	switch b.Phase = Held; {
+	case outage:
+		b.Overstayed = true
+	case b.Overstayed:
+		b.renewHold(now, min(hold, ReminderLead))
+		b.tellHeld(now, "the outage is over, and the job's results are still NOT saved.")
+	default:
+		b.drop("the hold ended", now)
+	}
 }
 
 // holdDue returns when a held buffer's last stage-out is tried, or tried again after an outage.

@@ -114,8 +114,9 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 	}
 	s.Pending = slices.DeleteFunc(s.Pending, func(h string) bool { return h == host })
 	switch {
+	case action == StageOut && !b.Saves() && o.Error != "": // it only looked for leftovers
+		o.Error, o.Transfer = "", &Transfer{Leftovers: Leftovers{Partial: true}}
 	case action == StageOut && !b.Saves():
-		o.Error = "" // it only looked for leftovers
 	case action == StageOut || action == Rescue:
 		o = b.judge(o)
 		b.noteConflicts(o.Transfer, now)

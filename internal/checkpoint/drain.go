@@ -155,7 +155,7 @@ func (d *Drain) Finish(ctx context.Context) error {
 	return r.keepUnfinished(ctx, unfinished)
 }
 
-// Saved names, as the job does, the checkpoints of this run that the destination has, and the links to them.
+// Saved names, as the job does, the checkpoints of this run that the destination has.
 func (d *Drain) Saved() (names []string, _ error) {
 	s, err := d.openShelf(nil)
 	if err != nil {
@@ -171,11 +171,7 @@ func (d *Drain) Saved() (names []string, _ error) {
 			names = append(names, string(r.Name))
 		}
 	}
-	links, err := s.lineLinks()
-	for _, l := range links {
-		names = append(names, l.original())
-	}
-	return names, err
+	return names, nil
 }
 
 // tidy moves the links first, so that one which lags keeps no checkpoint from being pruned.

@@ -57,7 +57,7 @@ func (c *Controller) enforceLimits(e *entry, clock *alarm) (changed bool) {
 func (c *Controller) expire(b *buffer.Buffer, now time.Time) (changed bool) {
 	jobs := c.users(b.ID)
 	if len(jobs) == 0 {
-		b.Reason = ""
+		b.Reason, b.ErrorFile = "", c.lastErrorFile(b)
 		b.Expire(now, c.Hold)
 		return b.Want.Teardown
 	}
@@ -82,6 +82,9 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 		pool, _ := c.pool(b.Pool)
 		o.Outage, o.Unflushed = true, action == buffer.Detach && pool.CachesWrites && b.Volume != nil
 		changed = b.Record(action, step.Attempt, host, o, clock.now) || changed
+		if action == buffer.Detach && b.Ran() {
+			c.markAttached(b, host, func(p Pool) bool { return p.CachesWrites })
+		}
 	}
 	// A node without its dacd may still run the job. By the linger limit, Slurm has killed that.
 	var earliest time.Time

@@ -173,7 +173,7 @@ func (c *Controller) takeResult(host string, r api.Result) {
 	if r.Task.Action == buffer.MoveOne && e.work.RecordMove(r.Task.Attempt, r.Outcome, time.Now()) ||
 		e.work.Record(r.Task.Action, r.Task.Attempt, host, r.Outcome, time.Now()) {
 		if r.Unflushed {
-			c.markAttached(e.work, host)
+			c.markAttached(e.work, host, func(Pool) bool { return true })
 		}
 		c.touch(e)
 		c.reconcile(e)

@@ -38,10 +38,10 @@ func (c *Controller) marked(e *entry) {
 }
 
 // markAttached marks the persistent buffers that a job could write, when a node has failed to send its last writes.
-func (c *Controller) markAttached(job *buffer.Buffer, node string) {
+func (c *Controller) markAttached(job *buffer.Buffer, node string, affected func(Pool) bool) {
 	loss := fmt.Sprintf("the servers did not confirm the last writes of job %s on %s", job.Name, node)
 	for _, used := range c.writable(job) {
-		if used.work.Mark(loss, time.Now()) {
+		if pool, _ := c.pool(used.work.Pool); affected(pool) && used.work.Mark(loss, time.Now()) {
 			c.marked(used)
 		}
 	}
@@ -86,7 +86,7 @@ func (c *Controller) passOnLoss(e *entry) {
 		return slices.ContainsFunc(b.Uses, func(u buffer.Use) bool { return u.ID == e.work.ID })
 	}
 	for _, job := range c.inOrder(attaches) {
-		c.edit(job, func(b *buffer.Buffer) { b.InheritLoss(e.work.ID, e.work.PossibleLoss, time.Now()) })
+		c.edit(job, func(b *buffer.Buffer) { b.InheritLoss(e.work.ID, e.work.PossibleLoss, time.Now(), c.Hold) })
 	}
 }
 
@@ -103,6 +103,14 @@ func (c *Controller) trackWrites(e *entry) {
 		if w.work.Flushed {
 			w.work.Flushed = false
 			c.touch(w)
+		}
+	}
+	// The job may have copied or computed from damaged data into another buffer.
+	if job := e.work; !writing && job.Ran() && job.Loss() != "" {
+		for _, used := range c.writable(job) {
+			if used.work.PossibleLoss == "" && used.work.Mark("job "+job.Name+" could write to it from data that may be incomplete", time.Now()) {
+				c.marked(used)
+			}
 		}
 	}
 }
@@ -164,7 +172,7 @@ func (c *Controller) accept(ctx context.Context, caller api.Caller, r api.Named)
 				return nil, stopped(e.work)
 			case e.work.Loss() != "" && e.work.Phase != buffer.Released:
 				c.auditBuffer(&caller, "accept", e.work, e.work.Loss())
-				c.edit(e, (*buffer.Buffer).Accept)
+				c.edit(e, func(b *buffer.Buffer) { b.Accept(time.Now(), c.Hold) })
 				c.passOnLoss(e)
 			}
 			return e, nil

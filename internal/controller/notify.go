@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,7 @@ func (c *Controller) notify(e *entry, b *buffer.Buffer) {
 			fmt.Sprint("DAC_UID=", b.Owner.UID),
 			"DAC_REASON=" + strings.ReplaceAll(b.Reason, "\x00", ""),
 			"DAC_HELD_UNTIL=" + b.HeldUntil.Format(time.RFC3339),
+			"DAC_POSSIBLE_LOSS=" + b.Loss(),
 		}
 		if output, err := command.CombinedOutput(); err != nil {
 			slog.Error("the hold command failed, so the owner may not know", "name", b.UniqueName(),
@@ -49,4 +51,15 @@ func usableErrorFile(path string) string {
 		return ""
 	}
 	return path
+}
+
+// lastErrorFile returns that of the owner's last job on a persistent buffer, which has none of its own.
+func (c *Controller) lastErrorFile(persistent *buffer.Buffer) string {
+	for _, e := range slices.Backward(c.history) {
+		if job := e.work; job.ErrorFile != "" && job.Owner.UID == persistent.Owner.UID &&
+			slices.ContainsFunc(job.Uses, func(u buffer.Use) bool { return u.ID == persistent.ID }) {
+			return job.ErrorFile
+		}
+	}
+	return ""
 }

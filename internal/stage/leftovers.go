@@ -27,6 +27,8 @@ type inventory struct {
 	*task
 	// saved holds the sources of the stage_out lines, and the checkpoints that are on central storage.
 	saved map[string]bool
+	// checkpointed means that the run has saved one, which the job may have removed since.
+	checkpointed bool
 	// followed holds the sources of journals, and the directories that are ours.
 	followed map[string]bool
 	// copied says until when what lies under a path is known to be on central storage too.
@@ -45,7 +47,7 @@ func (t *task) takeInventory(ctx context.Context, transfer buffer.Transfer) (buf
 	var asked, savedNothing bool
 	atStake := func() bool {
 		if !asked {
-			asked, savedNothing = true, mustSave && !inv.savedAny(ctx, top, transfer)
+			asked, savedNothing = true, mustSave && !inv.checkpointed && !inv.savedAny(ctx, top, transfer)
 		}
 		return savedNothing
 	}
@@ -101,6 +103,7 @@ func (t *task) newInventory(striped string) *inventory {
 	if c := t.Services.Checkpoint; c != nil {
 		add(inv.followed, filepath.Join(place(c.Source), checkpoint.CommitsDir))
 		for _, name := range t.savedCheckpoints() {
+			inv.checkpointed = true
 			add(inv.saved, filepath.Join(place(c.Source), name))
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -160,7 +159,7 @@ func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
 		transfer.Leftovers.Largest[i].Path = printable(respell(l.Path), maxProblemBytes)
 	}
 	outcome := present(transfer, err, t.Roots)
-	outcome.Outage = outage.Is(err) || errors.Is(err, mover.ErrStalled)
+	outcome.Outage = outage.Is(err) || err != nil && t.Out && t.centralRefusesAll()
 	return outcome
 }
 

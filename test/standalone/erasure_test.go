@@ -47,12 +47,20 @@ func TestACheckpointThatAJobOnlyStartedWithIsNotItsResult(t *testing.T) {
 	s := newSite(t)
 	first := s.job(1, small, checkpoints)
 	first.begin()
-	first.work("mkdir $B/ckpt/state; printf old >$B/ckpt/state/r; touch $B/ckpt/state/COMPLETE")
+	first.work("mkdir $B/ckpt/state; printf old >$B/ckpt/state/r; touch $B/ckpt/state/COMPLETE; ln -s state $B/ckpt/latest")
 	first.end()
 	second := s.job(2, small, checkpoints)
 	second.begin()
-	second.work("rm $B/ckpt/state/COMPLETE; printf newer >$B/ckpt/state/r")
+	second.work("mkdir $B/ckpt/next; printf newer >$B/ckpt/next/r; ln -sfn next $B/ckpt/latest")
 	second.endHeld("none of it")
+}
+
+func TestAJobMayRemoveTheCheckpointsThatAreSaved(t *testing.T) {
+	s := newSite(t)
+	j := s.job(1, small, checkpoints)
+	j.begin()
+	j.work("mkdir $B/ckpt/1; touch $B/scratch $B/ckpt/1/COMPLETE; until [ -e ckpt/1 ]; do sleep 0.1; done; rm -r $B/ckpt/1")
+	j.end()
 }
 
 func TestShowListsWhatAJobLeftBehind(t *testing.T) {
@@ -103,6 +111,15 @@ func TestAHoldOutlastsCentralStorageThatNobodyCanWrite(t *testing.T) {
 			j.begin()
 			j.work("mkdir $B/data; yes | head -c 100000 >$B/data/r")
 			j.do("teardown")
+			if flags == syscall.MS_RDONLY {
+				misspelt := s.job(2, small, stageOut) // it writes nothing there, and cannot be rescued there either
+				misspelt.begin()
+				misspelt.work("touch $B/r")
+				misspelt.do("teardown")
+				if status := s.awaitEndOfHold("2"); status.Phase != buffer.Held {
+					t.Errorf("it is %s, having dropped %q", status.Phase, status.Dropped)
+				}
+			}
 			if status := s.awaitEndOfHold("1"); status.Phase != buffer.Held || !strings.Contains(status.Reason, name) {
 				t.Fatalf("it is %s (%s), having dropped %q", status.Phase, status.Reason, status.Dropped)
 			}

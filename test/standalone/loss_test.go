@@ -193,3 +193,25 @@ func TestADaemonThatEndsWhenIdleLeavesItsBuffersFlushed(t *testing.T) {
 	s.dacctl("stage", "out", "--buffer", "kept", "r", "back").Expect(0)
 	s.dacctl("stage", "wait", "--buffer", "kept").Expect(0)
 }
+
+func TestTheMarkTravelsToTheBuffersThatAJobWrites(t *testing.T) {
+	need.Root(t)
+	s := newSite(t)
+	s.sh("printf one >r")
+	s.dacctl("create", "cut", "1MiB").Expect(0)
+	s.dacctl("create", "idle", "1MiB").Expect(0)
+	s.dacctl("stage", "in", "--buffer", "cut", "r", "r").Expect(0)
+	s.dacctl("stage", "wait", "--buffer", "cut").Expect(0)
+	s.daemon.Reboot()
+	s.dacctl("stage", "out", "--buffer", "cut", "r", "first").Expect(0)
+	s.dacctl("stage", "wait", "--buffer", "cut").Expect(1, "dacctl accept cut@")
+	if loss := s.show("idle").Doubt; loss != "" {
+		t.Fatalf("a buffer that nobody wrote to is marked: %s", loss)
+	}
+	j := s.job(1, 0, "#DW persistentdw name=cut", "#DW persistentdw name=idle")
+	j.begin()
+	j.work("cp $DW_PERSISTENT_STRIPED_cut/r $DW_PERSISTENT_STRIPED_idle")
+	j.end()
+	s.dacctl("stage", "out", "--buffer", "idle", "r", "second").Expect(0)
+	s.dacctl("stage", "wait", "--buffer", "idle").Expect(1, "job 1", "dacctl accept idle@")
+}

@@ -126,6 +126,9 @@ func addLeftovers(t *table, s api.Status) {
 		return
 	}
 	lines := []string{left.String() + " that the job wrote and no line saved"}
+	if left.Files == 0 {
+		lines = []string{"unknown, since the buffer could not be searched in time"}
+	}
 	for _, file := range left.Largest {
 		lines = append(lines, fmt.Sprintf("%s (%s)", file.Path, file.Bytes))
 	}
