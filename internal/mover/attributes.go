@@ -3,6 +3,7 @@ package mover
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -19,44 +20,51 @@ type attributes struct {
 	user     []string // the names of its user.* attributes
 }
 
-// readAttributes costs one system call for a file that has none.
-func readAttributes(fd int, s status) (attributes, error) {
-	a := attributes{rights: s.rights()}
+// readAttributes costs one system call for a file that has none, or two where ACLs have to be asked for.
+func readAttributes(fd int, s status, v *volume) (a attributes, err error) {
+	a.rights = s.rights()
+	names, err := listAttributes(fd)
+	if err != nil {
+		return a, err
+	}
+	acl := func(name string) (*rights, error) {
+		if v.listsACLs && !slices.Contains(names, name) {
+			return nil, nil
+		}
+		return readACL(s.rights(), func(value []byte) (int, error) { return unix.Fgetxattr(fd, name, value) })
+	}
+	access, err := acl(accessACL)
+	if access != nil {
+		a.rights = *access
+	}
+	if err == nil && s.is(unix.S_IFDIR) {
+		a.defaults, err = acl(defaultACL)
+	}
+	a.user = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "user.") })
+	return a, err
+}
+
+func listAttributes(fd int) ([]string, error) {
 	var size int
 	var buf []byte
 	listInto := func() (err error) {
 		size, err = unix.Flistxattr(fd, buf)
 		return err
 	}
-	err := uninterrupted(listInto)
+	err := uninterrupted(listInto) // most files have none, and need no buffer
 	if err == nil && size > 0 {
 		buf = make([]byte, min(2*size, attributeBytes))
 		err = uninterrupted(listInto)
 	}
 	switch {
-	case errors.Is(err, errors.ErrUnsupported):
-		return a, nil
+	case errors.Is(err, errors.ErrUnsupported) || err == nil && size == 0:
+		return nil, nil
 	case errors.Is(err, unix.ERANGE):
-		return a, errChanged
+		return nil, errChanged
 	case err != nil:
-		return a, fmt.Errorf("list attributes: %w", err)
+		return nil, fmt.Errorf("list attributes: %w", err)
 	}
-	for name := range strings.SplitSeq(string(buf[:size]), "\x00") {
-		if strings.HasPrefix(name, "user.") {
-			a.user = append(a.user, name)
-		} else if name == accessACL || name == defaultACL {
-			acl, err := readACL(a.rights, func(value []byte) (int, error) { return unix.Fgetxattr(fd, name, value) })
-			switch {
-			case err != nil:
-				return a, err
-			case name == defaultACL:
-				a.defaults = acl
-			case acl != nil:
-				a.rights = *acl
-			}
-		}
-	}
-	return a, nil
+	return strings.Split(string(buf[:size]), "\x00"), nil
 }
 
 // readACL returns nil if get finds none.

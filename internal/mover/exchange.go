@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/files"
 )
 
 // swap puts from in the place of to, if that is still as seen shows it. It then
@@ -100,20 +102,5 @@ func (c *copier) lockName(path string) (unlock func()) {
 
 // renameIfAbsent spares even an empty directory, which may be about to be filled.
 func renameIfAbsent(from, to string) error {
-	err := uninterrupted(func() error {
-		return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
-	})
-	if !isAny(err, unix.EINVAL, errors.ErrUnsupported) {
-		return err
-	}
-	// A hard link is refused if the name is taken, too. Directories have none.
-	if err := uninterrupted(func() error { return unix.Link(from, to) }); err == nil {
-		return unlinkAt(unix.AT_FDCWD, from)
-	} else if errors.Is(err, unix.EEXIST) {
-		return err
-	}
-	if _, err := lstat(to); err == nil {
-		return unix.EEXIST
-	}
-	return rename(from, to)
+	return uninterrupted(func() error { return files.RenameNew(from, to) })
 }

@@ -107,7 +107,7 @@ func (w worker) copyFile(o *output) error {
 }
 
 func (w worker) writeFile(o *output, from int) (err error) {
-	source, err := readAttributes(from, o.status)
+	source, err := readAttributes(from, o.status, w.sourceVolume(o))
 	if err != nil {
 		return err
 	}

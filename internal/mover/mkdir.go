@@ -37,7 +37,7 @@ func (c *copier) shape(d *directory, above inheritance, create bool) error {
 	from, err := openDirectory(d.source, unix.O_RDONLY|unix.O_NOFOLLOW)
 	if err == nil {
 		defer unix.Close(from)
-		if source, err = readAttributes(from, d.status); err != nil {
+		if source, err = readAttributes(from, d.status, c.volumes.of(d.status.device, d.source)); err != nil {
 			return err
 		}
 	} else { // the listing will say why
@@ -154,7 +154,7 @@ func (c *copier) refreshAttributes(d *directory) error {
 		return nil // the listing will say why
 	}
 	defer unix.Close(from)
-	source, err := readAttributes(from, d.status)
+	source, err := readAttributes(from, d.status, c.volumes.of(d.status.device, d.source))
 	if len(source.user) == 0 {
 		return err
 	}

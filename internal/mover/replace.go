@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/files"
 )
 
 // The reasons for a conflict copy.
@@ -198,15 +199,8 @@ func (c *copier) setAside(temporary, final, reason string, v *volume) error {
 	return errStopped
 }
 
-// conflictName returns the nth choice. A long name loses its end, to make room.
+// conflictName returns the nth choice, counted from 1.
 func (c *copier) conflictName(path string, n int) string {
 	dir, name := filepath.Split(path)
-	suffix := ".conflict-" + c.RoundTrip.Job
-	if n > 1 {
-		suffix += fmt.Sprint(".", n)
-	}
-	if room := max(unix.NAME_MAX-len(suffix), 0); len(name) > room {
-		name = strings.ToValidUTF8(name[:room], "")
-	}
-	return dir + name + suffix
+	return dir + files.Suffixed(name, ".conflict-"+c.RoundTrip.Job, n)
 }

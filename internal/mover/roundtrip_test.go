@@ -41,9 +41,9 @@ func (j job) in(o Options) buffer.Transfer {
 	return mustCopy(j, j.central, j.striped, j.options(o, false))
 }
 
-func (j job) out(o Options) buffer.Transfer {
+func (j job) out() buffer.Transfer {
 	j.Helper()
-	return mustCopy(j, j.striped, j.central, j.options(o, true))
+	return mustCopy(j, j.striped, j.central, j.options(Options{}, true))
 }
 
 // The edit lands while the job's version is written, and at each of the calls that give it its name.
@@ -71,7 +71,7 @@ func TestAnEditDuringTheCopyKeepsItsName(t *testing.T) {
 			j := newJob(t, "7", t.TempDir(), central.mount)
 			j.in(Options{})
 			put(t, j.striped+"/file", "job")
-			if transfer := j.out(Options{}); transfer.ConflictCount != 1 {
+			if transfer := j.out(); transfer.ConflictCount != 1 {
 				t.Errorf("transfer is %+v", transfer)
 			}
 			wantContent(t, central.store+"/file", "edit")
@@ -164,7 +164,7 @@ func TestHelpersTakePartInARoundTrip(t *testing.T) {
 		t.Errorf("transfer is %+v", transfer)
 	}
 	run(t, "find", j.striped, "-type", "f", "-exec", "touch", "{}", "+")
-	if transfer := j.out(Options{}); transfer.Files != 0 || transfer.Untouched < 400 {
+	if transfer := j.out(); transfer.Files != 0 || transfer.Untouched < 400 {
 		t.Errorf("transfer is %+v", transfer)
 	}
 }
@@ -179,7 +179,7 @@ func TestAStageInThatResumesIsRememberedWhole(t *testing.T) {
 		t.Errorf("transfer is %+v", transfer)
 	}
 	put(t, central+"/file", "edit")
-	j.out(Options{})
+	j.out()
 	wantContent(t, central+"/file", "edit")
 }
 
@@ -200,7 +200,7 @@ func TestAFileThatNeverGotItsNameIsNotSaved(t *testing.T) {
 	wantError(t, err, "input/output error")
 	broken.Store(false)
 	put(t, central.store+"/new/file", "another's")
-	j.out(Options{})
+	j.out()
 	wantContent(t, central.store+"/new/file.conflict-7", "job")
 }
 
@@ -213,7 +213,7 @@ func TestSegmentsAreMergedAndLoseNothing(t *testing.T) {
 	put(t, central+"/input", "edit")
 	for i := range mostSegments + 2 {
 		put(t, j.striped+"/result", fmt.Sprint(i))
-		if transfer := j.out(Options{}); transfer.ConflictCount != 0 || transfer.Untouched != 1 {
+		if transfer := j.out(); transfer.ConflictCount != 0 || transfer.Untouched != 1 {
 			t.Fatalf("transfer is %+v", transfer)
 		}
 	}

@@ -28,6 +28,8 @@ type volume struct {
 	local bool
 	// reportsHoles means that a file with no hole by SEEK_HOLE has none.
 	reportsHoles bool
+	// listsACLs means that listxattr(2) shows them, which it does not on MooseFS.
+	listsACLs bool
 	// inMemory is for tmpfs, where a write through a mapping may leave the times as they are.
 	inMemory bool
 	layouts  stripe.FileSystem
@@ -62,9 +64,9 @@ func (vs *volumes) of(device uint64, path string) *volume {
 		v.layouts, v.inMemory = stripe.On(&fs), fs.Type == unix.TMPFS_MAGIC
 		switch uint32(fs.Type) {
 		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC:
-			v.local, v.reportsHoles = true, true
+			v.local, v.reportsHoles, v.listsACLs = true, true, true
 		case lustreMagic, unix.OVERLAYFS_SUPER_MAGIC:
-			v.reportsHoles = true
+			v.reportsHoles, v.listsACLs = true, true
 		}
 	}
 	if v.local && syncfsReportsErrors() {

@@ -25,10 +25,10 @@ func (s *site) asRoot(commands string) {
 	}
 }
 
-// asMember copies a directory as a user who is in the groups project and secret too.
-func (s *site) asMember(out bool, central, inBuffer string) *buffer.Transfer {
+// asMember copies the whole buffer as a user who is in the groups project and secret too.
+func (s *site) asMember(out bool, central string) *buffer.Transfer {
 	s.Helper()
-	j := s.job(out, line(buffer.Directory, s.central+"/"+central, inBuffer))
+	j := s.job(out, line(buffer.Directory, s.central+"/"+central, "."))
 	w, err := start(j)
 	s.check(err)
 	go w.instruct(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project, secret}}}, Line{}, s.Context().Done())
@@ -47,10 +47,10 @@ func TestAProjectKeepsItsGroup(t *testing.T) {
 	s := newSite(t)
 	s.asRoot("install -d -m 2770 -o $me -g $project p")
 	s.sh("mkdir $B/d; printf 1 >$B/d/f; chmod 660 $B/d/f")
-	s.asMember(true, "p", ".")
+	s.asMember(true, "p")
 	s.sh("mkdir $B/d/e; printf 2 | tee $B/d/g $B/d/e/h $B/d/private >$B/d/secret; chmod 600 $B/d/private")
 	s.asRoot("chgrp $secret $B/d/secret; chmod 640 $B/d/secret")
-	s.asMember(true, "p", ".")
+	s.asMember(true, "p")
 	s.asRoot(is + `is p 2770 $me $project; is p/d 2755 $me $project; is p/d/e 2755 $me $project
 		is p/d/f 660 $me $project; is p/d/g 644 $me $project; is p/d/e/h 644 $me $project
 		is p/d/private 600 $me $project; is p/d/secret 600 $me $project`)
@@ -80,8 +80,8 @@ func TestGroupsAndACLsSurviveTheBuffer(t *testing.T) {
 	s.asRoot(`mkdir -p in/d; cd in; touch listed d/plain grouped lent; chown -R $me:$mine .; chmod 600 listed d/plain
 		setfacl -m u:$colleague:rw listed; setfacl -d -m u:$colleague:rwx d; chgrp $secret grouped; chmod 640 grouped
 		chown 0:$foreign lent; chmod 660 lent; setfacl -m u:$me:r lent`)
-	s.asMember(false, "in", ".")
-	s.asMember(true, "out", ".")
+	s.asMember(false, "in")
+	s.asMember(true, "out")
 	s.asRoot(is + `cd out; acl listed "user::rw- user:$colleague:rw- group::--- mask::rw- other::---"
 		acl d/plain "user::rw- group::--- other::---"; test "$(getfacl -cn d)" = "$(getfacl -cn ../in/d)"
 		is grouped 640 $me $secret; is lent 660 $me $mine; acl lent "user::rw- user:$me:r-- group::--- mask::rw- other::---"`)
@@ -92,7 +92,7 @@ func TestADefaultACLIsObeyed(t *testing.T) {
 	s := newSite(t)
 	s.asRoot("install -d -o $me p; setfacl -d -m g:$project:rwx,o::- p")
 	s.sh(`mkdir $B/d p/direct; touch $B/d/f $B/key $B/own p/direct/f; chmod 600 $B/key $B/own; setfacl -m u:54300:r $B/own`)
-	s.asMember(true, "p", ".")
+	s.asMember(true, "p")
 	s.asRoot(is + `cd p; test "$(getfacl -cn d d/f)" = "$(getfacl -cn direct direct/f)"; is key 600 $me $mine
 		acl own "user::rw- user:$colleague:r-- group::--- group:$project:rwx mask::r-- other::---"`)
 }
@@ -103,7 +103,7 @@ func TestAReplacedFileIsOpenedToNobodyNew(t *testing.T) {
 	s.asRoot(`install -d -o $me out; cd out; touch narrow grouped foreign listed shared wide linked; chown $me:$mine *; chmod 600 narrow listed linked
 		chgrp $secret grouped; chgrp $foreign foreign; chmod 640 grouped foreign; setfacl -m u:$colleague:r listed; chmod 664 shared`)
 	s.sh("cd $B; printf new | tee narrow grouped foreign listed shared wide >first; chmod 600 wide; ln first linked; chmod 755 grouped")
-	s.asMember(true, "out", ".")
+	s.asMember(true, "out")
 	s.asRoot(is + `cd out; test $(cat *) = newnewnewnewnewnewnewnew; is narrow 600 $me $mine; is grouped 750 $me $secret; is foreign 600 $me $mine
 		acl listed "user::rw- user:$colleague:r-- group::--- mask::r-- other::---"; is shared 664 $me $mine; is wide 600 $me $mine; is linked 600 $me $mine`)
 }
@@ -113,9 +113,9 @@ func TestAColleaguesFiles(t *testing.T) {
 	s := newSite(t)
 	s.asRoot(`install -d -m 2775 -o $colleague -g $project p; install -d -m 3775 -o $colleague -g $project p/sticky; cd p
 		printf older | tee same shared protected >sticky/shared; chown -R $colleague .; chmod 664 same shared sticky/shared; stat -c %i shared >../inode`)
-	s.asMember(false, "p", ".")
+	s.asMember(false, "p")
 	s.sh("cd $B; printf job | tee shared protected >sticky/shared")
-	moved := s.asMember(true, "p", ".")
+	moved := s.asMember(true, "p")
 	if s.expectConflicts(moved, "p/sticky/shared.conflict-7"); moved.WarningCount != 1 || moved.Warnings[0].Path != s.central+"/p/protected" {
 		t.Errorf("the warnings are %v", moved.Warnings)
 	}
@@ -123,7 +123,7 @@ func TestAColleaguesFiles(t *testing.T) {
 	s.asRoot(is + `cd p; is . 2775 $colleague $project; is sticky 3775 $colleague $project; is same 664 $colleague $project
 		is shared 664 $colleague $project; stat -c %i shared | cmp - ../inode; is protected 644 $me $project`)
 	s.sh("printf again >$B/shared")
-	s.expectConflicts(s.asMember(true, "p", "."), "p/sticky/shared.conflict-7")
+	s.expectConflicts(s.asMember(true, "p"), "p/sticky/shared.conflict-7")
 	s.asRoot(is + "is p/shared 664 $colleague $project; test $(cat p/shared) = again")
 }
 
@@ -132,10 +132,10 @@ func TestWhatAJobWithholdsStaysWithheld(t *testing.T) {
 	s := newSite(t)
 	s.asRoot(`install -d -o $me p; cd p; touch denied regrouped mine listed; chown $me:$project *; chmod 664 denied; chmod 640 regrouped mine listed
 		setfacl -m u:$colleague:r listed`)
-	s.asMember(false, "p", ".")
+	s.asMember(false, "p")
 	s.asRoot(`cd $B; printf job | tee denied regrouped mine >listed; setfacl -m u:$colleague:- denied; chgrp $secret regrouped; cd -; cd p
 		rm mine; printf theirs >mine; chmod 666 mine; setfacl -m u:$colleague:rw mine; setfacl -m g:$secret:rw listed`)
-	s.expectConflicts(s.asMember(true, "p", "."), "p/mine.conflict-7")
+	s.expectConflicts(s.asMember(true, "p"), "p/mine.conflict-7")
 	s.asRoot(is + `cd p; acl denied "user::rw- user:$colleague:--- group::rw- mask::rw- other::r--"; is regrouped 600 $me $project
 		acl mine.conflict-7 "user::rw- group::r-- other::---"; acl listed "user::rw- user:$colleague:r-- group::r-- group:$secret:rw- mask::rw- other::---"`)
 }

@@ -29,11 +29,11 @@ func (s *site) sh(commands string) {
 }
 
 // in and out copy a directory or a file, named relative to central storage and to the buffer.
-func (s *site) in(central, inBuffer string) *buffer.Transfer {
+func (s *site) in(central, inBuffer string) {
 	s.Helper()
 	j := s.job(false, line(buffer.Either, s.central+"/"+central, inBuffer))
 	j.WantMark = true
-	return s.succeed(j)
+	s.succeed(j)
 }
 
 func (s *site) out(central, inBuffer string) *buffer.Transfer {

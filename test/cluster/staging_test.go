@@ -6,10 +6,12 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/need"
 	"dataaccelerator/test/rig"
 )
 
 func TestStagingOnAllServers(t *testing.T) {
+	need.Program(t, "setfacl", "acl")
 	settings := filepath.Join(t.TempDir(), "dacd.toml")
 	if err := os.WriteFile(settings, []byte("[controller]\ncentral_bandwidth = '30MB/s'\n"), 0o600); err != nil {
 		t.Fatal(err)
@@ -50,5 +52,22 @@ func TestStagingOnAllServers(t *testing.T) {
 	c.Run("alice", "ctl", "test $(stat -c %Y in/large) = $(stat -c %Y out/large)")
 	c.StartDaemon(victim, "dacd")
 	j.do("teardown")
+	roundTrip(c)
 	c.wantNothingLeft("s1", "s2", "s3", "c1")
+}
+
+// roundTrip has a real mount point, whole-second stamps and MooseFS's own ACLs.
+func roundTrip(c cluster) {
+	c.Run("alice", "ctl", "mkdir case; cd case; printf old | tee edited both disguised listed >mesh; chmod 600 listed; setfacl -m u:1:r listed")
+	j := c.job("alice", "c1", "#DW jobdw capacity=2GiB",
+		"#DW stage_in type=directory source=$C/case destination=$B/case",
+		"#DW stage_out type=directory source=$B/case destination=$C/case")
+	j.begin()
+	j.on("c1", `cd $B/case; t=$(stat -c %y disguised); printf job | tee disguised >both; touch -d "$t" disguised; touch edited
+		cp -p listed copied; mkdir d; setfacl -d -m u:1:r d; printf far >../far; ln -s $B/far far; ln -s $PWD/disguised near; ln -sr /central/alice/case/mesh climbs`)
+	c.Run("alice", "ctl", "printf edit | tee case/edited >case/both")
+	j.end()
+	c.equal(c.Run("alice", "ctl", "cd case; cat edited both both.conflict-"+j.token+" disguised far near climbs"), "editeditjobjobfarjobold")
+	c.equal(c.Run("alice", "ctl", "getfacl -cnd case/d | grep -c user:1:r--"), "1")
+	c.equal(c.Run("alice", "ctl", "getfacl -cn case/copied | xargs"), "user::rw- user:1:r-- group::--- mask::r-- other::---")
 }
