@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -17,6 +18,8 @@ type Staging struct {
 	Services Services `json:"services,omitzero"`
 	// Run names the job's run, as Buffer.UniqueName does.
 	Run string `json:"run,omitempty"`
+	// ArrayTask is the job's index in an array whose tasks run side by side. Otherwise it is empty.
+	ArrayTask string `json:"array_task,omitempty"`
 	// Address is where the mover serves a cache. Without one it serves only its own host.
 	Address string `json:"address,omitempty"`
 	// Objects means that the striped tree has been a bucket.
@@ -71,6 +74,9 @@ func verified(stages []Stage) bool {
 // Staging says what an action copies. For MoveOne, attempt is the move's id.
 func (b *Buffer) Staging(action Action, attempt int) Staging {
 	s := Staging{User: b.Owner, Services: b.Services(), Run: b.UniqueName(), Verify: verified(b.StagesOut()), Umask: b.Umask}
+	if task := b.Slurm.Task; task != nil && !b.Slurm.InTurn {
+		s.ArrayTask = strconv.FormatUint(uint64(*task), 10)
+	}
 	switch action {
 	case StageIn:
 		s.Stages, s.Verify = b.Request.StageIn, verified(b.Request.StageIn)

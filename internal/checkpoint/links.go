@@ -103,7 +103,7 @@ func (s *shelf) place(l link, present []link) (name string, err error) {
 		path := filepath.Join(s.Destination, name)
 		err := os.Symlink(target, path)
 		if !errors.Is(err, fs.ErrExist) {
-			return name, errors.Join(err, flush(s.Destination))
+			return name, errors.Join(err, files.FlushDirIfAble(s.Destination))
 		} else if _, err := os.Stat(path); isAbsent(err) {
 			return name, replaceLink(target, path) // a dead link serves nobody
 		}
@@ -119,7 +119,7 @@ func replaceLink(target, path string) error {
 	if err := os.Rename(temporary, path); err != nil {
 		return errors.Join(err, os.Remove(temporary))
 	}
-	return flush(filepath.Dir(path))
+	return files.FlushDirIfAble(filepath.Dir(path))
 }
 
 // restoreLinks gives the job the line's links. One to another checkpoint than the restored one leads to central storage.

@@ -10,12 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"dataaccelerator/internal/files"
+	"dataaccelerator/internal/mover"
 )
 
 const (
@@ -131,34 +129,30 @@ func sortRecords(all []*record) {
 func isEntryName(name string) bool { return !isHidden(name) && !strings.Contains(name, "/") }
 
 // makeRecordsDir gives the directory the destination's own rights, whatever the umask:
-// all who may save a checkpoint there must be able to record it, and nobody else.
+// all who may save a checkpoint there must be able to record it.
 func makeRecordsDir(destination string) error {
 	dir := filepath.Join(destination, recordsDir)
 	if err := os.MkdirAll(destination, 0o777); err != nil {
 		return err
 	}
-	around, err := os.Stat(destination)
-	if err != nil {
-		return err
-	}
-	mode := around.Mode()&(fs.ModePerm|fs.ModeSetgid|fs.ModeSticky) | 0o700
-	if err := os.Mkdir(dir, mode&^0o077); errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(dir, 0o700); errors.Is(err, fs.ErrExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	// A step that is refused leaves the directory narrower than the destination, and never wider.
-	const accessACL = "system.posix_acl_access"
-	acl := make([]byte, 64<<10)
-	size, aclErr := unix.Getxattr(destination, accessACL, acl)
-	switch {
-	case os.Chown(dir, -1, int(around.Sys().(*syscall.Stat_t).Gid)) != nil:
-		_ = os.Chmod(dir, mode&^0o070|mode&0o007<<3&mode) // the user's own group may do only what everybody may
-	case aclErr == nil:
-		_ = unix.Setxattr(dir, accessACL, acl[:size], 0)
-	default:
-		_ = unix.Removexattr(dir, accessACL) // one that a default ACL gave it
-		_ = os.Chmod(dir, mode)
+	around, err := os.Open(destination)
+	if err != nil {
+		return err
 	}
-	return flush(destination)
+	defer around.Close()
+	made, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer made.Close()
+	rights, err := mover.RightsOf(around)
+	if err == nil {
+		_, err = rights.Give(made) // a refusal leaves it no wider
+	}
+	return errors.Join(err, files.FlushDirIfAble(destination))
 }

@@ -182,7 +182,7 @@ func (r *round) keepUnfinished(ctx context.Context, names []string) error {
 			return fmt.Errorf("checkpoint %s: %w", name, err)
 		}
 	}
-	return flush(r.Destination)
+	return files.FlushDirIfAble(r.Destination)
 }
 
 func (r *round) nameUnfinished(draft, name string) (path string, err error) {

@@ -118,7 +118,7 @@ func (s *shelf) publish(r *record) error {
 		return err
 	}
 	r.State, s.whole[r] = named.state, r.describes(named)
-	if err := errors.Join(flush(s.Destination), r.save()); err != nil || old == nil {
+	if err := errors.Join(files.FlushDirIfAble(s.Destination), r.save()); err != nil || old == nil {
 		return err
 	}
 	return s.forget(old)

@@ -22,14 +22,6 @@ func exists(path string) bool {
 	return !isAbsent(err)
 }
 
-// flush succeeds on a file system that cannot flush a directory, and in a directory that cannot be read.
-func flush(dir string) error {
-	if err := files.FlushDir(dir); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
-}
-
 // removeTree also removes read-only directories.
 func removeTree(path string) error {
 	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
@@ -70,5 +62,5 @@ func writeDurably(path string, data []byte, mode fs.FileMode) error {
 	if err := file.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return flush(filepath.Dir(path))
+	return files.FlushDirIfAble(filepath.Dir(path))
 }

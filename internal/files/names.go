@@ -42,3 +42,12 @@ func Suffixed(name, suffix string, n int) string {
 	}
 	return name + suffix
 }
+
+// FlushDirIfAble is FlushDir for central storage, where the user may be unable to read a directory, or the file system to flush one.
+func FlushDirIfAble(path string) error {
+	err := FlushDir(path)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}

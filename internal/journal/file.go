@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"dataaccelerator/internal/mover"
 )
 
 // sampleBytes at each end of what is saved show whether a file still begins with that.
@@ -39,7 +41,7 @@ type progress struct {
 	// borrowed means that it has the right bytes, but is not ours to write.
 	borrowed bool
 	// rights are those that the source had when the copy was given its own.
-	rights rights
+	rights *mover.Rights
 }
 
 func changeTime(info fs.FileInfo) time.Time { return time.Unix(statOf(info).Ctim.Unix()) }

@@ -37,8 +37,6 @@ type Follower struct {
 	Job string
 	// View reads symbolic links as the job does.
 	View mover.View
-	// Umask is the job's.
-	Umask fs.FileMode
 	// SpareAfter, unless zero, protects a later run's files.
 	SpareAfter time.Time
 	// Moved is told of the bytes of each append, and of zero for other work.
@@ -56,7 +54,7 @@ type Follower struct {
 
 	mu sync.Mutex
 	// made holds the directories that this Follower has made, with the rights that their sources had then.
-	made map[string]rights
+	made map[string]*mover.Rights
 	// owner is who owns the files that it makes, once that has been asked.
 	owner *uint32
 }

@@ -69,7 +69,7 @@ func (f *Follower) makeLink(name, target string) error {
 		return errors.Join(err, os.Remove(temporary))
 	}
 	f.reportPlace(name, path)
-	return flush(filepath.Dir(path))
+	return files.FlushDirIfAble(filepath.Dir(path))
 }
 
 // alreadyLeads is also true of the very file that the link would lead to.

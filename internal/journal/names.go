@@ -96,7 +96,7 @@ func (f *Follower) rename(j *file, name string) error {
 		return err
 	}
 	j.progress = before
-	return flush(filepath.Dir(to))
+	return files.FlushDirIfAble(filepath.Dir(to))
 }
 
 // isTheirs reports whether what has a journal's name must keep it. A copy carries its source's time,

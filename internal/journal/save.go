@@ -10,8 +10,6 @@ import (
 	"os"
 	"syscall"
 	"time"
-
-	"dataaccelerator/internal/files"
 )
 
 // stepBytes is written and flushed at a time. It lies within one stripe, so a crash leaves no hole before the end.
@@ -121,9 +119,9 @@ func (f *Follower) adopt(ctx context.Context, j *file, source *os.File, info fs.
 }
 
 // openCopy opens the file that place has chosen, and no other.
-func (f *Follower) openCopy(j *file, source *os.File) (*os.File, error) {
+func (f *Follower) openCopy(j *file) (*os.File, error) {
 	if j.left == nil {
-		return f.create(j, source)
+		return f.create(j)
 	}
 	central, err := os.OpenFile(j.copy, os.O_WRONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -148,7 +146,7 @@ func (f *Follower) openCopy(j *file, source *os.File) (*os.File, error) {
 }
 
 func (f *Follower) extend(ctx context.Context, j *file, source *os.File, info fs.FileInfo) error {
-	central, err := f.openCopy(j, source)
+	central, err := f.openCopy(j)
 	if err != nil {
 		return err
 	}
@@ -206,13 +204,4 @@ func hasAt(source io.ReaderAt, data []byte, offset int64) bool {
 	again := make([]byte, min(len(data), 4096))
 	_, err := source.ReadAt(again, offset)
 	return err == nil && bytes.HasPrefix(data, again)
-}
-
-// flush makes a directory's names durable, if the user can open it and its file system can do that.
-func flush(dir string) error {
-	err := files.FlushDir(dir)
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return err
 }

@@ -17,7 +17,7 @@ func (t *task) checkpoints(source, destination string) service {
 	c, remarks := t.Services.Checkpoint, t.newRemarks()
 	drain := &checkpoint.Drain{
 		Source: source, Destination: destination, Marker: c.Marker, Keep: c.Keep, Persistent: c.Source.Persistent != "",
-		Run: t.Run, Job: t.jobID(), View: t.view(), Step: t.step, Warn: remarks.warn, Conflict: remarks.conflict,
+		Run: t.Run, Job: t.jobID(), Task: t.ArrayTask, View: t.view(), Step: t.step, Warn: remarks.warn, Conflict: remarks.conflict,
 	}
 	drain.Copy = func(ctx context.Context, from, to string) error {
 		options := t.serviceOptions()

@@ -1,7 +1,6 @@
 package stage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -17,7 +16,7 @@ const closingLimit = 2 * time.Second
 func (t *task) journal(j buffer.Journal, source, destination string) service {
 	remarks := t.newRemarks()
 	follower := &journal.Follower{
-		Source: source, Destination: destination, Job: t.jobID(), View: t.view(), Umask: *cmp.Or(t.Umask, new(usualUmask)), SpareAfter: t.SpareAfter,
+		Source: source, Destination: destination, Job: t.jobID(), View: t.view(), SpareAfter: t.SpareAfter,
 		Moved: func(bytes int64) { t.count(0, buffer.Size(bytes)) }, Warn: remarks.warn, Conflict: remarks.conflict,
 	}
 	return service{

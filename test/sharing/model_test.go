@@ -230,7 +230,11 @@ func (s *save) excess(c *copyOut, source *node, path, place string) string {
 	inherited := s.after[filepath.Dir(place)].defaultACL
 	for _, u := range everyone {
 		allowed := source.allows(u)
-		if _, named := aclEntry(inherited, namedUser, u.id); inherited != "" && (named || u.groups != nil) && source.mode&0o040 != 0 && source.acl == "" {
+		_, invited := aclEntry(inherited, namedUser, u.id)
+		if _, named := aclEntry(inherited, namedGroup, projectGroup); u.groups != nil && inherited != "" {
+			invited = invited || named || source.acl == ""
+		}
+		if _, settled := aclEntry(source.acl, namedUser, u.id); invited && !settled && source.mode&0o040 != 0 {
 			allowed = "rw" // as after a direct write
 		}
 		if before := s.before[path]; before.isFile() {

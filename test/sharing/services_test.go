@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/need"
 	"dataaccelerator/test/rig"
 )
@@ -23,6 +24,7 @@ func TestServicesInAProjectDirectory(t *testing.T) {
 	for name, test := range map[string]func(site){
 		"rights": servicesKeepRights, "default ACL": servicesObeyADefaultACL, "two users": servicesOfTwoUsers,
 		"links": checkpointLinks, "forced owner": servicesOnAForcedOwner, "a removed journal": removedJournal,
+		"arrays": arraysWithOneDestination,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -150,4 +152,18 @@ func removedJournal(s site) {
 	j := s.begin(alice, journalLine)
 	j.finish("echo first >logs/log; until test -s $C/logs/log; do sleep 0.05; done; echo last >>logs/log; rm logs/log")
 	s.equal(s.run(alice, "cat $C/logs/log"), "first last")
+}
+
+func arraysWithOneDestination(s site) {
+	for _, c := range []struct {
+		index  uint32
+		inTurn bool
+		writes string
+		starts string
+	}{{1, false, "a", ""}, {2, false, "b", ""}, {1, false, "c", "a"}, {2, false, "d", "b"}, {1, true, "e", ""}, {2, true, "f", "e"}} {
+		s.slurm = buffer.SlurmJob{Group: 900, Task: &c.index, InTurn: c.inTurn}
+		j := s.begin(alice, checkpointLine)
+		s.equal(j.work("touch ckpt/state; cat ckpt/state"), c.starts)
+		j.finish("echo " + c.writes + " >ckpt/state; dacctl checkpoint commit ckpt/state")
+	}
 }

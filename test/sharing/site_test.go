@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/need"
 	"dataaccelerator/test/rig"
 )
@@ -75,6 +77,8 @@ type site struct {
 	t       *testing.T
 	daemon  *rig.Standalone
 	central string
+	// slurm, unless zero, is what squeue would say of the jobs that start.
+	slurm buffer.SlurmJob
 }
 
 func startDaemon(t *testing.T) *rig.Standalone {
@@ -84,7 +88,7 @@ func startDaemon(t *testing.T) *rig.Standalone {
 }
 
 func newSite(t *testing.T, daemon *rig.Standalone) site {
-	return site{t, daemon, rig.Self().TempDir(t)}
+	return site{t: t, daemon: daemon, central: rig.Self().TempDir(t)}
 }
 
 func (s site) must(errs ...error) {
@@ -126,9 +130,12 @@ type job struct {
 func (s site) start(id int, u *user, directives ...string) (*job, error) {
 	j := &job{site: s, id: fmt.Sprint(id), user: u, dir: s.t.TempDir()}
 	lines := strings.NewReplacer("$C", s.central, "$B", "$DW_JOB_STRIPED").Replace(strings.Join(directives, "\n"))
-	s.must(os.WriteFile(j.dir+"/script", []byte("#!/bin/sh\n#DW jobdw capacity=10MiB\n"+lines+"\ntrue\n"), 0o600), os.WriteFile(j.dir+"/nodes", []byte("c1\n"), 0o600))
-	err := j.call(fmt.Sprintf("setup --caller SLURM --user %d --groupid %[1]d --capacity default:10MiB", u.id),
-		"data_in", "paths --pathfile "+j.dir+"/paths", "pre_run --nodehostnamefile "+j.dir+"/nodes")
+	script := []byte("#!/bin/sh\n#DW jobdw capacity=10MiB\n" + lines + "\ntrue\n")
+	s.must(os.WriteFile(j.dir+"/script", script, 0o600), os.WriteFile(j.dir+"/nodes", []byte("c1\n"), 0o600))
+	_, err := api.Setup.Call(s.t.Context(), api.NewClient(s.daemon.Socket, 0), api.SetupRequest{Token: j.id, UID: u.id, GID: u.id, Script: script, Slurm: s.slurm})
+	if err == nil {
+		err = j.call("data_in", "paths --pathfile "+j.dir+"/paths", "pre_run --nodehostnamefile "+j.dir+"/nodes")
+	}
 	variables, _ := os.ReadFile(j.dir + "/paths") // it is missing only after an error
 	_, j.buffer, _ = strings.Cut(string(variables), "DW_JOB_STRIPED=")
 	j.buffer, _, _ = strings.Cut(j.buffer, "\n")
