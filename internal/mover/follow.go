@@ -20,7 +20,7 @@ func RightsOf(file *os.File) (*Rights, error) {
 	if err != nil {
 		return nil, failed("look up", file.Name(), err)
 	}
-	attributes, err := readAttributes(int(file.Fd()), s)
+	attributes, err := readAttributes(int(file.Fd()), s, &volume{})
 	if err != nil {
 		return nil, failed("look up", file.Name(), err)
 	}
