@@ -42,7 +42,7 @@ func (w *save) keepBoth(ctx context.Context, slot *os.File) error {
 
 // adoptIfSame takes a central file that already has the slot's content as saved. A crash can leave one so.
 func (w *save) adoptIfSame(ctx context.Context, slot *os.File, path string) (bool, error) {
-	central, err := w.openCentral(path, unix.O_RDONLY, 0)
+	central, err := w.openCentral(path, unix.O_RDONLY)
 	if err != nil {
 		return false, nil // then both are kept
 	}

@@ -99,7 +99,7 @@ func (s *Server) keepBase(path string) (after func()) {
 	if f == nil {
 		return func() {}
 	}
-	central, err := s.openCentral(path, unix.O_PATH, 0)
+	central, err := s.openCentral(path, unix.O_PATH)
 	if err != nil {
 		return func() {}
 	}

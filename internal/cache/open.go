@@ -93,7 +93,7 @@ func (s *Server) judge(r Request, path string, made bool) (st syscall.Stat_t, er
 	} else if r.writes() && flags == unix.O_RDONLY {
 		flags = unix.O_RDWR
 	}
-	central, err := s.openCentral(path, flags, 0)
+	central, err := s.openCentral(path, flags)
 	if err != nil {
 		return st, err
 	}
@@ -113,7 +113,7 @@ func (s *Server) reach(f *file, flags int) (*os.File, error) {
 	path, _, err := s.locate(f, "")
 	var central *os.File
 	if err == nil {
-		central, err = s.openCentral(path, flags, 0)
+		central, err = s.openCentral(path, flags)
 	}
 	if s.names.RUnlock(); !errors.Is(err, fs.ErrPermission) {
 		return central, err
@@ -129,7 +129,7 @@ func (s *Server) reach(f *file, flags int) (*os.File, error) {
 	if chmod(st.Mode|0o600) != nil {
 		return nil, unix.EACCES
 	}
-	central, err = s.openCentral(path, flags, 0)
+	central, err = s.openCentral(path, flags)
 	return central, errors.Join(err, chmod(st.Mode))
 }
 

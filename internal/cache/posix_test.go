@@ -142,7 +142,7 @@ func TestTimesAreThoseOfTheDirectory(t *testing.T) {
 	s.want(s.Central, "date -r last +%Y; rm last; "+times, "2020\n"+seen)
 }
 
-func TestTruncateMovesTheChangeTime(t *testing.T) {
+func TestOnlyTheJobsCallsMoveTheChangeTime(t *testing.T) {
 	s := newSite(t)
 	s.begin()
 	s.sh(s.a, "seq 9 >f")
@@ -156,9 +156,15 @@ func TestTruncateMovesTheChangeTime(t *testing.T) {
 	if now := ctime(); !now.Equal(before) {
 		t.Errorf("the write-back moved it from %v to %v", before, now)
 	}
-	s.must(os.Truncate(s.a+"/f", 2))
-	if now := ctime(); !now.After(before) {
-		t.Errorf("it went from %v to %v", before, now)
+	for name, call := range map[string]func() error{
+		"truncate": func() error { return os.Truncate(s.a+"/f", 2) },
+		"rename":   func() error { return errors.Join(os.Rename(s.a+"/f", s.a+"/g"), os.Rename(s.a+"/g", s.a+"/f")) },
+	} {
+		before = ctime()
+		time.Sleep(20 * time.Millisecond) // file times move with the kernel's tick
+		if s.must(call()); !ctime().After(before) {
+			t.Errorf("%s left it at %v", name, before)
+		}
 	}
 }
 

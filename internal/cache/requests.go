@@ -227,7 +227,7 @@ func (s *Server) describe(f *file, st *syscall.Stat_t, reply *Reply) {
 
 // list leaves out the temporary names of write-backs, and those of other jobs' copies.
 func (s *Server) list(path string) (entries []Entry, _ error) {
-	dir, err := s.openCentral(path+"/", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	dir, err := s.openCentral(path+"/", unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}

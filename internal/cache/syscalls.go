@@ -76,10 +76,10 @@ func (s *Server) lstat(path string) (st syscall.Stat_t, err error) {
 	return st, err
 }
 
-func (s *Server) openCentral(path string, flags int, mode uint32) (*os.File, error) {
+func (s *Server) openCentral(path string, flags int) (*os.File, error) {
 	var fd int
 	if err := s.at(path, func(name string) (err error) {
-		fd, err = unix.Open(name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, mode)
+		fd, err = unix.Open(name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 		return err
 	}); err != nil {
 		return nil, err

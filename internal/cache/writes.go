@@ -134,8 +134,9 @@ func (s *Server) setTimes(path string, times [2]unix.Timespec) error {
 	if written {
 		times[1] = unix.Timespec(before.Mtim) // the directory still judges the right to set it
 	}
-	// Whoever can write a file may set both times to the present.
-	if err := set(times[0], times[1]); err != nil && !(written && mtime.Nsec == unix.UTIME_NOW && times[0].Nsec == unix.UTIME_NOW) {
+	// Whoever has written a file may set both times to the present.
+	allowed := written && mtime.Nsec == unix.UTIME_NOW && times[0].Nsec == unix.UTIME_NOW
+	if err := set(times[0], times[1]); err != nil && !allowed {
 		return err
 	}
 	st, err := s.lstat(path)
