@@ -165,7 +165,9 @@ func (s *site) finish() (e ending) {
 		s.stopServer(syscall.SIGTERM)
 	}
 	for i, node := range s.nodes {
-		s.must(unix.Unmount([]string{s.a, s.b}[i], unix.MNT_DETACH))
+		// Removing the mount point also ends the copies of the mount that other tests' namespaces have taken.
+		dir := []string{s.a, s.b}[i]
+		s.must(unix.Unmount(dir, unix.MNT_DETACH), os.Remove(dir))
 		_ = node.Wait() // a test may have killed it
 	}
 	s.nodes = nil
