@@ -130,9 +130,9 @@ func TestExamineTellsOfMissingRules(t *testing.T) {
 	expect("")
 
 	server.run("nft flush ruleset")
-	real, err := exec.LookPath("nft")
+	program, err := exec.LookPath("nft")
 	dir := t.TempDir()
-	readOnly := "#!/bin/sh\n[ $# = 1 ] || exit 1\nexec " + real + ` "$1"`
+	readOnly := "#!/bin/sh\n[ $# = 1 ] || exit 1\nexec " + program + ` "$1"`
 	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "nft"), []byte(readOnly), 0o700)); err != nil {
 		t.Fatal(err)
 	}

@@ -69,7 +69,7 @@ func TestLostChunksFailAndChunksThatAreAwayWait(t *testing.T) {
 	}
 	time.Sleep(2 * time.Second)
 	c.Do(bt.Serve, v)
-	// Without the cure each lost file takes over a minute.
+	// A client that retried a lost chunk would take longer than this waits.
 	bt.Eventually(t, "the end of all reads", func() bool { return len(results) == files+1 })
 	for range files + 1 {
 		if err := <-results; err != nil {

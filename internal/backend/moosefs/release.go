@@ -42,7 +42,8 @@ func (b *Backend) watchRounds(c client, v buffer.Volume) error {
 		defer process.release()
 		failures := failureLog{task: "make a MooseFS client let go of deleted files"}
 		var answered uint32
-		for pause := tendEvery; !process.hasEnded(); time.Sleep(pause) {
+		var pause time.Duration
+		for ; !process.hasEnded(); time.Sleep(pause) {
 			began := time.Now()
 			round, err := readRound(v)
 			// The nodes of a wide job slow down together when the master does.
