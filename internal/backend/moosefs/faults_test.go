@@ -33,6 +33,9 @@ func TestDaemonsDie(t *testing.T) {
 
 	// The client is back before the chunkservers, and must not hear that there is no space.
 	finish := bt.KeepWriting(t, dir+"/running")
+	// A chunkserver that dies in the middle of a write leaves a wrong checksum, so the writer is first held up between two.
+	c.S1.Signal(mfsmaster.Name, unix.SIGSTOP)
+	time.Sleep(time.Second)
 	servers := c.Servers(v)
 	for _, h := range servers {
 		h.Signal(mfschunkserver.Name, unix.SIGSTOP)
