@@ -210,7 +210,7 @@ func (c *copier) run(items []Item) (err error) {
 
 	c.walkers = make(chan struct{}, walkerCount)
 	if c.room = semaphore.NewWeighted(filesUnderWay); c.RoundTrip != nil {
-		c.room = semaphore.NewWeighted(filesUnderWay / 2) // the manifest needs the memory
+		c.room = semaphore.NewWeighted(filesUnderWay / 4) // the manifest needs the memory
 	}
 	c.batches, c.crewBatches = make(chan batch, queuedBatches), make(chan batch, queuedBatches)
 	defer close(c.batches)

@@ -12,7 +12,7 @@ import (
 
 // garbagePercent is below Go's 100, which would double the memory of a large manifest and journal. They hold no
 // pointers, so collecting more often costs little.
-const garbagePercent = 30
+const garbagePercent = 20
 
 func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 	debug.SetGCPercent(garbagePercent)
