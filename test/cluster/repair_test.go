@@ -38,6 +38,12 @@ func slurmForgets(c cluster) {
 	c.StartDaemon("ctl", "slurmctld")
 	c.Await("alice", "ctl", "dacctl show "+id+" | grep released")
 	c.equal(c.Run("alice", "ctl", "cat forgotten/result"), "result")
+
+	// This is the setup of a job that Slurm forgot before squeue could list it. The teardown may overtake it.
+	c.Run("root", "ctl", `curl --silent --unix-socket /var/lib/dac/dacd.sock http://dacd`+api.ServicePath+`Setup --json @- <<END
+{"token": "800000", "uid": $(id -u alice), "gid": $(id -g alice), "slurm": {"cluster": "lab"}, "script": "$(echo '`+smallest+`' | base64 -w0)"}
+END`)
+	c.Await("alice", "ctl", "dacctl show 800000 | grep -x 'Phase: *released'")
 }
 
 func aBackupIsRestored(c cluster) {

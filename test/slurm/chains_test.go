@@ -25,16 +25,11 @@ const (
 	consumeStaged = small + "#DW stage_in type=directory source=%d/data destination=$DW_JOB_STRIPED/in\ncp $DW_JOB_STRIPED/in/result seen-$SLURM_JOB_ID\n"
 )
 
-// leave returns commands that leave a process behind, which runs the given one once there is a file "go".
-func leave(command string) string {
-	return "setsid -f sh -c 'until [ -e go ]; do sleep 0.1; done; " + command + "' >/dev/null 2>&1\n"
-}
-
 func (c *cluster) newChain(t *testing.T, name string) chain {
 	own := *c
 	own.t = t
 	ch := chain{&own, "/tmp/" + strings.ReplaceAll(name, " ", "-")}
-	ch.cluster.run(user, "mkdir -m 777 "+ch.dir)
+	ch.run(user, "mkdir -m 777 "+ch.dir)
 	ch.sh("mkdir data; echo old >data/result")
 	return ch
 }
@@ -161,7 +156,7 @@ func successorsWaitOutAHold(c chain) {
 func lostResultsFailTheDependency(c chain) {
 	discarded, rescued := c.held(), c.held()
 	// Its post_run waits for the process that it leaves, so it has succeeded when it is hurried.
-	hurried := c.sbatch(user, "", produce+leave("true"))
+	hurried := c.sbatch(user, "", produce+"setsid -f sh -c 'until [ -e go ]; do sleep 0.1; done' >/dev/null 2>&1\n")
 	third := c.sbatch(user, "-d afterok:"+hurried.id, consume)
 	hurried.awaitPhase(buffer.Detaching)
 	c.wantWaiting(third)
@@ -334,7 +329,7 @@ return slurm.SUCCESS`})
 }
 
 func TestWithoutTheFilter(t *testing.T) {
-	whole := newSite(t, site{noFilter: true})
+	whole := newSite(t, site{noFilter: true, slowPostRun: true})
 	output, _ := whole.try(root, "dacctl doctor")
 	whole.checkContains(output, "Slurm has no submit filter of ours", "slurm-config job_submit.lua")
 	for name, story := range map[string]func(chain){
@@ -348,11 +343,11 @@ func TestWithoutTheFilter(t *testing.T) {
 }
 
 func aStageInFollowsTheStageOut(c chain) {
-	// The job's post_run waits for the process that it leaves, which writes the result last.
-	first := c.sbatch(user, "", produce+"echo early >$DW_JOB_STRIPED/result\n"+leave("echo new >$DW_JOB_STRIPED/result"))
+	first := c.sbatch(user, "", produce+"touch /tmp/delay-$SLURM_JOB_ID\n")
 	next := c.sbatch(user, "-d afterok:"+first.id, consumeStaged)
 	c.awaitOutput(user, "dacctl show "+next.id, "waiting for job "+first.id+" to save its results")
-	c.sh("touch go")
+	first.awaitPhase(buffer.Running) // Slurm has started the successor before post_run has come
+	c.sh("rm /tmp/delay-" + first.id)
 	c.wantSeen("new", next)
 }
 

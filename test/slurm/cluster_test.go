@@ -73,6 +73,8 @@ type site struct {
 	// ownFilter is a job_submit.lua, which is given the line that loads ours.
 	ownFilter string
 	noFilter  bool
+	// slowPostRun keeps a job's post_run from dacctl for as long as there is a file /tmp/delay-JOB.
+	slowPostRun bool
 }
 
 // newCluster makes the test parallel, and ends it with checkNothingIsLeft.
@@ -124,6 +126,10 @@ func (c *cluster) configure(s site) {
 		names += " burst_buffer.lua"
 	}
 	c.run(root, "cd /mnt/etc; cat settings >>slurm.conf; for file in "+names+"; do dacctl slurm-config --plugin "+cmp.Or(s.plugin, conf.DataWarp)+" $file >>$file; done")
+	if s.slowPostRun {
+		c.write(root, "/mnt/slow", "#!/bin/sh\nwhile [ \"$2\" = post_run ] && [ -e /tmp/delay-$4 ]; do /bin/sleep 0.1; done\nexec /mnt/bin/dacctl \"$@\"\n")
+		c.run(root, "chmod +x /mnt/slow; sed -i 's,^GetSysState=.*,GetSysState=/mnt/slow,' /mnt/etc/burst_buffer.conf")
+	}
 }
 
 func (c *cluster) makeNamespaces(binaries string) {
