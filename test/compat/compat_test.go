@@ -71,7 +71,7 @@ func (s surface) addCalls(t *testing.T) {
 		api.Grow, api.Share, api.NewToken, api.ListHosts, api.ListDrives, api.Adopt, api.Plan, api.ChangeHost, api.ChangeDrive,
 		api.Doctor, api.StartMove, api.AwaitMoves, api.CancelMoves, api.Fsck, api.Audit, api.GetBackup, api.Setup, api.StageIn,
 		api.Attach, api.Detach, api.StageOut, api.Teardown, api.Describe, api.Keep, api.CreatePersistent, api.DestroyPersistent,
-		api.GetView, api.List, api.Show, api.Retry, api.Rescue, api.Discard,
+		api.GetView, api.List, api.Show, api.Retry, api.Rescue, api.Discard, api.Accept, api.GetResults, api.WatchChains,
 	} {
 		name, call := reflect.ValueOf(p).FieldByName("Name").String(), reflect.ValueOf(p).MethodByName("Call").Type()
 		listed[name] = true
