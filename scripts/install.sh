@@ -25,7 +25,7 @@ for_prefix packaging/job_submit.lua "$shared"
 mkdir -p "$doc/packaging"
 cp -R --no-preserve=mode packaging/{dacd.toml,alerts.yml,grafana.json,ansible} examples "$shared"
 chmod 755 "$shared/ansible/daclab-ssh.sh"
-cp -R --no-preserve=mode README.md LICENSE docs "$doc"
+cp -R --no-preserve=mode README.md CHANGELOG.md LICENSE docs "$doc"
 # The manual links to these by their places in the checkout.
 ln -sfn ../../data-accelerator/examples "$doc/examples"
 for name in dacd.toml alerts.yml grafana.json ansible; do
