@@ -24,6 +24,9 @@ type file struct {
 	entry
 	name string
 	progress
+	pace
+	// last means that no later pass will see the file.
+	last bool
 	// seen is the file's status when it was last found to be wholly saved.
 	seen fs.FileInfo
 	// open keeps the file's last bytes readable after the job has removed it.
@@ -145,7 +148,7 @@ func (f *Follower) drainRemoved(ctx context.Context, j *file) error {
 		source = again
 	}
 	info, err := source.Stat()
-	if err == nil && info.Size() > j.saved {
+	if j.last = true; err == nil && (info.Size() > j.saved || j.waiting) {
 		err = f.save(ctx, j, source, info)
 	}
 	if err != nil { // no later pass can do better

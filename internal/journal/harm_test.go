@@ -1,7 +1,9 @@
 package journal_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -191,5 +193,64 @@ func TestCopiesAreAsPrivateAsTheirSources(t *testing.T) {
 		if info, err := os.Stat(j.destination + "/" + name); err != nil || info.Mode().Perm() != want {
 			t.Errorf("%s is %v, want %v (%v)", name, info.Mode(), want, err)
 		}
+	}
+}
+
+func TestAFileThatKeepsBeingRewrittenLeavesFewCopies(t *testing.T) {
+	for _, every := range []int{1, 3} { // passes
+		j := newJob(t)
+		j.add("00 records: " + strings.Repeat("x", 100))
+		for step := range 64 {
+			if step%every == 0 {
+				f, err := os.OpenFile(j.source+"/log", os.O_WRONLY, 0)
+				j.must(err)
+				_, err = fmt.Fprintf(f, "%02d", step)
+				j.must(err, f.Close())
+			}
+			j.add("x")
+			j.must(j.follower.Pass(t.Context()))
+		}
+		if every == 1 {
+			j.must(os.Rename(j.source+"/log", j.source+".away"))
+		} else {
+			j.must(os.Link(j.source+"/log", j.source+".away"))
+		}
+		j.end()
+		if n := strings.Count(j.copies(), "="); n > 10 || j.read(j.destination+"/log") != j.read(j.source+".away") {
+			t.Errorf("%d copies: %s", n, j.copies())
+		}
+	}
+}
+
+func TestEachRotationByTruncationIsKept(t *testing.T) {
+	j := newJob(t)
+	for generation := range 8 {
+		j.must(os.WriteFile(j.source+"/log", fmt.Append(nil, generation), 0o644), j.follower.Pass(t.Context()))
+		j.add("!")
+		j.must(j.follower.Pass(t.Context()))
+	}
+	j.want("log=7! log.~1~=0! log.~2~=1! log.~3~=2! log.~4~=3! log.~5~=4! log.~6~=5! log.~7~=6!")
+}
+
+func TestACopyThatWasCutShortIsNoConflict(t *testing.T) {
+	j := newJob(t)
+	j.add(strings.Repeat("x", 3<<20))
+	j.must(j.follower.Pass(t.Context()))
+	j.add(strings.Repeat("x", 2<<20))
+	j.overwrite(j.source+"/log", "changed", 2<<20)
+	tick()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	j.follower.Moved = func(bytes int64) {
+		if bytes > 0 {
+			stop()
+		}
+	}
+	if j.follower.Pass(ctx) == nil {
+		t.Fatal("the pass was not cut short")
+	}
+	j.end()
+	if j.read(j.destination+"/log") != j.read(j.source+"/log") {
+		t.Error("the true copy lacks the name")
 	}
 }

@@ -49,6 +49,7 @@ type Follower struct {
 	files       map[string]*file
 	directories map[string]entry
 	links       map[string]link
+	passes      int
 	// held counts the files that are kept open.
 	held atomic.Int64
 
@@ -69,6 +70,7 @@ func (f *Follower) copyOf(name string) string { return filepath.Join(f.Destinati
 
 // Pass saves all that has been appended so far. One bad file does not stop the rest.
 func (f *Follower) Pass(ctx context.Context) error {
+	f.passes++
 	found, err := f.scan()
 	if err != nil {
 		return err

@@ -32,7 +32,9 @@ func (f *Follower) save(ctx context.Context, j *file, source *os.File, info fs.F
 			break
 		}
 	}
-	if err != nil {
+	if errors.Is(err, errPostponed) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	j.seen = info
@@ -46,6 +48,9 @@ func (f *Follower) place(ctx context.Context, j *file, source *os.File, info fs.
 	if undisturbed && !j.borrowed {
 		if begins, err := j.begins(source); begins || err != nil {
 			return err
+		}
+		if f.postpones(j, source) {
+			return errPostponed
 		}
 		if _, err := setAside(j.copy); err != nil {
 			return err
@@ -154,10 +159,15 @@ func (f *Follower) extend(ctx context.Context, j *file, source *os.File, info fs
 	if err = f.followRights(j, source, central); err == nil {
 		err = f.append(ctx, j, source, central, info.Size())
 	}
-	if err == nil && written {
+	// One that was cut short gets the time too, or it would pass for somebody's later edit.
+	if written {
 		if err := os.Chtimes(pathOf(central), time.Time{}, info.ModTime()); err != nil {
 			f.warn(j.copy, "its time was refused: "+errors.Unwrap(err).Error())
 		}
+	}
+	var rewritten error
+	if errors.Is(err, errRewritten) { // what is saved so far is still known
+		rewritten, err = err, nil
 	}
 	left, statErr := central.Stat()
 	if err := errors.Join(err, statErr, central.Close()); err != nil {
@@ -169,7 +179,7 @@ func (f *Follower) extend(ctx context.Context, j *file, source *os.File, info fs
 		left = now
 	}
 	j.left = left
-	return nil
+	return rewritten
 }
 
 // pathOf names an open file, whatever has become of its name.
@@ -186,7 +196,7 @@ func (f *Follower) append(ctx context.Context, j *file, source, central *os.File
 		sample, sampleErr := sampleOf(source, j.saved+int64(len(step)))
 		begins, err := j.begins(source)
 		if sampleErr != nil || !begins || !hasAt(source, step, j.saved) {
-			return errors.Join(errors.New("it was rewritten while it was read"), sampleErr, err)
+			return errors.Join(errRewritten, sampleErr, err)
 		}
 		if _, err := central.WriteAt(step, j.saved); err != nil {
 			return err
@@ -200,8 +210,11 @@ func (f *Follower) append(ctx context.Context, j *file, source, central *os.File
 	return nil
 }
 
+const probeBytes = 4096
+
+// hasAt compares only the first probeBytes.
 func hasAt(source io.ReaderAt, data []byte, offset int64) bool {
-	again := make([]byte, min(len(data), 4096))
+	again := make([]byte, min(len(data), probeBytes))
 	_, err := source.ReadAt(again, offset)
 	return err == nil && bytes.HasPrefix(data, again)
 }
