@@ -118,6 +118,10 @@ func TestArrayTasksResumeTheirOwn(t *testing.T) {
 	if all, _ := filepath.Glob(destination + "/[a-z]*"); len(all) != 4 {
 		t.Errorf("the destination has %q", all)
 	}
+	plain.commit("later", "plain")
+	plain.must(plain.Finish(t.Context()))
+	newTask(t, destination, "2").wantStart("c3=2")
+	newTask(t, destination, "4").wantStart("later=plain")
 }
 
 func TestTheEndSavesAllThatIsToBeKept(t *testing.T) {
@@ -244,4 +248,37 @@ func TestFormatOneIsRestoredAndPruned(t *testing.T) {
 	j.wantStart("c2=2")
 	j.commit("c3", "3")
 	j.finish("c2=2 c3=3")
+}
+
+// draftOf is where the only checkpoint of a destination lay just before it got its name.
+func (j *job) draftOf() string {
+	records, err := filepath.Glob(j.Destination + "/.dac-checkpoints/*.json")
+	j.must(err)
+	return records[0] + ".draft"
+}
+
+func TestADraftIsNotTakenForWhatHasItsName(t *testing.T) {
+	j := newTask(t, t.TempDir(), "1")
+	j.commit("c", "1")
+	j.finish("c=1")
+	saved, err := os.Stat(j.Destination + "/c/state")
+	j.must(err, os.Rename(j.Destination+"/c", j.draftOf()), os.Mkdir(j.Destination+"/c", 0o755),
+		os.WriteFile(j.Destination+"/c/state", []byte("2"), 0o644), os.Chtimes(j.Destination+"/c/state", time.Time{}, saved.ModTime()))
+	newTask(t, j.Destination, "1").wantStart("")
+	j.finish("c=2 c.conflict-7=1")
+}
+
+func TestAFileThatACrashLeftWithTwoNamesIsNoConflict(t *testing.T) {
+	j := newJob(t, t.TempDir())
+	j.write("state", "1")
+	j.must(checkpoint.Commit(j.Source+"/state"), j.Finish(t.Context()))
+	j.must(os.Link(j.Destination+"/state", j.draftOf()), j.Finish(t.Context()))
+	if names, _ := filepath.Glob(j.Destination + "/[a-z]*"); len(names) != 1 || exists(j.draftOf()) || j.told != "" {
+		t.Errorf("the destination has %q; told %q", names, j.told)
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

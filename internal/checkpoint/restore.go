@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -86,21 +87,27 @@ func (d *Drain) Restore(ctx context.Context) error {
 
 // newest never gives an array's task the checkpoint of another task.
 func (s *shelf) newest() (*record, error) {
-	task := s.Task
-	if task == "" { // one task may be continued by a job of its own
-		tasks := map[string]bool{}
-		for _, r := range s.all {
-			if r.Task != "" && exists(s.entry(r)) {
-				tasks[r.Task], task = true, r.Task
-			}
-		}
-		if len(tasks) > 1 {
-			task = ""
-			s.warn(s.Destination, "it has checkpoints of several array tasks, and a job outside an array starts with none of those; submit it with --array=INDEX")
+	task, tasks := s.Task, map[string]bool{}
+	for _, r := range s.all {
+		if r.Task != "" && exists(s.entry(r)) {
+			tasks[r.Task], task = true, cmp.Or(s.Task, r.Task)
 		}
 	}
+	if len(tasks) <= 1 { // one task may be continued by a job outside the array, and continue that in turn
+		return s.newestOf("", task)
+	}
+	// No such job has continued any of these tasks, so its checkpoint is only for a task that has none.
+	if s.Task == "" {
+		s.warn(s.Destination, "it has checkpoints of several array tasks, and a job outside an array starts with none of those; submit it with --array=INDEX")
+	} else if own, err := s.newestOf(s.Task); own != nil || err != nil {
+		return own, err
+	}
+	return s.newestOf("")
+}
+
+func (s *shelf) newestOf(tasks ...string) (*record, error) {
 	for _, r := range s.all {
-		if r.Task != "" && r.Task != task {
+		if !slices.Contains(tasks, r.Task) {
 			continue
 		}
 		if !exists(s.entry(r)) && s.hasDraft(r) {

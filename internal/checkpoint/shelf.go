@@ -75,11 +75,22 @@ func (s *shelf) hasDraft(r *record) bool {
 func (s *shelf) isWhole(r *record) (whole bool, err error) {
 	whole, known := s.whole[r]
 	if !known {
+		// Until its draft has moved, what has the name is another's, even with the same sizes and times.
+		if exists(r.path+draftSuffix) && !s.isHalfMoved(r) {
+			return false, nil
+		}
 		if whole, err = s.check(s.entry(r), r.describes); err == nil {
 			s.whole[r] = whole
 		}
 	}
 	return whole, err
+}
+
+// isHalfMoved reports whether a file has both its names. On Lustre and NFS it is moved by a link and a removal.
+func (s *shelf) isHalfMoved(r *record) bool {
+	draft, draftErr := os.Lstat(r.path + draftSuffix)
+	named, namedErr := os.Lstat(s.entry(r))
+	return draftErr == nil && namedErr == nil && os.SameFile(draft, named)
 }
 
 // first returns the newest whole checkpoint that passes a test, or nil.
@@ -103,6 +114,9 @@ func (s *shelf) publish(r *record) error {
 	}
 	for n := 1; ; n++ {
 		err := moveTree(r.path+draftSuffix, s.entry(r))
+		if errors.Is(err, fs.ErrExist) && s.isHalfMoved(r) {
+			err = os.Remove(r.path + draftSuffix)
+		}
 		if err == nil || isAbsent(err) && !exists(r.path+draftSuffix) { // a job that is starting may have done it
 			break
 		} else if !errors.Is(err, fs.ErrExist) {
