@@ -78,7 +78,7 @@ func (w *save) adoptIfSame(ctx context.Context, slot *os.File, path string) (boo
 }
 
 // keepAside copies a file to a conflict name that is free, and reports that after a reason. The copy has the
-// rights of the file that is now at path. If it cannot have them, or must lie elsewhere, it is the user's alone.
+// rights of the original. If that has been replaced, or the copy cannot have them or must lie elsewhere, it is the user's alone.
 func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string) error {
 	source, err := fstat(from)
 	if err != nil {
@@ -98,9 +98,11 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	if err := mover.Fill(ctx, from, p.File, w.options()); err != nil {
 		return err
 	}
-	if st, err := w.lstat(path); err == nil && isRegular(&st) && p.dirPath == dir {
+	w.names.RLock()
+	if st, err := w.lstat(path); err == nil && isRegular(&st) && w.inodeOf(&st) == w.f.Inode && p.dirPath == dir {
 		_ = w.at(path, func(name string) error { return takeRights(p.File, name, &st, false) }) // each step is safe to stop at
 	}
+	w.names.RUnlock()
 	if err := ctx.Err(); err != nil {
 		return context.Cause(ctx)
 	}

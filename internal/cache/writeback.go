@@ -35,7 +35,13 @@ func (w *save) writeBack(ctx context.Context) error {
 	if _, err := w.observe(f); err != nil {
 		return fmt.Errorf("look up its copy in the buffer: %w", err)
 	}
+	source, err := os.Stat(w.slotPath(f.Slot)) // observe has just refreshed this status
+	if err != nil {
+		return err
+	}
+	damaged := source.Mode().Perm() == DamagedMode
 	w.mu.Lock()
+	f.Written = f.Written || damaged && !f.deleted // the slot's time need not show a write that was dropped
 	written := f.Written
 	w.changes = f.changes
 	w.mu.Unlock()
@@ -44,20 +50,15 @@ func (w *save) writeBack(ctx context.Context) error {
 		return nil
 	case w.PossibleLoss != "":
 		return errors.New(w.PossibleLoss)
+	case damaged:
+		return errDamaged
 	}
 	slot, err := os.Open(w.slotPath(f.Slot))
 	if err != nil {
 		return err
 	}
 	defer slot.Close()
-	// observe has just refreshed this status.
-	source, err := fstat(slot)
-	if err != nil {
-		return err
-	} else if source.Mode&0o777 == DamagedMode {
-		return errDamaged
-	}
-	if err = w.replace(ctx, slot, source.Size); errors.Is(err, errInPlace) {
+	if err = w.replace(ctx, slot, source.Size()); errors.Is(err, errInPlace) {
 		err = w.patch(ctx, slot)
 	}
 	if errors.Is(err, errConflict) {

@@ -273,3 +273,14 @@ func TestWritesThatTheBufferDroppedReplaceNothing(t *testing.T) {
 	}
 	s.sh(s.Central, "echo old | cmp - f")
 }
+
+func TestADroppedWriteCountsEvenIfItLeftNoTime(t *testing.T) {
+	s := newSite(t)
+	s.sh(s.Central, "echo old >f")
+	s.begin()
+	s.open(s.a+"/f", os.O_RDWR)
+	s.must(os.Chmod(s.Slots+"/"+s.sh(s.Slots, "ls slot-*"), cache.DamagedMode))
+	if e := s.finish(); !strings.Contains(e.Error, "did not take all") {
+		t.Errorf("got %+v", e)
+	}
+}
