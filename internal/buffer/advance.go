@@ -119,9 +119,12 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 			b.Phase = Finished
 		}
 	case Finished, StagingOut, Saved, Unsaved, Held, Awaiting, Rescuing:
-		if b.Want.Drop != "" {
+		switch {
+		case b.undoing():
+			b.finishUndoing(now)
+		case b.Want.Drop != "":
 			b.drop(b.Want.Drop, now)
-		} else if !b.moving() {
+		case !b.moving():
 			b.save(now, hold)
 		}
 	case Unswapping:

@@ -21,6 +21,41 @@ func (b *Buffer) drop(why string, now time.Time) {
 	if len(b.Dropped) > 0 {
 		b.tell(now, "it was erased with results that were NOT saved:\n"+strings.Join(b.Dropped[:min(len(b.Dropped), namedInNotice)], "\n"))
 	}
+	b.eraseUnsaved(now)
+}
+
+// eraseUnsaved first has a writable cache undo the write-backs that were cut short, which only its buffer knows of.
+func (b *Buffer) eraseUnsaved(now time.Time) {
+	if c := b.Services().Cache; c == nil || c.ReadOnly || b.Phase == Saved || !b.Ran() && !b.Restored {
+		b.erase(now)
+		return
+	}
+	last := b.Steps[StageOut]
+	b.begin(StageOut, StagingOut, []string{b.Mover}, now)
+	step := b.Steps[StageOut]
+	if step.Undoes = true; last != nil {
+		step.Transfer = last.Transfer // it lists the files that were not saved
+	}
+}
+
+func (b *Buffer) undoing() bool {
+	step := b.Steps[StageOut]
+	return b.Phase == StagingOut && step != nil && step.Undoes
+}
+
+// finishUndoing erases the buffer however the attempt went.
+func (b *Buffer) finishUndoing(now time.Time) {
+	step := b.Steps[StageOut]
+	if !step.Over() {
+		return
+	}
+	for host, failure := range step.Errors {
+		text := fmt.Sprintf("undoing the cache's unfinished write-backs failed on %s: %s; a file in %s may be half written, "+
+			"with its old content in a file named .dacpart-*.old.NAME", host, failure, b.Request.Job.Cached)
+		if b.tell(now, text); len(b.Dropped) > 0 { // a rescue has dropped nothing
+			b.Dropped = append(b.Dropped, text)
+		}
+	}
 	b.erase(now)
 }
 

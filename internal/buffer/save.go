@@ -191,7 +191,7 @@ func (b *Buffer) finishRescue(now time.Time) {
 	case step.Succeeded():
 		b.Reason = "rescued to " + b.Want.RescueTo
 		b.tell(now, "it is now "+b.Reason)
-		b.erase(now)
+		b.eraseUnsaved(now)
 	case step.Over():
 		b.Phase, b.Reason, b.Want.RescueTo = Held, failure(Rescue, step), ""
 	}

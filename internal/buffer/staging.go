@@ -28,6 +28,9 @@ type Staging struct {
 	Live bool `json:"live,omitempty"`
 	// RescueTo, in place of Stages, asks for the whole buffer to be copied there.
 	RescueTo string `json:"rescue_to,omitempty"`
+	// Undo, in place of a copy, asks the cache to undo its unfinished write-backs. Out is
+	// false, so that a host of an earlier release writes nothing back.
+	Undo bool `json:"undo,omitempty"`
 	// WantMark asks a stage-in for Transfer.Mark.
 	WantMark bool `json:"want_mark,omitempty"`
 	// Mark is the stage-in's. A failed stage-out uses it for Transfer.Unchanged.
@@ -82,6 +85,10 @@ func (b *Buffer) Staging(action Action, attempt int) Staging {
 		s.Stages, s.Verify = b.Request.StageIn, verified(b.Request.StageIn)
 		s.WantMark = b.Volume != nil && s.Services.Cache == nil
 	case StageOut:
+		if b.undoing() {
+			s.Undo, s.Services, s.PossibleLoss = true, Services{Cache: s.Services.Cache}, b.Loss()
+			break
+		}
 		s.Out, s.Stages, s.Objects = true, b.StagesOut(), b.Request.Job.Has(Object)
 		s.PossibleLoss, s.WantLeftovers, s.Copied = b.incomplete(), b.mayHaveLeftovers(), b.copied()
 		if in := b.Steps[StageIn]; in != nil && in.Transfer != nil {

@@ -40,6 +40,8 @@ type Step struct {
 	Errors map[string]string `json:"errors,omitempty"`
 	// Interrupted means that the step was stopped before every host answered.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// Undoes marks a stage-out that saves nothing, and only undoes a cache's unfinished write-backs before the erase.
+	Undoes bool `json:"undoes,omitempty"`
 	// Overdue means that an erase has passed its limit, and goes on.
 	Overdue bool `json:"overdue,omitempty"`
 	// Lingering lists the nodes that the job's processes did not leave in time.
@@ -114,6 +116,9 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 	}
 	s.Pending = slices.DeleteFunc(s.Pending, func(h string) bool { return h == host })
 	switch {
+	case s.Undoes:
+		b.noteConflicts(o.Transfer, now)
+		s.Interrupted, o.Transfer = true, nil // so that nobody takes the results for saved
 	case action == StageOut && !b.Saves() && o.Error != "": // it only looked for leftovers
 		o.Error, o.Transfer = "", &Transfer{Leftovers: Leftovers{Partial: true}}
 	case action == StageOut && !b.Saves():
@@ -174,7 +179,7 @@ func (b *Buffer) begin(action Action, phase Phase, hosts []string, now time.Time
 		phase = Creating // its callers go on waiting
 	}
 	if last := b.Steps[action]; last != nil {
-		s.Attempt = last.Attempt + 1
+		s.Attempt, s.Undoes = last.Attempt+1, last.Undoes
 	}
 	if len(hosts) == 0 {
 		s.Ended = now

@@ -47,6 +47,8 @@ type record struct {
 	Dirty   bool `json:"dirty,omitempty"`
 	Written bool `json:"written,omitempty"`
 	Open    bool `json:"open,omitempty"`
+	// Created means that the job made the central file.
+	Created bool `json:"created,omitempty"`
 	// Replacement is the file that is about to take its name.
 	Replacement *replacement `json:"replacement,omitempty"`
 	// Patching means that the central file is being written in place, and that its old content has a backup.
@@ -73,6 +75,7 @@ type state struct {
 	records             map[string]record
 	inodes              map[uint64]uint64
 	conflicts, warnings []buffer.Problem
+	warned              map[buffer.Problem]bool
 	// intents lack an outcome. acted holds, by client, the steps that took effect and may still be repeated.
 	intents map[step]intent
 	acted   map[uint64][]step
@@ -90,7 +93,8 @@ func (s *state) apply(l line) {
 	if l.Conflict != nil {
 		s.conflicts = append(s.conflicts, *l.Conflict)
 	}
-	if l.Warning != nil {
+	if l.Warning != nil && !s.warned[*l.Warning] { // each write-back of a file would repeat it
+		s.warned[*l.Warning] = true
 		s.warnings = append(s.warnings, *l.Warning)
 	}
 	if i := l.Intent; i != nil {
@@ -133,7 +137,10 @@ func (s *state) dirty() []record {
 
 // readLog passes over lines that a crash has torn, which nobody was told were saved.
 func readLog(slots string) (*state, error) {
-	s := &state{records: map[string]record{}, inodes: map[uint64]uint64{}, intents: map[step]intent{}, acted: map[uint64][]step{}}
+	s := &state{
+		records: map[string]record{}, inodes: map[uint64]uint64{}, warned: map[buffer.Problem]bool{},
+		intents: map[step]intent{}, acted: map[uint64][]step{},
+	}
 	file, err := os.Open(filepath.Join(slots, logName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, nil

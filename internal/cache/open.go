@@ -56,12 +56,16 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err er
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if old := s.files[s.inodeOf(&st)]; made && !r.Repeat && old != nil && !old.Base.matches(&st) {
+		s.detach(old) // somebody else has deleted it, and the new file has its name and its inode
+	}
 	if f = s.lookUp(path, &st); f == nil {
 		f = &file{record: record{Inode: s.inodeOf(&st), Base: versionOf(&st), Mtime: st.Mtim}, last: st}
 		s.files[f.Inode] = f
 	} else if f.suspect && r.Flags&unix.O_TRUNC == 0 {
 		return nil, st, false, unix.EIO
 	}
+	f.Created = f.Created || made
 	o := opening{f, r.writes(), r.Flags&unix.O_ACCMODE == unix.O_RDWR}
 	s.handles[r.New] = o
 	o.count(1)

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -130,7 +131,8 @@ func (w *save) restoreFrom(ctx context.Context, backup *part) error {
 	return w.putBack(ctx, f, backup, central)
 }
 
-// holdsOnlyOurBytes reports whether a file is a mixture of its old content and the slot's.
+// holdsOnlyOurBytes reports whether a file is a mixture of its old content and the slot's. One that has all of the
+// slot's may be a later run's result, so it counts only if a write-back will give it that content again.
 func (w *save) holdsOnlyOurBytes(ctx context.Context, central, backup *os.File) (bool, error) {
 	slot, err := os.Open(w.slotPath(w.f.Slot))
 	if err != nil {
@@ -144,14 +146,24 @@ func (w *save) holdsOnlyOurBytes(ctx context.Context, central, backup *os.File) 
 	if err := errors.Join(foundErr, oldErr, wantedErr); err != nil || found.Size < min(old.Size, wanted.Size) || found.Size > max(old.Size, wanted.Size) {
 		return false, err
 	}
-	return mover.Compare(ctx, []*os.File{central, backup, slot}, w.uncounted(), func(_ int64, blocks [][]byte) bool {
+	isNew, isOld := found.Size == wanted.Size, found.Size == old.Size
+	mixture, err := mover.Compare(ctx, []*os.File{central, backup, slot}, w.uncounted(), func(_ int64, blocks [][]byte) bool {
 		found, old, wanted := blocks[0], blocks[1], blocks[2]
+		isNew, isOld = isNew && bytes.Equal(found, wanted), isOld && bytes.Equal(found, old)
 		for i, b := range found {
-			// Past the old end, a write that did not arrive reads as zeros.
-			if isOld := i < len(old) && old[i] == b || i >= len(old) && b == 0; !isOld && (i >= len(wanted) || wanted[i] != b) {
+			if b != byteAt(old, i) && b != byteAt(wanted, i) {
 				return false
 			}
 		}
 		return true
 	})
+	return mixture && (isOld || !isNew || !w.abandoned && w.PossibleLoss == ""), err
+}
+
+// byteAt returns zero past the end, which is what a file reads as where it has been extended and not yet written.
+func byteAt(block []byte, i int) byte {
+	if i < len(block) {
+		return block[i]
+	}
+	return 0
 }

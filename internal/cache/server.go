@@ -38,6 +38,8 @@ type Settings struct {
 	Options func() mover.Options
 	// Note, if set, is told how the cache stands.
 	Note func(string)
+	// abandoned means that no write-back will follow.
+	abandoned bool
 }
 
 // A Server is the one writer of a cache's slots' records. Locks are taken in the order of their fields.
@@ -98,6 +100,7 @@ func Load(ctx context.Context, settings Settings) (*Server, error) {
 	s.inodes.shown = maps.Clone(s.log.inodes)
 	for _, r := range s.log.dirty() {
 		s.inherit(r)
+		s.showLife()
 	}
 	if err := s.removeCleanSlots(); err != nil {
 		return nil, err
@@ -112,6 +115,7 @@ func Load(ctx context.Context, settings Settings) (*Server, error) {
 	}
 	for f := range s.active {
 		f.failure = s.tidy(ctx, f) // the next write-back tries again
+		s.showLife()
 	}
 	return s, nil
 }
@@ -151,6 +155,13 @@ func (s *Server) slotPath(slot string) string { return filepath.Join(s.Slots, sl
 func (s *Server) note(text string) {
 	if s.Note != nil {
 		s.Note(text)
+	}
+}
+
+// showLife keeps work on many files, which copies nothing, from passing for a stall.
+func (s *Server) showLife() {
+	if progress := s.Options().Progress; progress != nil {
+		progress(buffer.Transfer{})
 	}
 }
 

@@ -64,10 +64,14 @@ func (o order) obey() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	server, err := cache.Load(ctx, cache.Settings{
+	settings := cache.Settings{
 		Cache: buffer.Cache{Dir: o.Central, Capacity: 256 * buffer.MiB}, Slots: o.Slots, Job: "7", PossibleLoss: o.PossibleLoss,
 		Options: func() mover.Options { return mover.Options{Verify: o.Verify, Rate: func() int64 { return o.Rate }} },
-	})
+	}
+	if o.Role == "abandon" {
+		return report(cache.Abandon(ctx, settings))
+	}
+	server, err := cache.Load(ctx, settings)
 	if err != nil {
 		return err
 	}
@@ -77,8 +81,12 @@ func (o order) obey() error {
 		}
 		return nil
 	}
-	var e ending
-	if e.Result, err = server.Finish(ctx); err != nil {
+	return report(server.Finish(ctx))
+}
+
+func report(result cache.Result, err error) error {
+	e := ending{Result: result}
+	if err != nil {
 		e.Error, e.Outage = err.Error(), outage.Is(err)
 	}
 	return json.NewEncoder(os.Stdout).Encode(e)
@@ -156,7 +164,9 @@ func (s *site) stopServer(signal syscall.Signal) {
 }
 
 // finish ends the job, and stages out.
-func (s *site) finish() (e ending) {
+func (s *site) finish() ending { s.Helper(); return s.finishWith("finish") }
+
+func (s *site) finishWith(role string) (e ending) {
 	s.Helper()
 	for _, file := range s.files {
 		file.Close() // the test may have closed it
@@ -171,7 +181,7 @@ func (s *site) finish() (e ending) {
 		_ = node.Wait() // a test may have killed it
 	}
 	s.nodes = nil
-	text, err := s.command("finish", "").Output()
+	text, err := s.command(role, "").Output()
 	s.must(err, json.Unmarshal(text, &e))
 	return e
 }

@@ -71,6 +71,9 @@ func (c *Controller) expire(b *buffer.Buffer, now time.Time) (changed bool) {
 // briefLimit bounds the steps that only inform, which must not keep a job in Slurm's queue.
 const briefLimit = time.Minute
 
+// undoLimit is enough to put back a very large file. A host that is absent or stalls is given up much sooner.
+const undoLimit = time.Hour
+
 func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *alarm) (changed bool) {
 	step := b.Steps[action]
 	giveUp := func(host string, o buffer.Outcome) {
@@ -91,7 +94,7 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 	if action == buffer.Detach && !b.Hurried() {
 		earliest = step.Started.Add(c.Site.LingerLimit)
 	}
-	if action == buffer.Await || action == buffer.Unswap {
+	if action == buffer.Await || action == buffer.Unswap || step.Undoes {
 		for _, host := range slices.Clone(step.Pending) {
 			if c.hosts[host] == nil {
 				giveUp(host, buffer.Outcome{Error: "it has left the cluster"})
@@ -110,6 +113,8 @@ func (c *Controller) limitStep(b *buffer.Buffer, action buffer.Action, clock *al
 	}[action]
 	if action == buffer.Notify || action == buffer.StageOut && !b.Saves() {
 		limit = briefLimit
+	} else if step.Undoes {
+		limit = undoLimit
 	}
 	if limit > 0 && clock.passed(later(step.Started, c.started).Add(limit)) {
 		for _, host := range slices.Clone(step.Pending) {

@@ -19,7 +19,12 @@ func (t *task) cache(dir string) service {
 	}
 	settings.Dir = dir
 	return service{
-		begin: func(context.Context) error {
+		begin: func(ctx context.Context) error {
+			if t.Undo {
+				result, err := cache.Abandon(ctx, settings)
+				t.addResult(result)
+				return cmp.Or(err, ctx.Err())
+			}
 			if _, err := os.Stat(dir + "/."); err != nil {
 				return fmt.Errorf("pfs=%s: %w", dir, cause(err))
 			}
@@ -38,19 +43,23 @@ func (t *task) cache(dir string) service {
 				return err
 			}
 			result, err := server.Finish(ctx)
-			remarks := t.newRemarks()
-			for _, p := range result.Conflicts {
-				remarks.conflict(p.Path, p.Reason)
-			}
-			for _, p := range result.Warnings {
-				remarks.warn(p.Path, p.Reason)
-			}
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			failures := append(t.served.Failures, result.Failures...)
-			t.served.Failures = failures[:min(len(failures), buffer.MaxListed)]
-			t.served.FailureCount += int64(len(result.Failures))
+			t.addResult(result)
 			return cmp.Or(err, ctx.Err())
 		},
 	}
+}
+
+func (t *task) addResult(result cache.Result) {
+	remarks := t.newRemarks()
+	for _, p := range result.Conflicts {
+		remarks.conflict(p.Path, p.Reason)
+	}
+	for _, p := range result.Warnings {
+		remarks.warn(p.Path, p.Reason)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	failures := append(t.served.Failures, result.Failures...)
+	t.served.Failures = failures[:min(len(failures), buffer.MaxListed)]
+	t.served.FailureCount += int64(len(result.Failures))
 }

@@ -18,6 +18,13 @@ func cacheConflict(c cluster) {
 	j.end()
 	c.equal(c.Run("bob", "ctl", "cat both/f both/f?* both/closed"), "elsewhere\nold\njob\nold")
 	c.Run("bob", "ctl", "dacctl show "+j.token+" | grep 'conflict:.*both/f'")
+
+	// A slot with this mode is never written back, so the cancelled job's new file has only its placeholder.
+	j = c.job("bob", "c1", "#DW jobdw type=cache pfs=$C/both capacity=512MiB")
+	j.begin()
+	j.inJob("c1", "cd $DW_JOB_STRIPED_CACHE; exec 3>new; echo job >&3; chmod 700 /mnt/dac/"+j.token+"_job/cache/slot-*; test -e ~/both/new")
+	j.do("teardown --hurry")
+	c.Run("bob", "ctl", "test ! -e both/new; dacctl show "+j.token+" | grep -c 'half written' | grep -x 0")
 }
 
 func cacheFollowsDirectories(c cluster) {
