@@ -34,6 +34,8 @@ type Drain struct {
 	// settled is the newest version that needs nothing more, and mirrored are the links that do not.
 	settled  *version
 	mirrored []link
+	// keptApart names the entries that it has saved as unfinished.
+	keptApart []string
 }
 
 func (d *Drain) warn(path, reason string) {
@@ -82,6 +84,10 @@ func (r *round) open() (err error) {
 		r.shelf.earlier = ancestry{"": r.shelf.all[i].Completed}
 	}
 	return nil
+}
+
+func (r *round) isLinked(c candidate) bool {
+	return slices.ContainsFunc(r.links, func(l link) bool { return l.entry == string(c.Name) })
 }
 
 // Once drains the newest complete checkpoint, unless central storage has that or a newer one of the same line.
@@ -135,7 +141,7 @@ func (d *Drain) Finish(ctx context.Context) error {
 	var unfinished []string
 	for _, c := range r.candidates {
 		rank := d.Keep
-		if slices.ContainsFunc(r.links, func(l link) bool { return l.entry == string(c.Name) }) {
+		if r.isLinked(c) {
 			rank = math.MaxInt
 		} else if saved >= d.Keep {
 			continue

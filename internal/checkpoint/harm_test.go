@@ -282,3 +282,19 @@ func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
+
+func TestWhatAStageOutPassesOverIsSavedOnce(t *testing.T) {
+	j := newJob(t, t.TempDir())
+	j.commit("a", "1")
+	j.must(j.drain("a=1"))
+	j.commit("b", "2")
+	j.must(j.drain("a=1 b=2"), os.Remove(j.Source+"/.dac-commits/b"))
+	j.write("b/state", "unmarked")
+	j.write("other/state", "")
+	j.commit("c", "3")
+	if claims, err := j.Claims(); err != nil || strings.Join(claims, " ") != ".dac-checkpoints .dac-commits a b c" {
+		t.Errorf("it claims %q (%v)", claims, err)
+	}
+	j.must(j.FinishClaims(t.Context()))
+	j.want(j.Destination, "b=2 b.unfinished-7=unmarked c=3", nil)
+}

@@ -166,22 +166,28 @@ func (r *round) keepUnfinished(ctx context.Context, names []string) error {
 		return fmt.Errorf("no checkpoint is saved, not even %s: %s; dacctl rescue saves it as it is", names[0], reason)
 	}
 	for i, name := range names {
-		source := filepath.Join(r.Source, name)
 		if i >= r.Keep {
-			r.warn(source, fmt.Sprintf("%s, and is not saved: it is older than the %d that are", reason, r.Keep))
-			continue
-		}
-		err := r.copyAside(ctx, source, r.Destination, func(draft string) error {
-			kept, err := r.nameUnfinished(draft, name)
-			if err == nil {
-				r.warn(source, reason+", so it is no checkpoint; it is kept as "+kept)
-			}
+			r.warn(filepath.Join(r.Source, name), fmt.Sprintf("%s, and is not saved: it is older than the %d that are", reason, r.Keep))
+		} else if err := r.keepApart(ctx, name, reason+", so it is no checkpoint"); err != nil {
 			return err
-		})
-		if err != nil {
-			return fmt.Errorf("checkpoint %s: %w", name, err)
 		}
 	}
+	return nil
+}
+
+func (r *round) keepApart(ctx context.Context, name, reason string) error {
+	source := filepath.Join(r.Source, name)
+	err := r.copyAside(ctx, source, r.Destination, func(draft string) error {
+		kept, err := r.nameUnfinished(draft, name)
+		if err == nil {
+			r.warn(source, reason+"; it is kept as "+kept)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("checkpoint %s: %w", name, err)
+	}
+	r.keptApart = append(r.keptApart, name)
 	return files.FlushDirIfAble(r.Destination)
 }
 

@@ -13,7 +13,7 @@ import (
 // checkpointPause is how soon a complete checkpoint is noticed. Other nodes' writes raise no event.
 const checkpointPause = 500 * time.Millisecond
 
-func (t *task) checkpoints(source, destination string) service {
+func (t *task) newDrain(source, destination string) *checkpoint.Drain {
 	c, remarks := t.Services.Checkpoint, t.newRemarks()
 	drain := &checkpoint.Drain{
 		Source: source, Destination: destination, Marker: c.Marker, Keep: c.Keep, Persistent: c.Source.Persistent != "",
@@ -28,6 +28,15 @@ func (t *task) checkpoints(source, destination string) service {
 		}
 		return err
 	}
+	return drain
+}
+
+func (t *task) checkpoints(source, destination string) service {
+	c, drain := t.Services.Checkpoint, t.newDrain(source, destination)
+	finish := drain.Finish
+	if t.Out && t.isStagedOut(routeOf(source, destination)) {
+		finish = drain.FinishClaims
+	}
 	pass := func(ctx context.Context) (note string, _ error) {
 		drained, unfinished, err := drain.Once(ctx)
 		if len(unfinished) > 0 {
@@ -40,7 +49,7 @@ func (t *task) checkpoints(source, destination string) service {
 	return service{
 		begin:  drain.Restore,
 		run:    func(ctx context.Context) error { return t.every(ctx, c.Line, checkpointPause, pass) },
-		finish: drain.Finish,
+		finish: finish,
 	}
 }
 

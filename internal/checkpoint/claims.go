@@ -1,0 +1,76 @@
+package checkpoint
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+)
+
+// Claims names the entries that no other copy may write at the destination: those
+// that Finish is about to save, and those whose names a saved checkpoint has.
+func (d *Drain) Claims() ([]string, error) {
+	r, err := d.openRound()
+	if err != nil {
+		return nil, err
+	}
+	return r.claims(), nil
+}
+
+func (d *Drain) openRound() (*round, error) {
+	r, err := d.newRound()
+	if err != nil {
+		return nil, err
+	}
+	return r, r.open()
+}
+
+func (r *round) claims() []string {
+	names := []string{CommitsDir, recordsDir}
+	for i, c := range r.candidates {
+		if i < r.Keep || r.isLinked(c) {
+			names = append(names, string(c.Name))
+		}
+	}
+	for _, saved := range r.shelf.all {
+		names = append(names, saved.stored())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// FinishClaims is Finish, after a copy that has passed over the Claims. What that would have saved is not lost.
+func (d *Drain) FinishClaims(ctx context.Context) error {
+	before, err := d.openRound()
+	if err != nil {
+		return err
+	}
+	if err := d.Finish(ctx); err != nil {
+		return err
+	}
+	r, err := d.openRound()
+	if err != nil {
+		return err
+	}
+	records := slices.Concat(before.shelf.all, r.shelf.all) // with those that have just been pruned
+	for _, name := range before.claims() {
+		if isHidden(name) || slices.Contains(d.keptApart, name) {
+			continue
+		}
+		found, err := surveyOf(filepath.Join(d.Source, name), d.Step)
+		if isAbsent(err) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		stagedIn := !found.lastChange.After(r.from.written)
+		if found.state == r.from.State || slices.ContainsFunc(records, func(saved *record) bool {
+			return saved.Source == found.state || stagedIn && saved.Content == found.content
+		}) {
+			continue
+		}
+		if err := r.keepApart(ctx, name, "it is not among the checkpoints that are saved"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
