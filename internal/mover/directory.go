@@ -28,7 +28,7 @@ type directory struct {
 	hidden      *directory // the top of that tree, or nil
 	// diverted means that final is not where the scope puts it, as when a link there was followed.
 	diverted bool
-	// insteadOf, if set, is the path that a file has taken since this directory was staged in.
+	// insteadOf, if set, is the path that somebody else has given to a file or link since the stage-in.
 	insteadOf string
 	volume    *volume
 	created   bool // by this attempt, so nothing is in the way
@@ -151,43 +151,6 @@ func (c *copier) recall(d *directory) {
 	}
 }
 
-// findPlace deals with a link or a file that has d's name, and reports whether d's place is taken.
-func (c *copier) findPlace(d *directory) (exists bool, err error) {
-	existing, err := lstat(d.path)
-	if err != nil || existing.is(unix.S_IFDIR) {
-		return !errors.Is(err, unix.ENOENT), nil
-	}
-	if existing.is(unix.S_IFLNK) && d.scope.depth == d.depth {
-		// The source is a link too, and replaces this one. Following it would write somewhere else.
-		if c.KeepExisting != "" {
-			return true, c.keptError(d.final)
-		}
-		return false, failed("replace", d.final, unlinkAt(unix.AT_FDCWD, d.path))
-	}
-	if target, err := c.View.Follow(d.parent.path, filepath.Base(d.path)); err == nil && isDirectoryAt(target) {
-		if d.tree.inbound && c.View.bufferOf(target) == "" {
-			return true, leavesBufferError(target)
-		}
-		if m := d.tree.manifest; m != nil && !d.tree.guarded {
-			d.key.buffer = m.keyOf("", target).buffer
-			c.recall(d)
-		} else if m != nil && !d.staged {
-			d.key.central, d.listed = m.meant(d.final, target), m.damaged
-			c.recall(d)
-		}
-		d.path, d.final, d.diverted = target, target, true
-		return true, nil
-	}
-	for n := 1; d.staged; n++ { // what the job has changed in it goes beside the file
-		beside := c.conflictName(d.final, n)
-		if s, err := lstat(beside); err != nil || s.is(unix.S_IFDIR) {
-			d.insteadOf, d.path, d.final, d.diverted = d.final, beside, beside, true
-			return err == nil, nil
-		}
-	}
-	return true, nil
-}
-
 func isDirectoryAt(path string) bool {
 	s, err := stat(path)
 	return err == nil && s.is(unix.S_IFDIR)
@@ -247,8 +210,10 @@ func (c *copier) finish(d *directory) (err error) {
 	if d.created && (d.staged || d.gone) && rmdir(d.path) == nil {
 		return err
 	}
-	if d.insteadOf != "" {
+	if d.insteadOf != "" && d.staged {
 		c.tally.conflict(d.insteadOf, "it is no longer a directory, so what the job changed in it is in "+d.final)
+	} else if d.insteadOf != "" {
+		c.tally.conflict(d.insteadOf, bothChanged+", so the job's version is "+d.final)
 	}
 	err = errors.Join(err, c.close(d))
 	if !c.Scratch {

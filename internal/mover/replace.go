@@ -123,7 +123,7 @@ func (c *copier) restoreOwner(o *output, old, final string) error {
 	if err != nil || standIn.inode != o.copied.inode {
 		return err // somebody has replaced it already
 	}
-	if wanted, err := rightsAt(final, standIn); err != nil || o.setting.Old == nil || !wanted.sameAccess(*o.setting.Old) && wanted.GID == o.setting.Old.GID {
+	if wanted, err := rightsAt(final, standIn); err != nil || o.setting.Old == nil || !wanted.sameAccess(o.setting.Old.inGroup(wanted.GID)) {
 		return errors.Join(err, errors.New("its rights had to change"))
 	}
 	from, err := openAt(unix.AT_FDCWD, final, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)

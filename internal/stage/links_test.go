@@ -94,3 +94,30 @@ func TestAStageInDoesNotWriteThroughALinkOutOfTheBuffer(t *testing.T) {
 	s.fail(s.job(false, line(buffer.File, s.central+"/more/data/f", "data/f")), "leads out of the buffer")
 	s.expect(s.central+"/shared", files{"f": "old"})
 }
+
+func TestADirectoryInThePlaceOfALink(t *testing.T) {
+	t.Parallel()
+	const own, linked = "rm mesh; mkdir mesh; printf job >mesh/m", "mkdir ../new; printf job >../new/m; ln -sfn ../new mesh"
+	for name, c := range map[string]struct{ job, outside, saved string }{
+		"the job's own":               {own, ":", "mesh"},
+		"the job's own, relinked":     {own, "ln -sfn ../other case/mesh", "mesh.conflict-7"},
+		"a link's data":               {linked, ":", "mesh"},
+		"a link's data, and relinked": {linked, "ln -sfn ../other case/mesh", "mesh.conflict-7"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			s.sh("mkdir case shared other; printf old | tee shared/m >other/m; ln -s ../shared case/mesh")
+			s.in("case", "case")
+			s.sh(c.outside + "; cd $B/case; " + c.job)
+			var conflicts []string
+			if c.saved != "mesh" {
+				conflicts = []string{"case/" + c.saved}
+			}
+			for range 2 {
+				s.expectConflicts(s.out("case", "case"), conflicts...)
+				s.expect(s.central, files{"shared/m": "old", "other/m": "old", "case/" + c.saved + "/m": "job"})
+			}
+		})
+	}
+}
