@@ -37,6 +37,11 @@ func readAttributes(fd int, s status, v *volume) (a attributes, err error) {
 	if access != nil {
 		a.rights = *access
 	}
+	if err == nil && slices.Contains(names, nfs4Attribute) {
+		var entries nfs4ACL
+		entries, err = readNFS4(func(value []byte) (int, error) { return unix.Fgetxattr(fd, nfs4Attribute, value) })
+		a.rights = entries.limit(a.rights)
+	}
 	if err == nil && s.is(unix.S_IFDIR) {
 		a.defaults, err = acl(defaultACL)
 	}
@@ -67,11 +72,9 @@ func listAttributes(fd int) ([]string, error) {
 	return strings.Split(string(buf[:size]), "\x00"), nil
 }
 
-// readACL returns nil if get finds none.
-func readACL(r rights, get func(value []byte) (int, error)) (*rights, error) {
-	var value []byte
+// readValue returns nil if get finds no ACL.
+func readValue(get func(value []byte) (int, error)) (value []byte, err error) {
 	var size int
-	var err error
 	for _, room := range []int{256, attributeBytes} {
 		value = make([]byte, room)
 		err = uninterrupted(func() (err error) {
@@ -82,12 +85,21 @@ func readACL(r rights, get func(value []byte) (int, error)) (*rights, error) {
 			break
 		}
 	}
-	if isAny(err, unix.ENODATA, unix.ENOENT, errors.ErrUnsupported) || err == nil && size <= 4 {
+	if isAny(err, unix.ENODATA, unix.ENOENT, errors.ErrUnsupported) || err == nil && size == 0 {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("read an ACL: %w", err)
 	}
-	r, err = r.withACL(value[:size])
+	return value[:size], nil
+}
+
+// readACL returns nil if get finds none.
+func readACL(r rights, get func(value []byte) (int, error)) (*rights, error) {
+	value, err := readValue(get)
+	if len(value) <= 4 {
+		return nil, err
+	}
+	r, err = r.withACL(value)
 	return &r, err
 }
 

@@ -146,6 +146,7 @@ func (w worker) writeFile(o *output, from int) (err error) {
 	if err := copyAttributes(from, to, source.user, &o.warnings); err != nil {
 		return failed("finish", o.final(), err)
 	}
+	g.path = join(o.dir.path, o.written)
 	return w.seal(o, to, g)
 }
 

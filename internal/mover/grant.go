@@ -32,11 +32,16 @@ type grant struct {
 	// extra is what the owner needs of a directory until it is filled.
 	extra    uint32
 	warnings *warnings
+	// path is where a file that replaces another is written.
+	path string
 }
 
 // creationMode is for the call that makes the file.
 func (g grant) creationMode() uint32 {
 	mode, _ := g.inheritance.creationMode(g.decide(g.setting, g.source, false))
+	if g.OldNFS4 != nil {
+		mode &= unix.S_IRWXU // this shuts out whoever the directory's entries name
+	}
 	return mode | g.extra
 }
 
@@ -69,7 +74,15 @@ func (g grant) apply(fd int, fresh bool) (now status, err error) {
 	if want = g.special(want, now); now.is(unix.S_IFDIR) && want.Mode&now.mode&unix.S_ISGID != 0 && !g.mayUse(now.gid) {
 		return now, nil // any change by somebody outside the group would clear the setgid bit
 	}
-	if !exact || !fresh {
+	if g.OldNFS4 != nil {
+		mode, needed, err := g.OldNFS4.give(g.path, *g.Old, want.withoutACL(), g.warnings)
+		if err != nil {
+			return now, err
+		} else if !needed {
+			return fstat(fd)
+		}
+		want.Mode, changed = mode, true
+	} else if !exact || !fresh {
 		err := uninterrupted(func() error { return unix.Fsetxattr(fd, accessACL, want.encode(), 0) })
 		if err == nil {
 			changed = true
@@ -109,24 +122,31 @@ func fchown(fd, uid, gid int) error {
 }
 
 // refit narrows a finished file to the rights of the one that it has turned out to replace, or to lie beside.
-func (c *copier) refit(path, oldPath string, old status) error {
+func (c *copier) refit(path, oldPath string, old status, v *volume) error {
 	now, err := lstat(path)
 	if err != nil || !now.is(unix.S_IFREG) || !old.is(unix.S_IFREG) {
 		return failed("look up", path, err)
 	}
 	own, ownErr := rightsAt(path, now)
 	other, otherErr := rightsAt(oldPath, old)
+	entries, entriesErr := nfs4At(oldPath, v)
 	want := own.within(other)
-	if err := errors.Join(ownErr, otherErr); err != nil || want.sameAccess(own) {
+	if err := errors.Join(ownErr, otherErr, entriesErr); err != nil || want.sameAccess(own) && entries == nil {
 		return err
 	}
-	if want.ACL {
+	var refused warnings
+	defer func() { c.tally.warn(oldPath, refused...) }()
+	if entries != nil {
+		mode, needed, err := entries.give(path, other, want.withoutACL(), &refused)
+		if err != nil || !needed {
+			return err
+		}
+		want.Mode = mode
+	} else if want.ACL {
 		if uninterrupted(func() error { return unix.Lsetxattr(path, accessACL, want.encode(), 0) }) == nil {
 			return nil
 		}
 		want = want.withoutACL()
 	}
-	var refused warnings
-	defer func() { c.tally.warn(oldPath, refused...) }()
 	return refused.tolerate("mode", chmod(path, want.Mode))
 }

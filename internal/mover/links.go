@@ -2,6 +2,7 @@ package mover
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -93,7 +94,11 @@ func (o *output) fitsAsLink() bool {
 	if o.setting.Old == nil {
 		return true
 	}
-	shared, err := rightsAt(join(o.dir.path, o.written), o.copied)
+	path := join(o.dir.path, o.written)
+	if entries, err := nfs4At(path, o.dir.volume); err != nil || !slices.Equal(entries, o.setting.OldNFS4) {
+		return false
+	}
+	shared, err := rightsAt(path, o.copied)
 	return err == nil && shared.sameAccess(o.setting.Old.narrowedTo(shared)) && o.conflict == ""
 }
 

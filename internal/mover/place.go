@@ -51,7 +51,12 @@ func (d *directory) bases() []base {
 // replacesLink reports whether d's source stands for a link, or is a directory that the job has
 // put in the place of one. To follow the link at the destination would then overwrite other files.
 func (d *directory) replacesLink() bool {
-	return d.scope.depth == d.depth || slices.ContainsFunc(d.bases(), func(b base) bool { return b.of(d.key) && b.is(isLink) })
+	return d.scope.depth == d.depth || hadLink(d.bases(), d.key)
+}
+
+// hadLink reports whether both paths of k were a link when they were last made equal.
+func hadLink(bases []base, k key) bool {
+	return slices.ContainsFunc(bases, func(b base) bool { return b.of(k) && b.is(isLink) })
 }
 
 // linkHasChanged reports whether somebody has made or changed the link at d's place since the stage-in.

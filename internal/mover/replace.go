@@ -67,7 +67,7 @@ func (c *copier) nameGuarded(o *output, temporary, final string) error {
 				return err
 			}
 			intact, err := c.matchesAny(now, o.bases)
-			if err = errors.Join(err, c.refit(temporary, final, now.status)); err != nil {
+			if err = errors.Join(err, c.refit(temporary, final, now.status, o.dir.volume)); err != nil {
 				return err
 			}
 			harmless = c.KeepExisting == "" && (intact != nil || o.seen != nil && now.status.relinked(o.seen.status))

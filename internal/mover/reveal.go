@@ -90,7 +90,7 @@ func (c *copier) revealOver(d *directory, from, to string, hidden status) error 
 		}
 	}
 	if !d.tree.inbound {
-		if err := c.refit(from, to, existing); err != nil {
+		if err := c.refit(from, to, existing, d.volume); err != nil {
 			return err
 		}
 	}

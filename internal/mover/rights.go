@@ -75,9 +75,10 @@ func (u user) inheritanceOf(path string, s status) (in inheritance, err error) {
 // A setting is all that decides the rights of a copy, apart from its source.
 type setting struct {
 	inheritance
-	// Old is the rights of the file that it replaces, and OldUID that file's owner.
-	Old    *rights `json:"old,omitempty"`
-	OldUID uint32  `json:"old_uid,omitempty"`
+	// Old is the rights of the file that it replaces, OldUID that file's owner, and OldNFS4 its NFSv4 ACL.
+	Old     *rights `json:"old,omitempty"`
+	OldUID  uint32  `json:"old_uid,omitempty"`
+	OldNFS4 nfs4ACL `json:"old_nfs4,omitzero"`
 	// Returns means that the source was once a copy of the old file, and its rights then had the fingerprint Staged.
 	Returns bool   `json:"returns,omitempty"`
 	Staged  uint16 `json:"staged,omitempty"`

@@ -24,6 +24,8 @@ type server struct {
 
 	// folds makes it take names that differ only in case for one.
 	folds atomic.Bool
+	// nfs4 holds NFSv4 ACLs by inode number. A new file starts with its directory's.
+	nfs4 sync.Map
 
 	mu        sync.Mutex
 	unflushed map[uint64]bool // by inode number
@@ -99,6 +101,10 @@ func (n *serverNode) Create(ctx context.Context, name string, flags, mode uint32
 		return nil, nil, 0, errno
 	}
 	coarsen(&out.Attr)
+	n.server.nfs4.Delete(node.StableAttr().Ino)
+	if acl, ok := n.server.nfs4.Load(n.StableAttr().Ino); ok {
+		n.server.nfs4.Store(node.StableAttr().Ino, acl)
+	}
 	return node, &serverFile{file.(storedFile), n.server, node.StableAttr().Ino}, fuse.FOPEN_DIRECT_IO, 0
 }
 

@@ -172,6 +172,9 @@ func (w worker) survey(o *output) (v verdict, err error) {
 		return write, nil
 	}
 	old, err := rightsAt(o.final(), existing)
+	if err == nil {
+		o.setting.OldNFS4, err = nfs4At(o.final(), o.dir.volume)
+	}
 	if o.setting.Old, o.setting.OldUID, o.setting.Beside = &old, existing.uid, o.conflict != ""; len(o.bases) > 0 {
 		o.setting.Returns, o.setting.Staged = true, o.bases[0].rights
 	}
@@ -181,7 +184,7 @@ func (w worker) survey(o *output) (v verdict, err error) {
 // checkInTheWay fails if what has o's final name is nothing that a file may replace.
 func (w worker) checkInTheWay(o *output, existing status) error {
 	target := existing
-	if existing.is(unix.S_IFLNK) && !o.status.is(unix.S_IFLNK) {
+	if existing.is(unix.S_IFLNK) && !o.status.is(unix.S_IFLNK) && !hadLink(o.bases, o.key) {
 		target, _ = statAt(w.to, o.name, 0) // a dangling link is replaced like a file
 	}
 	switch {

@@ -121,3 +121,13 @@ func TestADirectoryInThePlaceOfALink(t *testing.T) {
 		})
 	}
 }
+
+func TestAFileInThePlaceOfALinkToADirectory(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.sh("mkdir -p case/d; printf old >case/d/f; ln -s d case/l")
+	s.in("case", ".")
+	s.sh("rm $B/l; printf job >$B/l")
+	s.expectConflicts(s.out("case", "."))
+	s.expect(s.central+"/case", files{"d/f": "old", "l": "job"})
+}
