@@ -68,6 +68,8 @@ type Options struct {
 	View View
 	// RoundTrip, if set, needs a View.
 	RoundTrip *RoundTrip
+	// PassOver, if set, is asked about each name in a directory, from several goroutines. What it is true of is not copied.
+	PassOver func(sourceDir, destinationDir, name string) bool
 	// Scratch means that the destination is a fresh buffer: files are written
 	// under their final names and are not flushed.
 	Scratch bool

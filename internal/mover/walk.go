@@ -127,6 +127,9 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 		if c.stopped() {
 			return nil
 		}
+		if c.PassOver != nil && c.PassOver(d.source, d.final, name) {
+			continue
+		}
 		e, err := c.lookUp(d, fd, name)
 		c.tally.step()
 		switch s := e.status; {
