@@ -50,13 +50,14 @@ func (p part) keepMending(ctx context.Context, c chunkserver) {
 			slog.Warn("a slice was overrun; restarting its chunkserver to mend its chunks", "buffer", p.ID, "port", c.Port)
 			_ = p.list(ctx, alarm) // it is raised again below
 			// The chunkserver must be down, since it keeps checksums and the damage in memory.
-			err = supervise.RestartAfter(ctx, dir, func() error { return p.mendChunks(c, dir) })
+			err = supervise.RestartAfter(ctx, dir, func() error { return mendChunks(dir) })
 			_ = p.list(ctx, alarm) // without a master, nobody writes
 		}
 		if failures.note(p.ID, err); err == nil {
 			seen = end
 		} else {
-			wait.Sleep(ctx, settleTime) // the chunkserver's other chunks must stay readable in between
+			// A drive that has failed is never mended, and the chunkserver's other slices must stay usable.
+			wait.Sleep(ctx, settleTime<<min(failures.count-1, 7))
 		}
 	}
 }
@@ -76,9 +77,11 @@ func failedWrites(log string) map[failedWrite]bool {
 	return writes
 }
 
-func (p part) mendChunks(c chunkserver, dir string) error {
+func mendChunks(dir string) error {
 	var errs []error
 	for write := range failedWrites(supervise.Log(dir)) {
+		// The chunkserver has saved its wrong lengths there. Without it, it looks at the files.
+		errs = append(errs, files.Remove(filepath.Join(write.chunk, "../../.chunkdb")))
 		entries, err := os.ReadDir(filepath.Dir(write.chunk))
 		errs = append(errs, err)
 		for _, entry := range entries {
@@ -86,10 +89,6 @@ func (p part) mendChunks(c chunkserver, dir string) error {
 				errs = append(errs, mendBlock(filepath.Join(filepath.Dir(write.chunk), entry.Name()), write.block))
 			}
 		}
-	}
-	for _, i := range c.indexes {
-		// The chunkserver has saved its wrong lengths there. Without it, it looks at the files.
-		errs = append(errs, files.Remove(filepath.Join(p.chunkDir(i), ".chunkdb")), p.flush(i))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -116,5 +115,6 @@ func mendBlock(path string, block int64) error {
 		return fmt.Errorf("correct a checksum: %w", err)
 	}
 	blocks := (info.Size() - blocksAt + blockSize - 1) / blockSize
-	return file.Truncate(blocksAt + blocks*blockSize)
+	// A flush of the whole slice would take from keepFlushing the news of a failed write, which is told only once.
+	return errors.Join(file.Truncate(blocksAt+blocks*blockSize), file.Sync())
 }

@@ -26,6 +26,7 @@ const (
 	chunkserverAck      = 104
 	registerClient      = 400
 	endWrite            = 436
+	getTrashTime        = 442
 	setTrashTime        = 444
 	setGoal             = 448
 	listTrash           = 450

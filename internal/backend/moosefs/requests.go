@@ -33,6 +33,12 @@ func (m *master) keepOneCopy() error {
 // It reaches the whole tree, because a volume may have been made without a trash.
 func (m *master) keepTrash() error {
 	const recursively, month = uint8(4), 30 * 24 * time.Hour
+	// The master serves nobody while it walks the tree, so that is done once, and not at each start.
+	const topAlone, timeAt = uint8(0), 12
+	answer, err := m.ask(getTrashTime, getTrashTime+1, messageID, topInode, topAlone)
+	if err != nil || len(answer) >= timeAt+4 && binary.BigEndian.Uint32(answer[timeAt:]) == uint32(month.Seconds()) {
+		return err
+	}
 	return m.changeTop("trash time", setTrashTime, asRoot, uint32(month.Seconds()), recursively)
 }
 

@@ -114,9 +114,14 @@ func shrink(conn *master, files []inode) error {
 	deadline := time.Now().Add(shrinkLimit)
 	for _, file := range files {
 		length, err := conn.deletedLength(file)
+		cut := false
 		for more := length >= worthShrinking; more && err == nil && length > 0 && time.Now().Before(deadline); {
 			length = (length - 1) / chunkSize * chunkSize
 			more, err = conn.truncateDeleted(file, length+1)
+			cut = true
+		}
+		if cut && err == nil { // a client that had looked it up can still open it, and would find it short
+			err = conn.purge([]inode{file})
 		}
 		if err != nil || time.Now().After(deadline) {
 			return err
