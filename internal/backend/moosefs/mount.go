@@ -97,6 +97,7 @@ func (c client) unmount(ctx context.Context) error {
 		return err
 	}
 	defer process.release()
+	c.noteHeardDrops(ctx)
 	aborter := openAborter(c.path)
 	defer aborter.Close()
 	isLive := watchFileSystem(c.path)
@@ -120,6 +121,9 @@ func (c client) unmount(ctx context.Context) error {
 		} else if waited != nil {
 			unflushed = fmt.Errorf("%s: %w", c.path, backend.ErrUnflushed)
 		}
+	}
+	if files := len(c.unheardDrops()); files > 0 {
+		unflushed = fmt.Errorf("%s: %w: its client dropped writes to %d files", c.path, backend.ErrUnflushed, files)
 	}
 	_, _ = aborter.WriteString("1") // it fails if the connection has ended
 	if err := c.discard(ctx); err != nil {

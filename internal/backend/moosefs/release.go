@@ -26,7 +26,7 @@ const (
 	wakeSignal = unix.Signal(33)
 )
 
-// watchRounds hurries a mount's client whenever the volume's server asks, until the client ends.
+// watchRounds hurries a mount's client whenever the volume's server asks, and follows up the writes that it drops, until it ends.
 func (b *Backend) watchRounds(c client, v buffer.Volume) error {
 	process, pid, err := c.findWithPID()
 	if process == nobody {
@@ -44,6 +44,10 @@ func (b *Backend) watchRounds(c client, v buffer.Volume) error {
 		var answered uint32
 		var pause time.Duration
 		for ; !process.hasEnded(); time.Sleep(pause) {
+			if c.hasLoggedLately() {
+				ctx := context.Background()
+				_ = b.whileHolding(ctx, c.path, func() error { c.noteHeardDrops(ctx); return nil }) // only ctx could fail it
+			}
 			began := time.Now()
 			round, err := readRound(v)
 			// The nodes of a wide job slow down together when the master does.
@@ -52,7 +56,7 @@ func (b *Backend) watchRounds(c client, v buffer.Volume) error {
 				continue
 			}
 			if answered = round; round > 0 && !process.hasEnded() {
-				failures.note(v.ID, hurry(pid))
+				failures.note(v.ID, hurry(process, pid))
 			}
 		}
 	}()
@@ -70,14 +74,15 @@ func readRound(v buffer.Volume) (uint32, error) {
 }
 
 // hurry makes a client withdraw its claims on all the files that are closed.
-func hurry(pid int) error {
+func hurry(client process, pid int) error {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
 	defer cancel()
 	var tid int
 	if err := wait.Retry(ctx, time.Second, func() (err error) { tid, err = reportingThread(pid); return err }); err != nil {
 		return err
 	}
-	for turns := 0; turns < turnsToRelease; time.Sleep(200 * time.Microsecond) {
+	// The numbers of a client that has ended may come to mean another process.
+	for turns := 0; turns < turnsToRelease && !client.hasEnded(); time.Sleep(200 * time.Microsecond) {
 		if err := ctx.Err(); err != nil {
 			return fmt.Errorf("its reports are held up: %w", err)
 		}
