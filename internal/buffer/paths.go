@@ -9,6 +9,8 @@ const (
 	CacheDir   = "cache"
 	DevicesDir = "devices"
 	BucketsDir = "buckets"
+	// ManifestDir remembers what was copied between the buffer and central storage.
+	ManifestDir = "manifest"
 )
 
 // MountPoint is where a job sees its own buffer, or the persistent one named.
