@@ -31,6 +31,7 @@ func (t *task) copy(ctx context.Context) (buffer.Transfer, error) {
 			Verify:     t.Verify,
 			Rate:       t.rate.Load,
 			Post:       t.post(),
+			PassOver:   t.passOver(),
 		}
 		if options.View = p.bounds.view; p.out {
 			options.KeepExisting = t.PossibleLoss

@@ -24,7 +24,7 @@ func TestServicesInAProjectDirectory(t *testing.T) {
 	for name, test := range map[string]func(site){
 		"rights": servicesKeepRights, "default ACL": servicesObeyADefaultACL, "two users": servicesOfTwoUsers,
 		"links": checkpointLinks, "forced owner": servicesOnAForcedOwner, "a removed journal": removedJournal,
-		"arrays": arraysWithOneDestination,
+		"arrays": arraysWithOneDestination, "a stage-out around them": servicesInsideAStageOut,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -166,4 +166,26 @@ func arraysWithOneDestination(s site) {
 		s.equal(j.work("touch ckpt/state; cat ckpt/state"), c.starts)
 		j.finish("echo " + c.writes + " >ckpt/state; dacctl checkpoint commit ckpt/state")
 	}
+}
+
+// The whole buffer goes to the directory that holds the services' destinations.
+func servicesInsideAStageOut(s site) {
+	const in, out = "#DW stage_in type=directory source=$C destination=$B", "#DW stage_out type=directory source=$B destination=$C"
+	end := func(j *job, script, want string) {
+		s.t.Helper()
+		j.work(script)
+		s.must(j.stageOut())
+		s.equal(s.run(alice, "cd $C; grep -r . ckpt/* logs/* | LC_ALL=C sort"), want)
+		if told := j.reported("conflicts"); strings.Contains(told, s.central) {
+			s.t.Errorf("the conflicts are %q", told)
+		}
+		j.drop()
+	}
+	end(s.begin(alice, in, checkpointLine, journalLine, out), `echo a >logs/log; until test -s $C/logs/log; do sleep 0.05; done
+		echo b >>logs/log; echo notes >ckpt/notes; echo 1 >ckpt/last; dacctl checkpoint commit ckpt/last`,
+		"ckpt/last:1 ckpt/notes:notes logs/log:a logs/log:b")
+	end(s.begin(alice, in, checkpointLine, out), "echo 2 >ckpt/last; dacctl checkpoint commit ckpt/last", "ckpt/last:2 ckpt/notes:notes logs/log:a logs/log:b")
+	killed := s.begin(alice, checkpointLine, out)
+	end(killed, "echo half >ckpt/last", "ckpt/last.unfinished-"+killed.id+":half ckpt/last:2 ckpt/notes:notes logs/log:a logs/log:b")
+	s.equal(s.begin(alice, checkpointLine).work("cat ckpt/last"), "2")
 }
