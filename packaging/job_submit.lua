@@ -25,6 +25,9 @@ local NEVER = 4102444800
 local MARK = "%[dac%-wait (%S+) begin=(%d+)%]"
 local MAX_COMMENT_BYTES = 1024
 
+-- dacd learns the cluster's name from a job's setup, but may have only records that lack it. So we tell it this often.
+local REMINDER_SECONDS = 600
+
 -- dacctl doctor submits a job of this name, which is always refused.
 local PROBE = "dacctl-doctor-probe"
 
@@ -179,11 +182,16 @@ local function has_ended(record)
     return record.job_state % 256 >= complete
 end
 
+-- spelling keeps only what Slurm's dependencies are made of, so that the mark stays one word.
+local function spelling(dependency)
+    return (dependency:gsub("[^%w_:,?+*%[%]-]", ""))
+end
+
 -- predecessors returns the ids after each afterok and aftercorr, and whether a task is named.
 local function predecessors(dependency)
     local ids, kind = {}, nil
-    for word in dependency:lower():gsub("%b[]", ""):gmatch("[^:,?]+") do
-        local id, rest = word:match("^0*(%d+)(_?)")
+    for word in spelling(dependency):lower():gsub("%[[^%[%]]*%]", ""):gmatch("[^:,?]+") do
+        local id, rest = word:match("^%+?0*(%d+)(_?)") -- Slurm allows blanks and a sign before an id
         if not id then
             kind = word
         elseif kind == "afterok" or kind == "aftercorr" then
@@ -192,6 +200,8 @@ local function predecessors(dependency)
     end
     return ids
 end
+
+local last_asked = 0
 
 -- must_wait is true if the dependency names a job whose results may not be saved.
 local function must_wait(dependency)
@@ -216,10 +226,11 @@ local function must_wait(dependency)
             end
         end
     end
-    urgent = urgent or waits and dependency:find("?", 1, true)
+    urgent = urgent or waits and (dependency:find("?", 1, true) or os.time() - last_asked > REMINDER_SECONDS)
     if #doubtful == 0 and not urgent then
         return waits
     end
+    last_asked = os.time()
     local status, text = ask("unsaved", (slurm.CLUSTER_NAME or "") .. "\n" .. table.concat(doubtful, " "))
     if status ~= 0 then
         slurm.log_error("%s did not say whether results are saved: %s", DACCTL, text)
@@ -227,8 +238,9 @@ local function must_wait(dependency)
     return waits or status ~= 0 or text:find("%d") ~= nil
 end
 
+-- without_mark also spoils any mark that the removal of another would leave, since dacd acts on marks as root.
 local function without_mark(comment)
-    return ((comment or ""):gsub(" ?" .. MARK, ""))
+    return ((comment or ""):gsub(" ?" .. MARK, ""):gsub("%[dac%-wait ", "(dac-wait "))
 end
 
 local function mark(dependency, begin)
@@ -237,11 +249,6 @@ end
 
 local function append(comment, text)
     return (comment or "") == "" and text or comment .. " " .. text
-end
-
--- spelling keeps only what Slurm's dependencies are made of, so that the mark stays one word.
-local function spelling(dependency)
-    return (dependency:gsub("[^%w_:,?+*%[%]-]", ""))
 end
 
 local function defer(job)
@@ -262,12 +269,13 @@ local function defer(job)
 end
 
 -- obey passes dacd's change to a deferred job, if the job has the mark that dacd judged.
--- Only an administrator can send an admin_comment.
+-- Only an administrator can send an admin_comment. The partition is a false one,
+-- so that Slurm refuses a change that we have not passed.
 local function obey(change, record)
     if not (record.comment or ""):find(change.admin_comment, 1, true) then
         return slurm.ERROR
     end
-    change.admin_comment = ""
+    change.admin_comment, change.partition = "", ""
     return slurm.SUCCESS
 end
 

@@ -42,6 +42,7 @@ func TestDecide(t *testing.T) {
 		"not yet set up":      {"afterok:1", unmet, nil, []Job{job(1, Pending)}, nil, ""},
 		"staging out":         {"afterok:1", "", nil, []Job{job(1, StageOut)}, []Run{run(1, pending)}, ""},
 		"saved":               {"AfterOK:1", "", nil, []Job{job(1, StageOut)}, []Run{run(1, saved)}, "start 9"},
+		"a signed id":         {"afterok:+1", "", nil, nil, []Run{run(1, held)}, ""},
 		"saved, and requeued": {"afterok:1", unmet, nil, []Job{job(1, StageOut)}, []Run{run(1, saved)}, ""},
 		"lost, and requeued":  {"afterok:1", unmet, nil, []Job{job(1, Pending)}, []Run{run(1, lost)}, ""},
 		"failed":              {"afterok:1", unmet, nil, []Job{job(1, "FAILED")}, []Run{run(1, saved)}, ""},
@@ -56,7 +57,7 @@ func TestDecide(t *testing.T) {
 		"tasks are pending":    {"afterok:1_*", unmet, nil, []Job{task(1, Pending, 2, 3)}, []Run{taskRun(2, 1, saved)}, ""},
 		"other tasks are held": {"afterok:1_[1,3-4]", "", nil, nil, []Run{taskRun(2, 1, saved), taskRun(3, 2, held)}, "start 9"},
 		"a task by its own id": {"afterok:2", "", nil, nil, []Run{taskRun(2, 1, saved), taskRun(3, 2, held)}, "start 9"},
-		"setup knew no array":  {"afterok:1", "", nil, []Job{task(2, completed, 1)}, []Run{{ID: 2, Results: held}}, ""},
+		"setup knew no array":  {"afterok:1", "", nil, []Job{task(2, completed, 1)}, []Run{run(2, held)}, ""},
 		"a whole array":        {"afterok:1", "", []uint32{1, 2, 3, 7}, nil, []Run{run(1, saved)}, "start 9_[1-3,7]"},
 		"corresponding tasks": {
 			"aftercorr:1", unmet, []uint32{1, 2, 3, 4}, []Job{task(1, Pending, 4)},
@@ -103,6 +104,19 @@ func TestAnOrderGivesBackWhatTheUserAskedFor(t *testing.T) {
 	}
 	if d := Decide([]Job{j}, []Run{run(1, held)}); len(d.Orders) > 0 || d.Waiting != 1 {
 		t.Errorf("with the results held: %+v", d)
+	}
+}
+
+func TestTheQueueIsPolledOnlyForAnEndThatNobodyReports(t *testing.T) {
+	queue := []Job{job(1, "RUNNING"), job(2, "RUNNING"), plain(3, "RUNNING"), job(4, "FAILED"), plain(5, "FAILED")}
+	for dependency, want := range map[string]bool{
+		"afterok:1?afterok:3": true, "afterok:1?afterany:2": true, "afterok:1?singleton": true,
+		"afterok:1,afterok:3": false, "afterok:1?afterok:2": false, "afterok:4?afterok:5": false,
+	} {
+		successor := Job{ID: 9, State: Pending, Dependency: unmet, Comment: "[dac-wait " + dependency + " begin=0]"}
+		if d := Decide(append(queue, successor), nil); d.Waiting != 1 || d.Poll != want {
+			t.Errorf("%s gives %+v", dependency, d)
+		}
 	}
 }
 

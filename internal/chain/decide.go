@@ -45,7 +45,7 @@ func Decide(queue []Job, runs []Run) (d Decision) {
 		for _, part := range w.divide(j, m) {
 			if part.verdict.waiting() {
 				d.Waiting++
-				d.Poll = d.Poll || m.any
+				d.Poll = d.Poll || m.any && w.mayEndUnheard(m)
 				continue
 			}
 			k := kind{m.Text, m.Comment, m.Begin, part.verdict.lost}
@@ -58,6 +58,13 @@ func Decide(queue []Job, runs []Run) (d Decision) {
 		}
 	}
 	return d
+}
+
+// mayEndUnheard reports whether something other than the saving of results may yet meet one of m's terms.
+func (w *world) mayEndUnheard(m Mark) bool {
+	return strings.Contains(strings.ToLower(m.Text), "singleton") || slices.ContainsFunc(m.terms, func(t term) bool {
+		return slices.ContainsFunc(w.jobs[t.id], func(j *Job) bool { return !j.Ended() && (!j.Buffer || !t.needsResults()) })
+	})
 }
 
 // A verdict is on one term, or on a whole dependency. With neither met nor lost it means waiting.

@@ -43,10 +43,11 @@ const (
 )
 
 var (
-	markPattern = regexp.MustCompile(` ?(\[dac-wait (\S+) begin=([0-9]{1,10})\])`)
+	// markPattern must match nothing that the filter would leave in a user's comment.
+	markPattern = regexp.MustCompile(` ?(\[dac-wait ([\w:,?+*\[\]-]+) begin=([0-9]{1,10})\])`)
 	// Slurm's separators also occur inside the brackets of a range of tasks.
 	wordPattern = regexp.MustCompile(`(?:[^:,?\[]|\[[^\]]*\])+`)
-	jobPattern  = regexp.MustCompile(`^([0-9]+)(?:_(?:\*|([0-9]+)|\[([0-9,-]+)\]))?(\+[0-9]+)?`)
+	jobPattern  = regexp.MustCompile(`^\+?([0-9]+)(?:_(?:\*|([0-9]+)|\[([0-9,-]+)\]))?(\+[0-9]+)?`)
 )
 
 // FindMark reads the mark in a job's comment, if it has one.

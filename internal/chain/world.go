@@ -32,8 +32,8 @@ func newWorld(queue []Job, runs []Run) *world {
 		}
 	}
 	for _, r := range runs {
-		if listed := w.jobs[r.ID]; r.Slurm.Cluster == "" && len(listed) > 0 {
-			// Its setup did not learn its array, but the queue still shows it.
+		if listed := w.jobs[r.ID]; r.Slurm.Group == 0 && len(listed) > 0 {
+			// Its setup may not have learnt its array, which the queue still shows.
 			for _, j := range listed {
 				if j.ID == r.ID && len(j.Tasks) == 1 {
 					r.Slurm.Group, r.Slurm.Task = j.Group, &j.Tasks[0]

@@ -30,6 +30,7 @@ type chainState struct {
 	// job is touched: a daemon that Slurm does not use knows nothing of its jobs.
 	cluster string
 	changed wake.Signal
+	ended   endedListing
 }
 
 // noteForChains sees each record as it is stored, or loaded.
@@ -62,12 +63,15 @@ func (c *Controller) followChains() {
 		case <-time.After(pause):
 		case <-c.life.Done():
 		}
+		c.recordCluster()
 		started := time.Now()
 		d, err := c.decideChains(c.life)
 		listing := time.Since(started)
 		if len(d.Orders) > 0 {
-			pause = firstChainPause
-			err = c.orderChains(c.life, d.Orders)
+			// An order that Slurm keeps refusing must not keep us listing the queue.
+			if err = c.orderChains(c.life, d.Orders); err == nil {
+				pause = firstChainPause
+			}
 		}
 		if err != nil && !failed && c.life.Err() == nil {
 			slog.Warn("cannot start the jobs that wait for saved results", "error", err)
@@ -83,6 +87,19 @@ func (c *Controller) followChains() {
 			rest = max(rest, time.Second)
 		}
 		wait.Sleep(c.life, min(rest, c.QueuePeriod))
+	}
+}
+
+// recordCluster gives the cluster's name to Slurm's jobs whose setup did not learn it, so that it outlasts a restart.
+// A job that squeue has never listed may be somebody's trial by hand, and is not to be taken for forgotten.
+func (c *Controller) recordCluster() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.inOrder(func(b *buffer.Buffer) bool {
+		_, isSlurms := jobID(b)
+		return c.chains.cluster != "" && b.Slurm.Cluster == "" && isSlurms && !b.Persistent && (b.ListedBy != "" || b.Want.Teardown)
+	}) {
+		c.edit(e, func(b *buffer.Buffer) { b.Slurm.Cluster = c.chains.cluster })
 	}
 }
 

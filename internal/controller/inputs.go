@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/chain"
+	"dataaccelerator/internal/wait"
 )
 
 // A job's input may be what another, which has ended, has yet to stage out. We
@@ -18,8 +20,12 @@ import (
 // directory could keep it waiting for ever. Only jobs that have run are waited
 // for, and those wait for nobody, so there are no cycles.
 
-// queueLimit is how long a job's setup waits for squeue.
-const queueLimit = 20 * time.Second
+const (
+	// queueLimit is how long one listing of Slurm's queue is waited for.
+	queueLimit = 20 * time.Second
+	// longestListingRest bounds the time that setups leave to slurmctld between two listings.
+	longestListingRest = 3 * time.Second
+)
 
 var (
 	onItsNodes = inPhase(buffer.Running)
@@ -40,12 +46,13 @@ func (c *Controller) findAwaited(ctx context.Context, b *buffer.Buffer) (awaited
 	if !reads.Any() {
 		return nil
 	}
-	c.mu.Lock()
-	writers, host := c.writers(b, reads), c.anyServer(b)
-	c.mu.Unlock()
-	if writers = c.withoutRunning(ctx, b, writers); len(writers) == 0 {
+	writers := c.endedWriters(b, reads)
+	if len(writers) == 0 {
 		return nil
 	}
+	c.mu.Lock()
+	host := c.anyServer(b)
+	c.mu.Unlock()
 	query := api.OverlapQuery{Reader: api.Party{User: b.Owner, Places: reads}}
 	for _, w := range writers {
 		query.Writers = append(query.Writers, w.Party)
@@ -85,31 +92,69 @@ func (c *Controller) writers(b *buffer.Buffer, reads buffer.Places) (found []wri
 	return found
 }
 
-// withoutRunning leaves out the writers that are still running. Slurm may start
+// endedWriters leaves out the writers that are still running. Slurm may start
 // a successor before it has called post_run for its predecessor, so it is asked.
-func (c *Controller) withoutRunning(ctx context.Context, b *buffer.Buffer, writers []writer) []writer {
-	var unsure []uint32
-	for _, w := range writers {
-		if id, _ := jobID(w.record); onItsNodes(w.record) && w.record.Slurm.Cluster != "" && !independent(b, w.record) {
-			unsure = append(unsure, id)
-		}
+func (c *Controller) endedWriters(b *buffer.Buffer, reads buffer.Places) []writer {
+	look := func() []writer {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.writers(b, reads)
 	}
-	ended := map[uint32]bool{}
-	if len(unsure) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, queueLimit)
-		defer cancel()
-		jobs, err := c.askAboutChains(ctx, api.ChainErrand{Jobs: unsure})
-		if err != nil {
-			slog.Warn("cannot ask Slurm whether the jobs that write a job's input have ended", "token", b.Name, "error", err)
-		}
-		for _, j := range jobs {
-			ended[j.ID] = !j.Running()
-		}
+	writers := look()
+	var ended map[uint32]bool
+	if slices.ContainsFunc(writers, func(w writer) bool { return runsUnderSlurm(w.record) && !independent(b, w.record) }) {
+		ended = c.endedInSlurm()
+		writers = look() // the listing leaves out a job whose post_run came meanwhile
 	}
 	return slices.DeleteFunc(writers, func(w writer) bool {
 		id, _ := jobID(w.record)
 		return onItsNodes(w.record) && !ended[id] && w.record.Name != b.Name
 	})
+}
+
+func runsUnderSlurm(b *buffer.Buffer) bool { return onItsNodes(b) && b.Slurm.Cluster != "" }
+
+// An endedListing is the latest answer of endedInSlurm.
+type endedListing struct {
+	sync.Mutex
+	started, next time.Time
+	jobs          map[uint32]bool
+}
+
+// endedInSlurm returns the jobs that are running by our records, but not by Slurm's.
+// Slurm sets up many jobs at once, and sends its whole queue each time, so callers share a listing.
+func (c *Controller) endedInSlurm() map[uint32]bool {
+	asked, l := time.Now(), &c.chains.ended
+	l.Lock()
+	defer l.Unlock()
+	if l.started.After(asked) {
+		return l.jobs
+	}
+	wait.Sleep(c.life, time.Until(l.next))
+	l.started, l.jobs = time.Now(), map[uint32]bool{}
+	var running []uint32
+	c.mu.Lock()
+	for _, e := range c.active {
+		if e.saved != nil && runsUnderSlurm(e.saved) {
+			id, _ := jobID(e.saved)
+			running = append(running, id)
+		}
+	}
+	c.mu.Unlock()
+	if len(running) == 0 {
+		return l.jobs
+	}
+	ctx, cancel := context.WithTimeout(c.life, queueLimit)
+	defer cancel()
+	jobs, err := c.askAboutChains(ctx, api.ChainErrand{Jobs: running})
+	if err != nil {
+		slog.Warn("cannot ask Slurm whether the jobs that write a job's input have ended", "error", err)
+	}
+	for _, j := range jobs {
+		l.jobs[j.ID] = !j.Running() && slices.Contains(running, j.ID) // an array's id lists its pending tasks too
+	}
+	l.next = time.Now().Add(min(3*time.Since(l.started), longestListingRest))
+	return l.jobs
 }
 
 // independent is true of two tasks of one array. They often share a directory, and one's hold

@@ -3,9 +3,12 @@ package slurm_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/slurm/conf"
 )
@@ -70,7 +73,7 @@ func (c chain) retry(j job) {
 func (c chain) wantWaiting(jobs ...job) {
 	c.t.Helper()
 	for _, j := range jobs {
-		c.awaitOutput(root, "squeue -h -t all -j "+j.id+" -o '%T %r %S'", "PENDING BeginTime 2100-01-01")
+		c.awaitOutput(root, "TZ=UTC squeue -h -t all -j "+j.id+" -o '%T %r %S'", "PENDING BeginTime 2100-01-01")
 	}
 }
 
@@ -88,6 +91,23 @@ func (c chain) wantNeverToRun(j job) {
 	c.t.Helper()
 	j.awaitShown("Reason=DependencyNeverSatisfied")
 	c.sh("test ! -e seen-" + j.id + "; scancel " + j.id)
+}
+
+// forge submits a job for the year 2090, whose user has tried to write a mark.
+func (c chain) forge(comment string) job {
+	c.t.Helper()
+	return c.sbatch(user, "--begin 2090-01-02 --comment '"+comment+"'", "true\n")
+}
+
+// wantUntouched is for forged jobs that dacd has had the time to see.
+func (c chain) wantUntouched(jobs ...job) {
+	c.t.Helper()
+	for _, j := range jobs {
+		if shown := c.sh("scontrol show job " + j.id); strings.Contains(shown, "AdminComment") || !strings.Contains(shown, "StartTime=2090-01-02") {
+			c.t.Errorf("dacd changed a job for its user's comment:\n%s", shown)
+		}
+		c.sh("scancel -Q " + j.id)
+	}
 }
 
 func TestChains(t *testing.T) {
@@ -115,8 +135,10 @@ func aSuccessorReadsTheResult(c chain) {
 	first := c.sbatch(user, "--hold", produce)
 	plain := c.sbatch(user, "--comment 'my \"own\"; text' -d afterok:"+first.id, consume)
 	staged, late := c.sbatch(user, "-d afterok:"+first.id, consumeStaged), c.sbatch(user, "--begin 2090-01-02T03:04 -d afterok:"+first.id, consume)
+	forged := []job{c.forge("[dac-[dac-wait a begin=0]wait b begin=0]"), c.forge("[dac-wait a\vb begin=0]")}
 	c.checkContains(c.sh("(sleep 0.5; scontrol release "+first.id+") & dacctl wait "+first.id+"; cat data/result"), "saved", "new")
 	c.wantSeen("new", plain, staged)
+	c.wantUntouched(forged...)
 	if comment := c.sh("squeue -h -t all -o %k -j " + plain.id); comment != `my "own"; text` {
 		c.t.Errorf("the job's comment is now %q", comment)
 	}
@@ -134,6 +156,7 @@ func successorsWaitOutAHold(c chain) {
 	first := job{c.cluster, ids[0]}
 	after := "-d afterok:" + first.id
 	successors := []job{{c.cluster, ids[1]}, c.sbatch(user, after+",afterburstbuffer:"+first.id, consumeStaged)}
+	successors = append(successors, c.sbatch(user, "-d 'afterok: "+first.id+"'", consume), c.sbatch(user, "-d afterok:+"+first.id, consume))
 	c.sh("scontrol release " + first.id)
 	first.awaitPhase(buffer.Held)
 	successors = append(successors, c.sbatch(other, after, consume), c.sbatch(root, after, consume))
@@ -301,17 +324,28 @@ func scriptsAreRefusedUnderLua(c chain) {
 }
 
 func TestAChainOutlastsSlurmsMemoryAndRestarts(t *testing.T) {
-	whole := newSite(t, site{settings: "MinJobAge=2", ownFilter: `
+	whole := newSite(t, site{settings: "MinJobAge=2", blindSetup: true, ownFilter: `
 function slurm_job_submit(job) job.comment = "the site's" return slurm.SUCCESS end
 function slurm_job_modify() return slurm.SUCCESS end
 return slurm.SUCCESS`})
 	c := whole.newChain(t, "chain")
 	c.run(root, "dacctl doctor")
+	// Only the filter can tell dacd its cluster, as after an upgrade.
+	first := c.sbatch(user, "--hold", produce)
+	next := c.sbatch(user, "-d afterok:"+first.id, consume)
+	c.sh("scontrol release " + first.id)
+	c.wantSeen("new", next)
+
+	c.sh("echo old >data/result")
 	held := c.held()
 	early := c.sbatch(user, "-d afterok:"+held.id, consume)
 	early.awaitShown("Comment=the site's [dac-wait afterok:" + held.id)
 	c.awaitSilence("squeue -h -t all -o %A | grep -x " + held.id + " || true")
 
+	c.await("the cluster's name on record", func() (any, bool) {
+		answer, err := api.GetResults.Call(t.Context(), c.dacd, api.ResultsRequest{Jobs: []string{held.id}})
+		return answer, err == nil && answer.Runs[held.id][0].Slurm.Cluster != ""
+	})
 	whole.stop("dacd", "TERM")
 	// From 23.02 Slurm refuses an afterok on a job that it has forgotten.
 	late := c.sbatch(user, "-d aftercorr:"+held.id, consume)
@@ -334,6 +368,7 @@ func TestWithoutTheFilter(t *testing.T) {
 	whole.checkContains(output, "Slurm has no submit filter of ours", "slurm-config job_submit.lua")
 	for name, story := range map[string]func(chain){
 		"saved": aStageInFollowsTheStageOut, "held": aStageInWaitsOutAHold, "pending array": pendingTasksAreNotForgotten, "bad expiry": aRefusedJobLeavesNoBuffer,
+		"forged": aUsersMarkChangesNothing,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -349,6 +384,16 @@ func aStageInFollowsTheStageOut(c chain) {
 	first.awaitPhase(buffer.Running) // Slurm has started the successor before post_run has come
 	c.sh("rm /tmp/delay-" + first.id)
 	c.wantSeen("new", next)
+}
+
+func aUsersMarkChangesNothing(c chain) {
+	forged := c.forge("[dac-wait a begin=0]")
+	c.sbatch(user, "", produce) // whose saving has dacd look at the queue
+	c.await("slurmctld to refuse dacd's change", func() (any, bool) {
+		log, err := os.ReadFile(filepath.Join(c.logs, "slurmctld"))
+		return err, strings.Contains(string(log), "dacd-needs-its-job_submit-filter")
+	})
+	c.wantUntouched(forged)
 }
 
 func aStageInWaitsOutAHold(c chain) {

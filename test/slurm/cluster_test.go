@@ -75,6 +75,8 @@ type site struct {
 	noFilter  bool
 	// slowPostRun keeps a job's post_run from dacctl for as long as there is a file /tmp/delay-JOB.
 	slowPostRun bool
+	// blindSetup makes squeue fail in each setup, so that no record has the cluster's name.
+	blindSetup bool
 }
 
 // newCluster makes the test parallel, and ends it with checkNothingIsLeft.
@@ -126,9 +128,15 @@ func (c *cluster) configure(s site) {
 		names += " burst_buffer.lua"
 	}
 	c.run(root, "cd /mnt/etc; cat settings >>slurm.conf; for file in "+names+"; do dacctl slurm-config --plugin "+cmp.Or(s.plugin, conf.DataWarp)+" $file >>$file; done")
+	var first string
 	if s.slowPostRun {
-		c.write(root, "/mnt/slow", "#!/bin/sh\nwhile [ \"$2\" = post_run ] && [ -e /tmp/delay-$4 ]; do /bin/sleep 0.1; done\nexec /mnt/bin/dacctl \"$@\"\n")
-		c.run(root, "chmod +x /mnt/slow; sed -i 's,^GetSysState=.*,GetSysState=/mnt/slow,' /mnt/etc/burst_buffer.conf")
+		first = `while [ "$2" = post_run ] && [ -e /tmp/delay-$4 ]; do /bin/sleep 0.1; done`
+	} else if s.blindSetup {
+		first = `[ "$2" != setup ] || export SLURM_CONF=/dev/null`
+	}
+	if first != "" {
+		c.write(root, "/mnt/wrapper", "#!/bin/sh\n"+first+"\nexec /mnt/bin/dacctl \"$@\"\n")
+		c.run(root, "chmod +x /mnt/wrapper; sed -i 's,^GetSysState=.*,GetSysState=/mnt/wrapper,' /mnt/etc/burst_buffer.conf")
 	}
 }
 

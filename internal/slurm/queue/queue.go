@@ -23,6 +23,8 @@ const (
 	commandLimit = 30 * time.Second
 	// maxRowBytes is far above a row with the longest dependency that Slurm takes.
 	maxRowBytes = 4 << 20
+	// noPartition is a name that no site uses, and that explains itself in slurmctld's log.
+	noPartition = "dacd-needs-its-job_submit-filter"
 )
 
 // command leaves out the variables that would hide jobs, or show another cluster's.
@@ -175,9 +177,10 @@ func parseRow(f []string) (j chain.Job, _ error) {
 	return j, nil
 }
 
-// Update carries out an order. The filter compares AdminComment with the job's mark, and stores none of it.
+// Update carries out an order. The filter compares AdminComment with the job's mark, and then removes it
+// and the partition. Without the filter a user can write a mark, so then Slurm must refuse the whole change.
 func Update(ctx context.Context, o chain.Order) error {
-	args := []string{"update", "JobId=" + strings.Join(o.Jobs, ","), "AdminComment=" + o.Mark}
+	args := []string{"update", "JobId=" + strings.Join(o.Jobs, ","), "AdminComment=" + o.Mark, "Partition=" + noPartition}
 	if o.Lost != 0 {
 		args = append(args, "Dependency="+chain.FailedDependency(o.Lost))
 	} else {
