@@ -127,6 +127,17 @@ func TestAColleaguesFiles(t *testing.T) {
 	s.asRoot(is + "is p/shared 664 $colleague $project; test $(cat p/shared) = again")
 }
 
+func TestAColleaguesFileInAnotherGroup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.asRoot(`install -d -m 2775 -o $colleague -g $project p; cd p; printf older | tee open >private; chown $colleague:54499 *; chmod 666 *`)
+	s.asMember(false, "p")
+	s.sh("cd $B; printf job | tee open >private; chmod 600 private")
+	s.asMember(true, "p")
+	s.expect(s.central+"/p", files{"open": "job", "private": "job"})
+	s.asRoot(is + "is p/open 666 $colleague 54499; is p/private 600 $me $project")
+}
+
 func TestWhatAJobWithholdsStaysWithheld(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
