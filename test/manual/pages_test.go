@@ -33,7 +33,9 @@ func readAll(t *testing.T, suffix string, tops ...string) map[string]string {
 	return texts
 }
 
-func manual(t *testing.T) map[string]string { return readAll(t, ".md", "README.md", "CHANGELOG.md", "docs") }
+func manual(t *testing.T) map[string]string {
+	return readAll(t, ".md", "README.md", "CHANGELOG.md", "docs")
+}
 
 func captures(pattern, text string) (found []string) {
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
