@@ -46,7 +46,9 @@ func TestThePageDuringATransfer(t *testing.T) {
 		name := []string{"checkpoints", "assembly", "climate", "training", "survey", "mesh"}[i]
 		must(t, newJob(room, 4201+i, "#SBATCH --job-name="+name, "#DW jobdw capacity="+capacity).Do(t.Context(), sim.Calls[:3]...))
 	}
-	held := newJob(room, 4207, "#DW jobdw capacity=5TiB", fmt.Sprintf("#DW stage_out type=directory source=$DW_JOB_STRIPED destination=%q", input+"/results"))
+	obstacle := filepath.Join(rig.Self().TempDir(t), fileName) // not the input, whose stage-in would wait for the hold
+	must(t, os.WriteFile(obstacle, nil, 0o644))
+	held := newJob(room, 4207, "#DW jobdw capacity=5TiB", fmt.Sprintf("#DW stage_out type=directory source=$DW_JOB_STRIPED destination=%q", obstacle+"/results"))
 	must(t, held.Do(t.Context(), sim.Calls[:3]...), os.WriteFile(room.MountRoot("c1")+"/4207_job/global/result", nil, 0o644), held.Do(t.Context(), "teardown"))
 	copying := newJob(room, 4208, "#SBATCH --job-name='"+markup+"'", "#DW jobdw capacity=20TiB", fmt.Sprintf("#DW stage_in type=file source=%q destination=$DW_JOB_STRIPED/in", input))
 	must(t, copying.Do(t.Context(), "setup"))
