@@ -78,7 +78,7 @@ JOB is a job id. An array's id means all its tasks, and ID_INDEX means one.`,
 			err = t.print(cmd.OutOrStdout())
 		}
 		if len(unsaved) > 0 {
-			return fmt.Errorf("the results of %d of %d jobs are not saved, the first being %s; dacctl show says more of a buffer", len(unsaved), len(jobs), unsaved[0])
+			return fmt.Errorf("the results of job %s are not saved; dacctl ls lists the buffers that are held", unsaved[0])
 		}
 		return err
 	}
