@@ -23,6 +23,9 @@ const busyGrace = 3 * time.Second
 // sendLimit is how long an unused client may take to send its cache. It leaves a detach time to end within the controller's limit.
 const sendLimit = 75 * time.Second
 
+// mountAttempts allows for a busy master, since mfsmount gives up if an answer to its login takes a second.
+const mountAttempts = 3
+
 // Mount waits until the master lets this host in, and then starts a client that outlives dacd.
 func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
 	if err := backend.CheckOrder(v); err != nil {
@@ -42,13 +45,18 @@ func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error
 		if err := c.unmount(ctx); err != nil && !errors.Is(err, backend.ErrUnflushed) {
 			return err
 		}
-		if err := wait.Retry(ctx, startLimit, func() error { return tryKey(ctx, v) }); err != nil {
-			return err
+		for attempt := 1; ; attempt++ {
+			if err := wait.Retry(ctx, startLimit, func() error { return tryKey(ctx, v) }); err != nil {
+				return err
+			}
+			err := c.start(ctx, v)
+			if err == nil {
+				return b.watchRounds(c, v)
+			}
+			if stays := c.discard(ctx); stays != nil || attempt == mountAttempts || ctx.Err() != nil {
+				return errors.Join(err, stays)
+			}
 		}
-		if err := c.start(ctx, v); err != nil {
-			return errors.Join(err, c.discard(ctx))
-		}
-		return b.watchRounds(c, v)
 	})
 }
 
