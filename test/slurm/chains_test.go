@@ -121,12 +121,15 @@ func TestChains(t *testing.T) {
 	} {
 		t.Run(plugin, func(t *testing.T) {
 			c := newSite(t, site{plugin: plugin})
-			for name, story := range stories {
-				t.Run(name, func(t *testing.T) {
-					t.Parallel()
-					story(c.newChain(t, name))
-				})
-			}
+			// The group keeps the site's last check out of the clean-up of parallel tests, where a failure prints nothing.
+			t.Run("together", func(t *testing.T) {
+				for name, story := range stories {
+					t.Run(name, func(t *testing.T) {
+						t.Parallel()
+						story(c.newChain(t, name))
+					})
+				}
+			})
 		})
 	}
 }
@@ -256,7 +259,8 @@ func aDependencyIsChanged(c chain) {
 
 	// A job that has staged in cannot take newer input.
 	c.sh("mkdir other; echo old >other/result")
-	staged := c.sbatch(user, "--array=1-2 -L seat", strings.Replace(consumeStaged, "%d/data", "%d/other", 1)+"sleep 600\n")
+	staged := c.sbatch(user, "--array=1-2 -L seat", strings.Replace(consumeStaged, "%d/data", "%d/other", 1)+"touch running; sleep 600\n")
+	c.awaitOutput(user, "ls "+c.dir, "running")
 	var pending string
 	c.await("a task that is staged in and pending", func() (any, bool) {
 		pending = c.sh("squeue -hr -t pending -o %A -j " + staged.id)
@@ -266,7 +270,8 @@ func aDependencyIsChanged(c chain) {
 	if _, err := c.try(user, "scontrol update job="+pending+" dependency=afterok:"+held.id); err == nil {
 		c.t.Error("a job that had staged in was given a predecessor")
 	}
-	c.sh("scancel " + staged.id)
+	// The pending task goes first, or it would be cancelled just as it takes the licence and starts.
+	c.sh("scancel --state=pending " + staged.id + "; scancel " + staged.id)
 
 	c.retry(held)
 	c.wantSeen("new", added)
