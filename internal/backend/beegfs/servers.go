@@ -16,8 +16,8 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
-	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/firewall"
 	"dataaccelerator/internal/supervise"
 	"dataaccelerator/internal/wait"
@@ -182,7 +182,7 @@ func (p part) flush(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("no daemon has taken up %s%s", dir, p.logs())
 		}
-		if err := wait.Within(ctx, time.Minute, func() error { return xfs.Flush(dir) }); err != nil {
+		if err := wait.Within(ctx, time.Minute, func() error { return files.FlushAll(dir) }); err != nil {
 			return fmt.Errorf("flush %s: %w", dir, err)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/wait"
 )
 
@@ -42,5 +42,5 @@ func (b *Backend) WriteFailed(id buffer.ID) time.Time {
 
 func (p part) flush(index int) error {
 	// Unlike the mount point, this directory is there only while the slice is mounted.
-	return xfs.Flush(p.chunkDir(index))
+	return files.FlushAll(p.chunkDir(index))
 }

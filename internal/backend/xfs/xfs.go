@@ -121,15 +121,6 @@ func (f FileSystem) Plan(plan *backend.Plan, device string) {
 	plan.Run(f.format(device), backend.Mount.With("-t", "xfs", "-o", "noatime,nosuid,nodev,noexec,"+options, device, f.Dir))
 }
 
-// Flush makes all of the file system that holds path durable.
-func Flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(unix.Syncfs(int(file.Fd())), file.Close())
-}
-
 // Release unmounts dir. Removing it also takes the mount out of any namespace
 // that has a copy, where it would keep the device busy.
 func Release(ctx context.Context, dir string) error {
