@@ -26,6 +26,9 @@ func present(t buffer.Transfer, err error, volumes map[string]string) buffer.Out
 			}
 		}
 	}
+	for i, l := range t.Leftovers.Largest {
+		t.Leftovers.Largest[i].Path = printable(respell(l.Path), maxProblemBytes)
+	}
 	t.Notes = nil
 	outcome := buffer.Outcome{Transfer: &t}
 	if err != nil {

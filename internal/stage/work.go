@@ -154,10 +154,6 @@ func (t *task) run(ctx context.Context, c *clock) buffer.Outcome {
 	case err != nil && t.Out && t.RescueTo == "" && !t.Live:
 		transfer.Unchanged = !t.savesFromPersistent() && (top == "" || !t.Mark.IsZero() && t.unchanged(ctx, top))
 	}
-	respell := respelling(t.Roots)
-	for i, l := range transfer.Leftovers.Largest {
-		transfer.Leftovers.Largest[i].Path = printable(respell(l.Path), maxProblemBytes)
-	}
 	outcome := present(transfer, err, t.Roots)
 	outcome.Outage = outage.Is(err) || err != nil && t.Out && t.centralRefusesAll()
 	return outcome
