@@ -95,6 +95,27 @@ func TestAMasterReplaysPastASessionThatItHasNotSaved(t *testing.T) {
 	}
 }
 
+func TestAMountOutlastsALoginThatGetsNoAnswer(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1))
+	// The first connection to the master is our own check of the key. The second is mfsmount's.
+	bt.Must(t, c.C1.Command("nft", fmt.Sprintf(`table ip busy {
+		chain out {
+			type filter hook output priority -10
+			tcp dport %d tcp flags & (syn | ack) == syn numgen inc mod 1000 == 1 ct mark set 1
+			ct mark 1 tcp flags psh counter drop
+		}
+	}`, v.Port+clientPort)).Run())
+
+	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	bt.Write(t, dir+"/file", []byte("data"))
+	bt.Expect(t, c.S2.Mount(v, buffer.OwnAccess, "copy")+"/file", []byte("data"))
+	if rules, err := c.C1.Command("nft", "list table ip busy").Output(); err != nil || bytes.Contains(rules, []byte("packets 0 ")) {
+		t.Errorf("no login was held up: %v\n%s", err, rules)
+	}
+}
+
 func TestUnmountFreesAProcessFromDeadServers(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
