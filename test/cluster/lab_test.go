@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -20,8 +21,22 @@ type cluster struct {
 	t *testing.T
 }
 
+// go test's -parallel does not bound the labs, since it leaves out a test that waits for its subtests.
+// With all of them up on two cores, a command of a few seconds can use up rig.Patience.
+var (
+	runningLabs  = make(chan struct{}, 3)
+	runningCases = make(chan struct{}, 5)
+)
+
+// takeTurn waits for one of the places, and keeps it through the clean-ups that the test adds later.
+func takeTurn(t *testing.T, places chan struct{}) {
+	places <- struct{}{}
+	t.Cleanup(func() { <-places })
+}
+
 func newCluster(t *testing.T, flags ...string) cluster {
 	t.Parallel()
+	takeTurn(t, runningLabs)
 	return cluster{rig.StartLab(t, flags...), t}
 }
 
@@ -31,15 +46,18 @@ func newClusterAlone(t *testing.T, flags ...string) cluster {
 }
 
 // together runs the cases side by side, and returns when all have ended.
+// They do not call t.Parallel, because tests that wait for a lab may hold all of its places.
 func (c cluster) together(cases map[string]func(cluster)) {
-	c.t.Run("together", func(t *testing.T) {
-		for name, run := range cases {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				run(cluster{c.For(t), t})
+	var running sync.WaitGroup
+	for name, run := range cases {
+		running.Go(func() {
+			c.alone(name, func(c cluster) {
+				takeTurn(c.t, runningCases)
+				run(c)
 			})
-		}
-	})
+		})
+	}
+	running.Wait()
 }
 
 func (c cluster) alone(name string, run func(cluster)) {

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,18 +58,20 @@ func aJobsReport(c cluster) {
 func benchThroughSlurm(c cluster) {
 	const small = " --tools fio --processes 2 --size 8MiB --files 32 --seconds 1"
 	c.Run("alice", "ctl", "dacctl bench --slurm --nodes 2 --servers 1,2 --output buffer sequential shared"+small)
-	c.Run("alice", "ctl", "dacctl bench --slurm --nodes 2 --output rest random metadata latency ml"+small)
+	// Between them these suites start some fifty job steps, which is too many for one command's patience.
+	c.Run("alice", "ctl", "dacctl bench --slurm --nodes 2 --output operations random metadata"+small)
+	c.Run("alice", "ctl", "dacctl bench --slurm --nodes 2 --output latency latency"+small)
+	c.Run("alice", "ctl", "dacctl bench --slurm --nodes 2 --output ml ml"+small)
 	c.Run("alice", "c1", "mkdir plain; dacctl bench --path plain --output central"+small+"; rmdir plain")
-	var report, rest bench.Report
-	if err := errors.Join(json.Unmarshal([]byte(c.Run("alice", "ctl", "cat buffer.json")), &report), json.Unmarshal([]byte(c.Run("alice", "ctl", "cat rest.json")), &rest)); err != nil {
-		c.t.Fatal(err)
-	}
-	if len(report.Results) != 8 || len(rest.Results) != 2+4+11+5 || report.Nodes != 2 || report.Limits[1] == 0 || report.Limits[2] == 0 {
-		c.t.Errorf("the reports are %+v and %+v", report, rest)
-	}
-	for _, r := range append(report.Results, rest.Results...) {
-		if r.Value <= 0 {
-			c.t.Errorf("%+v", r)
+	for name, results := range map[string]int{"buffer": 8, "operations": 2 + 4, "latency": 11, "ml": 5} {
+		var report bench.Report
+		if err := json.Unmarshal([]byte(c.Run("alice", "ctl", "cat "+name+".json")), &report); err != nil {
+			c.t.Fatal(err)
+		}
+		lacksFigure := slices.ContainsFunc(report.Results, func(r bench.Result) bool { return r.Value <= 0 })
+		lacksLimit := name == "buffer" && (report.Limits[1] == 0 || report.Limits[2] == 0)
+		if len(report.Results) != results || report.Nodes != 2 || lacksFigure || lacksLimit {
+			c.t.Errorf("%s.json is %+v", name, report)
 		}
 	}
 	c.Run("alice", "ctl", "dacctl bench compare central.json buffer.json | grep -E 'sequential +fio +write .*x\\) .*x\\)'; grep -q 'hardware.*s limit' comparison.html")

@@ -17,8 +17,8 @@ func TestStagingOnAllServers(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := newCluster(t, "--servers", "3", "--drives", "1", "--compute", "1", "--config", settings)
-	c.Run("alice", "ctl", `mkdir -p in/a in/b; head -c 140M /dev/urandom >in/large
-		for i in $(seq 150); do head -c $((300000 + i)) /dev/urandom >in/a/$i; ln in/a/$i in/b/$i; done`)
+	c.Run("alice", "ctl", `mkdir -p in/a; head -c 140M /dev/urandom >in/large
+		head -c $((150 * 300001)) /dev/urandom | split -b 300001 - in/a/; cp -al in/a in/b`)
 	j := c.job("alice", "c1", "#DW jobdw capacity=6GiB",
 		"#DW stage_in type=directory source=$C/in destination=$B/data",
 		"#DW stage_out type=directory source=$B/data destination=$C/out verify=yes")

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,6 +95,9 @@ func (l *Lab) Try(user, host, script string) (string, error) {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
 	err := cmd.Wait()
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("it still ran after %s: %w", Patience, err)
+	}
 	return strings.TrimSpace(output.String()), err
 }
 

@@ -11,6 +11,7 @@ import (
 )
 
 // Patience bounds every wait. It is for a slow, busy machine; tests that pass never use it up.
+// Do not raise it: the product's own limits on a step and on lingering processes would then end a hang unseen.
 const Patience = 2 * time.Minute
 
 // A Process is a program that a test started.
