@@ -17,11 +17,7 @@ func TestAbandoningUndoesAWriteInPlace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			s.sh(s.Central, "mkdir d; seq 1000 >old; seq 2 2000000 >new; cp old d/f; "+c.prepare)
-			s.Rate = slow
-			s.begin()
-			s.sh(s.a, "cat $C/new >d/f")
-			s.until("! cmp old d/f")
+			s.beginWritingInPlace(c.prepare)
 			s.stopServer(syscall.SIGKILL)
 			s.sh(s.Central, c.meanwhile)
 			s.Rate = 0

@@ -107,7 +107,7 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 		return context.Cause(ctx)
 	}
 	w.names.RLock()
-	name, err := p.takeFreeName(filepath.Base(path), ".conflict-"+w.Job)
+	name, err := p.takeFreeName(filepath.Base(path), files.ConflictInfix+w.Job)
 	if w.names.RUnlock(); err != nil {
 		return err
 	}

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/files"
 )
 
 // Names change on central storage at once, and contents follow later. But programs rename a file to say that it is
@@ -50,23 +51,23 @@ func (s *Server) saveFirst(ctx context.Context, r Request, loser string) error {
 }
 
 func (f *file) isAtOrBelow(path string) bool {
-	return slices.ContainsFunc(f.Paths, func(known []byte) bool { return strings.HasPrefix(string(known)+"/", path+"/") })
+	return slices.ContainsFunc(f.Paths, func(known []byte) bool { return files.Within(string(known), path) })
 }
 
 // saveClosed gives each chosen file that has been closed one attempt. Most failures are
 // left to the stage-out, since a job must be able to delete files when central storage is full.
 func (s *Server) saveClosed(ctx context.Context, chosen func(*file) bool) error {
 	var saves errgroup.Group
-	var files []*file
+	var closed []*file
 	s.mu.Lock()
 	for f := range s.active {
 		if f.Dirty && f.writers == 0 && chosen(f) {
-			files = append(files, f)
+			closed = append(closed, f)
 		}
 	}
 	s.mu.Unlock()
 	saves.SetLimit(savesAtOnce)
-	for _, f := range files {
+	for _, f := range closed {
 		saves.Go(func() error {
 			s.mu.Lock()
 			defer s.mu.Unlock()

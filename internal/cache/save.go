@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/mover"
 )
 
@@ -209,8 +208,8 @@ type Result struct {
 // Finish writes back all that was written, once the job has ended. Its error wraps the causes of the failures.
 func (s *Server) Finish(ctx context.Context) (Result, error) {
 	s.mu.Lock()
-	files := slices.SortedFunc(maps.Keys(s.active), func(a, b *file) int { return cmp.Compare(a.Slot, b.Slot) })
-	for _, f := range files {
+	active := slices.SortedFunc(maps.Keys(s.active), func(a, b *file) int { return cmp.Compare(a.Slot, b.Slot) })
+	for _, f := range active {
 		f.writers, f.mappers = 0, 0
 	}
 	s.mu.Unlock()
@@ -223,7 +222,7 @@ func (s *Server) Finish(ctx context.Context) (Result, error) {
 	}
 	var saves errgroup.Group
 	saves.SetLimit(savesAtOnce)
-	for _, f := range files {
+	for _, f := range active {
 		saves.Go(func() error {
 			if path, err := s.central(f.name()), s.saveLast(ctx, f); err != nil {
 				fail(path, err)
@@ -232,11 +231,7 @@ func (s *Server) Finish(ctx context.Context) (Result, error) {
 		})
 	}
 	// Names went straight to the directory, but a local file system may not have flushed them.
-	top, err := os.Open(s.Dir)
-	if err = errors.Join(saves.Wait(), err); err == nil {
-		err = errors.Join(unix.Syncfs(int(top.Fd())), top.Close())
-	}
-	if err != nil && !errors.Is(err, fs.ErrPermission) {
+	if err := errors.Join(saves.Wait(), files.FlushAll(s.Dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
 		fail(s.Dir, err)
 	}
 	result := Result{Failures: failed.problems}

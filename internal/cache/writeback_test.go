@@ -173,11 +173,7 @@ func TestAWriteInPlaceIsUndoneAfterACrash(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			s.sh(s.Central, "mkdir d; seq 1000 >old; seq 2 2000000 >new; cp old d/f; "+c.prepare)
-			s.Rate = slow
-			s.begin()
-			s.sh(s.a, "cat $C/new >d/f")
-			s.until("! cmp old d/f")
+			s.beginWritingInPlace(c.prepare)
 			s.stopServer(c.signal)
 			s.sh(s.Central, c.meanwhile)
 			if s.Rate, s.PossibleLoss = 0, c.loss; c.loss != "" {
@@ -283,4 +279,14 @@ func TestADroppedWriteCountsEvenIfItLeftNoTime(t *testing.T) {
 	if e := s.finish(); !strings.Contains(e.Error, "did not take all") {
 		t.Errorf("got %+v", e)
 	}
+}
+
+// beginWritingInPlace returns once a slow write-back of new has begun to change d/f, a copy of old.
+// The commands in prepare must rule out its replacement by a rename.
+func (s *site) beginWritingInPlace(prepare string) {
+	s.sh(s.Central, "mkdir d; seq 1000 >old; seq 2 2000000 >new; cp old d/f; "+prepare)
+	s.Rate = slow
+	s.begin()
+	s.sh(s.a, "cat $C/new >d/f")
+	s.until("! cmp old d/f")
 }

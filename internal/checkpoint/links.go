@@ -48,7 +48,7 @@ func (s *shelf) centralLinks() ([]link, error) { return s.linksIn(s.Destination)
 
 // original is the name that the job gave the link.
 func (l link) original() string {
-	name, _, _ := strings.Cut(l.name, conflictInfix)
+	name, _, _ := strings.Cut(l.name, files.ConflictInfix)
 	return name
 }
 
@@ -107,7 +107,7 @@ func (s *shelf) place(l link, present []link) (name string, err error) {
 		} else if _, err := os.Stat(path); isAbsent(err) {
 			return name, replaceLink(target, path) // a dead link serves nobody
 		}
-		name = files.Suffixed(l.name, conflictInfix+s.Job, n)
+		name = files.Suffixed(l.name, files.ConflictInfix+s.Job, n)
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	conflictInfix = ".conflict-"
 	// inFlight is far longer than another run takes from writing a record to naming its checkpoint.
 	inFlight = time.Hour
 	// abandonedAfter is when the drafts and records of an unrelated run are taken to be left over.
@@ -122,7 +121,7 @@ func (s *shelf) publish(r *record) error {
 		} else if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		r.Stored = []byte(files.Suffixed(string(r.Name), conflictInfix+s.Job, n))
+		r.Stored = []byte(files.Suffixed(string(r.Name), files.ConflictInfix+s.Job, n))
 		if err := r.save(); err != nil {
 			return err
 		}

@@ -31,6 +31,15 @@ func RenameNew(from, to string) error {
 	return os.Rename(from, to)
 }
 
+// Within reports whether path is dir, or lies below it. Both are clean, and no link is followed.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// ConflictInfix stands between NAME and JOB in the name of a job's version of a file that somebody else changed too.
+const ConflictInfix = ".conflict-"
+
 // Suffixed returns the nth name, counted from 1, for a file that goes beside another: NAME+suffix, then NAME+suffix.2.
 // It shortens NAME if the whole would be too long.
 func Suffixed(name, suffix string, n int) string {

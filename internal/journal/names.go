@@ -137,7 +137,7 @@ const temporaryPrefix = ".dacpart-journal-"
 
 // beside returns where a journal goes whose own name is somebody else's.
 func (f *Follower) beside(name string) string {
-	return filepath.Join(f.Destination, filepath.Dir(name), files.Suffixed(filepath.Base(name), ".conflict-"+f.Job, 1))
+	return filepath.Join(f.Destination, filepath.Dir(name), files.Suffixed(filepath.Base(name), files.ConflictInfix+f.Job, 1))
 }
 
 func (f *Follower) reportPlace(name, path string) {

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/mover"
 )
 
@@ -99,13 +99,13 @@ func (s *scanner) link(name, path string, chain []string) error {
 	}
 	_, err = os.Lstat(target)
 	switch inside, _ := filepath.Rel(s.top, target); {
-	case within(target, s.top):
+	case files.Within(target, s.top):
 		s.found.links[name] = link{inside: inside}
-	case !slices.ContainsFunc(s.View.Buffers, func(top string) bool { return within(target, top) }):
+	case !slices.ContainsFunc(s.View.Buffers, func(top string) bool { return files.Within(target, top) }):
 		s.found.links[name] = link{target: target}
 	case errors.Is(err, fs.ErrNotExist):
 		s.found.links[name] = link{target: text}
-	case slices.ContainsFunc(chain, func(dir string) bool { return within(dir, target) }):
+	case slices.ContainsFunc(chain, func(dir string) bool { return files.Within(dir, target) }):
 		s.warn(path, "it leads to a directory that holds it, and has no copy")
 	default:
 		return s.visit(name, target, chain)
@@ -119,5 +119,3 @@ func (s *scanner) note(err error) {
 		s.found.unreadable = append(s.found.unreadable, err)
 	}
 }
-
-func within(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }

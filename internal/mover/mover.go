@@ -211,9 +211,11 @@ func (c *copier) run(items []Item) (err error) {
 	c.clearLeftovers()
 
 	c.walkers = make(chan struct{}, walkerCount)
-	if c.room = semaphore.NewWeighted(filesUnderWay); c.RoundTrip != nil {
-		c.room = semaphore.NewWeighted(filesUnderWay / 4) // the manifest needs the memory
+	underWay := int64(filesUnderWay)
+	if c.RoundTrip != nil {
+		underWay /= 4 // the manifest needs the memory
 	}
+	c.room = semaphore.NewWeighted(underWay)
 	c.batches, c.crewBatches = make(chan batch, queuedBatches), make(chan batch, queuedBatches)
 	defer close(c.batches)
 	defer close(c.crewBatches)

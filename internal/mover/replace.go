@@ -202,5 +202,5 @@ func (c *copier) setAside(temporary, final, reason string, v *volume) error {
 // conflictName returns the nth choice, counted from 1.
 func (c *copier) conflictName(path string, n int) string {
 	dir, name := filepath.Split(path)
-	return dir + files.Suffixed(name, ".conflict-"+c.RoundTrip.Job, n)
+	return dir + files.Suffixed(name, files.ConflictInfix+c.RoundTrip.Job, n)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/outage"
 )
 
@@ -29,7 +30,7 @@ type scope struct {
 // copyOf returns where the copy of a path is, if a scope has it.
 func (s *scope) copyOf(path string) (string, bool) {
 	for ; s != nil; s = s.outer {
-		if within(path, s.source) {
+		if files.Within(path, s.source) {
 			return filepath.Join(s.destination, path[len(s.source):]), true
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/files"
 )
 
 // maxLinks is how many symbolic links one path may lead through, as in the kernel.
@@ -26,7 +28,7 @@ type View struct {
 // bufferOf returns the top of the buffer that holds a resolved path, or "".
 func (v View) bufferOf(path string) string {
 	for _, top := range v.Buffers {
-		if within(path, top) {
+		if files.Within(path, top) {
 			return top
 		}
 	}
@@ -79,10 +81,4 @@ func (v View) trace(from, rest string, visit func(path, rest string) bool) (_ st
 		rest = target + "/" + rest
 	}
 	return at, nil
-}
-
-// within reports whether a clean path is dir, or lies below it.
-func within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/mover"
 	"dataaccelerator/internal/outage"
 )
@@ -81,7 +82,7 @@ func (b *bounds) central(path string, written bool) (string, error) {
 	}
 	// An absent file system must show as an outage, not as whatever error it causes.
 	for _, root := range b.centralRoots {
-		if within(filepath.Clean(path), root) {
+		if files.Within(filepath.Clean(path), filepath.Clean(root)) {
 			if err := b.checkMounted(root); err != nil {
 				return "", err
 			}
@@ -123,7 +124,7 @@ func (b *bounds) checkCentral(target string) error {
 	if len(b.centralRoots) == 0 {
 		return nil
 	}
-	index := slices.IndexFunc(b.centralRoots, func(root string) bool { return within(target, root) })
+	index := slices.IndexFunc(b.centralRoots, func(root string) bool { return files.Within(target, filepath.Clean(root)) })
 	if index < 0 {
 		index = slices.IndexFunc(b.centralRoots, func(root string) bool { return b.under(target, root) })
 	}
@@ -165,11 +166,7 @@ func CheckMounted(root string) error {
 // under reports whether a resolved path lies in a directory, wherever that leads.
 func (b *bounds) under(target, directory string) bool {
 	resolved, err := b.resolveDirectory(directory)
-	return err == nil && within(target, resolved)
-}
-
-func within(path, directory string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(filepath.Clean(directory), "/")+"/")
+	return err == nil && files.Within(target, filepath.Clean(resolved))
 }
 
 // resolve follows every symbolic link in an absolute path, whose end need not exist.

@@ -15,6 +15,7 @@ import (
 
 	"dataaccelerator/internal/buffer"
 	"dataaccelerator/internal/checkpoint"
+	"dataaccelerator/internal/files"
 )
 
 // countingLimit bounds what the list of leftovers adds to a stage-out. The question of a hold is always answered in full.
@@ -159,7 +160,7 @@ func (inv *inventory) add(path string, size buffer.Size) {
 // savedAny reports whether the lines saved anything that the job wrote. Copying only its input back does not count.
 func (inv *inventory) savedAny(ctx context.Context, top string, transfer buffer.Transfer) bool {
 	for source := range inv.saved {
-		if !within(source, top) {
+		if !files.Within(source, filepath.Clean(top)) {
 			// The mark is of another file system's clock, so whatever came from a persistent buffer counts.
 			if _, err := os.Lstat(source); err == nil && (transfer.Files > 0 || len(inv.planned) == 0) {
 				return true

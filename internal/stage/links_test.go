@@ -92,7 +92,7 @@ func TestAStageInDoesNotWriteThroughALinkOutOfTheBuffer(t *testing.T) {
 	s.in("case", ".")
 	s.fail(s.job(false, line(buffer.Directory, s.central+"/more", ".")), "leads out of the buffer")
 	s.fail(s.job(false, line(buffer.File, s.central+"/more/data/f", "data/f")), "leads out of the buffer")
-	s.expect(s.central+"/shared", files{"f": "old"})
+	s.expect(s.central+"/shared", contents{"f": "old"})
 }
 
 func TestADirectoryInThePlaceOfALink(t *testing.T) {
@@ -116,7 +116,7 @@ func TestADirectoryInThePlaceOfALink(t *testing.T) {
 			}
 			for range 2 {
 				s.expectConflicts(s.out("case", "case"), conflicts...)
-				s.expect(s.central, files{"shared/m": "old", "other/m": "old", "case/" + c.saved + "/m": "job"})
+				s.expect(s.central, contents{"shared/m": "old", "other/m": "old", "case/" + c.saved + "/m": "job"})
 			}
 		})
 	}
@@ -129,5 +129,5 @@ func TestAFileInThePlaceOfALinkToADirectory(t *testing.T) {
 	s.in("case", ".")
 	s.sh("rm $B/l; printf job >$B/l")
 	s.expectConflicts(s.out("case", "."))
-	s.expect(s.central+"/case", files{"d/f": "old", "l": "job"})
+	s.expect(s.central+"/case", contents{"d/f": "old", "l": "job"})
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/files"
 	"dataaccelerator/internal/mover"
 )
 
@@ -40,7 +41,7 @@ func (t *task) post() *mover.Post {
 		Helpers: t.Helpers, Inbox: t.inbox, Send: func(letter buffer.Letter) { t.outbox <- letter },
 		Export: func(path string) string {
 			for name, top := range tops {
-				if within(path, top) {
+				if files.Within(path, filepath.Clean(top)) {
 					return name + ":" + strings.TrimPrefix(path, top)
 				}
 			}

@@ -202,7 +202,7 @@ func TestUnprivilegedDaemonServesOnlyItsOwnUser(t *testing.T) {
 	if o := run(j); o.Error != "" {
 		t.Fatal(o.Error)
 	}
-	s.expect(s.striped, files{"f": "f"})
+	s.expect(s.striped, contents{"f": "f"})
 	j.User.UID++
 	s.expectFailure(run(j), "run it as root")
 }

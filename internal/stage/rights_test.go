@@ -119,7 +119,7 @@ func TestAColleaguesFiles(t *testing.T) {
 	if s.expectConflicts(moved, "p/sticky/shared.conflict-7"); moved.WarningCount != 1 || moved.Warnings[0].Path != s.central+"/p/protected" {
 		t.Errorf("the warnings are %v", moved.Warnings)
 	}
-	s.expect(s.central+"/p", files{"same": "older", "shared": "job", "protected": "job", "sticky/shared": "older", "sticky/shared.conflict-7": "job"})
+	s.expect(s.central+"/p", contents{"same": "older", "shared": "job", "protected": "job", "sticky/shared": "older", "sticky/shared.conflict-7": "job"})
 	s.asRoot(is + `cd p; is . 2775 $colleague $project; is sticky 3775 $colleague $project; is same 664 $colleague $project
 		is shared 664 $colleague $project; stat -c %i shared | cmp - ../inode; is protected 644 $me $project`)
 	s.sh("printf again >$B/shared")
@@ -134,7 +134,7 @@ func TestAColleaguesFileInAnotherGroup(t *testing.T) {
 	s.asMember(false, "p")
 	s.sh("cd $B; printf job | tee open >private; chmod 600 private")
 	s.asMember(true, "p")
-	s.expect(s.central+"/p", files{"open": "job", "private": "job"})
+	s.expect(s.central+"/p", contents{"open": "job", "private": "job"})
 	s.asRoot(is + "is p/open 666 $colleague 54499; is p/private 600 $me $project")
 }
 

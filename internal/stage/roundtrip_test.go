@@ -61,27 +61,27 @@ func TestRoundTripWritesOnlyWhatTheJobChanged(t *testing.T) {
 	long := strings.Repeat("n", 255)
 	for name, c := range map[string]struct {
 		job, outside string
-		want         files
+		want         contents
 		conflicts    []string
 	}{
-		"an edit meanwhile":         {"printf new >r", "printf edit >p", files{"p": "edit", "d/q": "old", "r": "new"}, nil},
-		"a deletion meanwhile":      {":", "rm -r p d", files{}, nil},
-		"the job's change":          {"printf job >>p", ":", files{"p": "oldjob", "d/q": "old"}, nil},
-		"a change to a deleted one": {"printf job >d/q", "rm -r d", files{"p": "old", "d/q": "job"}, nil},
-		"both":                      {"printf job >p", "printf edit >p", files{"p": "edit", "p.conflict-7": "job", "d/q": "old"}, []string{"p.conflict-7"}},
-		"the same on both sides":    {"printf same >p", "printf same >p", files{"p": "same", "d/q": "old"}, nil},
-		"made on both sides":        {"printf job >d/r", "printf edit >d/r", files{"p": "old", "d/q": "old", "d/r": "edit", "d/r.conflict-7": "job"}, []string{"d/r.conflict-7"}},
-		"the job's, in disguise":    {"rewrite p job", ":", files{"p": "job", "d/q": "old"}, nil},
-		"both, in disguise":         {"rewrite p job", "rewrite p two", files{"p": "two", "p.conflict-7": "job", "d/q": "old"}, []string{"p.conflict-7"}},
-		"only the job's stamps":     {"touch p; chmod 600 p; ln p h; cp d/q t; mv t d/q", "printf edit >p; printf edit >d/q", files{"p": "edit", "d/q": "edit", "h": "old"}, nil},
-		"only the central stamps":   {"printf job >p; printf job >d/q", "touch p; chmod 640 p; cp d/q t; mv t d/q", files{"p": "job", "d/q": "job"}, nil},
+		"an edit meanwhile":         {"printf new >r", "printf edit >p", contents{"p": "edit", "d/q": "old", "r": "new"}, nil},
+		"a deletion meanwhile":      {":", "rm -r p d", contents{}, nil},
+		"the job's change":          {"printf job >>p", ":", contents{"p": "oldjob", "d/q": "old"}, nil},
+		"a change to a deleted one": {"printf job >d/q", "rm -r d", contents{"p": "old", "d/q": "job"}, nil},
+		"both":                      {"printf job >p", "printf edit >p", contents{"p": "edit", "p.conflict-7": "job", "d/q": "old"}, []string{"p.conflict-7"}},
+		"the same on both sides":    {"printf same >p", "printf same >p", contents{"p": "same", "d/q": "old"}, nil},
+		"made on both sides":        {"printf job >d/r", "printf edit >d/r", contents{"p": "old", "d/q": "old", "d/r": "edit", "d/r.conflict-7": "job"}, []string{"d/r.conflict-7"}},
+		"the job's, in disguise":    {"rewrite p job", ":", contents{"p": "job", "d/q": "old"}, nil},
+		"both, in disguise":         {"rewrite p job", "rewrite p two", contents{"p": "two", "p.conflict-7": "job", "d/q": "old"}, []string{"p.conflict-7"}},
+		"only the job's stamps":     {"touch p; chmod 600 p; ln p h; cp d/q t; mv t d/q", "printf edit >p; printf edit >d/q", contents{"p": "edit", "d/q": "edit", "h": "old"}, nil},
+		"only the central stamps":   {"printf job >p; printf job >d/q", "touch p; chmod 640 p; cp d/q t; mv t d/q", contents{"p": "job", "d/q": "job"}, nil},
 		"an earlier conflict copy": {"printf job >p", "printf edit >p; printf earlier >p.conflict-7",
-			files{"p": "edit", "p.conflict-7": "earlier", "p.conflict-7.2": "job", "d/q": "old"}, []string{"p.conflict-7.2"}},
+			contents{"p": "edit", "p.conflict-7": "earlier", "p.conflict-7.2": "job", "d/q": "old"}, []string{"p.conflict-7.2"}},
 		"the longest name": {"printf job >" + long, "printf edit >" + long,
-			files{"p": "old", "d/q": "old", long: "edit", long[:244] + ".conflict-7": "job"}, []string{long[:100]}},
-		"kinds swapped, untouched": {":", "rm -r p d; mkdir p; printf edit >d", files{"d": "edit"}, nil},
+			contents{"p": "old", "d/q": "old", long: "edit", long[:244] + ".conflict-7": "job"}, []string{long[:100]}},
+		"kinds swapped, untouched": {":", "rm -r p d; mkdir p; printf edit >d", contents{"d": "edit"}, nil},
 		"kinds swapped, changed": {"printf job >p; printf job >d/q", "rm -r p d; mkdir p; printf edit >d",
-			files{"d": "edit", "p.conflict-7": "job", "d.conflict-7/q": "job"}, []string{"p.conflict-7", "d.conflict-7"}},
+			contents{"d": "edit", "p.conflict-7": "job", "d.conflict-7/q": "job"}, []string{"p.conflict-7", "d.conflict-7"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -137,10 +137,10 @@ func TestEveryWayBackIsKnown(t *testing.T) {
 			s.in(c.from, c.to)
 			s.sh(c.meanwhile + "; printf edit >case/d/p")
 			s.expectConflicts(s.out(c.backTo, c.back))
-			s.expect(s.central+"/case", files{"d/p": "edit"})
+			s.expect(s.central+"/case", contents{"d/p": "edit"})
 			s.sh("printf job >$B/" + c.job)
 			s.expectConflicts(s.out(c.backTo, c.back), "case/d/p.conflict-7")
-			s.expect(s.central+"/case", files{"d/p": "edit", "d/p.conflict-7": "job"})
+			s.expect(s.central+"/case", contents{"d/p": "edit", "d/p.conflict-7": "job"})
 		})
 	}
 }
@@ -153,14 +153,14 @@ func TestListLinesGoBackToo(t *testing.T) {
 	s.succeed(s.job(false, line(buffer.List, s.central+"/in", "")))
 	s.sh("printf edit | tee case/a >case/b; printf job | tee $B/case/b >$B/case/d; rm -r gone")
 	s.expectConflicts(s.succeed(s.job(true, line(buffer.List, s.central+"/out", ""))), "case/b.conflict-7")
-	s.expect(s.central+"/case", files{"a": "edit", "b": "edit", "b.conflict-7": "job", "d": "job"})
+	s.expect(s.central+"/case", contents{"a": "edit", "b": "edit", "b.conflict-7": "job", "d": "job"})
 	s.sh("test ! -e gone")
 }
 
 func TestWhatWasSavedIsTheNewBase(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	save := func(commands string, want files, conflicts ...string) {
+	save := func(commands string, want contents, conflicts ...string) {
 		t.Helper()
 		s.sh(commands)
 		j := s.job(true, line(buffer.Directory, s.central+"/out", "."))
@@ -168,19 +168,19 @@ func TestWhatWasSavedIsTheNewBase(t *testing.T) {
 		s.expectConflicts(s.succeed(j), conflicts...)
 		s.expect(s.central+"/out", want)
 	}
-	save("mkdir $B/d; printf one >$B/d/r", files{"d/r": "one"})
-	save("printf two >$B/d/r", files{"d/r": "two"})
-	save("rm -r out", files{"d/r": "two"}) // a result is never dropped for having been saved once
-	save("printf edit >out/d/r", files{"d/r": "edit"})
-	save("printf six >$B/d/r", files{"d/r": "edit", "d/r.conflict-7": "six"}, "out/d/r.conflict-7")
-	save("mv out/d/r.conflict-7 out/d/r", files{"d/r": "six"})
-	save("printf ten >$B/d/r", files{"d/r": "ten"})
+	save("mkdir $B/d; printf one >$B/d/r", contents{"d/r": "one"})
+	save("printf two >$B/d/r", contents{"d/r": "two"})
+	save("rm -r out", contents{"d/r": "two"}) // a result is never dropped for having been saved once
+	save("printf edit >out/d/r", contents{"d/r": "edit"})
+	save("printf six >$B/d/r", contents{"d/r": "edit", "d/r.conflict-7": "six"}, "out/d/r.conflict-7")
+	save("mv out/d/r.conflict-7 out/d/r", contents{"d/r": "six"})
+	save("printf ten >$B/d/r", contents{"d/r": "ten"})
 
 	s.sh("printf fresh >out/d/r")
 	j := s.job(false, line(buffer.Directory, s.central+"/out", "."))
 	j.Live = true
 	s.succeed(j)
-	save(rewrite+"rewrite $B/d/r again", files{"d/r": "again"})
+	save(rewrite+"rewrite $B/d/r again", contents{"d/r": "again"})
 }
 
 func TestPersistentBufferRemembersAcrossJobs(t *testing.T) {
@@ -198,7 +198,7 @@ func TestPersistentBufferRemembersAcrossJobs(t *testing.T) {
 	s.sh("printf one | tee $B/one/a >$B/one/b; printf two >$B/two/b")
 	s.expectConflicts(job("3", true, "one"))
 	s.expectConflicts(job("4", true, "two"), "case/b.conflict-4")
-	s.expect(s.central+"/case", files{"a": "one", "b": "one", "b.conflict-4": "two"})
+	s.expect(s.central+"/case", contents{"a": "one", "b": "one", "b.conflict-4": "two"})
 }
 
 func TestBufferWithoutASoundManifest(t *testing.T) {
@@ -220,7 +220,7 @@ func TestBufferWithoutASoundManifest(t *testing.T) {
 
 	s.check(os.RemoveAll(s.top + "/manifest")) // as an earlier release left it
 	s.expectConflicts(s.out("case", "."))
-	s.expect(s.central+"/case", files{"p": "old", "p.conflict-7": "old"})
+	s.expect(s.central+"/case", contents{"p": "old", "p.conflict-7": "old"})
 }
 
 func TestPossibleLossReplacesNothing(t *testing.T) {
@@ -234,7 +234,7 @@ func TestPossibleLossReplacesNothing(t *testing.T) {
 	if o := s.fail(j, `case/b" is not replaced: the power was cut`); o.Transfer.FailureCount != 1 {
 		t.Errorf("moved %+v", o.Transfer)
 	}
-	s.expect(s.central+"/case", files{"a": "edit", "b": "old", "c": "job"})
+	s.expect(s.central+"/case", contents{"a": "edit", "b": "old", "c": "job"})
 }
 
 func TestDisguisedChangesWithinAWholeSecond(t *testing.T) {
@@ -252,7 +252,7 @@ func TestDisguisedChangesWithinAWholeSecond(t *testing.T) {
 	s.expectConflicts(s.out("case", "."))
 	s.sh(rewrite + "rewrite case/p two; rewrite $B/p six")
 	s.expectConflicts(s.out("case", "."), "case/p.conflict-7")
-	s.expect(s.central+"/case", files{"p": "two", "p.conflict-7": "six"})
+	s.expect(s.central+"/case", contents{"p": "two", "p.conflict-7": "six"})
 }
 
 func TestJobsThatSaveAtOnceLoseNothing(t *testing.T) {

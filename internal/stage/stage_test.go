@@ -13,7 +13,7 @@ import (
 	"dataaccelerator/internal/need"
 )
 
-type files = map[string]string
+type contents = map[string]string
 
 func TestFilesGoInAndOutAsTheUser(t *testing.T) {
 	s := newSite(t)
@@ -24,7 +24,7 @@ func TestFilesGoInAndOutAsTheUser(t *testing.T) {
 		t.Errorf("moved %+v", moved)
 	}
 	s.succeed(s.job(true, line(buffer.Directory, s.central+"/out/deep", ".")))
-	s.expect(s.central+"/out/deep", files{"a/one": "1", "new/2": "22"})
+	s.expect(s.central+"/out/deep", contents{"a/one": "1", "new/2": "22"})
 	var st syscall.Stat_t
 	s.check(syscall.Stat(s.central+"/out/deep/new/2", &st))
 	if st.Uid != s.user.UID || st.Gid != s.user.GID {
@@ -46,7 +46,7 @@ func TestUserHasNoneOfRootsRights(t *testing.T) {
 	if o.Transfer.FailureCount != 2 || strings.Contains(fmt.Sprint(o.Transfer), "hidden") {
 		t.Errorf("got %+v", o.Transfer)
 	}
-	s.expect(s.striped, files{"good": "g"})
+	s.expect(s.striped, contents{"good": "g"})
 }
 
 func TestSupplementaryGroupsOpenSharedFiles(t *testing.T) {
@@ -62,7 +62,7 @@ func TestSupplementaryGroupsOpenSharedFiles(t *testing.T) {
 	if o := w.supervise(t.Context(), j.StallLimit, Line{}); o.Error != "" {
 		t.Fatal(o.Error)
 	}
-	s.expect(s.striped, files{"shared": "x"})
+	s.expect(s.striped, contents{"shared": "x"})
 }
 
 func TestMarkOnAFileSystemOfWholeSeconds(t *testing.T) {
@@ -91,7 +91,7 @@ func TestMissingSourceIsNamedByItsVariable(t *testing.T) {
 	if text := fmt.Sprint(o.Error, o.Transfer); strings.Contains(text, s.top) {
 		t.Errorf("the server's path shows in %s", text)
 	}
-	s.expect(s.central, files{"good": "g"})
+	s.expect(s.central, contents{"good": "g"})
 }
 
 func TestBadListsAndLinesDoNotStopTheRest(t *testing.T) {
@@ -112,12 +112,12 @@ func TestBadListsAndLinesDoNotStopTheRest(t *testing.T) {
 	if o.Transfer.FailureCount != 4 || !strings.Contains(o.Transfer.Failures[1].Reason, "persistentdw name=other") {
 		t.Errorf("got %+v", o.Transfer)
 	}
-	s.expect(s.striped, files{"renamed": "ab", "into/a b": "ab"})
-	s.expect(j.Roots["shared"]+"/global", files{"x/leaf": "leaf"})
+	s.expect(s.striped, contents{"renamed": "ab", "into/a b": "ab"})
+	s.expect(j.Roots["shared"]+"/global", contents{"x/leaf": "leaf"})
 
 	s.write(s.central+"/list", "$DW_JOB_STRIPED/renamed "+s.central+"/out/\n")
 	s.succeed(s.job(true, line(buffer.List, s.central+"/list", "")))
-	s.expect(s.central+"/out", files{"renamed": "ab"})
+	s.expect(s.central+"/out", contents{"renamed": "ab"})
 }
 
 func TestReportIsSmallAndPrintable(t *testing.T) {
@@ -137,7 +137,7 @@ func TestAbsentVolumeIsNotMadeUp(t *testing.T) {
 	j := s.job(false, line(buffer.File, s.central+"/f", "f"))
 	j.Roots[""] = s.central + "/unmounted"
 	s.fail(j, "not available on this host")
-	s.expect(s.central, files{"f": "f"})
+	s.expect(s.central, contents{"f": "f"})
 }
 
 func TestNothingIsSavedIntoTheDoomedBuffer(t *testing.T) {
@@ -148,7 +148,7 @@ func TestNothingIsSavedIntoTheDoomedBuffer(t *testing.T) {
 	j := s.job(true)
 	j.RescueTo = s.striped + "/rescued"
 	s.fail(j, "will be erased")
-	s.expect(s.striped, files{"f": "f"})
+	s.expect(s.striped, contents{"f": "f"})
 }
 
 func TestCentralRootsConfinePaths(t *testing.T) {
@@ -186,11 +186,11 @@ func TestCentralRootsConfinePaths(t *testing.T) {
 			t.Errorf("%v counts as an outage", j.Stages)
 		}
 	}
-	s.expect(outside, files{})
+	s.expect(outside, contents{})
 
 	j := confined(true, line(buffer.File, outside+"/home/saved/f", "f"))
 	s.succeed(j)
-	s.expect(s.central+"/saved", files{"f": "f"})
+	s.expect(s.central+"/saved", contents{"f": "f"})
 	j.User = buffer.User{}
 	s.fail(j, "nothing is staged as root")
 }
@@ -207,7 +207,7 @@ func TestUnmountedRootIsAnOutageAndNothingIsWritten(t *testing.T) {
 			t.Errorf("%s is no outage", root)
 		}
 	}
-	s.expect(s.central, files{})
+	s.expect(s.central, contents{})
 }
 
 func TestUnchangedSeesEveryKindOfWrite(t *testing.T) {
@@ -268,14 +268,14 @@ func TestRescueTakesEverything(t *testing.T) {
 		s.succeed(j)
 	}
 	rescue(s.central + "/first")
-	s.expect(s.central+"/first", files{"locked/f": "f", "private/n1/log": "one"})
+	s.expect(s.central+"/first", contents{"locked/f": "f", "private/n1/log": "one"})
 	if _, err := os.Stat(s.central + "/first/private/n2"); err == nil {
 		t.Error("an empty private directory was copied")
 	}
 
 	s.write(s.striped+"/private/n1/log", "shared")
 	rescue(s.central + "/second")
-	s.expect(s.central+"/second", files{"locked/f": "f", "private/n1/log": "shared", "private.1/n1/log": "one"})
+	s.expect(s.central+"/second", contents{"locked/f": "f", "private/n1/log": "shared", "private.1/n1/log": "one"})
 }
 
 func TestRetrySkipsWhatIsFinishedAndSparesLaterOutput(t *testing.T) {
@@ -293,5 +293,5 @@ func TestRetrySkipsWhatIsFinishedAndSparesLaterOutput(t *testing.T) {
 	j = s.job(true, line(buffer.File, s.central+"/c", "c"))
 	j.SpareAfter = time.Now().Add(-time.Hour)
 	s.fail(j)
-	s.expect(s.central, files{"a": "a", "b": "b", "c": "later"})
+	s.expect(s.central, contents{"a": "a", "b": "b", "c": "later"})
 }

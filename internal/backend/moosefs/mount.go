@@ -93,10 +93,16 @@ func (b *Backend) clientAt(path string) (client, error) {
 	return client{path: path, dir: b.host.ClientDir(path)}, err
 }
 
-func isMountPoint(path string) bool {
+// mountAt returns nil if nothing is mounted at path.
+func mountAt(path string) *mountinfo.Info {
 	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(path))
-	return len(mounts) > 0
+	if len(mounts) == 0 {
+		return nil
+	}
+	return mounts[0]
 }
+
+func isMountPoint(path string) bool { return mountAt(path) != nil }
 
 // unmount gives the client time to send what it still has. It ends by itself once it is unused.
 func (c client) unmount(ctx context.Context) error {
@@ -142,11 +148,11 @@ func (c client) unmount(ctx context.Context) error {
 
 // watchFileSystem returns a test of whether the kernel still has the file system that is now mounted at path.
 func watchFileSystem(path string) (isLive func() bool) {
-	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(path))
-	if len(mounts) == 0 {
+	mount := mountAt(path)
+	if mount == nil {
 		return func() bool { return false }
 	}
-	entry := fmt.Sprintf("/sys/class/bdi/%d:%d", mounts[0].Major, mounts[0].Minor)
+	entry := fmt.Sprintf("/sys/class/bdi/%d:%d", mount.Major, mount.Minor)
 	before, _ := os.Stat(entry) // nothing is the same as a missing file
 	return func() bool {
 		now, _ := os.Stat(entry)
@@ -156,11 +162,11 @@ func watchFileSystem(path string) (isLive func() bool) {
 
 // openAborter returns the file that aborts a mount's connection even after it is detached, or nil.
 func openAborter(path string) *os.File {
-	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(path))
-	if len(mounts) == 0 || mounts[0].Major != 0 {
+	mount := mountAt(path)
+	if mount == nil || mount.Major != 0 {
 		return nil
 	}
-	file, _ := os.OpenFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", mounts[0].Minor), os.O_WRONLY, 0) // fusectl may not be mounted
+	file, _ := os.OpenFile(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", mount.Minor), os.O_WRONLY, 0) // fusectl may not be mounted
 	return file
 }
 
