@@ -15,18 +15,18 @@ linters:
     depguard:
       rules:
         domain:
-          files: ["**/internal/buffer/*.go", "!$test"]
+          files: ["**/internal/model/*.go", "!$test"]
           deny:
             - pkg: dataaccelerator/
               desc: imports point towards the domain, never away from it
         client:
-          files: ["**/cmd/dacctl/*.go", "**/internal/cli/dacctl/*.go", "**/internal/slurm/**", "**/internal/api/*.go", "!$test"]
+          files: ["**/cmd/dacctl/*.go", "**/internal/app/cli/dacctl/*.go", "**/internal/scheduler/slurm/**", "**/internal/api/*.go", "!$test"]
           deny:
             - pkg: go.etcd.io
               desc: slurmctld stands still while dacctl starts
             - pkg: dataaccelerator/internal/backend
               desc: slurmctld stands still while dacctl starts
-            - pkg: dataaccelerator/internal/store
+            - pkg: dataaccelerator/internal/control/store
               desc: only controllers talk to etcd
     misspell:
       ignore-rules: [exportfs]

@@ -4,7 +4,7 @@ PREFIX = /usr/local
 ARCHES = amd64 arm64
 DEBIAN_13 = /var/cache/dac-debian-13
 
-STAMP := -X dataaccelerator/internal/version.fromGit=$(shell scripts/version.sh)
+STAMP := -X dataaccelerator/internal/base/version.fromGit=$(shell scripts/version.sh)
 GOLANGCI_LINT := .tools/golangci-lint-v2.13.2
 NFPM := .tools/nfpm-v2.45.2
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')

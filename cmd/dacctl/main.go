@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"dataaccelerator/internal/cli/dacctl"
-	"dataaccelerator/internal/slurm"
+	"dataaccelerator/internal/app/cli/dacctl"
+	"dataaccelerator/internal/scheduler/slurm"
 )
 
 func main() {

@@ -21,7 +21,7 @@ func TestLinksNoServerCode(t *testing.T) {
 	for _, name := range packages {
 		for _, forbidden := range []string{
 			"go.etcd.io/", "google.golang.org/grpc", "dataaccelerator/internal/backend",
-			"dataaccelerator/internal/store", "dataaccelerator/internal/controller", "dataaccelerator/internal/agent",
+			"dataaccelerator/internal/control/store", "dataaccelerator/internal/control/server", "dataaccelerator/internal/host/agent",
 		} {
 			if strings.HasPrefix(name, forbidden) {
 				t.Errorf("dacctl links %s", name)

@@ -9,10 +9,10 @@ import (
 	"os/signal"
 	"syscall"
 
-	"dataaccelerator/internal/cache/fusefs"
-	"dataaccelerator/internal/cli/dacd"
-	"dataaccelerator/internal/exit"
-	"dataaccelerator/internal/stage"
+	"dataaccelerator/internal/app/cli/dacd"
+	"dataaccelerator/internal/base/exit"
+	"dataaccelerator/internal/service/cache/fusefs"
+	"dataaccelerator/internal/transfer/stage"
 )
 
 func main() {

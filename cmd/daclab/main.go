@@ -9,9 +9,9 @@ import (
 	"runtime"
 	"syscall"
 
-	"dataaccelerator/internal/cli/daclab"
-	"dataaccelerator/internal/exit"
-	"dataaccelerator/internal/lab"
+	"dataaccelerator/internal/app/cli/daclab"
+	"dataaccelerator/internal/base/exit"
+	"dataaccelerator/internal/tool/lab"
 )
 
 // Other goroutines enter hosts, and /proc/self must go on describing the machine.

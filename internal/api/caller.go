@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A Caller is who made a request, as the kernel or a certificate vouches.
@@ -17,7 +17,7 @@ type Caller struct {
 	// Host is where the request came from.
 	Host string
 	// Roles are that host's.
-	Roles []buffer.Role
+	Roles []model.Role
 }
 
 type callerKey struct{}

@@ -3,8 +3,8 @@ package api
 import (
 	"time"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/chain"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler/slurm/chain"
 )
 
 // Chains of jobs.
@@ -30,10 +30,10 @@ type ResultsResponse struct {
 
 // RunResults says how the output of one run stands.
 type RunResults struct {
-	Token   string          `json:"token"`
-	Slurm   buffer.SlurmJob `json:"slurm,omitzero"`
-	Results buffer.Results  `json:"results"`
-	Reason  string          `json:"reason,omitempty"`
+	Token   string         `json:"token"`
+	Slurm   model.SlurmJob `json:"slurm,omitzero"`
+	Results model.Results  `json:"results"`
+	Reason  string         `json:"reason,omitempty"`
 }
 
 // WatchChainsRequest names the Slurm cluster whose filter is calling.
@@ -41,9 +41,9 @@ type WatchChainsRequest struct {
 	Cluster string `json:"cluster"`
 }
 
-// A ChainErrand is for a host whose Slurm commands talk to Cluster. It carries out the
+// A ChainRequest is for a host whose Slurm commands talk to Cluster. It carries out the
 // Orders, or else lists the Jobs, or else lists the deferred jobs and those that they wait for.
-type ChainErrand struct {
+type ChainRequest struct {
 	Cluster string        `json:"cluster"`
 	Orders  []chain.Order `json:"orders,omitempty"`
 	Jobs    []uint32      `json:"jobs,omitempty"`
@@ -65,13 +65,13 @@ type OverlapQuery struct {
 
 // A Party is a job, with where it reads or writes.
 type Party struct {
-	ID     buffer.ID     `json:"id,omitempty"`
-	User   buffer.User   `json:"user"`
-	Places buffer.Places `json:"places"`
+	ID     model.ID     `json:"id,omitempty"`
+	User   model.User   `json:"user"`
+	Places model.Places `json:"places"`
 }
 
 // An Overlap names a writer. MayWrite means that its user is the reader's, or has the right to write there.
 type Overlap struct {
-	ID       buffer.ID `json:"id"`
-	MayWrite bool      `json:"may_write,omitempty"`
+	ID       model.ID `json:"id"`
+	MayWrite bool     `json:"may_write,omitempty"`
 }

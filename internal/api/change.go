@@ -1,6 +1,6 @@
 package api
 
-import "dataaccelerator/internal/buffer"
+import "dataaccelerator/internal/model"
 
 // Changes to a live buffer, by its owner or an administrator.
 var (
@@ -13,14 +13,14 @@ var (
 
 // GrowRequest gives a buffer's new total capacity.
 type GrowRequest struct {
-	Name     string      `json:"name"`
-	Capacity buffer.Size `json:"capacity_bytes"`
+	Name     string     `json:"name"`
+	Capacity model.Size `json:"capacity_bytes"`
 }
 
 // ShareRequest sets the access of users and groups, by name. Empty Access takes it away.
 type ShareRequest struct {
-	Name   string        `json:"name"`
-	Users  []string      `json:"users,omitempty"`
-	Groups []string      `json:"groups,omitempty"`
-	Access buffer.Access `json:"access,omitempty"`
+	Name   string       `json:"name"`
+	Users  []string     `json:"users,omitempty"`
+	Groups []string     `json:"groups,omitempty"`
+	Access model.Access `json:"access,omitempty"`
 }

@@ -11,7 +11,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 )
 
 // ErrUnreachable means that no daemon answered within the client's patience.

@@ -3,7 +3,7 @@ package api
 import (
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Administration. Only root and Slurm's user, on a host with the admin role, may call these.
@@ -26,7 +26,7 @@ var (
 
 // TokenRequest says what a token grants, and for how long hosts can use it.
 type TokenRequest struct {
-	Roles    []buffer.Role `json:"roles"`
+	Roles    []model.Role  `json:"roles"`
 	Lifetime time.Duration `json:"lifetime_ns"`
 }
 
@@ -43,17 +43,17 @@ type HostsResponse struct {
 
 // HostStatus describes a member.
 type HostStatus struct {
-	Name  string        `json:"name"`
-	Roles []buffer.Role `json:"roles"`
-	buffer.HostFacts
+	Name  string       `json:"name"`
+	Roles []model.Role `json:"roles"`
+	model.HostFacts
 	Connected bool `json:"connected"`
 	Drained   bool `json:"drained"`
 	Drives    int  `json:"drives"`
 	// Buffers counts those that it serves or has attached.
 	Buffers int `json:"buffers"`
 	// Link is the bytes a second that iperf3 last got.
-	Link    buffer.Size `json:"link_bytes_per_second,omitempty"`
-	Traffic []Traffic   `json:"traffic,omitempty"`
+	Link    model.Size `json:"link_bytes_per_second,omitempty"`
+	Traffic []Traffic  `json:"traffic,omitempty"`
 	// Leader marks the controller that answered.
 	Leader bool `json:"leader,omitempty"`
 	// Unclean lists the jobs that have ended, and that it could not unmount.
@@ -67,7 +67,7 @@ type DrivesResponse struct {
 
 // DriveStatus describes a drive or a candidate.
 type DriveStatus struct {
-	buffer.Device
+	model.Device
 	Host string `json:"host"`
 	Pool string `json:"pool,omitempty"`
 	// State is active, drained, failing, quarantined, missing or offline; for a candidate, blank or unavailable.
@@ -75,8 +75,8 @@ type DriveStatus struct {
 	// Fault says why it is quarantined.
 	Fault string `json:"fault,omitempty"`
 	// Usable and Free are in the pool's terms.
-	Usable buffer.Size `json:"usable_bytes"`
-	Free   buffer.Size `json:"free_bytes"`
+	Usable model.Size `json:"usable_bytes"`
+	Free   model.Size `json:"free_bytes"`
 	// Buffers names those with a slice on it.
 	Buffers []string `json:"buffers,omitempty"`
 }
@@ -96,10 +96,10 @@ const (
 
 // PlanResponse lays a buffer out.
 type PlanResponse struct {
-	UniqueName string         `json:"unique_name"`
-	Backend    string         `json:"backend"`
-	Slices     []buffer.Slice `json:"slices"`
-	Hosts      []HostPlan     `json:"hosts"`
+	UniqueName string        `json:"unique_name"`
+	Backend    string        `json:"backend"`
+	Slices     []model.Slice `json:"slices"`
+	Hosts      []HostPlan    `json:"hosts"`
 }
 
 // HostPlan is one server's commands and files, or why they are unknown.

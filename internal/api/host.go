@@ -4,32 +4,32 @@ import (
 	"strings"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Serve is the standing order to keep a volume's servers running. Unlike
-// buffer.Create it never formats.
-const Serve buffer.Action = "serve"
+// model.Create it never formats.
+const Serve model.Action = "serve"
 
 const helpPrefix = "help_"
 
 // Help returns the standing order to take shares of another host's copy.
-func Help(copying buffer.Action) buffer.Action { return helpPrefix + copying }
+func Help(copying model.Action) model.Action { return helpPrefix + copying }
 
 // Helped undoes Help.
-func Helped(action buffer.Action) (buffer.Action, bool) {
+func Helped(action model.Action) (model.Action, bool) {
 	copying, ok := strings.CutPrefix(string(action), helpPrefix)
-	return buffer.Action(copying), ok
+	return model.Action(copying), ok
 }
 
-// Mail is a letter from or to a task.
-type Mail struct {
+// TaskMessage is a letter from or to a task.
+type TaskMessage struct {
 	Task TaskID `json:"task"`
-	buffer.Letter
+	model.PeerMessage
 }
 
-// MaxMail bounds the letters that wait in any one place. Beyond it they are dropped, which copies survive.
-const MaxMail = 4096
+// MaxMessages bounds the letters that wait in any one place. Beyond it they are dropped, which copies survive.
+const MaxMessages = 4096
 
 // Orders change a host's assignment.
 type Orders struct {
@@ -42,11 +42,11 @@ type Orders struct {
 	Boot string `json:"boot,omitempty"`
 	// Tasks replaces each named buffer's tasks, which run in order. A task that
 	// is no longer listed is cancelled; that alone never erases anything.
-	Tasks map[buffer.ID][]Task `json:"tasks"`
+	Tasks map[model.ID][]Task `json:"tasks"`
 	// Site comes with the first orders, and whenever it changes.
-	Site    *Site    `json:"site,omitempty"`
-	Errands []Errand `json:"errands,omitempty"`
-	Mail    []Mail   `json:"mail,omitempty"`
+	Site     *Site         `json:"site,omitempty"`
+	Requests []HostRequest `json:"errands,omitempty"`
+	Messages []TaskMessage `json:"mail,omitempty"`
 }
 
 // Site is the controller's settings that every host follows.
@@ -65,9 +65,9 @@ type Site struct {
 	Operators []uint32 `json:"operators,omitempty"`
 }
 
-// An Errand is a piece of administration, done once while its caller waits.
+// An HostRequest is a piece of administration, done once while its caller waits.
 // Each ends with a fresh Inventory; an empty one asks for nothing else.
-type Errand struct {
+type HostRequest struct {
 	Number int `json:"number"`
 	// Adopt is a device's path, to be labelled as Drive.
 	Adopt string `json:"adopt,omitempty"`
@@ -75,35 +75,35 @@ type Errand struct {
 	// Identify asks for the Path under which the inventory has a device.
 	Identify string `json:"identify,omitempty"`
 	// Forget wipes Drive's label.
-	Forget bool           `json:"forget,omitempty"`
-	Drive  buffer.DriveID `json:"drive,omitempty"`
+	Forget bool          `json:"forget,omitempty"`
+	Drive  model.DriveID `json:"drive,omitempty"`
 	// Examine asks for Findings.
 	Examine *Examination `json:"examine,omitempty"`
 	// Plan asks how the host makes its part of a volume.
-	Plan *buffer.Volume `json:"plan,omitempty"`
+	Plan *model.Volume `json:"plan,omitempty"`
 	// Recall asks for a whole Claim.
-	Recall buffer.ID `json:"recall,omitempty"`
+	Recall model.ID `json:"recall,omitempty"`
 	// Queue asks for Slurm's jobs.
 	Queue bool   `json:"queue,omitempty"`
 	Iperf *Iperf `json:"iperf,omitempty"`
 	// Chains and Overlaps each ask for the answer of that name.
-	Chains   *ChainErrand  `json:"chains,omitempty"`
+	Chains   *ChainRequest `json:"chains,omitempty"`
 	Overlaps *OverlapQuery `json:"overlaps,omitempty"`
 }
 
 // An Answer ends an errand.
 type Answer struct {
-	Error    string        `json:"error,omitempty"`
-	Findings []Finding     `json:"findings,omitempty"`
-	Plan     string        `json:"plan,omitempty"`
-	Path     string        `json:"path,omitempty"`
-	Claim    *buffer.Claim `json:"claim,omitempty"`
+	Error    string       `json:"error,omitempty"`
+	Findings []Finding    `json:"findings,omitempty"`
+	Plan     string       `json:"plan,omitempty"`
+	Path     string       `json:"path,omitempty"`
+	Claim    *model.Claim `json:"claim,omitempty"`
 	// Queue is nil from a host that did not ask Slurm.
 	Queue    *Queue       `json:"queue,omitempty"`
 	Chains   *ChainAnswer `json:"chains,omitempty"`
 	Overlaps []Overlap    `json:"overlaps,omitempty"`
 	// Rate is what iperf3 got, in bytes a second.
-	Rate buffer.Size `json:"rate,omitempty"`
+	Rate model.Size `json:"rate,omitempty"`
 	// Clock is the host's, as it finished.
 	Clock time.Time `json:"clock"`
 }
@@ -117,8 +117,8 @@ type Queue struct {
 
 // An Inventory is what a host has.
 type Inventory struct {
-	buffer.HostFacts
-	Devices []buffer.Device `json:"devices,omitempty"`
+	model.HostFacts
+	Devices []model.Device `json:"devices,omitempty"`
 	// Boot differs after each start of its kernel.
 	Boot string `json:"boot,omitempty"`
 	// Holdings is nil from a release that keeps no claims.
@@ -128,16 +128,16 @@ type Inventory struct {
 // Holdings are what a host has of buffers, by its own account.
 type Holdings struct {
 	// Claims are brief, as Claim.On makes them.
-	Claims []buffer.Claim `json:"claims,omitempty"`
+	Claims []model.Claim `json:"claims,omitempty"`
 	// Attached holds the tokens of the jobs that have mounts.
 	Attached []string `json:"attached,omitempty"`
 }
 
-// A TaskID names one attempt at one action, or for buffer.MoveOne one move. A host runs each once.
+// A TaskID names one attempt at one action, or for model.RunMove one move. A host runs each once.
 type TaskID struct {
-	Buffer  buffer.ID     `json:"buffer"`
-	Action  buffer.Action `json:"action"`
-	Attempt int           `json:"attempt"`
+	Buffer  model.ID     `json:"buffer"`
+	Action  model.Action `json:"action"`
+	Attempt int          `json:"attempt"`
 	// Hurry tells a detach not to wait for the job's processes.
 	Hurry bool `json:"hurry,omitempty"`
 }
@@ -145,24 +145,24 @@ type TaskID struct {
 // A Task is one host's part of a step.
 type Task struct {
 	TaskID
-	Token string      `json:"token"`
-	Owner buffer.User `json:"owner"`
+	Token string     `json:"token"`
+	Owner model.User `json:"owner"`
 	// Persistent means that Token is a persistent buffer's name.
 	Persistent bool `json:"persistent,omitempty"`
 	// Volumes has the buffer's own under "", and those it attaches by name.
-	Volumes map[string]buffer.Volume `json:"volumes,omitempty"`
+	Volumes map[string]model.Volume `json:"volumes,omitempty"`
 	// Gauge asks this node, of all the job's, how full the buffer is.
 	Gauge bool `json:"gauge,omitempty"`
 	// Private asks an attach for the node's private directory.
-	Private bool           `json:"private,omitempty"`
-	Staging buffer.Staging `json:"staging,omitzero"`
-	Extras  Extras         `json:"extras,omitzero"`
+	Private bool          `json:"private,omitempty"`
+	Staging model.Staging `json:"staging,omitzero"`
+	Extras  Extras        `json:"extras,omitzero"`
 }
 
 // Extras is what a node gives a job beside its mounts.
 type Extras struct {
-	Cache *buffer.Cache `json:"cache,omitempty"`
-	Seat  *buffer.Seat  `json:"seat,omitempty"`
+	Cache      *model.Cache      `json:"cache,omitempty"`
+	NodeDevice *model.NodeDevice `json:"seat,omitempty"`
 	// Objects asks for an S3 gateway.
 	Objects bool `json:"objects,omitempty"`
 }
@@ -172,31 +172,31 @@ type Report struct {
 	Results   []Result   `json:"results,omitempty"`
 	Inventory *Inventory `json:"inventory,omitempty"`
 	Meters    *Meters    `json:"meters,omitempty"`
-	// Errands holds the answers by number.
-	Errands map[int]Answer `json:"errands,omitempty"`
-	Mail    []Mail         `json:"mail,omitempty"`
+	// Requests holds the answers by number.
+	Requests map[int]Answer `json:"errands,omitempty"`
+	Messages []TaskMessage  `json:"mail,omitempty"`
 }
 
 // A Result is a task's outcome or, until Done, its progress.
 type Result struct {
 	Task TaskID `json:"task"`
 	Done bool   `json:"done,omitempty"`
-	buffer.Outcome
+	model.Outcome
 }
 
 // Meters are a host's readings.
 type Meters struct {
-	Buffers map[buffer.ID]buffer.Reading `json:"buffers,omitempty"`
-	Rails   []Traffic                    `json:"rails,omitempty"`
+	Buffers map[model.ID]model.Reading `json:"buffers,omitempty"`
+	Rails   []Traffic                  `json:"rails,omitempty"`
 }
 
 // Traffic is the load on one of a server's interfaces.
 type Traffic struct {
-	Interface string      `json:"interface"`
-	Received  buffer.Size `json:"received_bytes"`
-	Sent      buffer.Size `json:"sent_bytes"`
+	Interface string     `json:"interface"`
+	Received  model.Size `json:"received_bytes"`
+	Sent      model.Size `json:"sent_bytes"`
 	// Speed is in bytes a second, or 0 if it is unknown.
-	Speed buffer.Size `json:"speed_bytes_per_second"`
+	Speed model.Size `json:"speed_bytes_per_second"`
 	// Utilisation is the share of that which its busier direction has just used.
 	Utilisation float64 `json:"utilisation"`
 }

@@ -3,13 +3,13 @@ package api
 import (
 	"io/fs"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Background copies, by a buffer's owner, for a running job or a persistent buffer.
 var (
 	// StartMove returns once the move is on record.
-	StartMove = Procedure[MoveRequest, buffer.Move]{"StartMove"}
+	StartMove = Procedure[MoveRequest, model.Move]{"StartMove"}
 	// AwaitMoves returns the moves once none of them is in flight. Show lists them at once.
 	AwaitMoves = Procedure[MovesRequest, MovesResponse]{"AwaitMoves"}
 	// CancelMoves stops moves, and frees the stage-out of those that were deferred or have failed.
@@ -20,10 +20,10 @@ var (
 type MoveRequest struct {
 	Name string `json:"name"`
 	// Key, if set, makes a repeated request return the first one's move.
-	Key     string          `json:"key,omitempty"`
-	Out     bool            `json:"out,omitempty"`
-	Central string          `json:"central"`
-	Buffer  buffer.Location `json:"buffer"`
+	Key     string         `json:"key,omitempty"`
+	Out     bool           `json:"out,omitempty"`
+	Central string         `json:"central"`
+	Buffer  model.Location `json:"buffer"`
 	// Into means that a file goes into the destination, which is a directory.
 	Into   bool `json:"into,omitempty"`
 	AtEnd  bool `json:"at_end,omitempty"`
@@ -40,5 +40,5 @@ type MovesRequest struct {
 
 // MovesResponse lists moves in order.
 type MovesResponse struct {
-	Moves []*buffer.Move `json:"moves"`
+	Moves []*model.Move `json:"moves"`
 }

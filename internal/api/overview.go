@@ -3,7 +3,7 @@ package api
 import (
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Measurements of the whole cluster, for administrators.
@@ -16,11 +16,11 @@ var (
 
 // An Overview is what the status page and the metrics show.
 type Overview struct {
-	Time   time.Time     `json:"time"`
-	Leader string        `json:"leader"`
-	Pools  []buffer.Pool `json:"pools"`
-	Hosts  []HostStatus  `json:"hosts"`
-	Drives []DriveLoad   `json:"drives"`
+	Time   time.Time    `json:"time"`
+	Leader string       `json:"leader"`
+	Pools  []model.Pool `json:"pools"`
+	Hosts  []HostStatus `json:"hosts"`
+	Drives []DriveLoad  `json:"drives"`
 	// Buffers holds those that are not released, and the last few that are, oldest first.
 	Buffers []Status `json:"buffers"`
 	Totals  Totals   `json:"totals"`
@@ -30,25 +30,25 @@ type Overview struct {
 type DriveLoad struct {
 	DriveStatus
 	// Shares holds the usable bytes that each buffer has, by its serial.
-	Shares map[int32]buffer.Size `json:"shares,omitempty"`
+	Shares map[int32]model.Size `json:"shares,omitempty"`
 	// IO counts since the controller began to lead.
-	IO buffer.IO `json:"io"`
+	IO model.IO `json:"io"`
 }
 
 // Totals count since the controller began to lead.
 type Totals struct {
-	Steps  map[buffer.Action]StepTotal `json:"steps"`
-	Phases map[buffer.Phase]PhaseTotal `json:"phases"`
+	Steps  map[model.Action]StepTotal `json:"steps"`
+	Phases map[model.Phase]PhaseTotal `json:"phases"`
 	// Drops counts the buffers that were erased with unsaved output.
 	Drops int64 `json:"drops"`
 }
 
 // A StepTotal counts the attempts at an action that have ended.
 type StepTotal struct {
-	Done   int64       `json:"done"`
-	Failed int64       `json:"failed"`
-	Files  int64       `json:"files"`
-	Bytes  buffer.Size `json:"bytes"`
+	Done   int64      `json:"done"`
+	Failed int64      `json:"failed"`
+	Files  int64      `json:"files"`
+	Bytes  model.Size `json:"bytes"`
 }
 
 // A PhaseTotal counts the stays in a phase that have ended.
@@ -59,16 +59,16 @@ type PhaseTotal struct {
 
 // Activity is what a buffer is doing at the moment.
 type Activity struct {
-	Used      buffer.Size `json:"used_bytes"`
-	ReadRate  buffer.Size `json:"read_bytes_per_second"`
-	WriteRate buffer.Size `json:"written_bytes_per_second"`
-	Copies    []Copy      `json:"copies,omitempty"`
+	Used      model.Size `json:"used_bytes"`
+	ReadRate  model.Size `json:"read_bytes_per_second"`
+	WriteRate model.Size `json:"written_bytes_per_second"`
+	Copies    []Copy     `json:"copies,omitempty"`
 }
 
 // A Copy is a transfer that is under way.
 type Copy struct {
-	Action buffer.Action `json:"action"`
+	Action model.Action `json:"action"`
 	// Path is its first central path.
 	Path string `json:"path"`
-	buffer.Transfer
+	model.Transfer
 }

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Administration of the records themselves.
@@ -38,7 +38,7 @@ type AuditRequest struct {
 
 // AuditResponse lists events.
 type AuditResponse struct {
-	Events []*buffer.Event `json:"events"`
+	Events []*model.Event `json:"events"`
 }
 
 // BackupVersion is the format of a Backup.

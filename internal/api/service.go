@@ -5,7 +5,7 @@ package api
 import (
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A job's life cycle. Each call records what is wanted and then waits for it,
@@ -91,16 +91,16 @@ type SetupRequest struct {
 	// Lua means that the script is in the Lua plugin's dialect.
 	Lua bool `json:"lua,omitempty"`
 	// Pool and Booked are what Slurm counted, if it did.
-	Pool   string      `json:"pool,omitempty"`
-	Booked buffer.Size `json:"booked_bytes,omitempty"`
+	Pool   string     `json:"pool,omitempty"`
+	Booked model.Size `json:"booked_bytes,omitempty"`
 	// Nodes is Slurm's plan for the job, if it has one. It is not binding.
 	Nodes []string `json:"nodes,omitempty"`
 	// NodeCount is the most nodes that the job may get, if it asks for swap or block devices. Zero means one.
 	NodeCount int `json:"node_count,omitempty"`
 	// Slurm is what squeue says of the job, if slurmctld is calling.
-	Slurm buffer.SlurmJob `json:"slurm,omitzero"`
+	Slurm model.SlurmJob `json:"slurm,omitzero"`
 	// Facts holds the job's error file and umask.
-	Facts buffer.JobFacts `json:"facts,omitzero"`
+	Facts model.JobFacts `json:"facts,omitzero"`
 }
 
 // AttachRequest names a job's nodes. None means the caller's host.
@@ -119,10 +119,10 @@ type TeardownRequest struct {
 
 // CreateRequest asks for a persistent buffer.
 type CreateRequest struct {
-	Name     string      `json:"name"`
-	UID      uint32      `json:"uid"`
-	Pool     string      `json:"pool,omitempty"`
-	Capacity buffer.Size `json:"capacity_bytes"`
+	Name     string     `json:"name"`
+	UID      uint32     `json:"uid"`
+	Pool     string     `json:"pool,omitempty"`
+	Capacity model.Size `json:"capacity_bytes"`
 	// Access and Type are as the directive has them; empty means striped scratch.
 	Access string `json:"access,omitempty"`
 	Type   string `json:"type,omitempty"`

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"dataaccelerator/internal/files"
+	"dataaccelerator/internal/base/files"
 
 	"golang.org/x/sys/unix"
 )

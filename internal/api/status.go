@@ -3,34 +3,34 @@ package api
 import (
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Status is what a buffer's owner may know about it. It holds no secret.
 type Status struct {
-	Name       string       `json:"name"`
-	UniqueName string       `json:"unique_name"`
-	Persistent bool         `json:"persistent"`
-	Owner      buffer.User  `json:"owner"`
-	Pool       string       `json:"pool"`
-	Capacity   buffer.Size  `json:"capacity_bytes"`
-	Phase      buffer.Phase `json:"phase"`
+	Name       string      `json:"name"`
+	UniqueName string      `json:"unique_name"`
+	Persistent bool        `json:"persistent"`
+	Owner      model.User  `json:"owner"`
+	Pool       string      `json:"pool"`
+	Capacity   model.Size  `json:"capacity_bytes"`
+	Phase      model.Phase `json:"phase"`
 	// Reason says what the buffer waits for, or why it failed or is held.
 	Reason string `json:"reason,omitempty"`
-	// Doubt says why it may lack some of what was written, until its owner accepts the data.
-	Doubt     string         `json:"doubt,omitempty"`
-	Created   time.Time      `json:"created"`
-	HeldUntil time.Time      `json:"held_until,omitzero"`
-	Released  time.Time      `json:"released,omitzero"`
-	Expires   time.Time      `json:"expires,omitzero"`
-	Shares    []buffer.Share `json:"shares,omitempty"`
+	// PossibleLoss says why it may lack some of what was written, until its owner accepts the data.
+	PossibleLoss string        `json:"doubt,omitempty"`
+	Created      time.Time     `json:"created"`
+	HeldUntil    time.Time     `json:"held_until,omitzero"`
+	Released     time.Time     `json:"released,omitzero"`
+	Expires      time.Time     `json:"expires,omitzero"`
+	Shares       []model.Share `json:"shares,omitempty"`
 	// Drives lists the drives that hold its slices.
-	Drives []buffer.DriveID `json:"drives,omitempty"`
+	Drives []model.DriveID `json:"drives,omitempty"`
 	// Dropped says what was erased without being saved.
 	Dropped []string `json:"dropped,omitempty"`
 	// Conflicts has the first files that had changed on both sides, of all its copies. ConflictCount is whole.
-	Conflicts     []buffer.Problem `json:"conflicts,omitempty"`
-	ConflictCount int64            `json:"conflict_count,omitempty"`
+	Conflicts     []model.Problem `json:"conflicts,omitempty"`
+	ConflictCount int64           `json:"conflict_count,omitempty"`
 	// ErrorFile is where its owner is told of a hold, a failure or a conflict.
 	ErrorFile string   `json:"error_file,omitempty"`
 	Servers   []string `json:"servers,omitempty"`
@@ -42,17 +42,17 @@ type Status struct {
 	// Services says how the job's checkpoints, journals and cache stand, while it runs.
 	Services []string `json:"services,omitempty"`
 	// Moves lists the background copies. A running one's Transfer is live.
-	Moves   []*buffer.Move `json:"moves,omitempty"`
-	Seats   buffer.Seats   `json:"seats,omitzero"`
-	Request buffer.Request `json:"request,omitzero"`
+	Moves       []*model.Move     `json:"moves,omitempty"`
+	NodeDevices model.NodeDevices `json:"seats,omitzero"`
+	Request     model.Request     `json:"request,omitzero"`
 	// Serial orders buffers by arrival.
-	Serial   int32           `json:"serial"`
-	JobName  string          `json:"job_name,omitempty"`
-	Activity Activity        `json:"activity,omitzero"`
-	Report   *buffer.Summary `json:"report,omitempty"`
+	Serial   int32          `json:"serial"`
+	JobName  string         `json:"job_name,omitempty"`
+	Activity Activity       `json:"activity,omitzero"`
+	Report   *model.Summary `json:"report,omitempty"`
 	// ServerLinks is the sum of its servers' measured links, and NodeLink that of one compute node, in bytes a second.
-	ServerLinks buffer.Size `json:"server_links_bytes_per_second,omitempty"`
-	NodeLink    buffer.Size `json:"node_link_bytes_per_second,omitempty"`
+	ServerLinks model.Size `json:"server_links_bytes_per_second,omitempty"`
+	NodeLink    model.Size `json:"node_link_bytes_per_second,omitempty"`
 	// Steps has the latest attempt at each action. A running copy's Transfer is live.
-	Steps map[buffer.Action]*buffer.Step `json:"steps,omitempty"`
+	Steps map[model.Action]*model.Step `json:"steps,omitempty"`
 }

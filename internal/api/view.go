@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/files"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/model"
 )
 
 // viewVersion is the format of the saved copy.
@@ -19,10 +19,10 @@ const viewVersion = 1
 // answer never recovers its buffers.
 type View struct {
 	// Pools has the default pool first.
-	Pools        []buffer.Pool `json:"pools"`
-	Sessions     []Session     `json:"sessions"`
-	MountRoot    string        `json:"mount_root"`
-	CentralRoots []string      `json:"central_roots,omitempty"`
+	Pools        []model.Pool `json:"pools"`
+	Sessions     []Session    `json:"sessions"`
+	MountRoot    string       `json:"mount_root"`
+	CentralRoots []string     `json:"central_roots,omitempty"`
 	// RsyncSlashes means that a directory's source is read as rsync reads it.
 	RsyncSlashes bool `json:"rsync_slashes,omitempty"`
 	// StepLimit is how long making, growing, mounting or unmounting may take.
@@ -34,12 +34,12 @@ type View struct {
 // A Session is a buffer that Slurm accounts for: a live Slurm job's, or a
 // persistent one. Slurm shows these to every user.
 type Session struct {
-	ID       int32       `json:"id"`
-	Token    string      `json:"token"`
-	Owner    uint32      `json:"owner"`
-	Created  int64       `json:"created"`
-	Pool     string      `json:"pool"`
-	Capacity buffer.Size `json:"capacity_bytes"`
+	ID       int32      `json:"id"`
+	Token    string     `json:"token"`
+	Owner    uint32     `json:"owner"`
+	Created  int64      `json:"created"`
+	Pool     string     `json:"pool"`
+	Capacity model.Size `json:"capacity_bytes"`
 }
 
 type savedView struct {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A Backend does one host's part in volumes. Every method may be repeated,
@@ -15,22 +15,22 @@ type Backend interface {
 	// Create makes this host's part of the slices from v.Made on, and so also
 	// grows a live volume. A slice that already holds this volume's data keeps it.
 	// Once Create has returned on all of the volume's hosts, the whole capacity
-	// is usable and Furnish has been done.
-	Create(ctx context.Context, v buffer.Volume) error
+	// is usable and InitRoot has been done.
+	Create(ctx context.Context, v model.Volume) error
 	// Serve brings this host's part back after a restart or a reboot, keeps it
 	// running, and admits v.Peers alone. It never formats.
-	Serve(ctx context.Context, v buffer.Volume) error
+	Serve(ctx context.Context, v model.Volume) error
 	// Mount shows the volume's top at path, nosuid and nodev, with v.Access. Only
 	// the daemon can write path's parent. Another volume's mount there is replaced.
-	Mount(ctx context.Context, v buffer.Volume, path string) error
+	Mount(ctx context.Context, v model.Volume, path string) error
 	// Unmount removes path, even if it is in use. A missing path is no error.
 	// After ErrUnflushed, path is gone too.
 	Unmount(ctx context.Context, path string) error
 	// Destroy stops this host's part and lets go of its slices, for the agent to erase.
 	// A volume with a manager then gets one more call, on that host, with Manager.Due set.
-	Destroy(ctx context.Context, v buffer.Volume) error
+	Destroy(ctx context.Context, v model.Volume) error
 	// Plan describes Create, and changes nothing.
-	Plan(v buffer.Volume) (*Plan, error)
+	Plan(v model.Volume) (*Plan, error)
 	// Needs lists what a host must have in order to mount, or to serve as well.
 	Needs(serves bool) Needs
 }
@@ -50,9 +50,9 @@ type Examiner interface {
 // A Gauge is a backend whose servers know more of a volume than its mounts show. Its methods never wait.
 type Gauge interface {
 	// Peak returns the most that a volume has held since dacd started, or nil if this host does not know.
-	Peak(buffer.ID) *buffer.Fill
+	Peak(model.ID) *model.Fill
 	// WriteFailed returns when a slice last began to lose writes that had been acknowledged, or zero.
-	WriteFailed(buffer.ID) time.Time
+	WriteFailed(model.ID) time.Time
 }
 
 // A WriteThrough backend has a file's writes on its servers once the file is closed, with no unmount.

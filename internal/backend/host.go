@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A Host is what a backend on drives is given to work with.
@@ -16,7 +16,7 @@ type Host struct {
 	// Dir is the backend's own, closed to users, and outlives a reboot.
 	Dir string
 	// Device returns the path of a slice's block device, which it makes if need be.
-	Device func(context.Context, buffer.Slice) (string, error)
+	Device func(context.Context, model.Slice) (string, error)
 	// Network returns how the host is connected now.
 	Network func() (Network, error)
 	// Execute and Pause are set only to record or replay commands.
@@ -27,7 +27,7 @@ type Host struct {
 // A Network is what a host's file system traffic uses.
 type Network struct {
 	// Rails holds its rails or, if it lists none, the interface that has its address.
-	Rails []buffer.Rail
+	Rails []model.Rail
 	// Apply means that LNet is set up, where otherwise it is only checked.
 	Apply bool
 	// LNet is the Lustre network that the rails are on, such as tcp or o2ib1.
@@ -41,7 +41,7 @@ type Network struct {
 type Route struct{ Network, Gateway string }
 
 // VolumeDir returns the directory for this host's part of a volume.
-func (h Host) VolumeDir(id buffer.ID) (string, error) {
+func (h Host) VolumeDir(id model.ID) (string, error) {
 	if !IsWord(string(id)) {
 		return "", fmt.Errorf("%q is not a volume's identity", id)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/files"
+	"dataaccelerator/internal/base/files"
 )
 
 // The programs that mount the kernel's file systems.

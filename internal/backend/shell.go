@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 )
 
 // lockName is the one file that stays in a Host's Dir.

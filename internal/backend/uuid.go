@@ -4,14 +4,14 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A UUID marks a file system as one part of one volume.
 type UUID [16]byte
 
 // NewUUID derives the mark of a part from its kind, which includes the version of its format.
-func NewUUID(kind string, id buffer.ID, index int) UUID {
+func NewUUID(kind string, id model.ID, index int) UUID {
 	sum := sha256.Sum256(fmt.Appendf(nil, "dac %s/%s/%d", kind, id, index))
 	return UUID(sum[:16])
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 )
 
 // jobsInSample steadies a figure of some milliseconds.

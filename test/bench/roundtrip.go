@@ -16,8 +16,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/stage"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/transfer/stage"
 )
 
 // A tripper takes jobs through a standalone daemon, and notes its movers' peak memory. After an error it does nothing.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/test/sim"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
 	"dataaccelerator/test/rig"
 )
 

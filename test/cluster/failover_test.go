@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/lab"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/tool/lab"
 	"dataaccelerator/test/rig"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -49,16 +49,16 @@ func configFile(t *testing.T, text string) string {
 	return path
 }
 
-func (c cluster) total(pool string) buffer.Size {
+func (c cluster) total(pool string) model.Size {
 	c.t.Helper()
 	var view api.View
 	if err := json.Unmarshal([]byte(c.Run("root", "ctl", "dacctl pools --json")), &view); err != nil {
 		c.t.Fatal(err)
 	}
-	return view.Pools[slices.IndexFunc(view.Pools, func(p buffer.Pool) bool { return p.Name == pool })].Total
+	return view.Pools[slices.IndexFunc(view.Pools, func(p model.Pool) bool { return p.Name == pool })].Total
 }
 
-func (c cluster) wantTotal(pool string, want buffer.Size) {
+func (c cluster) wantTotal(pool string, want model.Size) {
 	c.t.Helper()
 	if got := c.total(pool); got != want {
 		c.t.Fatalf("pool %s holds %s, want %s", pool, got, want)
@@ -79,7 +79,7 @@ func adopting(c cluster) {
 
 	c.Run("root", "ctl", adopt+" --force; "+adopt)
 	c.Run("root", "ctl", "dacctl drives adopt s1 /run/drives/spare1 --pool second") // a link to the same device
-	c.wantTotal("second", 2*buffer.GiB)
+	c.wantTotal("second", 2*model.GiB)
 	c.wantTotal("default", whole)
 	c.refused("root", "ctl", "dacctl drives adopt s1 "+spare, "is in pool second")
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 )
 
 func TestIsolation(t *testing.T) {
@@ -133,14 +133,14 @@ func secretsStaySecret(c cluster) {
 	j := c.job("alice", "c1", smallest+" access_mode=striped,object", stageOut+"objects")
 	j.begin()
 	var backup api.Backup
-	var stored struct{ Record buffer.Buffer }
+	var stored struct{ Record model.Buffer }
 	if err := errors.Join(json.Unmarshal([]byte(c.Run("root", "ctl", "dacctl backup -")), &backup),
 		json.Unmarshal(backup.Records["/dac/buffers/"+c.identity(j.token)], &stored)); err != nil {
 		c.t.Fatal(err)
 	}
 	v := stored.Record.Volume
 	secrets := []string{
-		v.Secret, v.KeyFor(buffer.OwnAccess), v.KeyFor(buffer.GuestWrite), v.KeyFor("chunkserver"),
+		v.Secret, v.KeyFor(model.OwnAccess), v.KeyFor(model.GuestWrite), v.KeyFor("chunkserver"),
 		j.inJob("c1", "awk '/secret/ {print $NF}' $AWS_SHARED_CREDENTIALS_FILE"), c.Run("root", "ctl", "cat /run/lab/compute.token"),
 		regexp.MustCompile(`"private_key":"([^"]+)"`).FindStringSubmatch(string(backup.Authority))[1],
 	}

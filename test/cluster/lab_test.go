@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -93,10 +93,10 @@ func (c cluster) equal(got, want string) {
 }
 
 // used returns the space that Slurm is told is taken.
-func (c cluster) used() buffer.Size {
+func (c cluster) used() model.Size {
 	c.t.Helper()
 	var answer struct {
-		Pools []struct{ Granularity, Quantity, Free buffer.Size }
+		Pools []struct{ Granularity, Quantity, Free model.Size }
 	}
 	if err := json.Unmarshal([]byte(c.Run("slurm", "ctl", "dacctl --function pools")), &answer); err != nil {
 		c.t.Fatal(err)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -52,7 +52,7 @@ func preRunFailsOnOneNode(c cluster) {
 	obstacle := "/mnt/dac/" + j.token + "_job_private"
 	c.Run("root", "c2", "mkdir -p "+obstacle)
 	c.refused("slurm", "ctl", j.command("pre_run"), "on c2")
-	if errors := c.show(j.token).Steps[buffer.Attach].Errors; len(errors) != 1 {
+	if errors := c.show(j.token).Steps[model.Attach].Errors; len(errors) != 1 {
 		c.t.Errorf("the nodes' results are %v", errors)
 	}
 	j.on("c1", "touch $B/mounted")
@@ -112,7 +112,7 @@ func aHurriedTeardown(c cluster) {
 	writer.AwaitOutput("started")
 	j.do("teardown --hurry")
 	writer.Expect(0)
-	if status := c.show(j.token); status.Phase != buffer.Released || len(status.Dropped) != 1 {
+	if status := c.show(j.token); status.Phase != model.Released || len(status.Dropped) != 1 {
 		c.t.Errorf("%s, having dropped %q", status.Phase, status.Dropped)
 	}
 	c.Run("bob", "ctl", "test ! -e hurried")
@@ -124,7 +124,7 @@ func aUsersLimit(c cluster) {
 	first, second := c.job("alice", "c1", "#DW jobdw capacity=16GiB"), c.job("alice", "c1", smallest)
 	first.do("setup")
 	second.do("setup")
-	if status := c.show(second.token); status.Phase != buffer.Queued || !strings.Contains(status.Reason, "gives one user") {
+	if status := c.show(second.token); status.Phase != model.Queued || !strings.Contains(status.Reason, "gives one user") {
 		c.t.Errorf("%s: %s", status.Phase, status.Reason)
 	}
 	c.refused("alice", "ctl", "dacctl grow "+first.token+" +1GiB", "gives one user")

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/bench"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/tool/bench"
 	"dataaccelerator/test/rig"
 )
 
@@ -33,7 +33,7 @@ func TestMeasuring(t *testing.T) {
 }
 
 func aJobsReport(c cluster) {
-	const written = 256 * buffer.MiB
+	const written = 256 * model.MiB
 	id := c.submit("alice", "measured", "#SBATCH -J measured\n#DW jobdw capacity=8GiB\ncd $DW_JOB_STRIPED; touch empty{1..100}\n"+
 		"fio --name=f --rw=write --bs=1M --size=32M --numjobs=8 --direct=1 --end_fsync=1 --group_reporting --output-format=json --output=$HOME/fio.json\n"+
 		"dacctl top >~/top\n")
@@ -45,12 +45,12 @@ func aJobsReport(c cluster) {
 	s := c.show(id)
 	r := s.Report
 	c.t.Logf("fio wrote %s; the report has %s, and a peak of %+v", written, r.IO.Written, r.Peak)
-	for what, size := range map[string]buffer.Size{"written": r.IO.Written, "the peak": r.Peak.Bytes} {
+	for what, size := range map[string]model.Size{"written": r.IO.Written, "the peak": r.Peak.Bytes} {
 		if math.Abs(float64(size)/float64(written)-1) > 0.05 {
 			c.t.Errorf("%s is %s, and fio wrote %s", what, size, written)
 		}
 	}
-	if s.JobName != "measured" || len(r.Drives) < 2 || r.Peak.Inodes < 108 || r.IO.Writes == 0 || r.In(buffer.Running) == 0 {
+	if s.JobName != "measured" || len(r.Drives) < 2 || r.Peak.Inodes < 108 || r.IO.Writes == 0 || r.In(model.Running) == 0 {
 		c.t.Errorf("%q has the report %+v", s.JobName, r)
 	}
 }

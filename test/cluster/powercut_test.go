@@ -3,7 +3,7 @@ package cluster_test
 import (
 	"strings"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // aServerLosesPower has a buffer in each state that a power cut can find. Whether a write
@@ -36,7 +36,7 @@ func aServerLosesPower(c cluster) {
 	running.on("c1", "mkdir $B/ckpt/2; echo newer >$B/ckpt/2/state; touch $B/ckpt/2/COMPLETE; echo newer >>$B/logs/log")
 	c.refused("alice", "ctl", "dacctl stage out --verify --buffer "+running.token+" copied cut/copied; dacctl stage wait --buffer "+running.token, "s2 restarted")
 	running.do("teardown")
-	if s := c.show(running.token); s.Phase != buffer.Held || !strings.Contains(s.Doubt, "s2 restarted") {
+	if s := c.show(running.token); s.Phase != model.Held || !strings.Contains(s.PossibleLoss, "s2 restarted") {
 		c.t.Errorf("it is %s: %s", s.Phase, s.Reason)
 	}
 	c.refused("alice", "ctl", "dacctl retry "+running.token, "dacctl accept")

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -135,9 +135,9 @@ func aDriveDies(c cluster) {
 
 	j.do("teardown")
 	s := c.show(j.token)
-	lost := s.Steps[buffer.StageOut].Transfer.Failures
+	lost := s.Steps[model.StageOut].Transfer.Failures
 	saved := strings.Fields(c.Run("alice", "ctl", "cd remains; for f in *; do cmp $f ../data; echo $f; done"))
-	if s.Phase != buffer.Held || len(lost) == 0 || len(saved)+len(lost) != files {
+	if s.Phase != model.Held || len(lost) == 0 || len(saved)+len(lost) != files {
 		c.t.Errorf("it is %s, with %d files saved, and these listed: %v", s.Phase, len(saved), lost)
 	}
 	c.Run("alice", "ctl", "timeout 5 dacctl discard "+j.token+" || true")

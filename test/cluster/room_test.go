@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // aBufferRunsOutOfRoom writes little, since most of its slice is taken beforehand.
@@ -48,10 +48,10 @@ func smallFilesAreLost(c cluster) {
 
 	j.do("teardown")
 	s := c.show(j.token)
-	transfer := s.Steps[buffer.StageOut].Transfer
+	transfer := s.Steps[model.StageOut].Transfer
 	saved := strings.Fields(c.Run("alice", "ctl", `cd small; for f in *; do test file$(<$f) = $f; echo $f; done`))
 	c.t.Logf("the stage-out took %.0f s, and saved %d of %d files", transfer.Seconds, len(saved), files)
-	if s.Phase != buffer.Held || len(transfer.Failures) == 0 || len(saved) < files/2 || len(saved)+int(transfer.FailureCount) != files {
+	if s.Phase != model.Held || len(transfer.Failures) == 0 || len(saved) < files/2 || len(saved)+int(transfer.FailureCount) != files {
 		c.t.Fatalf("it is %s, with %d files saved, and %+v", s.Phase, len(saved), transfer)
 	}
 	for _, failure := range transfer.Failures {

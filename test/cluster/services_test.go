@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
 	"dataaccelerator/test/rig"
 )
 

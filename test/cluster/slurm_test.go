@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestUnderTheDataWarpPlugin(t *testing.T) { testUnderSlurm(t, "datawarp") }
@@ -126,11 +126,11 @@ until [ -e ~/growth.go ]; do sleep 0.2; done
 `)
 	c.Await("alice", "ctl", "test -e growth.written || scontrol show job "+id+" | grep JobState=FAILED")
 	c.equal(c.Run("alice", "ctl", "tail -n 1 growth.out"), "before")
-	if used := c.used(); used != 2*buffer.GiB {
+	if used := c.used(); used != 2*model.GiB {
 		c.t.Errorf("Slurm is told that %s is used", used)
 	}
-	free := c.total("default") - 2*buffer.GiB
-	c.Await("root", "ctl", fmt.Sprintf("scontrol show burst | grep -E 'FreeSpace=(%s|%dMiB) '", free.Exact(), free/buffer.MiB))
+	free := c.total("default") - 2*model.GiB
+	c.Await("root", "ctl", fmt.Sprintf("scontrol show burst | grep -E 'FreeSpace=(%s|%dMiB) '", free.Exact(), free/model.MiB))
 	c.Run("alice", "ctl", "touch growth.go")
 	c.finish("alice", "growth", id)
 }

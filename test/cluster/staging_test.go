@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -23,7 +23,7 @@ func TestStagingOnAllServers(t *testing.T) {
 		"#DW stage_in type=directory source=$C/in destination=$B/data",
 		"#DW stage_out type=directory source=$B/data destination=$C/out verify=yes")
 	j.begin()
-	in := c.show(j.token).Steps[buffer.StageIn].Transfer
+	in := c.show(j.token).Steps[model.StageIn].Transfer
 	if len(in.Helpers) != 2 || in.Verified {
 		t.Errorf("the stage-in was %+v", in)
 	}
@@ -36,7 +36,7 @@ func TestStagingOnAllServers(t *testing.T) {
 	out := rig.Start(t, c.Shell("slurm", "ctl", j.command("data_out")))
 	var victim string
 	rig.Eventually(t, "a helper has done some of the stage-out", func() bool {
-		if step := c.show(j.token).Steps[buffer.StageOut]; step != nil && step.Transfer != nil {
+		if step := c.show(j.token).Steps[model.StageOut]; step != nil && step.Transfer != nil {
 			for victim = range step.Transfer.Helpers {
 				return true
 			}
@@ -45,7 +45,7 @@ func TestStagingOnAllServers(t *testing.T) {
 	})
 	c.StopDaemon(victim, "dacd", "KILL")
 	out.Expect(0)
-	if step := c.show(j.token).Steps[buffer.StageOut]; step.Attempt != 1 || !step.Transfer.Verified {
+	if step := c.show(j.token).Steps[model.StageOut]; step.Attempt != 1 || !step.Transfer.Verified {
 		t.Errorf("the stage-out was %+v: %+v", step, step.Transfer)
 	}
 	c.equal(c.Run("alice", "ctl", "diff -r in out; find out -type f -links 2 | wc -l"), "300")

@@ -114,7 +114,7 @@ func (s surface) describe(t reflect.Type) string {
 	return t.Name()
 }
 
-// addSettings reads the sample, which internal/config requires to be whole and to load.
+// addSettings reads the sample, which internal/app/config requires to be whole and to load.
 func (s surface) addSettings(t *testing.T) {
 	table := ""
 	for _, match := range regexp.MustCompile(`(?m)^#?(?:\[+(\w+)\]|(\w+) = )`).FindAllStringSubmatch(read(t, filepath.Join(rig.Root(t), "packaging/dacd.toml")), -1) {

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"testing"
 
-	"dataaccelerator/internal/lab"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/tool/lab"
 	"dataaccelerator/test/rig"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 const qemu = "qemu-system-x86_64"
@@ -32,7 +32,7 @@ type Guest struct {
 
 // Add describes a guest, for Boot to start. Its NVMe drives alternate between
 // the zones, and have the serial numbers NAME-0 and up.
-func (n *Network) Add(name string, drives ...buffer.Size) *Guest {
+func (n *Network) Add(name string, drives ...model.Size) *Guest {
 	number, socket := n.plug(name)
 	g := &Guest{Name: name, Address: fmt.Sprint("10.9.0.", number), t: n.t, network: n}
 	add := func(format string, args ...any) {

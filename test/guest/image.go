@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
 )
 
 const (

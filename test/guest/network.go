@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
 )
 
 // A Network is some guests on one Ethernet, 10.9.0.0/24, which leads nowhere else.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
 	"dataaccelerator/test/rig"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -71,7 +71,7 @@ func testPersistentBuffers(alice user) {
 	const destroy = "#DW destroy_persistent name=genome"
 	create := alice.submit("#DW create_persistent name=genome capacity=2GiB pool=default expires=7d", use, "echo kept >"+file)
 	alice.awaitEnd(create)
-	if job, made := alice.show(create), alice.show("genome"); job.Capacity != 0 || made.Capacity != 2*buffer.GiB || made.Expires.IsZero() {
+	if job, made := alice.show(create), alice.show("genome"); job.Capacity != 0 || made.Capacity != 2*model.GiB || made.Expires.IsZero() {
 		alice.t.Errorf("the job had %s, and made %+v", job.Capacity, made)
 	}
 
@@ -84,7 +84,7 @@ func testPersistentBuffers(alice user) {
 	alice.wantOutput("cat genome.txt", "kept")
 
 	alice.awaitEnd(alice.submit(destroy))
-	alice.awaitPhase("genome", buffer.Released)
+	alice.awaitPhase("genome", model.Released)
 }
 
 func testArray(alice user) {
@@ -102,7 +102,7 @@ func testHurry(alice user) {
 		alice.t.Errorf("the buffer is attached to %q", nodes)
 	}
 	alice.run("scancel --hurry " + job)
-	alice.awaitPhase(job, buffer.Released)
+	alice.awaitPhase(job, model.Released)
 	alice.run("test ! -e hurried")
 	if dropped := alice.show(job).Dropped; len(dropped) != 1 {
 		alice.t.Errorf("the record says that %q was dropped", dropped)
@@ -113,7 +113,7 @@ func testFailedStageOut(alice user) {
 	alice.run("mkdir -m 555 locked")
 	job := alice.submit(jobdw, "#DW stage_out type=file source=$DW_JOB_STRIPED/a destination=~/locked/%j", "echo result >$DW_JOB_STRIPED/a")
 	alice.awaitEnd(job)
-	alice.awaitPhase(job, buffer.Held)
+	alice.awaitPhase(job, model.Held)
 	alice.wantOutput("scontrol show job "+job, "permission denied")
 	alice.run("chmod 755 locked; dacctl retry " + job)
 	alice.wantOutput("cat locked/"+job, "result")
@@ -126,7 +126,7 @@ func testHeterogeneousChain(alice user) {
 		"#DW stage_out type=file source=$DW_JOB_STRIPED/a destination=~/parts/a", `srun --het-group=1 sh -c 'echo new >/mnt/dac/$((SLURM_JOB_ID_HET_GROUP_0 + 1))_job/global/a'`)
 	next := alice.submit("#SBATCH -n1 -d afterok:"+first, "#SBATCH hetjob", "#SBATCH -n1", "cat parts/a >parts.txt")
 	second := alice.run("echo $((" + first + " + 1))")
-	alice.awaitPhase(second, buffer.Held)
+	alice.awaitPhase(second, model.Held)
 	alice.await("squeue -h -o %r -j " + next + " | grep BeginTime")
 	alice.run("chmod 755 parts; dacctl retry " + second + "; dacctl wait " + first + " " + next)
 	alice.wantOutput("cat parts.txt", "new")
@@ -136,12 +136,12 @@ func testRequeuedDestroy(alice user) {
 	alice.run("dacctl create reborn 1GiB")
 	job := alice.submit("#SBATCH --requeue", "#DW destroy_persistent name=reborn", "touch reborn-${SLURM_RESTART_COUNT:-0}", "[ -n \"$SLURM_RESTART_COUNT\" ] || sleep 600")
 	alice.await("test -e reborn-0")
-	alice.awaitPhase("reborn", buffer.Released)
+	alice.awaitPhase("reborn", model.Released)
 	alice.run("dacctl create reborn 1GiB; scontrol requeue " + job)
-	alice.awaitPhase(job, buffer.Released)
+	alice.awaitPhase(job, model.Released)
 	alice.lab.Await("root", "ctl", "scontrol update job="+job+" starttime=now || true; scontrol show job "+job+" | grep JobState=COMPLETED")
 	alice.run("test -e reborn-1")
-	alice.awaitPhase("reborn", buffer.Ready)
+	alice.awaitPhase("reborn", model.Ready)
 	alice.run("dacctl destroy reborn")
 }
 
@@ -196,7 +196,7 @@ func (u user) awaitEnd(job string) {
 	u.await("scontrol show job " + job + " | grep JobState=COMPLETED")
 }
 
-func (u user) awaitPhase(name string, phase buffer.Phase) {
+func (u user) awaitPhase(name string, phase model.Phase) {
 	u.t.Helper()
 	u.await("dacctl show " + name + " | grep -x 'Phase: *" + string(phase) + "'")
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/directive"
+	"dataaccelerator/internal/model/directive"
 	"dataaccelerator/test/rig"
 )
 

@@ -7,14 +7,14 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
 func TestABackupMakesANewController(t *testing.T) {
 	c := newCluster(t, 7007, "")
-	c.join("s1", buffer.StorageRole)
-	c.join("slurm", buffer.AdminRole)
+	c.join("s1", model.StorageRole)
+	c.join("slurm", model.AdminRole)
 	backup := filepath.Join(c.dir, "backup")
 	c.dacctl(rig.Self(), "ctl", "create", "kept", "1MiB").Expect(0)
 	c.dacctl(rig.Self(), "slurm", "backup", backup).Expect(1, "root on a controller")
@@ -32,6 +32,6 @@ func TestABackupMakesANewController(t *testing.T) {
 	}
 	c.dacd("ctl+new", "restore", backup).Expect(0)
 	c.serve("ctl+new")
-	c.must(errorOf(call(c, "slurm", api.Grow, api.GrowRequest{Name: "kept", Capacity: 2 * buffer.MiB})))
+	c.must(errorOf(call(c, "slurm", api.Grow, api.GrowRequest{Name: "kept", Capacity: 2 * model.MiB})))
 	c.dacctl(rig.Self(), "slurm", "audit").Expect(0, "create", "backup", "restore", "grow")
 }

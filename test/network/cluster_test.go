@@ -15,9 +15,9 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
-	"dataaccelerator/internal/pki"
+	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -75,14 +75,14 @@ func (c *cluster) serve(host string, args ...string) *rig.Process {
 	return p
 }
 
-func (c *cluster) join(host string, role buffer.Role) *rig.Process {
+func (c *cluster) join(host string, role model.Role) *rig.Process {
 	p := c.serve(host, "join", c.token(role, time.Hour))
 	p.AwaitOutput("msg=connected")
 	return p
 }
 
-func (c *cluster) token(role buffer.Role, lifetime time.Duration) string {
-	response, err := call(c, "ctl", api.NewToken, api.TokenRequest{Roles: []buffer.Role{role}, Lifetime: lifetime})
+func (c *cluster) token(role model.Role, lifetime time.Duration) string {
+	response, err := call(c, "ctl", api.NewToken, api.TokenRequest{Roles: []model.Role{role}, Lifetime: lifetime})
 	c.must(err)
 	return response.Token
 }

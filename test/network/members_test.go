@@ -11,25 +11,25 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/link"
-	"dataaccelerator/internal/pki"
+	"dataaccelerator/internal/api/link"
+	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
 func TestJoining(t *testing.T) {
 	c := newCluster(t, 7001, "")
 	c.dacd("s1").Expect(1, "in no cluster")
-	c.dacd("s1", "join", c.token(buffer.StorageRole, time.Nanosecond)).Expect(1, "token expired")
-	good, admin := c.token(buffer.StorageRole, time.Hour), c.token(buffer.AdminRole, time.Hour)
+	c.dacd("s1", "join", c.token(model.StorageRole, time.Nanosecond)).Expect(1, "token expired")
+	good, admin := c.token(model.StorageRole, time.Hour), c.token(model.AdminRole, time.Hour)
 	forged := admin[:strings.LastIndex(admin, ".")] + good[strings.LastIndex(good, "."):]
 	c.dacd("s1", "join", forged).Expect(1, "did not make the token")
 	c.dacd("s1", "join", good[:len(good)-9]).Expect(1, "not a whole token")
-	c.refused(errorOf(call(c, "ctl", api.NewToken, api.TokenRequest{Roles: []buffer.Role{buffer.ControllerRole}})), "no token grants")
+	c.refused(errorOf(call(c, "ctl", api.NewToken, api.TokenRequest{Roles: []model.Role{model.ControllerRole}})), "no token grants")
 
 	other, err := pki.InitAuthority(t.TempDir())
 	c.must(err)
-	foreign, err := other.NewToken("127.0.0.1:7001", []buffer.Role{buffer.AdminRole}, time.Hour)
+	foreign, err := other.NewToken("127.0.0.1:7001", []model.Role{model.AdminRole}, time.Hour)
 	c.must(err)
 	c.dacd("s1", "join", foreign.Text()).Expect(1, "not this cluster's controller")
 
@@ -49,33 +49,33 @@ func TestJoining(t *testing.T) {
 
 func TestRemoval(t *testing.T) {
 	c := newCluster(t, 7002, "")
-	host := c.join("l1", buffer.LoginRole)
+	host := c.join("l1", model.LoginRole)
 	old := link.NewClient(c.identity("l1"))
 	c.must(errorOf(old.Renew(t.Context())))
 	c.must(errorOf(call(c, "ctl", api.ChangeHost, api.ChangeRequest{Name: "l1", Change: api.Remove})))
 	c.refused(errorOf(call(c, "l1", api.List, api.ListRequest{})), "has been removed")
 	host.AwaitOutput("has been removed")
 	stop(host)
-	c.join("l1", buffer.LoginRole)
+	c.join("l1", model.LoginRole)
 	c.must(errorOf(call(c, "l1", api.List, api.ListRequest{})))
 	c.refused(errorOf(old.Renew(t.Context())), "has been removed")
 }
 
 func TestRenewal(t *testing.T) {
 	c := newCluster(t, 7003, "certificate_lifetime = '24s'")
-	c.join("on", buffer.LoginRole)
-	stop(c.join("off", buffer.LoginRole))
+	c.join("on", model.LoginRole)
+	stop(c.join("off", model.LoginRole))
 	rig.Eventually(t, "the first certificates expire", func() bool { return c.identity("off").CheckExpiry() != nil })
 	c.must(errorOf(link.NewClient(c.identity("on")).View(t.Context()))) // a new handshake
 	c.dacd("off").Expect(1, "certificate expired", "new token")
-	c.join("off", buffer.LoginRole)
+	c.join("off", model.LoginRole)
 }
 
 func TestControllerRestart(t *testing.T) {
 	c := newCluster(t, 7004, "")
-	c.join("s1", buffer.StorageRole)
-	admin := c.join("slurm", buffer.AdminRole)
-	c.must(errorOf(call(c, "slurm", api.CreatePersistent, api.CreateRequest{Name: "kept", Capacity: buffer.MiB})))
+	c.join("s1", model.StorageRole)
+	admin := c.join("slurm", model.AdminRole)
+	c.must(errorOf(call(c, "slurm", api.CreatePersistent, api.CreateRequest{Name: "kept", Capacity: model.MiB})))
 	rig.Eventually(t, "the admin host saves the view", func() bool {
 		view, _ := api.LoadView(c.socket("slurm"))
 		return len(view.Sessions) == 1
@@ -92,10 +92,10 @@ func TestControllerRestart(t *testing.T) {
 
 func TestRoles(t *testing.T) {
 	c := newCluster(t, 7005, "")
-	c.join("s1", buffer.StorageRole)
-	c.join("l1", buffer.LoginRole)
-	c.join("c2", buffer.ComputeRole)
-	stop(c.join("c1", buffer.ComputeRole))
+	c.join("s1", model.StorageRole)
+	c.join("l1", model.LoginRole)
+	c.join("c2", model.ComputeRole)
+	stop(c.join("c1", model.ComputeRole))
 	owner, stranger, job := rig.Named(t, "nobody"), rig.Named(t, "daemon"), api.Job{Token: "7"}
 	setup := api.SetupRequest{
 		Token: job.Token, UID: owner.UID, GID: owner.GID,
@@ -103,7 +103,7 @@ func TestRoles(t *testing.T) {
 	}
 	for _, host := range []string{"l1", "c2", "s1"} {
 		c.refused(errorOf(call(c, host, api.Setup, setup)), "admin role")
-		c.refused(errorOf(call(c, host, api.NewToken, api.TokenRequest{Roles: []buffer.Role{buffer.AdminRole}})), "admin role")
+		c.refused(errorOf(call(c, host, api.NewToken, api.TokenRequest{Roles: []model.Role{model.AdminRole}})), "admin role")
 	}
 	c.must(errorOf(call(c, "ctl", api.Setup, setup)))
 	c.must(errorOf(call(c, "ctl", api.StageIn, job)))
@@ -133,7 +133,7 @@ func TestRoles(t *testing.T) {
 }
 
 // firstVolume takes a stopped host's orders, until one holds a volume.
-func (c *cluster) firstVolume(host string) (v buffer.Volume) {
+func (c *cluster) firstVolume(host string) (v model.Volume) {
 	ctx, cancel := context.WithTimeout(c.Context(), rig.Patience)
 	defer cancel()
 	link.NewClient(c.identity(host)).Follow(ctx, func(_ context.Context, stream api.Stream[api.Orders, api.Report]) error {

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/lab"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/tool/lab"
 )
 
 // A Lab is a cluster that the real daclab runs. Its users are root, slurm,

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"dataaccelerator/internal/account"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/host/account"
 )
 
 // A User is an existing account that a test acts as.

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -78,7 +78,7 @@ type site struct {
 	daemon  *rig.Standalone
 	central string
 	// slurm, unless zero, is what squeue would say of the jobs that start.
-	slurm buffer.SlurmJob
+	slurm model.SlurmJob
 }
 
 func startDaemon(t *testing.T) *rig.Standalone {

@@ -6,8 +6,8 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/directory"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 // A Backend keeps each volume's files in a directory, and its slices in the Hardware.
@@ -20,7 +20,7 @@ type Backend struct {
 	MountDelay time.Duration
 }
 
-func (b Backend) located(v buffer.Volume) buffer.Volume {
+func (b Backend) located(v model.Volume) model.Volume {
 	if v.Path == "" {
 		v.Path = b.Dir
 	}
@@ -28,7 +28,7 @@ func (b Backend) located(v buffer.Volume) buffer.Volume {
 }
 
 // Create takes the slices.
-func (b Backend) Create(ctx context.Context, v buffer.Volume) error {
+func (b Backend) Create(ctx context.Context, v model.Volume) error {
 	if err := b.Hardware.write(v, b.Host); err != nil || v.Slices[0].Host != b.Host {
 		return err
 	}
@@ -36,12 +36,12 @@ func (b Backend) Create(ctx context.Context, v buffer.Volume) error {
 }
 
 // Serve checks that the files are there.
-func (b Backend) Serve(ctx context.Context, v buffer.Volume) error {
+func (b Backend) Serve(ctx context.Context, v model.Volume) error {
 	return b.Backend.Serve(ctx, b.located(v))
 }
 
 // Mount takes MountDelay.
-func (b Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
+func (b Backend) Mount(ctx context.Context, v model.Volume, path string) error {
 	if wait.Sleep(ctx, b.MountDelay); ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -57,7 +57,7 @@ func (b Backend) Unmount(ctx context.Context, path string) error {
 }
 
 // Destroy removes the files, and leaves the slices for the agent to erase.
-func (b Backend) Destroy(ctx context.Context, v buffer.Volume) error {
+func (b Backend) Destroy(ctx context.Context, v model.Volume) error {
 	if v.Manager != nil && v.Manager.Due {
 		b.Hardware.mu.Lock()
 		defer b.Hardware.mu.Unlock()
@@ -71,4 +71,4 @@ func (b Backend) Destroy(ctx context.Context, v buffer.Volume) error {
 }
 
 // Plan describes the directory.
-func (b Backend) Plan(v buffer.Volume) (*backend.Plan, error) { return b.Backend.Plan(b.located(v)) }
+func (b Backend) Plan(v model.Volume) (*backend.Plan, error) { return b.Backend.Plan(b.located(v)) }

@@ -6,28 +6,28 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/stage"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/stage"
 )
 
 func TestAnOldOrderFormatsAndErasesNothing(t *testing.T) {
 	r := start(t, Spec{Servers: 1, Drives: 1})
 	r.Stop("s1")
-	order := func(action buffer.Action, id buffer.ID) string {
+	order := func(action model.Action, id model.ID) string {
 		host, err := r.newHost("s1") // each time as after a restart
 		must(t, err)
-		v := buffer.Volume{ID: id, Backend: backendName, Owner: buffer.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}}
-		v.Add([]buffer.Slice{{Host: "s1", Drive: "d", Number: 1, Offset: buffer.MiB, Length: buffer.GiB, Size: buffer.GiB}})
-		task := api.Task{TaskID: api.TaskID{Buffer: id, Action: action}, Token: "1", Volumes: map[string]buffer.Volume{"": v}}
+		v := model.Volume{ID: id, Backend: backendName, Owner: model.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}}
+		v.Add([]model.Slice{{Host: "s1", Drive: "d", Number: 1, Offset: model.MiB, Length: model.GiB, Size: model.GiB}})
+		task := api.Task{TaskID: api.TaskID{Buffer: id, Action: action}, Token: "1", Volumes: map[string]model.Volume{"": v}}
 		return host.Perform(t.Context(), task, stage.Line{}).Error
 	}
-	if failures := order(buffer.Create, "old") + order(buffer.Erase, "old") + order(buffer.Create, "new"); failures != "" {
+	if failures := order(model.Create, "old") + order(model.Erase, "old") + order(model.Create, "new"); failures != "" {
 		t.Fatal(failures)
 	}
-	if failure := order(buffer.Create, "old"); !strings.Contains(failure, "belongs to 1@new") {
+	if failure := order(model.Create, "old"); !strings.Contains(failure, "belongs to 1@new") {
 		t.Errorf("the old order to format gave %q", failure)
 	}
-	order(buffer.Erase, "old")
+	order(model.Erase, "old")
 	if left := r.Hardware.Leftovers(); len(left) != 1 || !strings.HasSuffix(left[0], "holds new") {
 		t.Errorf("the drive has %q", left)
 	}

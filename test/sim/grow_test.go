@@ -5,23 +5,23 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestWholeDrivesGrowRepeatablyAndNeverShrink(t *testing.T) {
 	r := start(t, Spec{Servers: 1, Drives: 3})
-	_, err := api.CreatePersistent.Call(t.Context(), r.Client, api.CreateRequest{Name: "kept", Capacity: buffer.TiB, WholeDrives: true})
+	_, err := api.CreatePersistent.Call(t.Context(), r.Client, api.CreateRequest{Name: "kept", Capacity: model.TiB, WholeDrives: true})
 	must(t, err)
 	for _, c := range []struct {
-		total   buffer.Size
+		total   model.Size
 		refused bool
 		drives  int
 	}{
-		{500 * buffer.GiB, true, 1},
-		{1100 * buffer.GiB, false, 1},
-		{2 * buffer.TiB, false, 2},
-		{2 * buffer.TiB, false, 2},
-		{1100 * buffer.GiB, true, 2},
+		{500 * model.GiB, true, 1},
+		{1100 * model.GiB, false, 1},
+		{2 * model.TiB, false, 2},
+		{2 * model.TiB, false, 2},
+		{1100 * model.GiB, true, 2},
 	} {
 		_, err := api.Grow.Call(t.Context(), r.Client, api.GrowRequest{Name: "kept", Capacity: c.total})
 		if c.refused != (err != nil) || c.refused && !strings.Contains(err.Error(), "cannot shrink") {

@@ -8,32 +8,32 @@ import (
 	"sync"
 	"syscall"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Hardware is all the drives of a room. It refuses to give a byte to two volumes, and knows what is not erased.
 type Hardware struct {
 	mu      sync.Mutex
-	devices map[string][]buffer.Device
+	devices map[string][]model.Device
 	// written holds the partitions that hold a volume's data, by drive.
-	written map[buffer.DriveID][]writing
+	written map[model.DriveID][]writing
 	// registered holds the labels that the manager knows.
 	registered map[string]bool
 	faults     []string
 	// broken holds the drives that fail every write, and stuck the hosts whose unmounts hang.
-	broken map[buffer.DriveID]bool
+	broken map[model.DriveID]bool
 	stuck  map[string]bool
 }
 
 // Alter changes a host's devices.
-func (h *Hardware) Alter(host string, change func([]buffer.Device) []buffer.Device) {
+func (h *Hardware) Alter(host string, change func([]model.Device) []model.Device) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.devices[host] = change(h.devices[host])
 }
 
 // Break makes a drive fail from now on.
-func (h *Hardware) Break(id buffer.DriveID) {
+func (h *Hardware) Break(id model.DriveID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.broken[id] = true
@@ -53,11 +53,11 @@ func (h *Hardware) isStuck(host string) bool {
 }
 
 type writing struct {
-	buffer.Slice
-	volume buffer.ID
+	model.Slice
+	volume model.ID
 }
 
-func (h *Hardware) write(v buffer.Volume, host string) error {
+func (h *Hardware) write(v model.Volume, host string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range v.Slices[v.Made:] {
@@ -102,13 +102,13 @@ type drives struct {
 	host string
 }
 
-func (d drives) List(context.Context) ([]buffer.Device, error) {
+func (d drives) List(context.Context) ([]model.Device, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Clone(d.devices[d.host]), nil
 }
 
-func (d drives) label(id buffer.DriveID, matches func(buffer.Device) bool) error {
+func (d drives) label(id model.DriveID, matches func(model.Device) bool) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	i := slices.IndexFunc(d.devices[d.host], matches)
@@ -119,26 +119,26 @@ func (d drives) label(id buffer.DriveID, matches func(buffer.Device) bool) error
 	return nil
 }
 
-func (d drives) Adopt(_ context.Context, path string, id buffer.DriveID, _ bool) error {
-	return d.label(id, func(device buffer.Device) bool { return device.Path == path })
+func (d drives) Adopt(_ context.Context, path string, id model.DriveID, _ bool) error {
+	return d.label(id, func(device model.Device) bool { return device.Path == path })
 }
 
-func (d drives) Forget(_ context.Context, id buffer.DriveID) error {
-	return d.label("", func(device buffer.Device) bool { return device.ID == id })
+func (d drives) Forget(_ context.Context, id model.DriveID) error {
+	return d.label("", func(device model.Device) bool { return device.ID == id })
 }
 
-func (drives) Count(buffer.Slice) (buffer.IO, bool) { return buffer.IO{}, false }
+func (drives) Count(model.Slice) (model.IO, bool) { return model.IO{}, false }
 
-func (d drives) Probe(_ context.Context, s buffer.Slice) error {
+func (d drives) Probe(_ context.Context, s model.Slice) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.broken[s.Drive] {
-		return fmt.Errorf("%w: %w", buffer.ErrDriveFailed, syscall.EIO)
+		return fmt.Errorf("%w: %w", model.ErrDriveFailed, syscall.EIO)
 	}
 	return nil
 }
 
-func (d drives) Erase(ctx context.Context, s buffer.Slice) error {
+func (d drives) Erase(ctx context.Context, s model.Slice) error {
 	if err := d.Probe(ctx, s); err != nil {
 		return err
 	}

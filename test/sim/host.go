@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"dataaccelerator/internal/agent"
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/stage"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/host/agent"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/stage"
 )
 
 // Prepare starts the TestMain of a package with rooms. Their hosts run the test binary as the mover, and log nothing.
@@ -37,9 +37,9 @@ func (m machine) Configure(ctx context.Context, site api.Site) {
 	m.Host.Configure(ctx, site)
 }
 
-func (m machine) Perform(ctx context.Context, t api.Task, line stage.Line) buffer.Outcome {
+func (m machine) Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome {
 	if m.room.step(m.Name); ctx.Err() != nil {
-		return buffer.Outcome{Error: "killed"}
+		return model.Outcome{Error: "killed"}
 	}
 	defer m.room.step(m.Name)
 	return m.Host.Perform(ctx, t, line)
@@ -86,7 +86,7 @@ func (r *Room) newHost(name string) (*agent.Host, error) {
 	_, err := fmt.Sscan(name[1:], &number)
 	host.Facts.Address = fmt.Sprintf("10.%d.%d.%d", name[0], number/256, number%256)
 	if name[0] == 's' {
-		host.Drives, host.Facts.Memory = drives{r.Hardware, name}, 96*buffer.GiB
+		host.Drives, host.Facts.Memory = drives{r.Hardware, name}, 96*model.GiB
 	}
 	for _, dir := range []string{host.StagingDir, host.JournalDir, host.AttachedDir, host.ClaimsDir} {
 		err = cmp.Or(err, os.MkdirAll(dir, 0o755))

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/controller"
+	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/model"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -23,7 +23,7 @@ func (r *Room) drives(t *testing.T) []api.DriveStatus {
 	return list.Drives
 }
 
-func (r *Room) pool(t *testing.T) buffer.Pool {
+func (r *Room) pool(t *testing.T) model.Pool {
 	t.Helper()
 	view, err := api.GetView.Call(t.Context(), r.Client, api.Empty{})
 	must(t, err)
@@ -54,13 +54,13 @@ func (r *Room) awaitUnclean(t *testing.T, want string) {
 }
 
 func TestAHungUnmountFlagsThatNodeAlone(t *testing.T) {
-	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 3, Adjust: func(s *controller.Settings) { s.StepLimit, s.Site.LingerLimit = 10*time.Second, time.Second }})
+	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 3, Adjust: func(s *server.Settings) { s.StepLimit, s.Site.LingerLimit = 10*time.Second, time.Second }})
 	j := r.job("1", small)
 	j.Nodes = Names("c", 3)
 	must(t, j.Do(t.Context(), Calls[:3]...))
 	r.Hardware.Stick("c2", true)
 	must(t, j.Do(t.Context(), "post_run"))
-	if failures := r.show(t, "1").Steps[buffer.Detach].Errors; len(failures) != 1 || !strings.Contains(failures["c2"], "no answer within") {
+	if failures := r.show(t, "1").Steps[model.Detach].Errors; len(failures) != 1 || !strings.Contains(failures["c2"], "no answer within") {
 		t.Errorf("the nodes' failures are %v", failures)
 	}
 	r.awaitUnclean(t, "c2[1]")
@@ -74,7 +74,7 @@ func TestAHungUnmountFlagsThatNodeAlone(t *testing.T) {
 }
 
 func TestANodeIsCleanedWhenItReturns(t *testing.T) {
-	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *controller.Settings) { s.AbsenceLimit, s.Site.LingerLimit = time.Second, time.Second }})
+	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *server.Settings) { s.AbsenceLimit, s.Site.LingerLimit = time.Second, time.Second }})
 	j := r.job("1", small)
 	must(t, j.Do(t.Context(), Calls[:3]...))
 	r.Stop("c1")
@@ -95,7 +95,7 @@ func TestADriveThatFailsInSetupIsQuarantined(t *testing.T) {
 		t.Errorf("it lies on %v, and %s has failed", s.Drives, bad)
 	}
 	must(t, r.Restart(""), r.AwaitHosts())
-	if d, p := r.drives(t)[2], r.pool(t); d.State != "quarantined" || p.Total != whole/4*3 || p.Free != p.Total-buffer.TiB {
+	if d, p := r.drives(t)[2], r.pool(t); d.State != "quarantined" || p.Total != whole/4*3 || p.Free != p.Total-model.TiB {
 		t.Errorf("the drive is %s, and %s of %s is free", d.State, p.Free, p.Total)
 	}
 	must(t, j.Do(t.Context(), Calls[3:]...))
@@ -105,7 +105,7 @@ func TestADriveThatFailsInSetupIsQuarantined(t *testing.T) {
 func TestDrivesThatLeaveOrWarnShrinkThePool(t *testing.T) {
 	r := start(t, Spec{Servers: 1, Drives: 4, Nodes: 1})
 	whole := r.pool(t).Total
-	r.Hardware.Alter("s1", func(all []buffer.Device) []buffer.Device {
+	r.Hardware.Alter("s1", func(all []model.Device) []model.Device {
 		all[1].Warning = "it is short of spare blocks"
 		return all[1:]
 	})

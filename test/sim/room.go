@@ -19,15 +19,15 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend/moosefs"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/controller"
-	"dataaccelerator/internal/store"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/control/store"
+	"dataaccelerator/internal/model"
 )
 
 const (
 	// DriveSize is that of the drives in Cambridge's servers.
-	DriveSize   = 1490 * buffer.GiB
+	DriveSize   = 1490 * model.GiB
 	backendName = "simulated"
 )
 
@@ -38,7 +38,7 @@ type Spec struct {
 	// StateDir holds etcd's files, and HostsDir those of all hosts. Both must exist.
 	StateDir, HostsDir string
 	// Adjust, if set, changes the controller's settings.
-	Adjust func(*controller.Settings)
+	Adjust func(*server.Settings)
 	// AtStep, if set, is called before and after each of a host's tasks, and with each message to or from it.
 	AtStep func(host string)
 }
@@ -55,7 +55,7 @@ type Room struct {
 	close   func()
 
 	mu      sync.Mutex
-	control *controller.Controller
+	control *server.Controller
 	// reign lasts as long as control.
 	reign context.Context
 	// daemons holds each by host. The controller's is under "".
@@ -71,8 +71,8 @@ type daemon struct {
 func Start(ctx context.Context, spec Spec) (*Room, error) {
 	r := &Room{Spec: spec, daemons: map[string]*daemon{}, Client: api.NewClient(filepath.Join(spec.StateDir, api.SocketName), time.Minute)}
 	r.Hardware = &Hardware{
-		devices: map[string][]buffer.Device{}, written: map[buffer.DriveID][]writing{}, registered: map[string]bool{},
-		broken: map[buffer.DriveID]bool{}, stuck: map[string]bool{},
+		devices: map[string][]model.Device{}, written: map[model.DriveID][]writing{}, registered: map[string]bool{},
+		broken: map[model.DriveID]bool{}, stuck: map[string]bool{},
 	}
 	var err error
 	if r.records, r.close, err = store.Embed(ctx, filepath.Join(spec.StateDir, "etcd")); err != nil {
@@ -100,16 +100,16 @@ func (r *Room) populate(ctx context.Context) error {
 	}
 	for _, name := range Names("s", r.Servers) {
 		for i := range r.Drives {
-			r.Hardware.devices[name] = append(r.Hardware.devices[name], buffer.Device{
-				Path: fmt.Sprintf("/dev/nvme%dn1", i), Size: DriveSize, NUMA: i % 2, Start: buffer.MiB, Length: DriveSize - 2*buffer.MiB, MaxSlices: 255,
+			r.Hardware.devices[name] = append(r.Hardware.devices[name], model.Device{
+				Path: fmt.Sprintf("/dev/nvme%dn1", i), Size: DriveSize, NUMA: i % 2, Start: model.MiB, Length: DriveSize - 2*model.MiB, MaxSlices: 255,
 			})
 		}
 	}
 	var joins errgroup.Group
-	for role, names := range map[buffer.Role][]string{buffer.StorageRole: Names("s", r.Servers), buffer.ComputeRole: Names("c", r.Nodes)} {
+	for role, names := range map[model.Role][]string{model.StorageRole: Names("s", r.Servers), model.ComputeRole: Names("c", r.Nodes)} {
 		for _, name := range names {
 			joins.Go(func() error {
-				if err := r.control.Enrol(ctx, buffer.Host{Name: name, Roles: []buffer.Role{role}}); err != nil {
+				if err := r.control.Enrol(ctx, model.Host{Name: name, Roles: []model.Role{role}}); err != nil {
 					return err
 				}
 				return r.StartHost(name)
@@ -181,8 +181,8 @@ func (r *Room) Restart(name string) error {
 // StartController starts the controller, also after Stop.
 func (r *Room) StartController() error {
 	return r.launch("", func(ctx context.Context, parts *sync.WaitGroup) error {
-		settings := controller.Settings{
-			Pools: []controller.Pool{{Name: "default", Backend: backendName, Grain: 16 * buffer.GiB, Cost: moosefs.Cost}},
+		settings := server.Settings{
+			Pools: []server.Pool{{Name: "default", Backend: backendName, Grain: 16 * model.GiB, Cost: moosefs.Cost}},
 			Site:  api.Site{MountRoot: "/mnt/dac", StallLimit: time.Minute, LingerLimit: time.Minute, FirstPort: 61000, LastPort: 65535},
 			Self:  "ctl", Hold: time.Hour, StepLimit: 10 * time.Minute, AbsenceLimit: 10 * time.Minute, AbandonLimit: time.Minute,
 			SaveView: func(v api.View) error { return api.SaveView(r.Client.Socket, v) },
@@ -190,7 +190,7 @@ func (r *Room) StartController() error {
 		if r.Adjust != nil {
 			r.Adjust(&settings)
 		}
-		control, err := controller.Open(ctx, r.records, settings)
+		control, err := server.Open(ctx, r.records, settings)
 		if err != nil {
 			return err
 		}
@@ -198,12 +198,12 @@ func (r *Room) StartController() error {
 		if err != nil {
 			return err
 		}
-		server := &http.Server{Handler: control.Handler(), ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
-			return api.WithCaller(ctx, api.Caller{Host: "ctl", Roles: []buffer.Role{buffer.ControllerRole}})
+		web := &http.Server{Handler: control.Handler(), ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+			return api.WithCaller(ctx, api.Caller{Host: "ctl", Roles: []model.Role{model.ControllerRole}})
 		}}
 		parts.Go(control.Run)
-		parts.Go(func() { _ = server.Serve(listener) }) // it ends only by Close
-		parts.Go(func() { <-ctx.Done(); server.Close() })
+		parts.Go(func() { _ = web.Serve(listener) }) // it ends only by Close
+		parts.Go(func() { <-ctx.Done(); web.Close() })
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.control, r.reign = control, ctx

@@ -12,7 +12,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 )
 
 var subject = backendtest.Subject{

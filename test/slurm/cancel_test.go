@@ -3,7 +3,7 @@ package slurm_test
 import (
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // An outcome is what a cancelled job leaves.
@@ -66,7 +66,7 @@ var phases = []phase{
 	{"post_run", func(c *cluster) (job, func()) {
 		// A process that has escaped from Slurm keeps post_run waiting.
 		j := c.submit(user, "", listed+"setsid -f sh -c '"+untilGo+"'\nuntil [ -e ~/started ]; do sleep 0.1; done\n")
-		j.awaitPhase(buffer.Detaching)
+		j.awaitPhase(model.Detaching)
 		j.awaitShown("JobState=STAGE_OUT")
 		return j, func() { c.write(user, "go", "") }
 	}, "COMPLETED", saved, dropped},
@@ -117,7 +117,7 @@ func cancelIn(c *cluster, p phase, option string, want outcome) {
 	j, proceed := p.reach(c)
 	c.run(user, "scancel "+option+" "+j.id)
 	if want == dropped {
-		j.awaitPhase(buffer.Released) // with the obstacle still there
+		j.awaitPhase(model.Released) // with the obstacle still there
 	}
 	if proceed != nil {
 		proceed()

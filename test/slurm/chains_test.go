@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/slurm/conf"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler/slurm/conf"
 )
 
 // A chain is one story, in a directory of its own. Its file data/result has last week's text.
@@ -60,7 +60,7 @@ func (c chain) held() job {
 	c.t.Helper()
 	c.sh("chmod 555 data; chmod 444 data/result")
 	j := c.sbatch(user, "", produce)
-	j.awaitPhase(buffer.Held)
+	j.awaitPhase(model.Held)
 	return j
 }
 
@@ -161,7 +161,7 @@ func successorsWaitOutAHold(c chain) {
 	successors := []job{{c.cluster, ids[1]}, c.sbatch(user, after+",afterburstbuffer:"+first.id, consumeStaged)}
 	successors = append(successors, c.sbatch(user, "-d 'afterok: "+first.id+"'", consume), c.sbatch(user, "-d afterok:+"+first.id, consume))
 	c.sh("scontrol release " + first.id)
-	first.awaitPhase(buffer.Held)
+	first.awaitPhase(model.Held)
 	successors = append(successors, c.sbatch(other, after, consume), c.sbatch(root, after, consume))
 	c.sh("srun -Q -J interactive " + after + " cp data/result seen-srun >srun.log 2>&1 &")
 	c.wantWaiting(successors...)
@@ -184,7 +184,7 @@ func lostResultsFailTheDependency(c chain) {
 	// Its post_run waits for the process that it leaves, so it has succeeded when it is hurried.
 	hurried := c.sbatch(user, "", produce+"setsid -f sh -c 'until [ -e go ]; do sleep 0.1; done' >/dev/null 2>&1\n")
 	third := c.sbatch(user, "-d afterok:"+hurried.id, consume)
-	hurried.awaitPhase(buffer.Detaching)
+	hurried.awaitPhase(model.Detaching)
 	c.wantWaiting(third)
 	c.sh("scancel --hurry " + hurried.id + "; touch go")
 	c.wantNeverToRun(third)
@@ -265,7 +265,7 @@ func aDependencyIsChanged(c chain) {
 	c.await("a task that is staged in and pending", func() (any, bool) {
 		pending = c.sh("squeue -hr -t pending -o %A -j " + staged.id)
 		status, _ := job{c.cluster, pending}.describe()
-		return status.Phase, status.Phase == buffer.Staged
+		return status.Phase, status.Phase == model.Staged
 	})
 	if _, err := c.try(user, "scontrol update job="+pending+" dependency=afterok:"+held.id); err == nil {
 		c.t.Error("a job that had staged in was given a predecessor")
@@ -386,7 +386,7 @@ func aStageInFollowsTheStageOut(c chain) {
 	first := c.sbatch(user, "", produce+"touch /tmp/delay-$SLURM_JOB_ID\n")
 	next := c.sbatch(user, "-d afterok:"+first.id, consumeStaged)
 	c.awaitOutput(user, "dacctl show "+next.id, "waiting for job "+first.id+" to save its results")
-	first.awaitPhase(buffer.Running) // Slurm has started the successor before post_run has come
+	first.awaitPhase(model.Running) // Slurm has started the successor before post_run has come
 	c.sh("rm /tmp/delay-" + first.id)
 	c.wantSeen("new", next)
 }

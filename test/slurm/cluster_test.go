@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/lab"
-	"dataaccelerator/internal/need"
-	"dataaccelerator/internal/slurm/conf"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/scheduler/slurm/conf"
+	"dataaccelerator/internal/tool/lab"
 	"dataaccelerator/test/rig"
 )
 

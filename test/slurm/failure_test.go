@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestFailedStageOutIsHeldAndRetried(t *testing.T) {
@@ -16,7 +16,7 @@ func TestFailedStageOutIsHeldAndRetried(t *testing.T) {
 echo one >good; echo two >'No matching session/blocked'
 `)
 	j.awaitEnd("COMPLETED")
-	j.awaitPhase(buffer.Held)
+	j.awaitPhase(model.Held)
 	j.awaitShown("permission denied")
 	c.checkFiles("out", files{"good": "one\n"})
 	c.checkContains(c.run(slurm, "dacctl --function show_sessions"), `{"sessions":[]}`)
@@ -33,7 +33,7 @@ func TestFailedStageInHoldsTheJobUntilReleased(t *testing.T) {
 	j := c.submit(user, "", listed)
 	j.awaitShown("permission denied")
 	j.awaitShown("/home/user/input")
-	c.checkContains(j.awaitPhase(buffer.Released).Reason, "/home/user/input", "permission denied")
+	c.checkContains(j.awaitPhase(model.Released).Reason, "/home/user/input", "permission denied")
 
 	c.run(user, "chmod 600 input")
 	// Slurm now and then starts a held job's stage-in again, and holds it once more.
@@ -48,7 +48,7 @@ func TestHeldBufferOutlivesItsJobsNextRun(t *testing.T) {
 	j := c.submit(user, "--requeue", saveAll+"echo run ${SLURM_RESTART_COUNT:-0} >$DW_JOB_STRIPED/result\n"+untilGo)
 	c.awaitFile("started")
 	c.run(user, "scontrol requeue "+j.id)
-	first := j.awaitPhase(buffer.Held)
+	first := j.awaitPhase(model.Held)
 	c.run(user, "rm started")
 	j.skipPause()
 	c.awaitFile("started")
@@ -68,13 +68,13 @@ func TestJobWaitsForAHeldBuffersSpace(t *testing.T) {
 touch $DW_JOB_STRIPED/result
 `)
 	hog.awaitEnd("COMPLETED")
-	hog.awaitPhase(buffer.Held)
+	hog.awaitPhase(model.Held)
 
 	j := c.submit(user, "", listed)
 	// Slurm admits the job, unless its half-minute poll has just shown it the truth.
 	c.await("the job to wait for space", func() (any, bool) {
 		status, _ := j.describe()
-		return status.Phase, status.Phase == buffer.Queued || strings.Contains(c.run(root, "scontrol show burst"), "FreeSpace=0 ")
+		return status.Phase, status.Phase == model.Queued || strings.Contains(c.run(root, "scontrol show burst"), "FreeSpace=0 ")
 	})
 	c.run(user, "dacctl discard "+hog.id)
 	j.awaitEnd("COMPLETED")

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 const jobdw = "#DW jobdw capacity=10GiB access_mode=striped type=scratch\n"
@@ -67,7 +67,7 @@ func (j job) awaitCall(function string) {
 }
 
 // awaitPhase waits for the job's latest buffer to be in a phase.
-func (j job) awaitPhase(want buffer.Phase) (status api.Status) {
+func (j job) awaitPhase(want model.Phase) (status api.Status) {
 	j.t.Helper()
 	j.await(fmt.Sprintf("job %s's buffer to be %s", j.id, want), func() (any, bool) {
 		var err error

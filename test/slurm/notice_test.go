@@ -3,7 +3,7 @@ package slurm_test
 import (
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestTheErrorFileTellsOfAHoldAFailureOrAConflict(t *testing.T) {
@@ -20,7 +20,7 @@ echo job >$DW_JOB_STRIPED/case/params; echo own >case/params
 `)
 	for j, file := range map[job]string{plain: "slurm-" + plain.id + ".out", named: "logs/'my run'-user-0000" + named.id + ".err"} {
 		j.awaitEnd("COMPLETED")
-		held := j.awaitPhase(buffer.Held)
+		held := j.awaitPhase(model.Held)
 		c.awaitOutput(user, "cat "+file, "dacctl retry "+held.UniqueName)
 		c.checkContains(c.run(user, "cat "+file), "last words\ndacd: ", "NOT saved", "permission denied", held.HeldUntil.Format("2006-01-02 15:04"))
 	}

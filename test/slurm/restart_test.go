@@ -3,7 +3,7 @@ package slurm_test
 import (
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func (c *cluster) restartSlurmctld() {
@@ -20,7 +20,7 @@ func TestSlurmctldRestartsInEachPhase(t *testing.T) {
 
 	in.awaitArrival()
 	c.restartSlurmctld()
-	j.awaitPhase(buffer.Released) // Slurm starts such a job over
+	j.awaitPhase(model.Released) // Slurm starts such a job over
 	in.open()
 	j.skipPause()
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestStageInRunStageOut(t *testing.T) {
@@ -30,7 +30,7 @@ func TestBufferFromTheCommandLine(t *testing.T) {
 	c.run(user, `srun --bb "capacity=2GiB" bash -c '`+use+`srun'`)
 	j.awaitEnd("COMPLETED")
 	c.checkFiles("out", files{"sbatch": "scratch\n", "srun": "scratch\n"})
-	if got := j.awaitPhase(buffer.Released).Capacity; got != 3*buffer.GiB {
+	if got := j.awaitPhase(model.Released).Capacity; got != 3*model.GiB {
 		t.Errorf("the buffer had %s, want 3GiB", got)
 	}
 }
@@ -104,7 +104,7 @@ found=$(ls; cat input); echo "$found" >run$run; rm input
 	c.awaitFile("started")
 	c.write(user, "input", "second\n")
 	c.run(user, "scontrol requeue "+j.id)
-	j.awaitPhase(buffer.Released)
+	j.awaitPhase(model.Released)
 	j.skipPause()
 	j.awaitEnd("COMPLETED")
 	c.checkFiles("out", files{"run0": "input\nfirst\n", "run1": "input\nsecond\n"})

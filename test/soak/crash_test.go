@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/sim"
 )
 
@@ -76,7 +76,7 @@ func TestKillInEveryPhase(t *testing.T) {
 			j := &job{site: at, ctx: t.Context(), token: fmt.Sprint(i + 1), name: fmt.Sprint(i, s[:5]), service: s, random: rand.New(rand.NewPCG(1, 1))}
 			done := make(chan error, 1)
 			go func() { done <- errorOf(j.live(finishes)) }()
-			hit := map[buffer.Phase]bool{buffer.Released: true}
+			hit := map[model.Phase]bool{model.Released: true}
 			for len(done) == 0 {
 				if now, err := api.Describe.Call(t.Context(), at.client, api.Job{Token: j.token}); err == nil && !hit[now.Phase] {
 					hit[now.Phase] = true

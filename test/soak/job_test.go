@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A service is what a job uses beside staging.
@@ -85,7 +85,7 @@ func errorOf[T any](_ T, err error) error { return err }
 func (j *job) persistent() string { return "kept" + j.token }
 
 func (j *job) directives() string {
-	own := fmt.Sprint("#DW jobdw capacity=", (j.unit * buffer.Size(1+j.random.IntN(4))).Exact())
+	own := fmt.Sprint("#DW jobdw capacity=", (j.unit * model.Size(1+j.random.IntN(4))).Exact())
 	const staging = `
 #DW stage_in type=directory source=$C/in destination=$B/in
 #DW stage_out type=directory source=$B/out destination=$C/saved/out`
@@ -129,7 +129,7 @@ func (j *job) work() error {
 	if err != nil || j.service != inFlight {
 		return err
 	}
-	return errorOf(call(j, api.StartMove, api.MoveRequest{Name: j.identity, Key: "1", Out: true, Central: j.there("moved"), Buffer: buffer.Location{Path: "out"}}))
+	return errorOf(call(j, api.StartMove, api.MoveRequest{Name: j.identity, Key: "1", Out: true, Central: j.there("moved"), Buffer: model.Location{Path: "out"}}))
 }
 
 // expectSaved compares every result with the input.

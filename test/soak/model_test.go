@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -98,7 +98,7 @@ func (j *job) tearDown(hurry bool) error {
 func (j *job) expectReleased(withLoss bool) error {
 	return wait.Retry(j.ctx, rig.Patience, func() error { // a slow erase outlasts its callers
 		s, err := call(j, api.Show, api.Named{Name: j.identity})
-		if err == nil && (s.Phase != buffer.Released || len(s.Dropped) > 0 != withLoss) {
+		if err == nil && (s.Phase != model.Released || len(s.Dropped) > 0 != withLoss) {
 			err = fmt.Errorf("it is %s (%s), and has dropped %q", s.Phase, s.Reason, s.Dropped)
 		}
 		return err
@@ -125,12 +125,12 @@ func (j *job) settle(f, how fate, cause error) (fate, error) {
 	held := api.Named{Name: j.identity}
 	for range 5 {
 		s, err := call(j, api.Show, held)
-		if err != nil || s.Phase != buffer.Held {
+		if err != nil || s.Phase != model.Held {
 			return f, cmp.Or(err, fmt.Errorf("it should be held, and is %s (%s)", s.Phase, s.Reason))
 		}
 		switch {
-		case s.Doubt != "":
-			return doubted, cmp.Or(errorOf(call(j, api.Discard, held)), error(setback{errors.New(s.Doubt)}))
+		case s.PossibleLoss != "":
+			return doubted, cmp.Or(errorOf(call(j, api.Discard, held)), error(setback{errors.New(s.PossibleLoss)}))
 		case how == discarded:
 			return f, cmp.Or(errorOf(call(j, api.Discard, held)), j.expectReleased(true), expectAbsent(j.here("saved")))
 		case how == rescued:
@@ -138,7 +138,7 @@ func (j *job) settle(f, how fate, cause error) (fate, error) {
 		default:
 			_, err = call(j, api.Retry, held)
 		}
-		if s, _ := call(j, api.Show, held); err == nil || s.Phase == buffer.Erasing || s.Phase == buffer.Released {
+		if s, _ := call(j, api.Show, held); err == nil || s.Phase == model.Erasing || s.Phase == model.Released {
 			return f, cmp.Or(j.expectReleased(false), j.expectSaved(), cause)
 		}
 		f, cause = savedLate, setback{err}

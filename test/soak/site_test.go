@@ -15,8 +15,8 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 	"dataaccelerator/test/sim"
 )
@@ -35,7 +35,7 @@ type site struct {
 	// central is the user's directory as the test sees it, and centralThere as hosts do.
 	central, centralThere string
 	// unit is the step between buffers' sizes.
-	unit buffer.Size
+	unit model.Size
 	// services are what a job may ask for beside staging.
 	services []service
 	// shell runs a script as the user on c1, where mountRoot is.
@@ -78,7 +78,7 @@ func startRoom(t *testing.T, atStep func(host string)) (*sim.Room, site) {
 		return func(r *rand.Rand) { must(t, room.Restart(pick(r, names...))) }
 	}
 	return room, site{
-		client: room.Client, uid: self.UID, central: central, centralThere: central, unit: 400 * buffer.GiB,
+		client: room.Client, uid: self.UID, central: central, centralThere: central, unit: 400 * model.GiB,
 		services: []service{none, none, inFlight}, mountRoot: room.MountRoot("c1"), leaks: room.Leaks,
 		shell: func(script string) error {
 			if output, err := exec.Command("sh", "-ec", script).CombinedOutput(); err != nil {
@@ -106,7 +106,7 @@ func startLab(t *testing.T, flags ...string) (*rig.Lab, site) {
 	}
 	return l, site{
 		client: l.Client("ctl"), uid: uint32(uid), central: filepath.Join(l.Dir, "central/alice"), centralThere: "/central/alice",
-		unit: 512 * buffer.MiB, services: []service{none, none, inFlight, cached, block}, mountRoot: "/mnt/dac",
+		unit: 512 * model.MiB, services: []service{none, none, inFlight, cached, block}, mountRoot: "/mnt/dac",
 		shell: func(script string) error {
 			if output, err := l.Try("alice", "c1", script); err != nil {
 				return fmt.Errorf("%w: %s", err, output)

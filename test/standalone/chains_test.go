@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -44,7 +44,7 @@ func TestAStageInWaitsForAHeldStageOutToTheSamePlace(t *testing.T) {
 	calls := map[*job]*rig.Process{}
 	for j := range readers {
 		if calls[j] = j.startWaiting(); j != early {
-			s.wantPhase(j.token, buffer.Queued) // so it takes no space
+			s.wantPhase(j.token, model.Queued) // so it takes no space
 		}
 	}
 	s.wantUsed(2 * small)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -14,14 +14,14 @@ func TestCreateGrowAndDestroy(t *testing.T) {
 	s.dacctl("create", "genome", "10MiB").Expect(0, "10MiB in pool default")
 	s.dacctl("run", s.script("fill.sh", useGenome, "printf kept >"+genome+"/a")).Expect(0)
 	s.dacctl("create", "genome", "15MiB").Expect(0, "existed already")
-	s.wantUsed(10 * buffer.MiB)
+	s.wantUsed(10 * model.MiB)
 
 	s.dacctl("grow", "genome", "30MiB").Expect(0, "has 30MiB")
 	s.dacctl("grow", "genome", "30MiB").Expect(0, "has 30MiB")
 	s.dacctl("grow", "genome", "+5MiB").Expect(0, "has 35MiB")
 	s.dacctl("grow", "genome", "5MiB").Expect(1, "+5MiB")
 	s.dacctl("grow", "genome", "+1GiB").Expect(1, "cannot grow")
-	s.wantUsed(35 * buffer.MiB)
+	s.wantUsed(35 * model.MiB)
 	s.dacctl("show", "genome").Expect(0, "Step grow:")
 	s.dacctl("run", s.script("read.sh", useGenome, "cat "+genome+"/a")).Expect(0, "kept")
 
@@ -30,21 +30,21 @@ func TestCreateGrowAndDestroy(t *testing.T) {
 	s.wantNothingLeft()
 	s.dacctl("create", "genome", "1MiB").Expect(0)
 	s.dacctl("destroy", old).Expect(0)
-	s.wantPhase("genome", buffer.Ready)
+	s.wantPhase("genome", model.Ready)
 	s.dacctl("destroy", "gnome").Expect(1, "no buffer named")
 }
 
 func TestARunningJobsBufferGrows(t *testing.T) {
 	s := newSite(t)
 	s.dacctl("create", "genome", "1MiB").Expect(0)
-	j := s.job(1, 10*buffer.MiB, useGenome)
+	j := s.job(1, 10*model.MiB, useGenome)
 	j.begin()
 	s.dacctl("grow", "1", "+10MiB").Expect(0)
-	s.wantUsed(21 * buffer.MiB)
+	s.wantUsed(21 * model.MiB)
 	s.dacctl("destroy", "1").Expect(1, "a job's buffer")
 	s.dacctl("destroy", "genome").Expect(1, "in use by job 1")
 	j.end()
-	s.wantUsed(buffer.MiB)
+	s.wantUsed(model.MiB)
 }
 
 func TestOnlyTheOwnerChangesAPersistentBuffer(t *testing.T) {
@@ -56,7 +56,7 @@ func TestOnlyTheOwnerChangesAPersistentBuffer(t *testing.T) {
 	} {
 		other.dacctl(args...).Expect(1, "genome")
 	}
-	s.wantUsed(buffer.MiB)
+	s.wantUsed(model.MiB)
 }
 
 func TestPersistentBuffersExpire(t *testing.T) {
@@ -73,7 +73,7 @@ func TestPersistentBuffersExpire(t *testing.T) {
 		}
 	}
 	s.dacctl("ls").Expect(0, "expires 2")
-	s.awaitPhase("brief", buffer.Released)
+	s.awaitPhase("brief", model.Released)
 	s.dacctl("show", "brief").Expect(0, "Expires:", "when it expired")
 }
 
@@ -81,7 +81,7 @@ func TestListsOfPoolsAndNodes(t *testing.T) {
 	s := newSite(t)
 	s.dacctl("create", "genome", "24MiB").Expect(0)
 	s.dacctl("pools").Expect(0, "BACKEND", "directory", "1000MiB")
-	if pools := decode[api.View](t, s.dacctl("pools", "--json").Expect(0)).Pools; len(pools) != 1 || pools[0].Free != 1000*buffer.MiB {
+	if pools := decode[api.View](t, s.dacctl("pools", "--json").Expect(0)).Pools; len(pools) != 1 || pools[0].Free != 1000*model.MiB {
 		t.Errorf("the pools are %+v", pools)
 	}
 

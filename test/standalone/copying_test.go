@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -39,7 +39,7 @@ func TestLinksAndHolesSurviveAndFit(t *testing.T) {
 		head -c 10000000 /dev/urandom >big; for n in 1 2 3 4 5; do ln big link$n; done
 		head -c 4096 /dev/urandom >sparse; truncate -s 10G sparse
 		ln -s big relative; ln -s ../nowhere dangling`)
-	j := s.job(1, 20*buffer.MiB, stageIn, stageOut)
+	j := s.job(1, 20*model.MiB, stageIn, stageOut)
 	j.begin()
 	j.work("test $(du -sk $B | cut -f1) -lt 20000")
 	j.end()
@@ -81,14 +81,14 @@ func TestSteadyCopyOutlastsTheStallLimit(t *testing.T) {
 	j.do("setup")
 	waiting := j.call("data_in")
 	rig.Eventually(t, "show has the copy's progress", func() bool {
-		step := s.show("1").Steps[buffer.StageIn]
+		step := s.show("1").Steps[model.StageIn]
 		if step.Over() {
 			t.Fatalf("no progress was visible before the end: %+v", step)
 		}
 		return step != nil && step.Transfer != nil && step.Transfer.Files > 0
 	})
 	waiting.Expect(0)
-	if moved := s.show("1").Steps[buffer.StageIn].Transfer; moved.Files != 100 {
+	if moved := s.show("1").Steps[model.StageIn].Transfer; moved.Files != 100 {
 		t.Errorf("moved %+v", moved)
 	}
 }
@@ -100,7 +100,7 @@ func TestCrashHalfWayThroughACopy(t *testing.T) {
 	j.do("setup")
 	waiting := j.call("data_in")
 	rig.Eventually(t, "some files have arrived", func() bool {
-		step := s.show("1").Steps[buffer.StageIn]
+		step := s.show("1").Steps[model.StageIn]
 		return step != nil && step.Transfer != nil && step.Transfer.Files >= 20
 	})
 	s.daemon.Kill()

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -28,19 +28,19 @@ func TestEachCallRidesThroughACrashBeforeIt(t *testing.T) {
 
 func TestCrashWhileQueued(t *testing.T) {
 	s := newSite(t)
-	first, second := s.job(1, buffer.GiB), s.job(2, buffer.GiB)
+	first, second := s.job(1, model.GiB), s.job(2, model.GiB)
 	first.begin()
 	second.do("setup")
 	waiting := second.call("data_in")
-	s.wantPhase("2", buffer.Queued)
+	s.wantPhase("2", model.Queued)
 	s.daemon.Kill()
 	s.daemon.Start()
 
-	s.wantPhase("2", buffer.Queued)
+	s.wantPhase("2", model.Queued)
 	first.work("touch $B/still-attached")
 	first.end()
 	waiting.Expect(0)
-	s.wantUsed(buffer.GiB)
+	s.wantUsed(model.GiB)
 }
 
 // crashInCopy kills the daemon under a stalled mover, and starts it again with storage that works.
@@ -72,7 +72,7 @@ func TestCrashWhileWaitingForTheJobsProcesses(t *testing.T) {
 	j.begin()
 	j.spawn(lastWords).AwaitOutput("started")
 	waiting := j.call("post_run")
-	s.awaitPhase("1", buffer.Detaching)
+	s.awaitPhase("1", model.Detaching)
 	s.daemon.Kill()
 	s.daemon.Start()
 	s.sh("touch go")
@@ -110,7 +110,7 @@ func TestCrashWhileErasing(t *testing.T) {
 	j.do("post_run", "data_out")
 	waiting := j.call("teardown")
 	// On a fast disk the erasure can finish first. The result must be the same.
-	rig.Eventually(t, "teardown has begun", func() bool { return s.show("1").Steps[buffer.Erase] != nil })
+	rig.Eventually(t, "teardown has begun", func() bool { return s.show("1").Steps[model.Erase] != nil })
 	s.daemon.Kill()
 	s.daemon.Start()
 	waiting.Expect(0)

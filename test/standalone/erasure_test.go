@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -66,15 +66,15 @@ func TestAJobMayRemoveTheCheckpointsThatAreSaved(t *testing.T) {
 func TestShowListsWhatAJobLeftBehind(t *testing.T) {
 	s := newSite(t)
 	s.sh("mkdir in; printf input >in/a")
-	left := func(j *job) buffer.Leftovers {
+	left := func(j *job) model.Leftovers {
 		j.end()
-		return s.wantPhase(j.token, buffer.Released).Steps[buffer.StageOut].Transfer.Leftovers
+		return s.wantPhase(j.token, model.Released).Steps[model.StageOut].Transfer.Leftovers
 	}
 
 	saving := s.job(1, small, "#DW stage_in type=directory source=$C/in destination=$B/in", stageOut)
 	saving.begin()
 	saving.work("mkdir $B/data $B/tmp; printf result >$B/data/r; for i in $(seq 30); do head -c $i /dev/zero >$B/tmp/$i; done")
-	if l := left(saving); l.Files != 30 || l.Bytes != 30*31/2 || len(l.Largest) != buffer.MaxLeftovers || l.Largest[0].Path != "$DW_JOB_STRIPED/tmp/30" {
+	if l := left(saving); l.Files != 30 || l.Bytes != 30*31/2 || len(l.Largest) != model.MaxLeftovers || l.Largest[0].Path != "$DW_JOB_STRIPED/tmp/30" {
 		t.Errorf("it left %+v", l)
 	}
 	s.dacctl("show", "1").Expect(0, "Erased unsaved:", "30 files", "and 10 more")
@@ -116,11 +116,11 @@ func TestAHoldOutlastsCentralStorageThatNobodyCanWrite(t *testing.T) {
 				misspelt.begin()
 				misspelt.work("touch $B/r")
 				misspelt.do("teardown")
-				if status := s.awaitEndOfHold("2"); status.Phase != buffer.Held {
+				if status := s.awaitEndOfHold("2"); status.Phase != model.Held {
 					t.Errorf("it is %s, having dropped %q", status.Phase, status.Dropped)
 				}
 			}
-			if status := s.awaitEndOfHold("1"); status.Phase != buffer.Held || !strings.Contains(status.Reason, name) {
+			if status := s.awaitEndOfHold("1"); status.Phase != model.Held || !strings.Contains(status.Reason, name) {
 				t.Fatalf("it is %s (%s), having dropped %q", status.Phase, status.Reason, status.Dropped)
 			}
 			must(t, syscall.Mount("", s.path("out"), "", syscall.MS_REMOUNT, "size=1m"+owned))
@@ -143,7 +143,7 @@ func TestAPersistentBufferThatExpiresUnsavedIsHeld(t *testing.T) {
 	j.work("printf two >$DW_PERSISTENT_STRIPED_staged/r")
 	j.endHeld("permission denied")
 
-	s.awaitPhase("copied", buffer.Held)
+	s.awaitPhase("copied", model.Held)
 	s.dacctl("show", "copied").Expect(0, "permission denied", "dacctl retry copied@")
 	s.dacctl("destroy", "copied").Expect(1, "held")
 	rig.Eventually(t, "the other has expired", func() bool { return strings.Contains(s.show("staged").Reason, "held with the unsaved results of 1@") })
@@ -151,6 +151,6 @@ func TestAPersistentBufferThatExpiresUnsavedIsHeld(t *testing.T) {
 	s.dacctl("retry", "copied").Expect(0)
 	s.dacctl("retry", "1").Expect(0)
 	s.wantFiles("locked", files{"copied": "one", "staged": "two"})
-	s.awaitPhase("staged", buffer.Released)
+	s.awaitPhase("staged", model.Released)
 	s.wantNothingLeft()
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -29,7 +29,7 @@ func TestMissingSourceHoldsTheBuffer(t *testing.T) {
 	s.dacctl("ls").Expect(0, "held", "until")
 	s.dacctl("show", "1").Expect(0, "absent", "dacctl retry 1@")
 	s.dacctl("retry", "1").Expect(1, "absent", "dacctl rescue 1@")
-	s.wantPhase("1", buffer.Held)
+	s.wantPhase("1", model.Held)
 	s.dacctl("discard", "1").Expect(0, "dropped")
 	s.dacctl("show", "1").Expect(0, "released", "Dropped:")
 	s.wantNothingLeft()
@@ -59,7 +59,7 @@ func TestRescueCopiesEverything(t *testing.T) {
 
 	s.sh("mkdir locked; chmod 555 locked")
 	s.dacctl("rescue", "1", "locked/here").Expect(1, "permission denied")
-	s.wantPhase("1", buffer.Held)
+	s.wantPhase("1", model.Held)
 	s.dacctl("rescue", "1", "new/place").Expect(0)
 	s.sh(`test "$(find new/place -type f -path '*/results/a' -exec cat {} +)" = one`)
 	s.wantNothingLeft()
@@ -108,11 +108,11 @@ func TestRetryNeverOverwritesALaterRun(t *testing.T) {
 
 func TestJobWaitsForTheSpaceOfAHeldBuffer(t *testing.T) {
 	s := newSite(t)
-	s.heldJob(buffer.GiB, "first")
+	s.heldJob(model.GiB, "first")
 	next := s.job(2, small)
 	next.do("setup")
 	waiting := next.call("data_in")
-	if reason := s.wantPhase("2", buffer.Queued).Reason; !strings.Contains(reason, "default") {
+	if reason := s.wantPhase("2", model.Queued).Reason; !strings.Contains(reason, "default") {
 		t.Errorf("the reason does not name the pool: %q", reason)
 	}
 	s.dacctl("discard", "1").Expect(0)
@@ -170,7 +170,7 @@ func TestEndOfHoldDropsWhatCannotBeSaved(t *testing.T) {
 	j.begin()
 	j.work("printf one >$B/a")
 	j.do("teardown")
-	if status := s.awaitPhase("1", buffer.Released); len(status.Dropped) == 0 {
+	if status := s.awaitPhase("1", model.Released); len(status.Dropped) == 0 {
 		t.Errorf("the record does not say what was dropped: %+v", status)
 	}
 	s.wantNothingLeft()
@@ -182,7 +182,7 @@ func TestEndOfHoldTriesOnceMore(t *testing.T) {
 	s.daemon.Stop() // so that the hold cannot end before the cause is fixed
 	s.unlock()
 	s.daemon.Start()
-	if status := s.awaitPhase("1", buffer.Released); len(status.Dropped) > 0 {
+	if status := s.awaitPhase("1", model.Released); len(status.Dropped) > 0 {
 		t.Errorf("dropped %q", status.Dropped)
 	}
 	s.wantFiles("locked/out", files{"result": "first"})

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -27,12 +27,12 @@ const (
 type job struct {
 	site
 	token, dir string
-	capacity   buffer.Size
+	capacity   model.Size
 	variables  []string
 }
 
 // job writes a script with a jobdw line, unless capacity is 0.
-func (s site) job(id int, capacity buffer.Size, directives ...string) *job {
+func (s site) job(id int, capacity model.Size, directives ...string) *job {
 	s.t.Helper()
 	j := &job{site: s, token: fmt.Sprint(id), dir: s.t.TempDir(), capacity: capacity}
 	if capacity > 0 {
@@ -110,11 +110,11 @@ func (j *job) endHeld(texts ...string) api.Status {
 	j.do("post_run")
 	j.call("data_out").Expect(1, texts...)
 	j.do("teardown")
-	return j.wantPhase(j.token, buffer.Held)
+	return j.wantPhase(j.token, model.Held)
 }
 
 // heldJob leaves job 1 a held buffer whose data/result cannot be saved until unlock is called.
-func (s site) heldJob(capacity buffer.Size, result string) (j *job, held api.Status) {
+func (s site) heldJob(capacity model.Size, result string) (j *job, held api.Status) {
 	s.t.Helper()
 	s.sh("mkdir -p locked; chmod 555 locked")
 	j = s.job(1, capacity, "#DW stage_out type=directory source=$B/data destination=$C/locked/out")

@@ -15,11 +15,11 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
-const small = 10 * buffer.MiB
+const small = 10 * model.MiB
 
 func TestEveryFunctionCanBeRepeated(t *testing.T) {
 	s := newSite(t)
@@ -86,7 +86,7 @@ func TestStageOutWaitsForTheLastCheckpoint(t *testing.T) {
 	j.begin()
 	j.spawn(lastWords).AwaitOutput("started")
 	calls := []*rig.Process{j.call("post_run"), j.call("data_out")}
-	s.awaitPhase("1", buffer.Detaching)
+	s.awaitPhase("1", model.Detaching)
 	time.Sleep(2 * time.Second) // time for a daemon that does not wait to go wrong
 	s.sh("touch go")
 	for _, call := range calls {
@@ -107,7 +107,7 @@ func TestProcessesPastTheLingerLimitHoldTheBuffer(t *testing.T) {
 	j.call("data_out").Wait()
 	j.do("teardown")
 	s.wantFiles("out", files{"a": "early"})
-	s.wantPhase("1", buffer.Held)
+	s.wantPhase("1", model.Held)
 }
 
 func TestHurryStopsAStalledCopy(t *testing.T) {
@@ -122,7 +122,7 @@ func TestHurryStopsAStalledCopy(t *testing.T) {
 
 	j.call("teardown", "--hurry").Expect(0)
 	out.Expect(0) // a failure would only keep the cancelled job in Slurm's queue
-	if dropped := strings.Join(s.wantPhase("1", buffer.Released).Dropped, "\n"); !strings.Contains(dropped, s.path("hung/list")) {
+	if dropped := strings.Join(s.wantPhase("1", model.Released).Dropped, "\n"); !strings.Contains(dropped, s.path("hung/list")) {
 		t.Errorf("the record does not say what was dropped: %q", dropped)
 	}
 	s.dacctl("show", "1").Expect(0, "Dropped:")
@@ -136,13 +136,13 @@ func TestCancellingManyStageInsLeavesNoMover(t *testing.T) {
 	for first := 1; first <= jobs; first += together {
 		var batch []*job
 		for id := range together {
-			batch = append(batch, s.job(first+id, buffer.MiB, listIn))
+			batch = append(batch, s.job(first+id, model.MiB, listIn))
 		}
 		expectAll(callAll(batch, "setup"), 0)
 		waiting := callAll(batch, "data_in")
 		s.awaitMover()
 		rig.Eventually(t, "every stage-in has begun", func() bool {
-			return !slices.ContainsFunc(s.list(), func(b api.Status) bool { return b.Phase == buffer.Ready })
+			return !slices.ContainsFunc(s.list(), func(b api.Status) bool { return b.Phase == model.Ready })
 		})
 		expectAll(callAll(batch, "teardown", "--hurry"), 0)
 		expectAll(waiting, 1)
@@ -150,7 +150,7 @@ func TestCancellingManyStageInsLeavesNoMover(t *testing.T) {
 	s.wantNothingLeft()
 
 	s.sh("mkdir in; printf input >in/a")
-	next := s.job(jobs+1, buffer.GiB, stageIn)
+	next := s.job(jobs+1, model.GiB, stageIn)
 	next.begin()
 	next.work("test -s $B/data/a")
 }
@@ -169,14 +169,14 @@ func expectAll(calls []*rig.Process, status int) {
 }
 
 func TestPoolAddsUpDuringSetups(t *testing.T) {
-	const each = 100 * buffer.MiB
+	const each = 100 * model.MiB
 	s := newSite(t)
 	var jobs []*job
 	for id := range 10 {
 		jobs = append(jobs, s.job(id+1, each))
 	}
 	setups := callAll(jobs, "setup")
-	for last := buffer.Size(0); slices.ContainsFunc(setups, (*rig.Process).Running); {
+	for last := model.Size(0); slices.ContainsFunc(setups, (*rig.Process).Running); {
 		used := s.used()
 		if used%each != 0 || used < last {
 			t.Fatalf("the space used went from %s to %s in steps of %s", last, used, each)
@@ -262,7 +262,7 @@ func TestSavedCopyAnswersWhileTheDaemonIsDown(t *testing.T) {
 	if saved := answers(); !slices.Equal(saved, live) || !strings.Contains(saved[1], `"7"`) {
 		t.Errorf("the daemon said\n%q\nand the saved copy says\n%q", live, saved)
 	}
-	s.job(8, 2*buffer.GiB).call("job_process").Expect(1, "1GiB")
+	s.job(8, 2*model.GiB).call("job_process").Expect(1, "1GiB")
 	s.dacctl("check", "--json", s.script("big.sh", "#DW jobdw capacity=2GiB")).Expect(1, `"saved-copy"`, "1GiB")
 	s.dacctl("ls").Expect(1, "does not answer", filepath.Base(s.daemon.Socket))
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -24,10 +24,10 @@ func TestAnAbandonedRunSparesItsRerun(t *testing.T) {
 	first.AwaitOutput("started")
 	name := s.list()[0].Name
 	first.Signal(syscall.SIGKILL)
-	s.awaitPhase(name, buffer.Detaching)
+	s.awaitPhase(name, model.Detaching)
 	s.dacctl("run", s.script("second.sh", jobdw, stageOut, "mkdir $B/data; printf final >$B/data/r")).Expect(0)
 	s.sh("touch go")
-	s.awaitPhase(name, buffer.Held)
+	s.awaitPhase(name, model.Held)
 	s.wantFiles("out", files{"r": "final"})
 }
 
@@ -102,14 +102,14 @@ func TestErasingStopsAtAMountInsideTheBuffer(t *testing.T) {
 	j := s.job(1, small)
 	j.begin()
 	j.work("mkdir $B/view")
-	views, _ := filepath.Glob(filepath.Join(s.daemon.Dir, "pool", "*", buffer.StripedDir, "view"))
+	views, _ := filepath.Glob(filepath.Join(s.daemon.Dir, "pool", "*", model.StripedDir, "view"))
 	must(t, syscall.Mount(s.path("precious"), views[0], "", syscall.MS_BIND, ""))
 	t.Cleanup(func() { _ = syscall.Unmount(views[0], syscall.MNT_DETACH) })
 	j.end()
 	s.wantFiles("precious", files{"r": "one"})
 	s.wantUsed(small)
 	must(t, syscall.Unmount(views[0], syscall.MNT_DETACH))
-	s.awaitPhase("1", buffer.Released)
+	s.awaitPhase("1", model.Released)
 }
 
 func TestAQuarterOfAMillionEmptyFiles(t *testing.T) {
@@ -128,7 +128,7 @@ func TestAQuarterOfAMillionEmptyFiles(t *testing.T) {
 	}
 	command := s.daemon.Dacctl(rig.Self(), "copy", "--json", memory+"/in", memory+"/out")
 	command.Env = append(command.Env, "XDG_STATE_HOME="+t.TempDir())
-	reported := decode[buffer.Transfer](t, rig.Start(t, command).Expect(0)).Files
+	reported := decode[model.Transfer](t, rig.Start(t, command).Expect(0)).Files
 	arrived, _ := filepath.Glob(memory + "/out/*/*")
 	if reported != directories*each || len(arrived) != directories*each {
 		t.Errorf("%d files were reported and %d arrived", reported, len(arrived))
@@ -154,7 +154,7 @@ func TestAHoldOutlastsStorageThatHangs(t *testing.T) {
 	j.begin()
 	j.work("printf result >$B/a")
 	j.do("teardown")
-	if status := s.awaitEndOfHold("1"); status.Phase != buffer.Held {
+	if status := s.awaitEndOfHold("1"); status.Phase != model.Held {
 		t.Errorf("it is %s, having dropped %q", status.Phase, status.Dropped)
 	}
 }
@@ -164,7 +164,7 @@ func (s site) awaitEndOfHold(name string) (status api.Status) {
 	s.t.Helper()
 	rig.Eventually(s.t, "the hold's last stage-out has ended", func() bool {
 		status = s.show(name)
-		last := status.Steps[buffer.StageOut]
+		last := status.Steps[model.StageOut]
 		return last.Over() && !last.Started.Before(status.HeldUntil)
 	})
 	return status
@@ -205,7 +205,7 @@ func TestTheMarkTravelsToTheBuffersThatAJobWrites(t *testing.T) {
 	s.daemon.Reboot()
 	s.dacctl("stage", "out", "--buffer", "cut", "r", "first").Expect(0)
 	s.dacctl("stage", "wait", "--buffer", "cut").Expect(1, "dacctl accept cut@")
-	if loss := s.show("idle").Doubt; loss != "" {
+	if loss := s.show("idle").PossibleLoss; loss != "" {
 		t.Fatalf("a buffer that nobody wrote to is marked: %s", loss)
 	}
 	j := s.job(1, 0, "#DW persistentdw name=cut", "#DW persistentdw name=idle")

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/packaging"
 	"dataaccelerator/test/rig"
 )
@@ -52,7 +52,7 @@ func (j luaJob) hookArguments(hook string) []string {
 	case "job_process":
 		old = []string{script}
 	case "setup": // Slurm books the capacity of every line
-		old, appended = []string{j.token, user[0], user[1], "default", fmt.Sprint(int64(30 * buffer.MiB)), script}, []string{"job_info:"}
+		old, appended = []string{j.token, user[0], user[1], "default", fmt.Sprint(int64(30 * model.MiB)), script}, []string{"job_info:"}
 	case "real_size":
 		old = []string{j.token}
 	case "paths":
@@ -111,8 +111,8 @@ func TestLuaScriptServesEachSlurm(t *testing.T) {
 			if got := j.hook("real_size", 0); got != "10485760" {
 				t.Errorf("real_size is %q, want the jobdw's 10MiB alone", got)
 			}
-			s.wantUsed(30 * buffer.MiB)
-			s.wantPhase("7", buffer.Running)
+			s.wantUsed(30 * model.MiB)
+			s.wantPhase("7", model.Running)
 
 			j.wantHook("get_status", 0, "backend")
 			j.wantHook("get_status", 0, "genome", "sessions")
@@ -125,7 +125,7 @@ func TestLuaScriptServesEachSlurm(t *testing.T) {
 			j.work("printf output >$B/data/b; test -w " + genome)
 			j.hooks("post_run", "data_out", "test_data_out", "job_teardown", "real_size")
 			s.wantFiles("out", files{"a": "input", "b": "output"})
-			s.wantUsed(20 * buffer.MiB)
+			s.wantUsed(20 * model.MiB)
 		})
 	}
 }
@@ -140,7 +140,7 @@ func TestLuaPersistentBuffersSurviveARequeue(t *testing.T) {
 	if again := s.show("genome"); again.UniqueName != first.UniqueName || again.Expires.IsZero() || !again.Expires.Equal(first.Expires) {
 		t.Errorf("%+v became %+v", first, again)
 	}
-	s.wantUsed(20 * buffer.MiB)
+	s.wantUsed(20 * model.MiB)
 
 	destroy := s.luaJob("24.11", 2, "#DW destroy_persistent name=genome", "#DW destroy_persistent name=unknown")
 	destroy.hooks(life...)
@@ -155,7 +155,7 @@ func TestLuaJobActsOnlyAsItsUser(t *testing.T) {
 	for _, line := range []string{luaCreate, useGenome, "#DW destroy_persistent name=genome"} {
 		other.luaJob("22.05", 1, line).wantHook("setup", hookFailed, "another user")
 	}
-	s.wantPhase("genome", buffer.Ready)
+	s.wantPhase("genome", model.Ready)
 }
 
 func TestLuaScriptReportsFailures(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -77,7 +77,7 @@ func TestAnothersJobBufferIsRefused(t *testing.T) {
 		t.Errorf("another user sees %+v", seen)
 	}
 	other.wantFiles(".", nil)
-	s.wantPhase("1", buffer.Held)
+	s.wantPhase("1", model.Held)
 	live.work("test -s $B/a")
 }
 

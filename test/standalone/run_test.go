@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -82,7 +82,7 @@ func TestFileNamesCannotControlTheTerminal(t *testing.T) {
 
 func TestRunSaysWhatItWaitsFor(t *testing.T) {
 	s := newSite(t)
-	first := s.job(1, buffer.GiB)
+	first := s.job(1, model.GiB)
 	first.do("setup")
 	run := s.dacctl("run", s.script("job.sh", jobdw, "echo ran"))
 	run.AwaitOutput("queued: ")
@@ -135,12 +135,12 @@ func TestInterruptDuringStageOutLeavesTheDaemonSaving(t *testing.T) {
 	run := s.dacctl("run", s.script("job.sh", jobdw, listOut, "printf result >$B/a"))
 	run.AwaitOutput("job run-")
 	name := s.list()[0].Name
-	s.awaitPhase(name, buffer.StagingOut)
+	s.awaitPhase(name, model.StagingOut)
 	run.Signal(syscall.SIGINT)
 	run.Expect(1, "carries on", "dacctl show "+name)
 
 	resume()
-	s.awaitPhase(name, buffer.Released)
+	s.awaitPhase(name, model.Released)
 	s.wantFiles("out", files{"a": "result"})
 }
 
@@ -160,7 +160,7 @@ func TestDaemonFinishesAKilledRun(t *testing.T) {
 	run.AwaitOutput("started")
 	name := s.list()[0].Name
 	run.Signal(syscall.SIGKILL)
-	s.awaitPhase(name, buffer.Released)
+	s.awaitPhase(name, model.Released)
 	s.wantFiles("out", files{"checkpoint": "last"})
 	s.wantNothingLeft()
 }
@@ -172,7 +172,7 @@ func TestRunOutlastsTheAbandonLimitAndARestart(t *testing.T) {
 	s.daemon.Kill()
 	s.daemon.Start()
 	time.Sleep(8 * time.Second) // past the limit
-	s.wantPhase(s.list()[0].Name, buffer.Running)
+	s.wantPhase(s.list()[0].Name, model.Running)
 	must(t, os.WriteFile(s.path("go"), nil, 0o644))
 	run.Expect(0)
 	s.wantFiles("out", files{"checkpoint": "last"})

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
 
@@ -127,7 +127,7 @@ func (s site) list(flags ...string) []api.Status {
 	return decode[api.ListResponse](s.t, s.dacctl(append([]string{"ls", "--json"}, flags...)...).Expect(0)).Buffers
 }
 
-func (s site) wantPhase(name string, want buffer.Phase) api.Status {
+func (s site) wantPhase(name string, want model.Phase) api.Status {
 	s.t.Helper()
 	status := s.show(name)
 	if status.Phase != want {
@@ -136,7 +136,7 @@ func (s site) wantPhase(name string, want buffer.Phase) api.Status {
 	return status
 }
 
-func (s site) awaitPhase(name string, want buffer.Phase) (status api.Status) {
+func (s site) awaitPhase(name string, want model.Phase) (status api.Status) {
 	s.t.Helper()
 	rig.Eventually(s.t, fmt.Sprintf("%s is %s", name, want), func() bool {
 		status = s.show(name)
@@ -146,18 +146,18 @@ func (s site) awaitPhase(name string, want buffer.Phase) (status api.Status) {
 }
 
 // used returns the space that Slurm is told is taken.
-func (s site) used() buffer.Size {
+func (s site) used() model.Size {
 	s.t.Helper()
 	pool := decode[struct {
-		Pools []struct{ Granularity, Quantity, Free buffer.Size }
+		Pools []struct{ Granularity, Quantity, Free model.Size }
 	}](s.t, s.function("pools").Expect(0)).Pools[0]
-	if pool.Quantity*pool.Granularity != buffer.GiB || pool.Free < 0 || pool.Free > pool.Quantity {
+	if pool.Quantity*pool.Granularity != model.GiB || pool.Free < 0 || pool.Free > pool.Quantity {
 		s.t.Fatalf("the pool of 1GiB is reported as %+v", pool)
 	}
 	return (pool.Quantity - pool.Free) * pool.Granularity
 }
 
-func (s site) wantUsed(want buffer.Size) {
+func (s site) wantUsed(want model.Size) {
 	s.t.Helper()
 	if got := s.used(); got != want {
 		s.t.Fatalf("%s of the pool is used, want %s", got, want)

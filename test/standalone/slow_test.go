@@ -10,7 +10,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
 )
 
 // A slowFile is a central file that cannot be opened until wait returns.

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/controller"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 	"dataaccelerator/test/sim"
 
@@ -38,7 +38,7 @@ func TestThePageDuringATransfer(t *testing.T) {
 	if *screenshots != "" {
 		markup, fileName = "ocean", "bathymetry.nc"
 	}
-	room := startRoom(t, sim.Spec{Servers: 24, Drives: 12, Nodes: 1, Adjust: func(s *controller.Settings) { s.Bandwidth = buffer.MiB }})
+	room := startRoom(t, sim.Spec{Servers: 24, Drives: 12, Nodes: 1, Adjust: func(s *server.Settings) { s.Bandwidth = model.MiB }})
 	central := rig.Self().TempDir(t)
 	input := filepath.Join(central, fileName)
 	must(t, os.WriteFile(input, []byte(strings.Repeat("x", 200<<20)), 0o644))
@@ -52,7 +52,7 @@ func TestThePageDuringATransfer(t *testing.T) {
 	must(t, held.Do(t.Context(), sim.Calls[:3]...), os.WriteFile(room.MountRoot("c1")+"/4207_job/global/result", nil, 0o644), held.Do(t.Context(), "teardown"))
 	copying := newJob(room, 4208, "#SBATCH --job-name='"+markup+"'", "#DW jobdw capacity=20TiB", fmt.Sprintf("#DW stage_in type=file source=%q destination=$DW_JOB_STRIPED/in", input))
 	must(t, copying.Do(t.Context(), "setup"))
-	room.Hardware.Alter("s5", func(all []buffer.Device) []buffer.Device { all[3].Warning = "it is short of spare blocks"; return all })
+	room.Hardware.Alter("s5", func(all []model.Device) []model.Device { all[3].Warning = "it is short of spare blocks"; return all })
 	_, err := api.ListDrives.Call(t.Context(), room.Client, api.Empty{})
 	must(t, err)
 

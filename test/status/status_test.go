@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/app/web"
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/controller"
-	"dataaccelerator/internal/web"
+	"dataaccelerator/internal/control/server"
 	"dataaccelerator/test/rig"
 	"dataaccelerator/test/sim"
 )
@@ -119,7 +119,7 @@ func TestWhoMayLook(t *testing.T) {
 }
 
 func TestHistoryEnds(t *testing.T) {
-	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *controller.Settings) { s.History = 10 * time.Second }})
+	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *server.Settings) { s.History = 10 * time.Second }})
 	must(t, newJob(room, 1, "#DW jobdw capacity=1GiB").Do(t.Context(), sim.Calls...))
 	if s, err := api.Show.Call(t.Context(), room.Client, api.Named{Name: "1"}); err != nil || len(s.Report.Phases) == 0 {
 		t.Fatalf("after its teardown: %+v, %v", s.Report, err)

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/guest"
 )
 
@@ -69,8 +69,8 @@ func TestConformance(t *testing.T) {
 
 func conform(t *testing.T, name string) {
 	network := guest.NewNetwork(t)
-	servers := []*guest.Guest{network.Add("s1", 256*buffer.GiB, buffer.GiB), network.Add("s2", 256*buffer.GiB, buffer.GiB)}
-	client := network.Add("c1", 4*buffer.GiB)
+	servers := []*guest.Guest{network.Add("s1", 256*model.GiB, model.GiB), network.Add("s2", 256*model.GiB, model.GiB)}
+	client := network.Add("c1", 4*model.GiB)
 	startDaemon := func(g *guest.Guest) {
 		script := fmt.Sprintf("export %s=%s %s=%s\n", backendVariable, name, hostVariable, g.Name)
 		if g != client {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/guest"
 	"dataaccelerator/test/rig"
 )
@@ -52,7 +52,7 @@ func newSite(t *testing.T, servers int, settings string) site {
 	network := guest.NewNetwork(t, filepath.Join(bin, "dacd"), filepath.Join(bin, "dacctl"), filepath.Join(bin, "pageout"))
 	s := site{t: t, settings: settings}
 	for i := range servers {
-		s.servers = append(s.servers, network.Add(fmt.Sprint("s", i+1), 8*buffer.GiB, 8*buffer.GiB, buffer.GiB))
+		s.servers = append(s.servers, network.Add(fmt.Sprint("s", i+1), 8*model.GiB, 8*model.GiB, model.GiB))
 	}
 	s.server, s.node = s.servers[0], network.Add("c1")
 	guest.Boot(append(s.servers, s.node)...)

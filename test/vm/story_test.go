@@ -16,14 +16,14 @@ import (
 
 	"dataaccelerator/internal/backend"
 	. "dataaccelerator/internal/backend/backendtest" //nolint:revive // the story reads better without the prefix
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A story is one volume's life, with the faults that only the real programs can show. CI replays its recording.
 type story struct {
 	*Cluster
 	t *testing.T
-	v buffer.Volume
+	v model.Volume
 }
 
 func (s story) refuses(h *Host, call Call, refusal string) {
@@ -32,8 +32,8 @@ func (s story) refuses(h *Host, call Call, refusal string) {
 	Must(s.t, h.Do(call))
 }
 
-func (s story) mountCall(v buffer.Volume, name string) Call {
-	return Call{Method: Mount, Volume: v.ForClient(buffer.OwnAccess), Path: filepath.Join(s.C1.Dir, name)}
+func (s story) mountCall(v model.Volume, name string) Call {
+	return Call{Method: Mount, Volume: v.ForClient(model.OwnAccess), Path: filepath.Join(s.C1.Dir, name)}
 }
 
 func tellStory(t *testing.T, c *Cluster, name string) {
@@ -49,9 +49,9 @@ func tellStory(t *testing.T, c *Cluster, name string) {
 		}
 	}()
 	s.v = c.Create(s.v)
-	dir := c.C1.Mount(s.v, buffer.OwnAccess, "job")
-	c.C1.Mount(s.v, buffer.OwnAccess, "job")
-	Write(t, dir+"/kept", Noise(1, 5*buffer.MiB))
+	dir := c.C1.Mount(s.v, model.OwnAccess, "job")
+	c.C1.Mount(s.v, model.OwnAccess, "job")
+	Write(t, dir+"/kept", Noise(1, 5*model.MiB))
 	empty := s.fillFirstSlice(name, dir)
 	s.v = c.Extend(s.v, c.S2)
 	absent := map[string]string{"lustre": "OST0002 on s2 has not joined", "beegfs": "2 of 3 storage targets are online"}[name]
@@ -59,11 +59,11 @@ func tellStory(t *testing.T, c *Cluster, name string) {
 	s.v = c.Create(s.v)
 	empty()
 	map[string]func(string){"lustre": s.lustreAtWork, "beegfs": s.beegfsAtWork}[name](dir)
-	Expect(t, dir+"/kept", Noise(1, 5*buffer.MiB))
+	Expect(t, dir+"/kept", Noise(1, 5*model.MiB))
 	c.C1.Unmount("job")
 
 	// A client is left with unsent data when its servers go.
-	dir = c.C1.Mount(s.v, buffer.OwnAccess, "job")
+	dir = c.C1.Mount(s.v, model.OwnAccess, "job")
 	mapping := s.dirty(dir + "/unsent")
 	c.Do(Destroy, s.v)
 	c.Do(Destroy, s.v)
@@ -142,7 +142,7 @@ func (s story) lustreAfterwards() {
 	s.Do(Destroy, s.v)
 	s.Release(s.v)
 
-	network := backend.Network{Rails: []buffer.Rail{{Interface: "eth0", Address: s.S2.Address}}, LNet: "tcp"}
+	network := backend.Network{Rails: []model.Rail{{Interface: "eth0", Address: s.S2.Address}}, LNet: "tcp"}
 	Must(s.t, s.S2.Do(Call{Method: Examine, Network: &network}))
 	network.LNet, network.Routes = "tcp1", []backend.Route{{Network: "o2ib7", Gateway: "10.9.0.254@tcp"}}
 	s.refuses(s.S2, Call{Method: Examine, Network: &network}, "LNet lacks the NID 10.9.0.2@tcp1")

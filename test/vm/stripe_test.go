@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	. "dataaccelerator/internal/backend/backendtest" //nolint:revive // as in the story
-	"dataaccelerator/internal/stripe"
+	"dataaccelerator/internal/transfer/stripe"
 )
 
 // lustreLayouts creates files as a copy to central Lustre does, and asks lfs what they got. The file system has three OSTs.

@@ -13,22 +13,22 @@ import (
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/backend/beegfs"
 	"dataaccelerator/internal/backend/lustre"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/firewall"
+	"dataaccelerator/internal/host/network/firewall"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/guest"
 )
 
-var lustreCost = lustre.Cost(320*buffer.MiB, 2)
+var lustreCost = lustre.Cost(320*model.MiB, 2)
 
 var subjects = map[string]backendtest.Subject{
 	lustre.Name: {
-		Name: lustre.Name, Cost: lustreCost, Layout: lustre.Layout(512*buffer.MiB, lustreCost), Slack: 32 * buffer.MiB, Lags: true,
+		Name: lustre.Name, Cost: lustreCost, Layout: lustre.Layout(512*model.MiB, lustreCost), Slack: 32 * model.MiB, Lags: true,
 		New: func(_ context.Context, host backend.Host) (backend.Backend, error) { return lustre.New(host), nil },
 		Leftovers: `{ lctl dl; lctl get_param -n mgs.MGS.filesystems; } 2>/dev/null |
 			grep -vE 'MGS|MGC|^params$| (mds MDS|ost OSS) ' || true`,
 	},
 	beegfs.Name: {
-		Name: beegfs.Name, Cost: beegfs.Cost(320 * buffer.MiB), Layout: buffer.Layout{ChunkSize: buffer.MiB}, Slack: 32 * buffer.MiB, Lags: true,
+		Name: beegfs.Name, Cost: beegfs.Cost(320 * model.MiB), Layout: model.Layout{ChunkSize: model.MiB}, Slack: 32 * model.MiB, Lags: true,
 		New: func(ctx context.Context, host backend.Host) (backend.Backend, error) {
 			site := api.Site{FirstPort: backendtest.FirstPort, LastPort: backendtest.LastPort}
 			return beegfs.New(host), firewall.Guard(ctx, site, host.Name != "c1")

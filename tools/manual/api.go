@@ -33,7 +33,7 @@ type apiSource struct {
 
 func apiPage() ([]byte, error) {
 	s := &apiSource{types: map[string]*ast.TypeSpec{}}
-	for _, dir := range []string{"internal/api", "internal/buffer"} {
+	for _, dir := range []string{"internal/api", "internal/model"} {
 		paths, _ := filepath.Glob(dir + "/*.go") // the pattern is sound
 		for _, path := range paths {
 			if err := s.read(path); err != nil {
@@ -115,7 +115,7 @@ func (s *apiSource) writeFields(page *bytes.Buffer, spec *ast.TypeSpec) {
 }
 
 func typeName(t ast.Expr) string {
-	return strings.TrimPrefix(strings.TrimPrefix(types.ExprString(t), "*"), "buffer.")
+	return strings.TrimPrefix(strings.TrimPrefix(types.ExprString(t), "*"), "model.")
 }
 
 // inJSON has the types whose names say nothing of their form.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dataaccelerator/internal/cli/dacctl"
-	"dataaccelerator/internal/cli/dacd"
-	"dataaccelerator/internal/cli/daclab"
+	"dataaccelerator/internal/app/cli/dacctl"
+	"dataaccelerator/internal/app/cli/dacd"
+	"dataaccelerator/internal/app/cli/daclab"
 )
 
 // pages maps paths to their text.

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
-	"dataaccelerator/internal/placement"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/placement"
 )
 
 // The ports that volumes are given.
@@ -25,8 +25,8 @@ const (
 
 // The users. They need no accounts.
 var (
-	Owner    = buffer.User{UID: 42001, GID: 43001}
-	Stranger = buffer.User{UID: 42002, GID: 43002}
+	Owner    = model.User{UID: 42001, GID: 43001}
+	Stranger = model.User{UID: 42002, GID: 43002}
 )
 
 var bridges atomic.Int32
@@ -39,7 +39,7 @@ type Cluster struct {
 	// Steps holds the calls that have succeeded in guests.
 	Steps []Step
 	// SliceSize is the size of the slices that are planned from now on.
-	SliceSize buffer.Size
+	SliceSize model.Size
 
 	t        testing.TB
 	subject  Subject
@@ -47,7 +47,7 @@ type Cluster struct {
 	nextPort *int
 	inGuests bool
 	// unreleased holds the latest form of each volume in guests.
-	unreleased map[buffer.ID]buffer.Volume
+	unreleased map[model.ID]model.Volume
 }
 
 // NewCluster starts a cluster that ends with the test.
@@ -67,7 +67,7 @@ func NewCluster(t testing.TB, s Subject) *Cluster {
 	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
 	bridge := fmt.Sprint("bridge", bridges.Add(1))
 	run(t, exec.Command("ip", "link", "add", bridge, "up", "type", "bridge"))
-	c := &Cluster{SliceSize: 512 * buffer.MiB, t: t, subject: s, dir: dir, nextPort: new(FirstPort)}
+	c := &Cluster{SliceSize: 512 * model.MiB, t: t, subject: s, dir: dir, nextPort: new(FirstPort)}
 	host := func(name, address string) *Host {
 		h := &Host{Name: name, Address: address, Dir: filepath.Join(dir, name), t: t, cluster: c, bridge: bridge}
 		Must(t, os.Mkdir(h.Dir, 0o755), os.Chmod(h.Dir, 0o755), os.Mkdir(h.StateDir(), 0o700))
@@ -84,9 +84,9 @@ func NewCluster(t testing.TB, s Subject) *Cluster {
 func (c *Cluster) Hosts() []*Host { return []*Host{c.S1, c.S2, c.C1} }
 
 // Plan returns a volume with a slice on each of the hosts given, open to every host.
-func (c *Cluster) Plan(servers ...*Host) buffer.Volume {
-	v := buffer.Volume{
-		ID: buffer.ID(strings.ToLower(rand.Text()[:16])), Backend: c.subject.Name, Owner: Owner,
+func (c *Cluster) Plan(servers ...*Host) model.Volume {
+	v := model.Volume{
+		ID: model.ID(strings.ToLower(rand.Text()[:16])), Backend: c.subject.Name, Owner: Owner,
 		Layout: c.subject.Layout, Secret: rand.Text(), Port: c.ports(c.subject.Cost.VolumePorts),
 		Peers: []string{c.S1.Address, c.S2.Address, c.C1.Address},
 	}
@@ -98,17 +98,17 @@ func (c *Cluster) Plan(servers ...*Host) buffer.Volume {
 }
 
 // Extend returns v with a further slice on each of the hosts given.
-func (c *Cluster) Extend(v buffer.Volume, servers ...*Host) buffer.Volume {
+func (c *Cluster) Extend(v model.Volume, servers ...*Host) model.Volume {
 	cost, daemons := c.subject.Cost, map[*Host]int{}
-	var more []buffer.Slice
+	var more []model.Slice
 	for _, h := range servers {
-		s := buffer.Slice{Host: h.Name, Address: h.Address, Size: c.SliceSize}
+		s := model.Slice{Host: h.Name, Address: h.Address, Size: c.SliceSize}
 		if c.subject.hasDrives() {
 			s.Port, s.Length = c.ports(1), placement.Cell(c.SliceSize, cost)
 			if c.inGuests {
 				s = c.guestSlice(s)
 			} else {
-				s.Drive = buffer.DriveID(newDrive(c.t, c.dir, s.Length))
+				s.Drive = model.DriveID(newDrive(c.t, c.dir, s.Length))
 			}
 		} else if earlier := slices.Concat(v.Slices, more); len(earlier) > 0 {
 			s.Host, s.Address = earlier[0].Host, earlier[0].Address // a directory has one server
@@ -132,12 +132,12 @@ func (c *Cluster) ports(n int) int {
 }
 
 // Servers lists the hosts that hold v.
-func (c *Cluster) Servers(v buffer.Volume) []*Host {
+func (c *Cluster) Servers(v model.Volume) []*Host {
 	return slices.DeleteFunc(c.Hosts(), func(h *Host) bool { return !slices.Contains(v.Hosts(), h.Name) })
 }
 
 // Begin starts a method on all of v's servers, and returns a function that waits for them.
-func (c *Cluster) Begin(method Method, v buffer.Volume) (wait func() error) {
+func (c *Cluster) Begin(method Method, v model.Volume) (wait func() error) {
 	var waits []func() error
 	for _, h := range c.Servers(v) {
 		waits = append(waits, h.Begin(Call{Method: method, Volume: v}))
@@ -151,13 +151,13 @@ func (c *Cluster) Begin(method Method, v buffer.Volume) (wait func() error) {
 }
 
 // Do calls a method on all of v's servers at once.
-func (c *Cluster) Do(method Method, v buffer.Volume) {
+func (c *Cluster) Do(method Method, v model.Volume) {
 	c.t.Helper()
 	Must(c.t, c.Begin(method, v)())
 }
 
 // Create creates or grows v, and returns it as the controller then records it.
-func (c *Cluster) Create(v buffer.Volume) buffer.Volume {
+func (c *Cluster) Create(v model.Volume) model.Volume {
 	c.t.Helper()
 	c.Do(Create, v)
 	v.Made = len(v.Slices)
@@ -166,7 +166,7 @@ func (c *Cluster) Create(v buffer.Volume) buffer.Volume {
 }
 
 // CheckNothingIsLeft checks that no host has a process, a mount or a file, and that the drives are free.
-func (c *Cluster) CheckNothingIsLeft(volumes ...buffer.Volume) {
+func (c *Cluster) CheckNothingIsLeft(volumes ...model.Volume) {
 	c.t.Helper()
 	if c.inGuests {
 		c.checkGuestsAreClear(volumes)

@@ -14,13 +14,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/mover"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/mover"
 )
 
 const (
 	// chunk is the unit in which both the mover and MooseFS divide a file.
-	chunk     = 64 * buffer.MiB
+	chunk     = 64 * model.MiB
 	attribute = "user.origin"
 )
 
@@ -117,7 +117,7 @@ func names(t *testing.T, here, there string) {
 // links has more hard links than the volume would hold as copies.
 func links(t *testing.T, here, there string) {
 	source := t.TempDir()
-	Must(t, os.Mkdir(source+"/sub", 0o755), os.WriteFile(source+"/data", Noise(8, 4*buffer.MiB), 0o644),
+	Must(t, os.Mkdir(source+"/sub", 0o755), os.WriteFile(source+"/data", Noise(8, 4*model.MiB), 0o644),
 		os.Symlink("../data", source+"/sub/relative"), os.Symlink("/no/such/file", source+"/dangling"), os.Symlink("sub", source+"/directory"))
 	for i := range 300 {
 		Must(t, os.Link(source+"/data", fmt.Sprint(source, "/sub/link", i)))
@@ -131,7 +131,7 @@ func holes(t *testing.T, here, there string) {
 	source := t.TempDir()
 	f, err := os.Create(source + "/sparse")
 	Must(t, err)
-	hole := buffer.GiB
+	hole := model.GiB
 	if testing.Short() { // BeeGFS sends every zero, which takes a guest many minutes
 		hole = chunk
 	}
@@ -139,14 +139,14 @@ func holes(t *testing.T, here, there string) {
 	Must(t, err, f.Truncate(int64(hole+hole/8)), f.Close())
 	var stat unix.Stat_t
 	Must(t, unix.Stat(roundTrip(t, source, here, there)+"/sparse", &stat))
-	if stat.Blocks*512 > int64(buffer.MiB) {
+	if stat.Blocks*512 > int64(model.MiB) {
 		t.Errorf("4KiB of data came back as %d blocks", stat.Blocks)
 	}
 }
 
 func chunkBoundaries(t *testing.T, here, there string) {
 	source := t.TempDir()
-	for i, size := range []buffer.Size{0, 1, 65535, 65536, 65537, chunk - 1, chunk, chunk + 1} {
+	for i, size := range []model.Size{0, 1, 65535, 65536, 65537, chunk - 1, chunk, chunk + 1} {
 		Must(t, os.WriteFile(fmt.Sprint(source, "/", i), Noise(i, size), 0o644))
 	}
 	roundTrip(t, source, here, there)

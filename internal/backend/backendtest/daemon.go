@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A Method names one of a backend's methods.
@@ -31,8 +31,8 @@ const (
 // A Call is a method and those of its arguments that it takes.
 type Call struct {
 	Method Method
-	Volume buffer.Volume `json:",omitzero"`
-	Path   string        `json:",omitempty"`
+	Volume model.Volume `json:",omitzero"`
+	Path   string       `json:",omitempty"`
 	// Limit ends the call's context. Zero means a limit that no sound call reaches.
 	Limit time.Duration `json:",omitempty"`
 	// Network, if set, stands for a guest's own.
@@ -89,7 +89,7 @@ func beDaemon(s Subject) error {
 	syscall.CloseOnExec(socket)
 	b, err := s.New(context.Background(), backend.Host{
 		Name: os.Args[1], Dir: os.Args[2],
-		Device: func(_ context.Context, slice buffer.Slice) (string, error) { return string(slice.Drive), nil },
+		Device: func(_ context.Context, slice model.Slice) (string, error) { return string(slice.Drive), nil },
 	})
 	if err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/drive"
+	"dataaccelerator/internal/host/drive"
+	"dataaccelerator/internal/model"
 )
 
 // GuestDir holds each guest's directory. On a server it must outlast a reboot.
@@ -25,7 +25,7 @@ var guestAddresses = map[string]string{"s1": "10.9.0.1", "s2": "10.9.0.2", "c1":
 
 // guestNetwork has servers set LNet up, and the client take its defaults.
 func guestNetwork(name string) *backend.Network {
-	return &backend.Network{Rails: []buffer.Rail{{Interface: "eth0", Address: guestAddresses[name]}}, LNet: "tcp", Apply: name != "c1"}
+	return &backend.Network{Rails: []model.Rail{{Interface: "eth0", Address: guestAddresses[name]}}, LNet: "tcp", Apply: name != "c1"}
 }
 
 // guestDaemon stands in for dacd on a kernel of its own, with a real drive.
@@ -61,7 +61,7 @@ func ServeInGuest(s Subject, name, device string) error {
 	return errors.New("the listener has failed")
 }
 
-func guestDrive(host string) buffer.DriveID { return buffer.DriveID("driveofhost" + host) }
+func guestDrive(host string) model.DriveID { return model.DriveID("driveofhost" + host) }
 
 // Do makes one call, and tells what commands that took.
 func (d *guestDaemon) Do(c Call, step *Step) error {
@@ -79,7 +79,7 @@ func (d *guestDaemon) Do(c Call, step *Step) error {
 }
 
 // Erase fails if the backend has not let go of the slice.
-func (d *guestDaemon) Erase(s buffer.Slice, _ *struct{}) error {
+func (d *guestDaemon) Erase(s model.Slice, _ *struct{}) error {
 	var errs []error
 	for _, partition := range s.Partitions() {
 		errs = append(errs, d.drives.Erase(context.Background(), partition))

@@ -11,22 +11,22 @@ import (
 	"testing"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // fleet is what the clusters in one set of guests share. They run one after another.
 var fleet = struct {
 	// nextOffset, nextNumber and nextPort go on counting, so that a failed test's remains stay apart.
-	nextOffset           buffer.Size
+	nextOffset           model.Size
 	nextNumber, nextPort int
-	manager              *buffer.Volume
-}{nextOffset: buffer.GiB, nextNumber: 1, nextPort: FirstPort}
+	manager              *model.Volume
+}{nextOffset: model.GiB, nextNumber: 1, nextPort: FirstPort}
 
 // InGuests returns a cluster of three guests that run ServeInGuest, for a test that runs on c1.
 // Somebody else must start a daemon again when it dies, and a server when it stops.
 func InGuests(t testing.TB, s Subject) *Cluster {
 	patience = 8 * time.Minute // emulation is slow
-	c := &Cluster{SliceSize: 512 * buffer.MiB, t: t, subject: s, nextPort: &fleet.nextPort, inGuests: true, unreleased: map[buffer.ID]buffer.Volume{}}
+	c := &Cluster{SliceSize: 512 * model.MiB, t: t, subject: s, nextPort: &fleet.nextPort, inGuests: true, unreleased: map[model.ID]model.Volume{}}
 	host := func(name, dir string) *Host {
 		h := &Host{Name: name, Address: guestAddresses[name], Dir: filepath.Join(GuestDir, dir), t: t, cluster: c}
 		h.dial()
@@ -36,22 +36,22 @@ func InGuests(t testing.TB, s Subject) *Cluster {
 	c.S1, c.S2, c.C1, c.Other = host("s1", "s1"), host("s2", "s2"), host("c1", "c1"), host("c1", "other")
 	Must(t, os.MkdirAll(c.Other.Dir, 0o755), os.Chmod(c.C1.Dir, 0o755))
 	if s.Cost.Managed && fleet.manager == nil {
-		v := buffer.Volume{ID: "manager", Backend: s.Name, Manages: true}
-		v.Add([]buffer.Slice{c.guestSlice(buffer.Slice{Host: "s1", Address: c.S1.Address, Size: buffer.GiB, Length: buffer.GiB})})
+		v := model.Volume{ID: "manager", Backend: s.Name, Manages: true}
+		v.Add([]model.Slice{c.guestSlice(model.Slice{Host: "s1", Address: c.S1.Address, Size: model.GiB, Length: model.GiB})})
 		fleet.manager = new(c.Create(v))
 	}
 	t.Cleanup(c.clearGuests)
 	return c
 }
 
-func (c *Cluster) guestSlice(s buffer.Slice) buffer.Slice {
+func (c *Cluster) guestSlice(s model.Slice) model.Slice {
 	s.Drive, s.Number, s.Offset = guestDrive(s.Host), fleet.nextNumber, fleet.nextOffset
 	fleet.nextNumber, fleet.nextOffset = s.Number+2, s.Offset+s.Length
 	return s
 }
 
 // Manager returns the volume that others are registered with.
-func (c *Cluster) Manager() buffer.Volume { return *fleet.manager }
+func (c *Cluster) Manager() model.Volume { return *fleet.manager }
 
 func (c *Cluster) clearGuests() {
 	c.Other.dial() // it shares c1's daemon, which may have been restarted
@@ -67,7 +67,7 @@ func (c *Cluster) clearGuests() {
 }
 
 // Release does what follows Destroy in guests: it erases the slices, and then calls on the manager.
-func (c *Cluster) Release(v buffer.Volume) {
+func (c *Cluster) Release(v model.Volume) {
 	c.t.Helper()
 	delete(c.unreleased, v.ID)
 	for _, h := range c.Servers(v) {
@@ -83,13 +83,13 @@ func (c *Cluster) Release(v buffer.Volume) {
 }
 
 // Unregistering returns v as its manager's host gets it last.
-func Unregistering(v buffer.Volume) buffer.Volume {
+func Unregistering(v model.Volume) model.Volume {
 	v.Slices, v.Manager = nil, new(*v.Manager)
 	v.Manager.Due = true
 	return v
 }
 
-func (c *Cluster) checkGuestsAreClear(volumes []buffer.Volume) {
+func (c *Cluster) checkGuestsAreClear(volumes []model.Volume) {
 	c.t.Helper()
 	for _, v := range volumes {
 		c.Release(v)
@@ -162,9 +162,9 @@ func (h *Host) rebootGuest() {
 	}
 }
 
-func (c *Cluster) register(v *buffer.Volume) {
+func (c *Cluster) register(v *model.Volume) {
 	if fleet.manager != nil {
 		v.Label = string(v.ID[:8])
-		v.Manager = &buffer.Manager{Buffer: fleet.manager.ID, Host: "s1", NIDs: []string{fmt.Sprint(c.S1.Address, "@tcp")}}
+		v.Manager = &model.Manager{Buffer: fleet.manager.ID, Host: "s1", NIDs: []string{fmt.Sprint(c.S1.Address, "@tcp")}}
 	}
 }

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/loop"
+	"dataaccelerator/internal/base/loop"
+	"dataaccelerator/internal/model"
 )
 
 // patience is far more than anything needs, even on a busy machine.
@@ -45,7 +45,7 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 }
 
 // As runs work with a user's rights to files. Goroutines that work starts are root again.
-func As(user buffer.User, work func() error) error {
+func As(user model.User, work func() error) error {
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread() // for good, so that the thread ends with the goroutine
@@ -59,7 +59,7 @@ func As(user buffer.User, work func() error) error {
 }
 
 // Noise returns bytes that depend only on the seed.
-func Noise(seed int, size buffer.Size) []byte {
+func Noise(seed int, size model.Size) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data) // it never fails
 	return data
@@ -82,15 +82,15 @@ func Expect(t testing.TB, path string, want []byte) {
 }
 
 // Room returns the size and the free bytes that df shows.
-func Room(t testing.TB, path string) (size, free buffer.Size) {
+func Room(t testing.TB, path string) (size, free model.Size) {
 	t.Helper()
 	var fs unix.Statfs_t
 	Must(t, unix.Statfs(path, &fs))
-	return buffer.Size(fs.Blocks) * buffer.Size(fs.Bsize), buffer.Size(fs.Bavail) * buffer.Size(fs.Bsize)
+	return model.Size(fs.Blocks) * model.Size(fs.Bsize), model.Size(fs.Bavail) * model.Size(fs.Bsize)
 }
 
 // newDrive returns a loop device that the kernel removes when its last user ends.
-func newDrive(t testing.TB, dir string, size buffer.Size) string {
+func newDrive(t testing.TB, dir string, size model.Size) string {
 	file, err := os.CreateTemp(dir, "drive")
 	Must(t, err)
 	defer file.Close()

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A Host has a directory and a daemon, in a guest or in a network namespace. The latter's mounts are in the test's view.
@@ -90,11 +90,11 @@ func (h *Host) Begin(c Call) (wait func() error) {
 func (h *Host) Do(c Call) error { return h.Begin(c)() }
 
 // Mount mounts v under a name, and returns the directory that its owner can write.
-func (h *Host) Mount(v buffer.Volume, access buffer.Access, name string) string {
+func (h *Host) Mount(v model.Volume, access model.Access, name string) string {
 	h.t.Helper()
 	path := filepath.Join(h.Dir, name)
 	Must(h.t, h.Do(Call{Method: Mount, Volume: v.ForClient(access), Path: path}))
-	return filepath.Join(path, buffer.StripedDir)
+	return filepath.Join(path, model.StripedDir)
 }
 
 // Unmount undoes Mount.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A Step is one call on a guest, with what the real programs answered.
@@ -74,8 +74,8 @@ func recordExecute(ctx context.Context, c backend.Command) (string, error) {
 	return output, err
 }
 
-func recordDevice(device func(context.Context, buffer.Slice) (string, error)) func(context.Context, buffer.Slice) (string, error) {
-	return func(ctx context.Context, slice buffer.Slice) (string, error) {
+func recordDevice(device func(context.Context, model.Slice) (string, error)) func(context.Context, model.Slice) (string, error) {
+	return func(ctx context.Context, slice model.Slice) (string, error) {
 		path, err := device(ctx, slice)
 		note(ctx, func(s *Step) { s.Devices[slice.Number] = path })
 		return path, err

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 )
 
 // Replay repeats the calls of a run in guests, and answers each command as the real program did.
@@ -34,7 +34,7 @@ func Replay(t *testing.T, s Subject, path string, formats bool) {
 	for line := range strings.Lines(string(text)) {
 		var step Step
 		Must(t, json.Unmarshal([]byte(line), &step))
-		device := func(_ context.Context, slice buffer.Slice) (string, error) { return step.Devices[slice.Number], nil }
+		device := func(_ context.Context, slice model.Slice) (string, error) { return step.Devices[slice.Number], nil }
 		if formats {
 			device = drives.device
 		}
@@ -44,7 +44,7 @@ func Replay(t *testing.T, s Subject, path string, formats bool) {
 	}
 }
 
-func (step Step) replay(t *testing.T, s Subject, device func(context.Context, buffer.Slice) (string, error)) error {
+func (step Step) replay(t *testing.T, s Subject, device func(context.Context, model.Slice) (string, error)) error {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	network, dir := step.Network, filepath.Join(GuestDir, step.Host, "state")
@@ -113,7 +113,7 @@ type loopDrives struct {
 	paths map[string]string
 }
 
-func (l *loopDrives) device(_ context.Context, s buffer.Slice) (string, error) {
+func (l *loopDrives) device(_ context.Context, s model.Slice) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	key := fmt.Sprint(s.Drive, " ", s.Number)

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A Subject is a backend under test.
@@ -25,13 +25,13 @@ type Subject struct {
 	// New does what dacd does for the backend when it starts.
 	New func(context.Context, backend.Host) (backend.Backend, error)
 	// Cost is zero for a backend that keeps volumes in a directory, without drives.
-	Cost buffer.Cost
-	// Guests means that the backend can mount with buffer.GuestRead and buffer.GuestWrite.
+	Cost model.Cost
+	// Guests means that the backend can mount with model.GuestRead and model.GuestWrite.
 	Guests bool
 	// Slack is how much more than its size df may count for each slice, beside 5%.
-	Slack buffer.Size
+	Slack model.Size
 	// Layout is given to each volume.
-	Layout buffer.Layout
+	Layout model.Layout
 	// Lags means that a client learns of growth some seconds after Create.
 	Lags bool
 	// Leftovers is a script for guests, which prints what volumes have left in the kernel or running.
@@ -40,7 +40,7 @@ type Subject struct {
 	Needs backend.Needs
 }
 
-func (s Subject) hasDrives() bool { return s.Cost != buffer.Cost{} }
+func (s Subject) hasDrives() bool { return s.Cost != model.Cost{} }
 
 // The test binary plays several roles, which this variable selects.
 const (

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 var suite = []struct {
@@ -39,11 +39,11 @@ func RunInGuests(t *testing.T, s Subject) {
 }
 
 // checkReady checks the top of a new volume, and that df shows its capacity.
-func (c *Cluster) checkReady(v buffer.Volume, striped string) {
+func (c *Cluster) checkReady(v model.Volume, striped string) {
 	c.t.Helper()
 	top := filepath.Dir(striped) + "/"
 	for path, want := range map[string]unix.Stat_t{
-		top: {Mode: 0o711}, top + buffer.PrivateDir: {Mode: 0o755}, striped: {Mode: 0o700, Uid: Owner.UID, Gid: Owner.GID},
+		top: {Mode: 0o711}, top + model.PrivateDir: {Mode: 0o755}, striped: {Mode: 0o700, Uid: Owner.UID, Gid: Owner.GID},
 	} {
 		var got unix.Stat_t
 		Must(c.t, unix.Stat(path, &got))
@@ -51,7 +51,7 @@ func (c *Cluster) checkReady(v buffer.Volume, striped string) {
 			c.t.Errorf("%s has mode %o and owner %d:%d, want %o and %d:%d", path, got.Mode, got.Uid, got.Gid, want.Mode, want.Uid, want.Gid)
 		}
 	}
-	most := v.Capacity/100*105 + buffer.Size(len(v.Slices))*c.subject.Slack
+	most := v.Capacity/100*105 + model.Size(len(v.Slices))*c.subject.Slack
 	if size, free := Room(c.t, striped); c.subject.hasDrives() && (size > most || free < v.Capacity/100*99) {
 		c.t.Errorf("df shows %s with %s free, for a capacity of %s", size, free, v.Capacity)
 	}
@@ -63,19 +63,19 @@ func repeated(t *testing.T, c *Cluster) {
 	c.C1.Unmount("job")
 	c.C1.Unmount("no/such/parent")
 	c.Do(Create, v)
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	c.checkReady(v, dir)
-	Write(t, dir+"/kept", Noise(1, buffer.MiB))
+	Write(t, dir+"/kept", Noise(1, model.MiB))
 	open, err := os.Open(dir + "/kept")
 	Must(t, err)
 
 	v = c.Create(v) // as if the first result had been lost
 	c.Do(Create, v)
 	c.Do(Serve, v)
-	c.C1.Mount(v, buffer.OwnAccess, "job")
+	c.C1.Mount(v, model.OwnAccess, "job")
 	_, err = open.Read(make([]byte, 1))
 	Must(t, err, open.Close())
-	Expect(t, dir+"/kept", Noise(1, buffer.MiB))
+	Expect(t, dir+"/kept", Noise(1, model.MiB))
 	if mounts := c.C1.Mounts(); len(mounts) > 1 {
 		t.Errorf("%d mounts lie on each other", len(mounts))
 	}
@@ -126,26 +126,26 @@ func interrupted(t *testing.T, c *Cluster) {
 	v.Made = len(v.Slices)
 	interrupt(t, c.Servers(v), Call{Method: Serve, Volume: v})
 	path := filepath.Join(c.C1.Dir, "job")
-	interrupt(t, []*Host{c.C1}, Call{Method: Mount, Volume: v.ForClient(buffer.OwnAccess), Path: path})
-	dir := filepath.Join(path, buffer.StripedDir)
+	interrupt(t, []*Host{c.C1}, Call{Method: Mount, Volume: v.ForClient(model.OwnAccess), Path: path})
+	dir := filepath.Join(path, model.StripedDir)
 	c.checkReady(v, dir)
-	Write(t, dir+"/kept", Noise(2, buffer.MiB))
+	Write(t, dir+"/kept", Noise(2, model.MiB))
 	interrupt(t, []*Host{c.C1}, Call{Method: Unmount, Path: path})
-	Expect(t, c.Other.Mount(v, buffer.OwnAccess, "job")+"/kept", Noise(2, buffer.MiB))
+	Expect(t, c.Other.Mount(v, model.OwnAccess, "job")+"/kept", Noise(2, model.MiB))
 	c.Other.Unmount("job")
 	interrupt(t, c.Servers(v), Call{Method: Destroy, Volume: v})
 	c.CheckNothingIsLeft(v)
 }
 
 // Fill writes a file as a user, until limit or the first error.
-func Fill(user buffer.User, path string, limit buffer.Size) (written buffer.Size, err error) {
-	block := Noise(3, buffer.MiB)
+func Fill(user model.User, path string, limit model.Size) (written model.Size, err error) {
+	block := Noise(3, model.MiB)
 	err = As(user, func() error {
 		f, err := os.Create(path)
 		if err != nil {
 			return err
 		}
-		for ; err == nil && written < limit; written += buffer.MiB {
+		for ; err == nil && written < limit; written += model.MiB {
 			_, err = f.Write(block)
 		}
 		return errors.Join(err, f.Close())
@@ -155,8 +155,8 @@ func Fill(user buffer.User, path string, limit buffer.Size) (written buffer.Size
 
 func growth(t *testing.T, c *Cluster) {
 	v := c.Create(c.Plan(c.S1))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
-	Write(t, dir+"/before", Noise(4, buffer.MiB))
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	Write(t, dir+"/before", Noise(4, model.MiB))
 	open, err := os.OpenFile(dir+"/open", os.O_WRONLY|os.O_CREATE, 0o600)
 	Must(t, err)
 
@@ -173,7 +173,7 @@ func growth(t *testing.T, c *Cluster) {
 		_, err = Fill(Owner, dir+"/large", c.SliceSize+c.SliceSize/2)
 		Must(t, err)
 	}
-	Expect(t, dir+"/before", Noise(4, buffer.MiB))
+	Expect(t, dir+"/before", Noise(4, model.MiB))
 	Expect(t, dir+"/open", []byte("still open"))
 }
 
@@ -215,9 +215,9 @@ func KeepWriting(t *testing.T, path string) (finish func()) {
 
 func restarts(t *testing.T, c *Cluster) {
 	v := c.Create(c.Plan(c.S1, c.S2))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	for _, name := range []string{"a", "b", "c", "d"} {
-		Write(t, dir+"/"+name, Noise(int(name[0]), buffer.MiB))
+		Write(t, dir+"/"+name, Noise(int(name[0]), model.MiB))
 	}
 
 	finish := KeepWriting(t, dir+"/running")
@@ -225,17 +225,17 @@ func restarts(t *testing.T, c *Cluster) {
 		h.Restart()
 	}
 	c.Do(Serve, v)
-	c.C1.Mount(v, buffer.OwnAccess, "job")
+	c.C1.Mount(v, model.OwnAccess, "job")
 	finish()
 
 	for _, h := range c.Hosts() {
 		h.Reboot()
 	}
 	c.Do(Serve, v)
-	c.C1.Mount(v, buffer.OwnAccess, "job")
-	Write(t, dir+"/after", Noise(5, buffer.MiB))
+	c.C1.Mount(v, model.OwnAccess, "job")
+	Write(t, dir+"/after", Noise(5, model.MiB))
 	for _, name := range []string{"a", "b", "c", "d"} {
-		Expect(t, dir+"/"+name, Noise(int(name[0]), buffer.MiB))
+		Expect(t, dir+"/"+name, Noise(int(name[0]), model.MiB))
 	}
 
 	// A daemon cleans up what an earlier one left, without being told to serve it first.
@@ -251,11 +251,11 @@ func twoVolumes(t *testing.T, c *Cluster) {
 	first, second := c.Plan(c.S1, c.S2), c.Plan(c.S1, c.S2)
 	waitFirst, waitSecond := c.Begin(Create, first), c.Begin(Create, second)
 	Must(t, waitFirst(), waitSecond())
-	Write(t, c.C1.Mount(first, buffer.OwnAccess, "first")+"/name", []byte("first"))
-	Write(t, c.C1.Mount(second, buffer.OwnAccess, "second")+"/name", []byte("second"))
-	Expect(t, c.C1.Mount(first, buffer.OwnAccess, "first")+"/name", []byte("first"))
+	Write(t, c.C1.Mount(first, model.OwnAccess, "first")+"/name", []byte("first"))
+	Write(t, c.C1.Mount(second, model.OwnAccess, "second")+"/name", []byte("second"))
+	Expect(t, c.C1.Mount(first, model.OwnAccess, "first")+"/name", []byte("first"))
 
-	dir := c.C1.Mount(second, buffer.OwnAccess, "first") // in the other's place
+	dir := c.C1.Mount(second, model.OwnAccess, "first") // in the other's place
 	c.Do(Destroy, first)
 	Expect(t, dir+"/name", []byte("second"))
 

@@ -10,13 +10,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // inUse runs the tests that can share a volume. Each has a directory, as two hosts see it.
 func inUse(t *testing.T, c *Cluster) {
 	v := c.Create(c.Plan(c.S1, c.S2))
-	here, there := c.C1.Mount(v, buffer.OwnAccess, "job"), c.Other.Mount(v, buffer.OwnAccess, "job")
+	here, there := c.C1.Mount(v, model.OwnAccess, "job"), c.Other.Mount(v, model.OwnAccess, "job")
 	for name, test := range map[string]func(t *testing.T, here, there string){
 		"SharedFile": sharedFile, "Names": names, "Links": links, "Holes": holes, "ChunkBoundaries": chunkBoundaries,
 		"Attributes": attributes, "EmptyFiles": emptyFiles,
@@ -29,7 +29,7 @@ func inUse(t *testing.T, c *Cluster) {
 	t.Run("Permissions", func(t *testing.T) { permissions(t, c, here) })
 	if c.subject.Guests {
 		t.Run("Guests", func(t *testing.T) {
-			guests(t, here, c.C1.Mount(v, buffer.GuestRead, "reader"), c.C1.Mount(v, buffer.GuestWrite, "writer"))
+			guests(t, here, c.C1.Mount(v, model.GuestRead, "reader"), c.C1.Mount(v, model.GuestWrite, "writer"))
 		})
 	}
 	t.Run("MappedFileOutlastsUnmount", func(t *testing.T) {
@@ -84,7 +84,7 @@ func permissions(t *testing.T, c *Cluster, dir string) {
 	Write(t, dir+"/results", []byte("results"))
 	Must(t, os.Chmod(dir+"/results", 0o666))
 	for what, try := range map[string]struct {
-		user buffer.User
+		user model.User
 		do   func() error
 	}{
 		"a stranger reads a file":       {Stranger, func() error { _, err := os.ReadFile(dir + "/results"); return err }},
@@ -92,7 +92,7 @@ func permissions(t *testing.T, c *Cluster, dir string) {
 		"a stranger makes a file":       {Stranger, func() error { return os.WriteFile(dir+"/new", nil, 0o600) }},
 		"the owner writes at the top":   {Owner, func() error { return os.Mkdir(top+"/new", 0o700) }},
 		"the owner swaps the directory": {Owner, func() error { return os.Rename(dir, dir+"2") }},
-		"the owner makes a private one": {Owner, func() error { return os.Mkdir(filepath.Join(top, buffer.PrivateDir, "c1"), 0o700) }},
+		"the owner makes a private one": {Owner, func() error { return os.Mkdir(filepath.Join(top, model.PrivateDir, "c1"), 0o700) }},
 		"the owner gives a file away":   {Owner, func() error { return os.Chown(dir+"/results", 0, 0) }},
 	} {
 		if err := As(try.user, try.do); !errors.Is(err, fs.ErrPermission) {
@@ -117,7 +117,7 @@ func guests(t *testing.T, own, reader, writer string) {
 	if gift.Uid != Owner.UID || gift.Gid != Owner.GID {
 		t.Errorf("a guest's file belongs to %d:%d", gift.Uid, gift.Gid)
 	}
-	for _, user := range []buffer.User{Stranger, {}} {
+	for _, user := range []model.User{Stranger, {}} {
 		if err := As(user, func() error { return os.Remove(reader + "/closed") }); !errors.Is(err, unix.EROFS) {
 			t.Errorf("uid %d removes a file as a reading guest: %v", user.UID, err)
 		}

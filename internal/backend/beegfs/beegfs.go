@@ -11,9 +11,9 @@ import (
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/backend/xfs"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/firewall"
-	"dataaccelerator/internal/supervise"
+	"dataaccelerator/internal/host/network/firewall"
+	"dataaccelerator/internal/host/supervise"
+	"dataaccelerator/internal/model"
 )
 
 // Name is this backend's name in settings and records.
@@ -23,10 +23,10 @@ const Name = "beegfs"
 const MostStripes = 256
 
 // Cost returns what a volume needs beside its usable bytes, given the metadata's share of each grain.
-func Cost(metaSize buffer.Size) buffer.Cost {
-	return buffer.Cost{
-		MinSlice: 512 * buffer.MiB, Overhead: metaSize + xfs.LogSize + bookkeeping, OverheadPerMille: 5,
-		VolumeMemory: 256 * buffer.MiB, VolumePorts: 3, SliceMemory: 96 * buffer.MiB,
+func Cost(metaSize model.Size) model.Cost {
+	return model.Cost{
+		MinSlice: 512 * model.MiB, Overhead: metaSize + xfs.LogSize + bookkeeping, OverheadPerMille: 5,
+		VolumeMemory: 256 * model.MiB, VolumePorts: 3, SliceMemory: 96 * model.MiB,
 		Meta: metaSize, MaxMetas: 1,
 	}
 }
@@ -39,7 +39,7 @@ func New(host backend.Host) *Backend { return &Backend{host} }
 
 // Create formats this host's new slices and serves them. On the first slice's
 // host it also waits for all the others, and then prepares the file system.
-func (b *Backend) Create(ctx context.Context, v buffer.Volume) error {
+func (b *Backend) Create(ctx context.Context, v model.Volume) error {
 	p, err := b.partOf(ctx, v)
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func (b *Backend) complete(ctx context.Context, p part) error {
 	if err := p.awaitTargets(ctx); err != nil {
 		return err
 	}
-	err := b.Mount(ctx, p.ForClient(buffer.OwnAccess), p.topDir())
+	err := b.Mount(ctx, p.ForClient(model.OwnAccess), p.topDir())
 	if err == nil && p.Made == 0 {
 		err = b.host.Shell().Do(ctx, backend.Furnishing(p.topDir(), p.Owner)...)
 	}
@@ -79,7 +79,7 @@ func (b *Backend) complete(ctx context.Context, p part) error {
 }
 
 // Serve mounts those of this host's slices that are formatted, and starts or adopts their daemons.
-func (b *Backend) Serve(ctx context.Context, v buffer.Volume) error {
+func (b *Backend) Serve(ctx context.Context, v model.Volume) error {
 	p, err := b.partOf(ctx, v)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (b *Backend) Serve(ctx context.Context, v buffer.Volume) error {
 }
 
 // Destroy kills this host's daemons, which have nothing worth saving, and so waits for no client.
-func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
+func (b *Backend) Destroy(ctx context.Context, v model.Volume) error {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err != nil {
 		return err

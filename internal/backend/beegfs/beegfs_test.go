@@ -14,8 +14,8 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 )
 
 var subject = backendtest.Subject{
@@ -43,23 +43,23 @@ func TestAgainstARecordingOfRealBeeGFS(t *testing.T) {
 
 // planFor lays out a server with two zones and two rails, which has grown once.
 func planFor(version string) (string, error) {
-	v := buffer.Volume{ID: "id", Secret: "the-secret", Port: 61000, Layout: buffer.Layout{ChunkSize: 64 * buffer.KiB, StripeCount: 2}}
-	slice := func(address string, zone int) buffer.Slice {
-		return buffer.Slice{Host: "s1", Address: address, NUMA: &zone, Size: buffer.GiB, Length: 2 * buffer.GiB, Meta: buffer.MiB}
+	v := model.Volume{ID: "id", Secret: "the-secret", Port: 61000, Layout: model.Layout{ChunkSize: 64 * model.KiB, StripeCount: 2}}
+	slice := func(address string, zone int) model.Slice {
+		return model.Slice{Host: "s1", Address: address, NUMA: &zone, Size: model.GiB, Length: 2 * model.GiB, Meta: model.MiB}
 	}
-	v.Add([]buffer.Slice{slice("10.0.0.1", 0), slice("10.0.0.2", 1), slice("10.0.0.1", 0), slice("10.0.0.1", 1)})
-	v.Add([]buffer.Slice{slice("10.0.0.1", 0)})
+	v.Add([]model.Slice{slice("10.0.0.1", 0), slice("10.0.0.2", 1), slice("10.0.0.1", 0), slice("10.0.0.1", 1)})
+	v.Add([]model.Slice{slice("10.0.0.1", 0)})
 	plan, err := New(backend.Host{
 		Name: "s1", Dir: "/state",
 		Execute: func(context.Context, backend.Command) (string, error) { return version + "\n", nil },
 		Network: func() (backend.Network, error) {
-			return backend.Network{RDMA: true, Rails: []buffer.Rail{{Interface: "ib0", Address: "10.0.0.1"}, {Interface: "ib1", Address: "10.0.0.2"}}}, nil
+			return backend.Network{RDMA: true, Rails: []model.Rail{{Interface: "ib0", Address: "10.0.0.1"}, {Interface: "ib1", Address: "10.0.0.2"}}}, nil
 		},
 	}).Plan(v)
 	if err != nil {
 		return "", err
 	}
-	if strings.Contains(plan.String(), v.KeyFor(buffer.OwnAccess)) {
+	if strings.Contains(plan.String(), v.KeyFor(model.OwnAccess)) {
 		return "", fmt.Errorf("the plan shows the secret:\n%s", plan)
 	}
 	return plan.String(), nil

@@ -11,7 +11,7 @@ import (
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/backend/xfs"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // The entries of a volume's directory.
@@ -32,18 +32,18 @@ const (
 )
 
 // bookkeeping is what XFS holds back of a slice, beside its log.
-const bookkeeping = 48 * buffer.MiB
+const bookkeeping = 48 * model.MiB
 
 // A part is a volume as one of its servers sees it.
 type part struct {
-	buffer.Volume
+	model.Volume
 	host    backend.Host
 	network backend.Network
 	major   int
 	dir     string
 }
 
-func (b *Backend) partOf(ctx context.Context, v buffer.Volume) (p part, err error) {
+func (b *Backend) partOf(ctx context.Context, v model.Volume) (p part, err error) {
 	p = part{Volume: v, host: b.host}
 	if p.dir, err = b.host.VolumeDir(v.ID); err != nil {
 		return p, err
@@ -87,7 +87,7 @@ func (p part) ports() (ports []int) {
 // target is limited to what leaves its slice's usable bytes, since BeeGFS's quotas need a contract.
 func (p part) target(index int) xfs.FileSystem {
 	data := p.Slices[index].Data()
-	size := min((data.Size + data.Size/250 + xfs.LogSize + bookkeeping).RoundUp(buffer.MiB), data.Length)
+	size := min((data.Size + data.Size/250 + xfs.LogSize + bookkeeping).RoundUp(model.MiB), data.Length)
 	return xfs.FileSystem{
 		Host: p.host, Partition: data, UUID: backend.NewUUID("beegfs target 1", p.ID, index), Finished: index < p.Made,
 		Dir: filepath.Join(p.dir, daemons.SlicePrefix+strconv.Itoa(index)), Flags: []string{"-d", fmt.Sprint("size=", int64(size))},
@@ -108,14 +108,14 @@ func (p part) metadata() xfs.FileSystem {
 // firstOfGroup returns the slice whose storage daemon is to serve a new one: the
 // first that was placed with it on the same rail and zone. So growth changes no running daemon.
 func (p part) firstOfGroup(index int) int {
-	zone := func(s buffer.Slice) int {
+	zone := func(s model.Slice) int {
 		if s.NUMA == nil {
 			return -1
 		}
 		return *s.NUMA
 	}
 	s := p.Slices[index]
-	return slices.IndexFunc(p.Slices, func(other buffer.Slice) bool {
+	return slices.IndexFunc(p.Slices, func(other model.Slice) bool {
 		return other.Batch == s.Batch && other.Host == s.Host && other.Address == s.Address && zone(other) == zone(s)
 	})
 }

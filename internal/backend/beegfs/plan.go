@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Plan spells out Create, from the functions that Create itself uses.
-func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
+func (b *Backend) Plan(v model.Volume) (*backend.Plan, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	v.Made = 0
@@ -19,7 +19,7 @@ func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := v.KeyFor(buffer.OwnAccess)
+	key := v.KeyFor(model.OwnAccess)
 	plan := backend.NewPlan(v.Secret, key)
 	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers, p.ports())
 	plan.Note("%s holds the secret %s.", p.secretFile(), key)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // readyLimit only backs up the controller's limit.
@@ -73,7 +73,7 @@ func (p part) awaitTargets(ctx context.Context) error {
 	return nil
 }
 
-const probe = "/" + buffer.PrivateDir + "/.probe"
+const probe = "/" + model.PrivateDir + "/.probe"
 
 func (p part) askStripes() backend.Command { return p.ask("--getentryinfo", "--unmounted", probe) }
 

@@ -16,11 +16,11 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/files"
-	"dataaccelerator/internal/firewall"
-	"dataaccelerator/internal/supervise"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/host/network/firewall"
+	"dataaccelerator/internal/host/supervise"
+	"dataaccelerator/internal/model"
 )
 
 // start serves every slice that it can. One broken drive does not keep the others down.
@@ -31,7 +31,7 @@ func (p part) start(ctx context.Context, mayFormat bool) error {
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {
 		return err
 	}
-	if _, err := backend.WritePrivate(p.secretFile(), p.KeyFor(buffer.OwnAccess)); err != nil {
+	if _, err := backend.WritePrivate(p.secretFile(), p.KeyFor(model.OwnAccess)); err != nil {
 		return err
 	}
 	errs, firsts := make([]error, len(p.Slices)+1), map[int]int{}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // settings is the text of a configuration file.
@@ -32,7 +32,7 @@ func (s *settings) port(service string, port int) {
 }
 
 // common returns what every daemon and client is told.
-func common(v buffer.Volume, major int, secretFile string, rdma bool) *settings {
+func common(v model.Volume, major int, secretFile string, rdma bool) *settings {
 	s := &settings{major: major}
 	s.set("sysMgmtdHost", v.Slices[0].Address)
 	s.port("Mgmtd", v.Port+managerPort)
@@ -77,8 +77,8 @@ func (p part) dataDir(name string) string { return filepath.Join(p.metadata().Di
 
 // BeeGFS avoids a target with less room than these. Its own limits suit disks of many TiB, and growth may add the smallest slice.
 const (
-	lowSpace       = int64(64 * buffer.MiB)
-	emergencySpace = int64(16 * buffer.MiB)
+	lowSpace       = int64(64 * model.MiB)
+	emergencySpace = int64(16 * model.MiB)
 )
 
 func (p part) manager() daemon {
@@ -147,7 +147,7 @@ func (p part) storageServer(first int, indexes []int) daemon {
 	return p.newDaemon(storage, storagePrefix+strconv.Itoa(first), first, s)
 }
 
-func clientSettings(v buffer.Volume, major int, secretFile string, port int, rdma bool) string {
+func clientSettings(v model.Volume, major int, secretFile string, port int, rdma bool) string {
 	s := common(v, major, secretFile, rdma)
 	s.port("Client", port)
 	if major == 7 {

@@ -12,7 +12,7 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/xfs"
-	"dataaccelerator/internal/supervise"
+	"dataaccelerator/internal/host/supervise"
 )
 
 // SlicePrefix begins the name of a slice's mount point in its volume's directory.

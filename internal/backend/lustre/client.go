@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 func clientMount(source, path string) backend.Command {
@@ -19,8 +19,8 @@ func clientMount(source, path string) backend.Command {
 }
 
 // Mount mounts the volume. Lustre has no key, and cannot make a guest act as the owner.
-func (b *Backend) Mount(ctx context.Context, v buffer.Volume, path string) error {
-	if v.Access == buffer.GuestRead || v.Access == buffer.GuestWrite {
+func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error {
+	if v.Access == model.GuestRead || v.Access == model.GuestWrite {
 		return errors.New("a Lustre buffer cannot be shared with another user")
 	}
 	if err := backend.CheckKernel(); err != nil {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // The cap on a volume's MDTs. Each is connected to every other target.
@@ -26,31 +26,31 @@ const (
 )
 
 // Cost returns what a volume needs beside its usable bytes, given the MDT's share of each grain.
-func Cost(mdtSize buffer.Size, maxMDTs int) buffer.Cost {
+func Cost(mdtSize model.Size, maxMDTs int) model.Cost {
 	ostInodes := mdtSize / 4 // an OST has an inode for each of the MDT's
-	return buffer.Cost{
-		MinSlice: 512 * buffer.MiB, Overhead: mdtSize + ostInodes + 128*buffer.MiB, OverheadPerMille: 14,
-		SliceMemory: 128 * buffer.MiB,
+	return model.Cost{
+		MinSlice: 512 * model.MiB, Overhead: mdtSize + ostInodes + 128*model.MiB, OverheadPerMille: 14,
+		SliceMemory: 128 * model.MiB,
 		Meta:        mdtSize, MaxMetas: maxMDTs, InodeBytes: mdtBytesPerInode, Managed: true,
 	}
 }
 
 // Layout returns what a pool's volumes must remember of its settings.
-func Layout(grain buffer.Size, cost buffer.Cost) buffer.Layout {
-	const widest = 64 * buffer.MiB // mke2fs takes no more
-	return buffer.Layout{InodeSpacing: min(grain/buffer.Size(cost.InodesPerGrain()), widest)}
+func Layout(grain model.Size, cost model.Cost) model.Layout {
+	const widest = 64 * model.MiB // mke2fs takes no more
+	return model.Layout{InodeSpacing: min(grain/model.Size(cost.InodesPerGrain()), widest)}
 }
 
 var isLabel = regexp.MustCompile(`^[a-z0-9]{8}$`).MatchString
 
 // A part is a volume as one of its servers sees it.
 type part struct {
-	buffer.Volume
+	model.Volume
 	host backend.Host
 	dir  string
 }
 
-func (b *Backend) partOf(v buffer.Volume) (part, error) {
+func (b *Backend) partOf(v model.Volume) (part, error) {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err == nil && !v.Manages {
 		_, err = source(v)
@@ -59,7 +59,7 @@ func (b *Backend) partOf(v buffer.Volume) (part, error) {
 }
 
 // source spells the volume as mount takes it.
-func source(v buffer.Volume) (string, error) {
+func source(v model.Volume) (string, error) {
 	if v.Manager == nil || len(v.Manager.NIDs) == 0 || !isLabel(v.Label) {
 		return "", errors.New("the order lacks the file system's name or its MGS; has the MGS's server left the cluster?")
 	}
@@ -67,7 +67,7 @@ func source(v buffer.Volume) (string, error) {
 }
 
 // mgsNode has commas between the NIDs, which makes them those of one host.
-func mgsNode(v buffer.Volume) string { return strings.Join(v.Manager.NIDs, ",") }
+func mgsNode(v model.Volume) string { return strings.Join(v.Manager.NIDs, ",") }
 
 // targets lists the volume's targets. Indices are consecutive, and growth changes none.
 func (p part) targets() []target {
@@ -97,7 +97,7 @@ func (p part) topDir() string { return filepath.Join(p.dir, topName) }
 // pinning makes the top directories on the first MDT. When a directory lies on another
 // MDT than its parent, the parent's can remember its first owner, and refuse the new one.
 func (p part) pinning() (commands []backend.Command) {
-	for _, name := range []string{buffer.StripedDir, buffer.PrivateDir} {
+	for _, name := range []string{model.StripedDir, model.PrivateDir} {
 		commands = append(commands, lfs.With("mkdir", "-i", "0", filepath.Join(p.topDir(), name)))
 	}
 	return commands
@@ -105,7 +105,7 @@ func (p part) pinning() (commands []backend.Command) {
 
 // furnishing also sets the defaults, which need no change when the volume grows.
 func (p part) furnishing() []backend.Command {
-	striped := filepath.Join(p.topDir(), buffer.StripedDir)
+	striped := filepath.Join(p.topDir(), model.StripedDir)
 	return append(backend.Furnishing(p.topDir(), p.Owner),
 		// A small file costs one object, and a large one reaches every OST.
 		lfs.With("setstripe", "-E", "4M", "-c", "1", "-S", "1M", "-E", "64M", "-c", "4", "-S", "1M",
@@ -113,6 +113,6 @@ func (p part) furnishing() []backend.Command {
 		// The upper directories take the MDTs in turn. Deeper ones move only to balance the space.
 		lfs.With("setdirstripe", "-D", "-c", "1", "-i", "-1", "--max-inherit", "-1", "--max-inherit-rr", "4", striped),
 		// The nodes' directories are given away too, and so stay with their parent.
-		lfs.With("setdirstripe", "-D", "-c", "1", "-i", "0", "--max-inherit", "1", filepath.Join(p.topDir(), buffer.PrivateDir)),
+		lfs.With("setdirstripe", "-D", "-c", "1", "-i", "0", "--max-inherit", "1", filepath.Join(p.topDir(), model.PrivateDir)),
 	)
 }

@@ -8,8 +8,8 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/placement"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/placement"
 )
 
 var subject = backendtest.Subject{
@@ -23,12 +23,12 @@ func TestAgainstARecordingOfRealLustre(t *testing.T) {
 }
 
 func TestAnOSTOfAnySizeFitsItsSlice(t *testing.T) {
-	for _, grain := range []buffer.Size{512 * buffer.MiB, 16 * buffer.GiB, buffer.TiB} {
-		for _, mdtSize := range []buffer.Size{320 * buffer.MiB, max(grain/32, 320*buffer.MiB), grain} {
-			for _, grains := range []buffer.Size{1, 3, 90} {
+	for _, grain := range []model.Size{512 * model.MiB, 16 * model.GiB, model.TiB} {
+		for _, mdtSize := range []model.Size{320 * model.MiB, max(grain/32, 320*model.MiB), grain} {
+			for _, grains := range []model.Size{1, 3, 90} {
 				cost := Cost(mdtSize, 1)
-				s := buffer.Slice{Size: grains * grain, Length: grains * placement.Cell(grain, cost), Meta: grains * mdtSize}
-				o := target{part: part{Volume: buffer.Volume{Layout: Layout(grain, cost)}}, kind: ost, partition: s.Data()}
+				s := model.Slice{Size: grains * grain, Length: grains * placement.Cell(grain, cost), Meta: grains * mdtSize}
+				o := target{part: part{Volume: model.Volume{Layout: Layout(grain, cost)}}, kind: ost, partition: s.Data()}
 				if size, _ := o.sizes(); size >= s.Data().Length {
 					t.Errorf("%d grains of %s with MDTs of %s: the OST is cut to its partition's %s", grains, grain, mdtSize, size)
 				}
@@ -38,19 +38,19 @@ func TestAnOSTOfAnySizeFitsItsSlice(t *testing.T) {
 }
 
 func TestIndicesAreConsecutiveFromOneTo288Drives(t *testing.T) {
-	cost := Cost(512*buffer.MiB, DefaultMaxMDTs)
-	pool := placement.Pool{Grain: 16 * buffer.GiB, Cost: cost, Servers: map[string]placement.Server{}}
+	cost := Cost(512*model.MiB, DefaultMaxMDTs)
+	pool := placement.Pool{Grain: 16 * model.GiB, Cost: cost, Servers: map[string]placement.Server{}}
 	for count := 1; count <= 288; count++ {
 		host := fmt.Sprint("s", count%24)
-		pool.Servers[host] = placement.Server{Memory: 96 * buffer.GiB}
-		pool.Drives = append(pool.Drives, buffer.Drive{Host: host, Device: buffer.Device{
-			ID: buffer.DriveID(fmt.Sprint(count)), Start: buffer.MiB, Length: 1490 * buffer.GiB, MaxSlices: 255,
+		pool.Servers[host] = placement.Server{Memory: 96 * model.GiB}
+		pool.Drives = append(pool.Drives, model.Drive{Host: host, Device: model.Device{
+			ID: model.DriveID(fmt.Sprint(count)), Start: model.MiB, Length: 1490 * model.GiB, MaxSlices: 255,
 		}})
-		slices, err := pool.Place(placement.Request{Capacity: buffer.Size(count) * buffer.TiB})
+		slices, err := pool.Place(placement.Request{Capacity: model.Size(count) * model.TiB})
 		backendtest.Must(t, err)
 		pool.AddMeta(nil, slices, 0)
 		next := map[kind]int{}
-		for _, target := range (part{Volume: buffer.Volume{Slices: slices}}).targets() {
+		for _, target := range (part{Volume: model.Volume{Slices: slices}}).targets() {
 			if target.index != next[target.kind] {
 				t.Fatalf("of %d drives, %s follows index %d", count, target.name(), next[target.kind]-1)
 			}

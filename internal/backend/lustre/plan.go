@@ -4,11 +4,11 @@ import (
 	"fmt"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Plan spells out Create, from the functions that Create itself uses.
-func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
+func (b *Backend) Plan(v model.Volume) (*backend.Plan, error) {
 	v.Made = 0
 	p, err := b.partOf(v)
 	if err != nil {

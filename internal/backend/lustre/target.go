@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 type kind string
@@ -25,7 +25,7 @@ type target struct {
 	kind kind
 	// index is Lustre's, and slice the volume's.
 	index, slice int
-	partition    buffer.Slice
+	partition    model.Slice
 }
 
 func (t target) isFirstMDT() bool { return t.kind == mdt && t.index == 0 }
@@ -101,7 +101,7 @@ func (t target) hasRun(ctx context.Context, sh backend.Shell, device string) (bo
 func (t target) format(device string) backend.Command {
 	size, journal := t.sizes()
 	// The slice is erased, so it needs neither a discard nor zeroed inode tables.
-	options := fmt.Sprintf("-U %s -m 0 -J size=%d -O large_dir -E lazy_itable_init=1,nodiscard", t.uuid(), journal/buffer.MiB)
+	options := fmt.Sprintf("-U %s -m 0 -J size=%d -O large_dir -E lazy_itable_init=1,nodiscard", t.uuid(), journal/model.MiB)
 	args := []string{"--quiet", "--reformat", "--" + strings.ToLower(string(t.kind)), "--backfstype=ldiskfs"}
 	if t.kind != mgs {
 		args = append(args, "--fsname="+t.Label, fmt.Sprint("--index=", t.index), "--mgsnode="+mgsNode(t.Volume))
@@ -114,24 +114,24 @@ func (t target) format(device string) backend.Command {
 		options += fmt.Sprintf(" -I %d -i %d", ostInodeSize, t.Layout.InodeSpacing)
 	case mgs:
 	}
-	c := mkfs.With(append(args, fmt.Sprint("--device-size=", int64(size/buffer.KiB)), "--mkfsoptions="+options, device)...)
+	c := mkfs.With(append(args, fmt.Sprint("--device-size=", int64(size/model.KiB)), "--mkfsoptions="+options, device)...)
 	c.Finish = true
 	return c
 }
 
 // sizes limits an OST to what leaves its slice's usable bytes, since Lustre enforces no capacity.
-func (t target) sizes() (size, journal buffer.Size) {
-	const largestMGS, bookkeeping = 16 * buffer.GiB, 32 * buffer.MiB
+func (t target) sizes() (size, journal model.Size) {
+	const largestMGS, bookkeeping = 16 * model.GiB, 32 * model.MiB
 	size = t.partition.Length
 	if t.kind == mgs {
 		size = min(size, largestMGS)
 	}
-	journal = min(max(size/256, 32*buffer.MiB), buffer.GiB).RoundUp(buffer.MiB)
+	journal = min(max(size/256, 32*model.MiB), model.GiB).RoundUp(model.MiB)
 	if t.kind == ost {
 		usable := t.partition.Size
 		others := usable + usable/110 + journal + bookkeeping // ldiskfs holds back a 128th
 		inodes := others / (t.Layout.InodeSpacing - ostInodeSize) * ostInodeSize
-		size = min(size, (others + inodes).RoundUp(buffer.MiB))
+		size = min(size, (others + inodes).RoundUp(model.MiB))
 	}
 	return size, journal
 }

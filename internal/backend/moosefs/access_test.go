@@ -13,8 +13,8 @@ import (
 	"time"
 
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/need"
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/model"
 )
 
 func asOwner(h *bt.Host, args ...string) *exec.Cmd {
@@ -28,8 +28,8 @@ func TestAccess(t *testing.T) {
 	v := c.Plan(c.S1)
 	v.Peers = []string{c.S1.Address}
 	v = c.Create(v)
-	mount := bt.Call{Method: bt.Mount, Volume: v.ForClient(buffer.OwnAccess), Path: filepath.Join(c.C1.Dir, "job")}
-	dir := filepath.Join(mount.Path, buffer.StripedDir)
+	mount := bt.Call{Method: bt.Mount, Volume: v.ForClient(model.OwnAccess), Path: filepath.Join(c.C1.Dir, "job")}
+	dir := filepath.Join(mount.Path, model.StripedDir)
 
 	t.Run("MountWaitsToBeAdmitted", func(t *testing.T) {
 		wait, hasty := c.C1.Begin(mount), mount
@@ -59,7 +59,7 @@ func TestAccess(t *testing.T) {
 	})
 
 	t.Run("SecretsAreHidden", func(t *testing.T) {
-		secrets := []string{v.Secret, part{Volume: v}.serverKey(), part{Volume: v}.trashKey(), v.KeyFor(buffer.OwnAccess), v.KeyFor(buffer.GuestRead), v.KeyFor(buffer.GuestWrite)}
+		secrets := []string{v.Secret, part{Volume: v}.serverKey(), part{Volume: v}.trashKey(), v.KeyFor(model.OwnAccess), v.KeyFor(model.GuestRead), v.KeyFor(model.GuestWrite)}
 		check := func(path string) {
 			text, _ := os.ReadFile(path) // what cannot be read gives nothing away
 			for _, secret := range secrets {

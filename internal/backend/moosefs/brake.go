@@ -9,22 +9,22 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 const (
 	// chunkSize is also the free room at which the master stops choosing a chunkserver.
-	chunkSize = 64 * buffer.MiB
+	chunkSize = 64 * model.MiB
 	// fastestDrive, in bytes a second, sets how often a slice must be looked at.
-	fastestDrive = 4 * buffer.GiB
+	fastestDrive = 4 * model.GiB
 	// A braked chunkserver runs in short bursts, in which it measures its room and reports it.
 	brakeBursts = 6
 	brakePause  = 500 * time.Millisecond
 	brakeBurst  = 10 * time.Millisecond
 	// floor is the free room at which a slice's margin counts as used up. It exceeds
 	// logAhead, so that chunks do not take the ballast that is then given up for the master.
-	floor = 24 * buffer.MiB
+	floor = 24 * model.MiB
 	// haltTime lets the master start refusing, and clients then give up on their connections,
 	// which takes 2 s. The master itself gives up on a chunkserver after 10 s.
 	haltTime = 5 * time.Second
@@ -58,7 +58,7 @@ func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
 		case shown >= chunkSize:
 			limit = chunkSize
 		case shown < limit:
-			if perSecond*buffer.Size(reportLag.Seconds()) > free-floor {
+			if perSecond*model.Size(reportLag.Seconds()) > free-floor {
 				p.brake(ctx, c)
 			}
 			limit = shown - chunkSize
@@ -72,14 +72,14 @@ func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
 // A fillRate follows how fast a slice fills, over at most about half a second.
 type fillRate struct {
 	at   time.Time
-	free buffer.Size
-	last buffer.Size
+	free model.Size
+	last model.Size
 }
 
 // update returns bytes a second.
-func (r *fillRate) update(free buffer.Size, now time.Time) buffer.Size {
+func (r *fillRate) update(free model.Size, now time.Time) model.Size {
 	elapsed := now.Sub(r.at)
-	current := buffer.Size(float64(r.free-free) / elapsed.Seconds())
+	current := model.Size(float64(r.free-free) / elapsed.Seconds())
 	most := max(current, r.last)
 	if elapsed > 250*time.Millisecond {
 		*r = fillRate{now, free, current}

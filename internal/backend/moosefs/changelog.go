@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"time"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/files"
-	"dataaccelerator/internal/supervise"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/host/supervise"
+	"dataaccelerator/internal/model"
 )
 
 var unknownSession = regexp.MustCompile(`(changelog\.[0-9]+\.mfs):([0-9]+): operation \(([0-9]+)\|SESDEL\(`)
@@ -62,7 +62,7 @@ func (p part) unlockChunks(conn *master) error {
 	if err != nil || len(locked) == 0 {
 		return err
 	}
-	if err := conn.logIn(p.KeyFor(buffer.OwnAccess)); err != nil {
+	if err := conn.logIn(p.KeyFor(model.OwnAccess)); err != nil {
 		return err
 	}
 	for chunk := range locked {

@@ -12,15 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
-func partOn(h *bt.Host, v buffer.Volume) part {
+func partOn(h *bt.Host, v model.Volume) part {
 	return part{Volume: v, dir: filepath.Join(h.StateDir(), "volumes", string(v.ID))}
 }
 
 // leaveFree takes the rest of the first slice as files would, without the cost of writing them.
-func leaveFree(t *testing.T, h *bt.Host, v buffer.Volume, left buffer.Size) {
+func leaveFree(t *testing.T, h *bt.Host, v model.Volume, left model.Size) {
 	t.Helper()
 	dir := partOn(h, v).sliceDir(0)
 	free, err := freeRoom(dir)
@@ -31,22 +31,22 @@ func leaveFree(t *testing.T, h *bt.Host, v buffer.Volume, left buffer.Size) {
 }
 
 // nearlyFull returns a volume that is full after 20 MiB, and takes no new chunk after 52 MiB.
-func nearlyFull(t *testing.T) (*bt.Cluster, buffer.Volume) {
+func nearlyFull(t *testing.T) (*bt.Cluster, model.Volume) {
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
 	p := partOn(c.S1, v)
 	bt.Eventually(t, "the master's own room", func() bool {
 		var log unix.Stat_t
-		return unix.Stat(p.metadataDir()+"/changelog.0.mfs", &log) == nil && buffer.Size(log.Blocks)*512 >= logAhead
+		return unix.Stat(p.metadataDir()+"/changelog.0.mfs", &log) == nil && model.Size(log.Blocks)*512 >= logAhead
 	})
-	leaveFree(t, c.S1, v, p.hidden(0)+spare+20*buffer.MiB)
+	leaveFree(t, c.S1, v, p.hidden(0)+spare+20*model.MiB)
 	return c, v
 }
 
 // pace keeps writers from finishing in the margin, before the master has heard that the volume is full.
 const pace = 700 * time.Millisecond
 
-func mustFill(t *testing.T, path string, size buffer.Size) {
+func mustFill(t *testing.T, path string, size model.Size) {
 	t.Helper()
 	if written, err := bt.Fill(bt.Owner, path, size); err != nil {
 		t.Fatalf("%s failed after %s: %v", filepath.Base(path), written, err)
@@ -55,7 +55,7 @@ func mustFill(t *testing.T, path string, size buffer.Size) {
 
 // keepDeleted deletes one file that stays open and one that stays mapped, and returns a check of their bytes.
 func keepDeleted(t *testing.T, dir, deleteIn string) (check func()) {
-	want := bt.Noise(1, 3*buffer.MiB)
+	want := bt.Noise(1, 3*model.MiB)
 	bt.Write(t, dir+"/open", want)
 	bt.Write(t, dir+"/mapped", want)
 	open, err := os.Open(dir + "/open")
@@ -85,14 +85,14 @@ func TestDeletedFilesGiveTheirRoomBack(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	check := keepDeleted(t, dir, dir)
 	for i := range 12 {
 		path := fmt.Sprint(dir, "/removed", i)
-		mustFill(t, path, 100*buffer.MiB)
+		mustFill(t, path, 100*model.MiB)
 		bt.Must(t, os.Remove(path))
 	}
-	if size, free := bt.Room(t, dir); size != v.Capacity || free < size-buffer.MiB {
+	if size, free := bt.Room(t, dir); size != v.Capacity || free < size-model.MiB {
 		t.Errorf("df shows %s free of %s", free, size)
 	}
 	check()
@@ -101,19 +101,19 @@ func TestDeletedFilesGiveTheirRoomBack(t *testing.T) {
 func TestReplacedAndSmallFilesGiveTheirRoomBack(t *testing.T) {
 	t.Parallel()
 	c, v := nearlyFull(t)
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	// A dacd that has restarted must take up the client again.
 	c.C1.Restart()
-	c.C1.Mount(v, buffer.OwnAccess, "job")
+	c.C1.Mount(v, model.OwnAccess, "job")
 	for range 10 {
-		mustFill(t, dir+"/new", 8*buffer.MiB)
+		mustFill(t, dir+"/new", 8*model.MiB)
 		time.Sleep(pace)
 		bt.Must(t, os.Rename(dir+"/new", dir+"/current"))
 	}
 	bt.Must(t, os.Remove(dir+"/current"))
 	for i := range 700 {
 		path := fmt.Sprint(dir, "/", i)
-		bt.Write(t, path, make([]byte, 100*buffer.KiB))
+		bt.Write(t, path, make([]byte, 100*model.KiB))
 		time.Sleep(pace / 80)
 		bt.Must(t, os.Remove(path))
 	}
@@ -122,10 +122,10 @@ func TestReplacedAndSmallFilesGiveTheirRoomBack(t *testing.T) {
 func TestTruncatedFilesGiveTheirRoomBack(t *testing.T) {
 	t.Parallel()
 	c, v := nearlyFull(t)
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
-	check := keepDeleted(t, c.S2.Mount(v, buffer.OwnAccess, "job"), dir)
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	check := keepDeleted(t, c.S2.Mount(v, model.OwnAccess, "job"), dir)
 	for range 8 {
-		mustFill(t, dir+"/rewritten", 10*buffer.MiB)
+		mustFill(t, dir+"/rewritten", 10*model.MiB)
 		time.Sleep(pace)
 	}
 	check()
@@ -134,8 +134,8 @@ func TestTruncatedFilesGiveTheirRoomBack(t *testing.T) {
 func TestDeletedFilesThatAreOpenFillAVolume(t *testing.T) {
 	t.Parallel()
 	c, v := nearlyFull(t)
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
-	check := keepDeleted(t, c.S2.Mount(v, buffer.OwnAccess, "job"), dir)
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	check := keepDeleted(t, c.S2.Mount(v, model.OwnAccess, "job"), dir)
 	if written, err := bt.Fill(bt.Owner, dir+"/more", v.Capacity); !errors.Is(err, unix.ENOSPC) {
 		t.Errorf("after %s, got %v, want ENOSPC", written, err)
 	}
@@ -144,5 +144,5 @@ func TestDeletedFilesThatAreOpenFillAVolume(t *testing.T) {
 	c.S2.Unmount("job")
 	bt.Must(t, os.Remove(dir+"/more"))
 	bt.Eventually(t, "room in df", func() bool { _, free := bt.Room(t, dir); return free > 0 })
-	mustFill(t, dir+"/again", 10*buffer.MiB)
+	mustFill(t, dir+"/again", 10*model.MiB)
 }

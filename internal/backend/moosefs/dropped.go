@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"time"
 
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 )
 
 // A client that cannot store a file's cached writes drops them, says so in its log, and fails

@@ -11,14 +11,14 @@ import (
 
 	"dataaccelerator/internal/backend"
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestUnmountTellsOfDroppedWritesThatNobodyHeardOf(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
-	told, untold := c.C1.Mount(v, buffer.OwnAccess, "told"), c.C1.Mount(v, buffer.OwnAccess, "untold")
+	told, untold := c.C1.Mount(v, model.OwnAccess, "told"), c.C1.Mount(v, model.OwnAccess, "untold")
 	// The kernel writes mapped pages as root, who may use the reserve.
 	leaveFree(t, c.S1, v, partOn(c.S1, v).hidden(0)+chunkSize/4)
 	files := 0

@@ -15,7 +15,7 @@ import (
 
 	"dataaccelerator/internal/backend"
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func wantError(t *testing.T, err error, text string) {
@@ -29,7 +29,7 @@ func TestDaemonsDie(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1, c.S2))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 
 	// The client is back before the chunkservers, and must not hear that there is no space.
 	finish := bt.KeepWriting(t, dir+"/running")
@@ -63,14 +63,14 @@ func TestDaemonsDie(t *testing.T) {
 
 	bt.Eventually(t, "the client's end", func() bool { return c.C1.Signal("", unix.SIGKILL) == 0 })
 	bt.Eventually(t, "a dead mount", func() bool { return errors.Is(unix.Statfs(dir, &unix.Statfs_t{}), unix.ENOTCONN) })
-	bt.Expect(t, c.C1.Mount(v, buffer.OwnAccess, "job")+"/kept", []byte("kept"))
+	bt.Expect(t, c.C1.Mount(v, model.OwnAccess, "job")+"/kept", []byte("kept"))
 }
 
 func TestAMasterReplaysPastASessionThatItHasNotSaved(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	bt.Write(t, dir+"/early", []byte("early"))
 	c.S1.Signal(mfsmaster.Name, unix.SIGSTOP)
 	logs, _ := filepath.Glob(fmt.Sprintf("/proc/[0-9]*/root%s/volumes/%s/slice-0/metadata/changelog.0.mfs", c.S1.StateDir(), v.ID))
@@ -87,7 +87,7 @@ func TestAMasterReplaysPastASessionThatItHasNotSaved(t *testing.T) {
 	bt.Must(t, err, os.WriteFile(logs[0], fmt.Appendf(text, "%d: %d|SESDEL(4000)\n%d: %[2]d|SESDEL(4001)\n%[4]d: %[2]d|MOVE(%[5]s,early,%[5]s,late):%[6]s\n",
 		last+1, second, last+2, last+3, inodes[1], inodes[2]), 0o600))
 	c.S1.Signal(mfsmaster.Name, unix.SIGKILL)
-	if data, err := os.ReadFile(c.S2.Mount(v, buffer.OwnAccess, "copy") + "/late"); err != nil || string(data) != "early" {
+	if data, err := os.ReadFile(c.S2.Mount(v, model.OwnAccess, "copy") + "/late"); err != nil || string(data) != "early" {
 		t.Errorf("the change after those lines left %q, %v", data, err)
 	}
 	if text, err := os.ReadFile(partOn(c.S1, v).metadataDir() + "/changelog.0.mfs"); !bytes.Contains(text, []byte("|UNLOCK(1)")) {
@@ -108,9 +108,9 @@ func TestAMountOutlastsALoginThatGetsNoAnswer(t *testing.T) {
 		}
 	}`, v.Port+clientPort)).Run())
 
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	bt.Write(t, dir+"/file", []byte("data"))
-	bt.Expect(t, c.S2.Mount(v, buffer.OwnAccess, "copy")+"/file", []byte("data"))
+	bt.Expect(t, c.S2.Mount(v, model.OwnAccess, "copy")+"/file", []byte("data"))
 	if rules, err := c.C1.Command("nft", "list table ip busy").Output(); err != nil || bytes.Contains(rules, []byte("packets 0 ")) {
 		t.Errorf("no login was held up: %v\n%s", err, rules)
 	}
@@ -120,7 +120,7 @@ func TestUnmountFreesAProcessFromDeadServers(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	job := c.C1.Command("sh", "-c", `exec 3>open; while echo line >>log; do sleep 0.05; done`)
 	job.Dir = dir
 	bt.Must(t, job.Start())
@@ -137,8 +137,8 @@ func TestUnmountTellsOfWritesThatNeverArrived(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
-	c.C1.Mount(v, buffer.OwnAccess, "idle")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	c.C1.Mount(v, model.OwnAccess, "idle")
 	file, err := os.Create(dir + "/mapped")
 	bt.Must(t, err, file.Truncate(4096))
 	memory, err := unix.Mmap(int(file.Fd()), 0, 4096, unix.PROT_WRITE, unix.MAP_SHARED)
@@ -149,7 +149,7 @@ func TestUnmountTellsOfWritesThatNeverArrived(t *testing.T) {
 	wantError(t, c.C1.Do(bt.Call{Method: bt.Unmount, Path: filepath.Dir(dir), Limit: 6 * time.Second}), backend.ErrUnflushed.Error())
 
 	// A mount that is in use elsewhere is no loss, and is not waited for.
-	elsewhere := c.C1.Command("unshare", "--mount", "sh", "-c", `cd "$0" && echo there && read _`, c.C1.Mount(v, buffer.OwnAccess, "shared"))
+	elsewhere := c.C1.Command("unshare", "--mount", "sh", "-c", `cd "$0" && echo there && read _`, c.C1.Mount(v, model.OwnAccess, "shared"))
 	input, inErr := elsewhere.StdinPipe()
 	output, err := elsewhere.StdoutPipe()
 	bt.Must(t, inErr, err, elsewhere.Start())

@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"time"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/files"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 // flushEvery bounds what a server's power cut can lose. MooseFS flushes neither
@@ -31,7 +31,7 @@ func (m *monitor) keepFlushing(p part, index int) {
 }
 
 // WriteFailed is part of backend.Gauge.
-func (b *Backend) WriteFailed(id buffer.ID) time.Time {
+func (b *Backend) WriteFailed(id model.ID) time.Time {
 	if m, has := b.monitors.Load(id); has {
 		if at := m.(*monitor).writeFailed.Load(); at != nil {
 			return *at

@@ -12,20 +12,20 @@ import (
 
 	"dataaccelerator/internal/backend"
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/placement"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/placement"
 )
 
 func TestGrowthLeavesChunkserversAlone(t *testing.T) {
 	bt.Must(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
-		var all []buffer.Slice
+		var all []model.Slice
 		var before []chunkserver
 		batches := rapid.SliceOfN(rapid.SliceOfN(rapid.SampledFrom([]string{"s1", "s2"}), 1, 40), 1, 4).Draw(t, "batches")
 		for _, batch := range batches {
 			given, paid := map[string]int{}, 0
 			for _, host := range batch {
-				s := buffer.Slice{Host: host}
+				s := model.Slice{Host: host}
 				if given[host]++; given[host] <= Cost.MaxDaemons {
 					s.Memory, paid = Cost.SliceMemory, paid+1
 				}
@@ -52,23 +52,23 @@ func TestGrowthLeavesChunkserversAlone(t *testing.T) {
 }
 
 func TestEverySliceHasAMargin(t *testing.T) {
-	for grain := Cost.MinSlice; grain < 64*buffer.TiB; grain *= 2 {
-		if m := margin(buffer.Slice{Size: grain, Length: placement.Cell(grain, Cost)}); m < 128*buffer.MiB {
+	for grain := Cost.MinSlice; grain < 64*model.TiB; grain *= 2 {
+		if m := margin(model.Slice{Size: grain, Length: placement.Cell(grain, Cost)}); m < 128*model.MiB {
 			t.Errorf("a slice of %s has a margin of %s, less than two chunks", grain, m)
 		}
 	}
 }
 
 func TestBadOrdersAreRefused(t *testing.T) {
-	for text, spoil := range map[string]func(*buffer.Volume){
-		"not a volume's identity": func(v *buffer.Volume) { v.ID = "../other" },
-		"lacks the volume's":      func(v *buffer.Volume) { v.Secret = "" },
-		"no slices":               func(v *buffer.Volume) { v.Slices = nil },
-		"2 finished slices of 1":  func(v *buffer.Volume) { v.Made = 2 },
-		`"127.0.0.1"`:             func(v *buffer.Volume) { v.Slices[0].Address = "127.0.0.1" },
-		"needs the IPv4 address":  func(v *buffer.Volume) { v.Slices[0].Address = "fd00::1" },
+	for text, spoil := range map[string]func(*model.Volume){
+		"not a volume's identity": func(v *model.Volume) { v.ID = "../other" },
+		"lacks the volume's":      func(v *model.Volume) { v.Secret = "" },
+		"no slices":               func(v *model.Volume) { v.Slices = nil },
+		"2 finished slices of 1":  func(v *model.Volume) { v.Made = 2 },
+		`"127.0.0.1"`:             func(v *model.Volume) { v.Slices[0].Address = "127.0.0.1" },
+		"needs the IPv4 address":  func(v *model.Volume) { v.Slices[0].Address = "fd00::1" },
 	} {
-		v := buffer.Volume{ID: "id", Secret: "secret", Slices: []buffer.Slice{{Host: "s1", Address: "10.0.0.1"}}}
+		v := model.Volume{ID: "id", Secret: "secret", Slices: []model.Slice{{Host: "s1", Address: "10.0.0.1"}}}
 		spoil(&v)
 		wantError(t, New(backend.Host{Name: "s1", Dir: t.TempDir()}).Create(t.Context(), v), text)
 	}
@@ -81,7 +81,7 @@ func TestWideVolume(t *testing.T) {
 	if n := len(c.S1.Processes(mfschunkserver.Name)); n != Cost.MaxDaemons {
 		t.Errorf("%d chunkservers run, want %d", n, Cost.MaxDaemons)
 	}
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	if size, _ := bt.Room(t, dir); size != v.Capacity {
 		t.Errorf("df shows %s, want %s", size, v.Capacity)
 	}

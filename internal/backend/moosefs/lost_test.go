@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestLostChunksFailAndChunksThatAreAwayWait(t *testing.T) {
@@ -20,7 +20,7 @@ func TestLostChunksFailAndChunksThatAreAwayWait(t *testing.T) {
 	const files = 40
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1, c.S2))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	for i := range files {
 		bt.Write(t, fmt.Sprint(dir, "/", i), bt.Noise(i, 3000))
 	}
@@ -48,10 +48,10 @@ func TestLostChunksFailAndChunksThatAreAwayWait(t *testing.T) {
 	leaveFree(t, c.S1, v, partOn(c.S1, v).hidden(0)+chunkSize/2)
 	time.Sleep(settleTime)
 
-	there := c.S1.Mount(v, buffer.OwnAccess, "copy")
+	there := c.S1.Mount(v, model.OwnAccess, "copy")
 	results := make(chan error, files+1)
 	go func() {
-		_, err := bt.Fill(bt.Owner, dir+"/new", buffer.MiB)
+		_, err := bt.Fill(bt.Owner, dir+"/new", model.MiB)
 		results <- err
 	}()
 	for i := range files {

@@ -14,9 +14,9 @@ import (
 	"strconv"
 	"strings"
 
-	"dataaccelerator/internal/files"
-	"dataaccelerator/internal/supervise"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/host/supervise"
 )
 
 // A chunk's file is a header, a checksum for each block, and whole blocks.

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	// warnAfter is more failures in a row than a master's start causes.
 	warnAfter = 10
 	// chunkOverhead is about what a small file takes of a slice, beyond its length.
-	chunkOverhead = 12 * buffer.KiB
+	chunkOverhead = 12 * model.KiB
 )
 
 // A monitor looks after a volume's slices on this host, and its master if that is here.
@@ -41,7 +41,7 @@ type monitor struct {
 	releasing atomic.Bool
 	round     atomic.Uint32
 	// peak is the most that the slices have held since dacd started.
-	peak atomic.Pointer[buffer.Fill]
+	peak atomic.Pointer[model.Fill]
 	// writeFailed is when a slice's flushes last began to fail.
 	writeFailed atomic.Pointer[time.Time]
 
@@ -79,7 +79,7 @@ func (b *Backend) startMonitor(p part, count int) {
 	m.guarded = max(m.guarded, count)
 }
 
-func (b *Backend) stopMonitor(id buffer.ID) {
+func (b *Backend) stopMonitor(id model.ID) {
 	if m, has := b.monitors.LoadAndDelete(id); has {
 		m.(*monitor).stop()
 		// One that a sick drive holds up will fail the unmount, after the daemons are stopped.
@@ -88,7 +88,7 @@ func (b *Backend) stopMonitor(id buffer.ID) {
 }
 
 // Peak is part of backend.Gauge.
-func (b *Backend) Peak(id buffer.ID) *buffer.Fill {
+func (b *Backend) Peak(id model.ID) *model.Fill {
 	if m, has := b.monitors.Load(id); has {
 		return m.(*monitor).peak.Load()
 	}
@@ -101,7 +101,7 @@ type failureLog struct {
 	count int
 }
 
-func (f *failureLog) note(id buffer.ID, err error) {
+func (f *failureLog) note(id model.ID, err error) {
 	if f.count++; err == nil {
 		f.count = 0
 	} else if f.count == warnAfter {
@@ -170,7 +170,7 @@ func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
 }
 
 func (p part) viewRoom(list map[string]listing, sums totals) roomView {
-	v := roomView{at: time.Now(), capacity: p.Capacity, left: -p.reserve(), deleted: sums.trash + buffer.Size(sums.trashFiles)*chunkOverhead}
+	v := roomView{at: time.Now(), capacity: p.Capacity, left: -p.reserve(), deleted: sums.trash + model.Size(sums.trashFiles)*chunkOverhead}
 	_, v.overrun = list[masterAddress(p.Volume, alarm)]
 	for _, c := range chunkservers(p.Slices) {
 		// One of a growth counts from when it has joined.
@@ -178,7 +178,7 @@ func (p part) viewRoom(list map[string]listing, sums totals) roomView {
 			v.left += max(l.total-l.used, 0)
 			v.away = v.away || !p.isWhole(c, l)
 		} else {
-			v.left += spare * buffer.Size(len(c.indexes))
+			v.left += spare * model.Size(len(c.indexes))
 			for _, i := range c.indexes {
 				v.capacity -= p.Slices[i].Size
 			}
@@ -188,7 +188,7 @@ func (p part) viewRoom(list map[string]listing, sums totals) roomView {
 }
 
 func (m *monitor) notePeak(view roomView, v verdict) {
-	var fill buffer.Fill
+	var fill model.Fill
 	if !view.away {
 		fill.Bytes = min(max(view.capacity-view.left, 0), view.capacity)
 		fill.Deleted = min(view.deleted, fill.Bytes)
@@ -213,7 +213,7 @@ func (m *monitor) steer(ctx context.Context, p part, conn *master, list map[stri
 	if _, listed := list[masterAddress(p.Volume, alarm)]; listed {
 		errs = append(errs, p.strike(conn, alarm))
 	}
-	var lent buffer.Size
+	var lent model.Size
 	if v.lend {
 		lent = p.Capacity + p.reserve() // df then shows what deleted files take as free
 	}

@@ -15,20 +15,20 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/firewall"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/host/network/firewall"
+	"dataaccelerator/internal/model"
 )
 
 // Name is this backend's name in settings and records.
 const Name = "moosefs"
 
 // Cost is what a volume needs beside its usable bytes.
-var Cost = buffer.Cost{
-	MinSlice: 512 * buffer.MiB,
-	Overhead: 384 * buffer.MiB, OverheadPerMille: 10,
-	VolumeMemory: 512 * buffer.MiB, VolumePorts: 3,
-	SliceMemory: 192 * buffer.MiB, MaxDaemons: 4,
+var Cost = model.Cost{
+	MinSlice: 512 * model.MiB,
+	Overhead: 384 * model.MiB, OverheadPerMille: 10,
+	VolumeMemory: 512 * model.MiB, VolumePorts: 3,
+	SliceMemory: 192 * model.MiB, MaxDaemons: 4,
 }
 
 const (
@@ -54,7 +54,7 @@ func New(host backend.Host) *Backend { return &Backend{host: host} }
 
 // Create formats this host's new slices and serves them. On the first slice's
 // host it also waits for all the others, and then prepares the file system.
-func (b *Backend) Create(ctx context.Context, v buffer.Volume) error {
+func (b *Backend) Create(ctx context.Context, v model.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
 		return err
@@ -82,15 +82,15 @@ func (b *Backend) furnish(ctx context.Context, p part) error {
 	if err != nil {
 		return err
 	}
-	err = b.Mount(ctx, p.ForClient(buffer.OwnAccess), c.path)
+	err = b.Mount(ctx, p.ForClient(model.OwnAccess), c.path)
 	if err == nil {
-		err = wait.Within(ctx, listenLimit, func() error { return backend.Furnish(c.path, p.Owner) })
+		err = wait.Within(ctx, listenLimit, func() error { return backend.InitRoot(c.path, p.Owner) })
 	}
 	return errors.Join(err, c.discard(ctx), wait.Within(ctx, listenLimit, func() error { return p.flush(0) }))
 }
 
 // Serve mounts this host's finished slices, and starts or adopts their daemons.
-func (b *Backend) Serve(ctx context.Context, v buffer.Volume) error {
+func (b *Backend) Serve(ctx context.Context, v model.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func (b *Backend) start(ctx context.Context, p part, count int) error {
 }
 
 // Destroy ends this host's daemons and unmounts its slices.
-func (b *Backend) Destroy(ctx context.Context, v buffer.Volume) error {
+func (b *Backend) Destroy(ctx context.Context, v model.Volume) error {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/firewall"
+	"dataaccelerator/internal/host/network/firewall"
 )
 
 var subject = backendtest.Subject{

@@ -12,21 +12,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/supervise"
+	"dataaccelerator/internal/host/supervise"
+	"dataaccelerator/internal/model"
 )
 
 // overrun makes small files, leaves the first slice only its last megabytes, and then
 // has all the files grow where they lie. It returns a check that each reads back.
-func overrun(t *testing.T, c *bt.Cluster, v buffer.Volume, before func()) (check func()) {
+func overrun(t *testing.T, c *bt.Cluster, v model.Volume, before func()) (check func()) {
 	const writers, start = 4, 100_001
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
-	data := bt.Noise(1, 60*buffer.MiB)
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	data := bt.Noise(1, 60*model.MiB)
 	for w := range writers {
 		bt.Write(t, fmt.Sprint(dir, "/", w), data[:start])
 	}
 	before()
-	leaveFree(t, c.S1, v, floor+4*buffer.MiB)
+	leaveFree(t, c.S1, v, floor+4*model.MiB)
 	var group errgroup.Group
 	var flushed [writers]int
 	for w := range writers {
@@ -50,7 +50,7 @@ func overrun(t *testing.T, c *bt.Cluster, v buffer.Volume, before func()) (check
 	}
 	bt.Must(t, group.Wait())
 	return func() {
-		there := c.S2.Mount(v, buffer.OwnAccess, "copy")
+		there := c.S2.Mount(v, model.OwnAccess, "copy")
 		for w := range writers {
 			path := fmt.Sprint(there, "/", w)
 			info, err := os.Stat(path)
@@ -67,7 +67,7 @@ func TestChunksGrowOnAFullSliceWhileAnotherHasRoom(t *testing.T) {
 	overrun(t, c, v, func() { c.Create(c.Extend(v, c.S2)) })()
 	// The refusal passes, and new files go to the other slice.
 	bt.Eventually(t, "a write", func() bool {
-		_, err := bt.Fill(bt.Owner, filepath.Join(c.C1.Dir, "job", buffer.StripedDir, "new"), buffer.MiB)
+		_, err := bt.Fill(bt.Owner, filepath.Join(c.C1.Dir, "job", model.StripedDir, "new"), model.MiB)
 		return err == nil
 	})
 }

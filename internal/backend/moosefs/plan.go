@@ -5,16 +5,16 @@ import (
 	"path/filepath"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // Plan spells out Create, from the functions that Create itself uses.
-func (b *Backend) Plan(v buffer.Volume) (*backend.Plan, error) {
+func (b *Backend) Plan(v model.Volume) (*backend.Plan, error) {
 	p, err := b.partOf(v)
 	if err != nil {
 		return nil, err
 	}
-	plan := backend.NewPlan(v.Secret, p.serverKey(), p.trashKey(), v.KeyFor(buffer.OwnAccess), v.KeyFor(buffer.GuestRead), v.KeyFor(buffer.GuestWrite))
+	plan := backend.NewPlan(v.Secret, p.serverKey(), p.trashKey(), v.KeyFor(model.OwnAccess), v.KeyFor(model.GuestRead), v.KeyFor(model.GuestWrite))
 	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers, p.ports())
 	for _, c := range p.ownChunkservers(len(p.Slices)) {
 		for _, i := range c.indexes {

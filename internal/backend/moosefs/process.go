@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 )
 
 // A process is a pidfd, which never comes to mean another process.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
 )
 
 // Requests are sent straight to the master. The mfs* tools would need the

@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"dataaccelerator/internal/backend/xfs"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/supervise"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/host/supervise"
+	"dataaccelerator/internal/model"
 )
 
 // awaitChunkservers waits until the master is open, and offers the room of every slice.
@@ -29,7 +29,7 @@ var sizeSlack = Cost.MinSlice / 2
 
 // isWhole reports whether a chunkserver is connected, and has read the chunks of all its slices.
 func (p part) isWhole(c chunkserver, l listing) bool {
-	var want buffer.Size
+	var want model.Size
 	for _, i := range c.indexes {
 		want += p.Slices[i].Length - xfs.LogSize
 	}
@@ -72,7 +72,7 @@ func (p part) asOwner(ctx context.Context, work func(*master) error) error {
 		return err
 	}
 	defer m.close()
-	if err := m.logIn(p.KeyFor(buffer.OwnAccess)); err != nil {
+	if err := m.logIn(p.KeyFor(model.OwnAccess)); err != nil {
 		return err
 	}
 	return errors.Join(work(m), m.logOut())

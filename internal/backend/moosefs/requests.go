@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // changeTop changes a setting of the top directory, which all new files inherit.
@@ -44,7 +44,7 @@ func (m *master) keepTrash() error {
 
 // showCapacity sets a soft quota whose grace never ends: df shows it, and nothing
 // enforces it. A quota counts each hard link in full, and holes inside chunks.
-func (m *master) showCapacity(capacity buffer.Size) error {
+func (m *master) showCapacity(capacity model.Size) error {
 	const softSize, twentyYears = uint8(4), uint32(20 * 365 * 24 * 3600)
 	type limits struct {
 		Inodes                 uint32
@@ -55,7 +55,7 @@ func (m *master) showCapacity(capacity buffer.Size) error {
 
 // A listing is what the master knows of a chunkserver. All of it is zero while that is away.
 type listing struct {
-	total, used buffer.Size
+	total, used model.Size
 	chunks      uint32
 }
 
@@ -77,17 +77,17 @@ func (m *master) chunkserverList() (map[string]listing, error) {
 	return list, nil
 }
 
-func sizeAt(data []byte, offset int) buffer.Size {
-	return buffer.Size(binary.BigEndian.Uint64(data[offset:]))
+func sizeAt(data []byte, offset int) model.Size {
+	return model.Size(binary.BigEndian.Uint64(data[offset:]))
 }
 
 // totals are a master's sums. It works out the first two once a second, and counts the lender in.
 type totals struct {
-	size buffer.Size
+	size model.Size
 	// available is what is free beyond the reserve. At zero, users' writes fail.
-	available buffer.Size
+	available model.Size
 	// trash is the length of the trashFiles.
-	trash      buffer.Size
+	trash      model.Size
 	trashFiles uint32
 }
 

@@ -3,7 +3,7 @@ package moosefs
 import (
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 const (
@@ -22,17 +22,17 @@ const (
 	// overrunPatience is how long writers to an overrun slice wait for room that is due.
 	overrunPatience = 45 * time.Second
 	// noticeable is the least room that is worth waiting for.
-	noticeable = buffer.MiB
+	noticeable = model.MiB
 )
 
 // A roomView is one look at a master.
 type roomView struct {
 	at       time.Time
-	capacity buffer.Size
+	capacity model.Size
 	// left is what the chunkservers have free, less the reserve. It may be negative.
-	left buffer.Size
+	left model.Size
 	// deleted is about the room that files in the trash take.
-	deleted buffer.Size
+	deleted model.Size
 	// releasing means that some of those are claimed by nobody.
 	releasing bool
 	// unused and missing are as chunkCounts returns them.

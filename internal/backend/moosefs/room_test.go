@@ -5,11 +5,11 @@ import (
 	"testing"
 	"time"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 func TestWritersWaitOnlyForRoomThatIsDue(t *testing.T) {
-	const never, mib = time.Hour, buffer.MiB
+	const never, mib = time.Hour, model.MiB
 	for name, test := range map[string]struct {
 		view roomView
 		// change makes the view of each second.
@@ -19,7 +19,7 @@ func TestWritersWaitOnlyForRoomThatIsDue(t *testing.T) {
 	}{
 		"there is room":                  {view: roomView{left: mib}, waits: never},
 		"it is full":                     {},
-		"a tiny file is deleted":         {view: roomView{deleted: 20 * buffer.KiB, releasing: true}},
+		"a tiny file is deleted":         {view: roomView{deleted: 20 * model.KiB, releasing: true}},
 		"deleted files are open":         {view: roomView{deleted: 100 * mib}, waits: releaseLimit},
 		"deleted files never go":         {view: roomView{deleted: 100 * mib, releasing: true}, waits: returnLimit},
 		"unused chunks never go":         {view: roomView{unused: 1}, waits: returnLimit},
@@ -28,10 +28,10 @@ func TestWritersWaitOnlyForRoomThatIsDue(t *testing.T) {
 		"it is overrun with room due":    {view: roomView{left: 400 * mib, overrun: true, unused: 1}, waits: overrunPatience},
 		"chunks go, and were not enough": {view: roomView{unused: 30}, change: func(v *roomView, s int) { v.unused = uint32(max(30-s, 0)) }, waits: 30 * time.Second},
 		"files go as fast as they come": {
-			view: roomView{deleted: 100 * mib}, change: func(v *roomView, s int) { v.deleted = buffer.Size(100+s%10) * mib }, waits: never,
+			view: roomView{deleted: 100 * mib}, change: func(v *roomView, s int) { v.deleted = model.Size(100+s%10) * mib }, waits: never,
 		},
 		"empty files are deleted all the time": {
-			view: roomView{releasing: true}, change: func(v *roomView, s int) { v.deleted = buffer.Size(s%5) * chunkOverhead },
+			view: roomView{releasing: true}, change: func(v *roomView, s int) { v.deleted = model.Size(s%5) * chunkOverhead },
 		},
 	} {
 		var policy roomPolicy
@@ -51,11 +51,11 @@ func TestWritersWaitOnlyForRoomThatIsDue(t *testing.T) {
 }
 
 func TestADeletionEndsARefusal(t *testing.T) {
-	for _, v := range []roomView{{}, {left: buffer.GiB, overrun: true}} {
+	for _, v := range []roomView{{}, {left: model.GiB, overrun: true}} {
 		var policy roomPolicy
 		v.at = time.Unix(1e9, 0)
 		before := policy.decide(v)
-		v.at, v.overrun, v.deleted = v.at.Add(time.Second), false, 100*buffer.MiB
+		v.at, v.overrun, v.deleted = v.at.Add(time.Second), false, 100*model.MiB
 		if after := policy.decide(v); before.lend || !before.full || !after.lend || after.refuse || after.askEvery == 0 {
 			t.Errorf("%+v became %+v", before, after)
 		}
@@ -66,7 +66,7 @@ func TestAChunkIsLostOnlyOnceAllServersHaveSettled(t *testing.T) {
 	var policy roomPolicy
 	const back = 20
 	for second := range 40 {
-		v := roomView{at: time.Unix(1e9+int64(second), 0), left: buffer.GiB, missing: 1, away: second < back}
+		v := roomView{at: time.Unix(1e9+int64(second), 0), left: model.GiB, missing: 1, away: second < back}
 		if got, want := policy.decide(v).allPresent, second >= back+int(settleTime.Seconds()); got != want {
 			t.Errorf("after %d s, chunks count as lost: %v", second, got)
 		}

@@ -13,8 +13,8 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
-	"dataaccelerator/internal/supervise"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/host/supervise"
 )
 
 // listenLimit bounds the start of a daemon that has nothing to load.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 const loopback = "127.0.0.1"
@@ -29,23 +29,23 @@ AUTH_CODE = %s
 }
 
 // reserve is the room that the master holds back.
-func (p part) reserve() buffer.Size { return spare * buffer.Size(len(p.Slices)) }
+func (p part) reserve() model.Size { return spare * model.Size(len(p.Slices)) }
 
 // allRoom is a reserve that exceeds any volume.
-const allRoom = buffer.Size(1 << 60)
+const allRoom = model.Size(1 << 60)
 
 // closedSettings are those that a master starts with. No client can reach it yet.
 func (p part) closedSettings() string { return p.masterSettings(loopback, 0) }
 
 // openSettings are those that a master reloads.
-func (p part) openSettings(reserve buffer.Size) string {
+func (p part) openSettings(reserve model.Size) string {
 	return p.masterSettings(p.Slices[0].Address, reserve) +
 		`# Let go of the files of a client that has died. One that lives gives up on its calls much sooner.
 SESSION_SUSTAIN_TIME = 3600
 `
 }
 
-func (p part) masterSettings(clientAddress string, reserve buffer.Size) string {
+func (p part) masterSettings(clientAddress string, reserve model.Size) string {
 	return p.daemonSettings(p.metadataDir()) + fmt.Sprintf(`EXPORTS_FILENAME = %[1]s
 TOPOLOGY_FILENAME = /dev/null
 MATOML_LISTEN_HOST = 127.0.0.1
@@ -80,12 +80,12 @@ func (p part) exports() string {
 	guest := fmt.Sprintf("maproot=%[1]d:%[2]d,mapall=%[1]d:%[2]d", p.Owner.UID, p.Owner.GID)
 	var text strings.Builder
 	for _, export := range []struct {
-		access  buffer.Access
+		access  model.Access
 		options string
 	}{
-		{buffer.OwnAccess, "rw,admin,maproot=0:0"},
-		{buffer.GuestWrite, "rw," + guest},
-		{buffer.GuestRead, "ro," + guest},
+		{model.OwnAccess, "rw,admin,maproot=0:0"},
+		{model.GuestWrite, "rw," + guest},
+		{model.GuestRead, "ro," + guest},
 	} {
 		fmt.Fprintf(&text, "* / %s,%s,password=%s\n", export.options, common, p.KeyFor(export.access))
 	}
@@ -120,7 +120,7 @@ func (p part) driveList(c chunkserver) string {
 
 // clientSettings puts the client's port for the mfs* tools on the broadcast
 // address, to which TCP cannot connect. That port believes any uid it is told.
-func clientSettings(v buffer.Volume) string {
+func clientSettings(v model.Volume) string {
 	retries := 60
 	if v.Damaged {
 		retries = 2 // or each lost file would keep the others waiting for minutes

@@ -8,14 +8,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // logAhead is the room allocated beyond the end of the master's change log. It is part of bookkeeping.
-const logAhead = 16 * buffer.MiB
+const logAhead = 16 * model.MiB
 
 // ballast is the part of the first slice's margin that is kept for the master.
-func (p part) ballast() buffer.Size { return margin(p.Slices[0]) / 4 }
+func (p part) ballast() model.Size { return margin(p.Slices[0]) / 4 }
 
 // shieldMetadata keeps room for the master, even if chunks take the last block of
 // its slice. The ballast is then given up, since a master that cannot save exits.
@@ -54,7 +54,7 @@ func (p part) allocateLog() error {
 	return allocate(log, info.Size(), logAhead)
 }
 
-func allocate(f *os.File, from int64, size buffer.Size) error {
+func allocate(f *os.File, from int64, size model.Size) error {
 	if err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, from, int64(size)); err != nil {
 		return fmt.Errorf("allocate room for %s: %w", f.Name(), err)
 	}

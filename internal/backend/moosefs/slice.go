@@ -8,35 +8,35 @@ import (
 
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/xfs"
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 const (
 	// bookkeeping covers what XFS uses of an empty slice, and the daemons' own files.
-	bookkeeping = 64 * buffer.MiB
+	bookkeeping = 64 * model.MiB
 	// spare is the room that each slice shows beyond its size, and that the master
 	// holds back. It exceeds a chunk, so a volume that is not full can take one somewhere.
-	spare = 96 * buffer.MiB
+	spare = 96 * model.MiB
 )
 
 // margin is the rest of a slice, which takes the chunks that are under way when it becomes full.
-func margin(s buffer.Slice) buffer.Size {
+func margin(s model.Slice) model.Size {
 	headers := s.Size / 1000
 	return max(s.Length-xfs.LogSize-bookkeeping-spare-headers-s.Size, 0)
 }
 
 // hidden is the free room that a slice's chunkserver does not report.
-func (p part) hidden(index int) buffer.Size {
+func (p part) hidden(index int) model.Size {
 	if index == 0 {
 		return margin(p.Slices[0]) - p.ballast()
 	}
 	return margin(p.Slices[index])
 }
 
-func freeRoom(path string) (buffer.Size, error) {
+func freeRoom(path string) (model.Size, error) {
 	var stat unix.Statfs_t
 	err := unix.Statfs(path, &stat)
-	return buffer.Size(stat.Bavail) * buffer.Size(stat.Bsize), err
+	return model.Size(stat.Bavail) * model.Size(stat.Bsize), err
 }
 
 func (p part) fileSystem(index int) xfs.FileSystem {

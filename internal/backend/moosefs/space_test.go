@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	bt "dataaccelerator/internal/backend/backendtest"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/mover"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/mover"
 )
 
 // MooseFS by itself refuses the second of two writers to a slice this small.
@@ -21,7 +21,7 @@ func TestManyWritersOnSmallSlices(t *testing.T) {
 	const writers, files = 16, 5000
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1, c.S2))
-	dirs := []string{c.C1.Mount(v, buffer.OwnAccess, "job"), c.S2.Mount(v, buffer.OwnAccess, "job")}
+	dirs := []string{c.C1.Mount(v, model.OwnAccess, "job"), c.S2.Mount(v, model.OwnAccess, "job")}
 	time.Sleep(10 * time.Second) // a younger master is more lenient
 	var group errgroup.Group
 	for w := range writers {
@@ -47,7 +47,7 @@ func TestFullVolume(t *testing.T) {
 	const writers = 4
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
-	dir := c.C1.Mount(v, buffer.OwnAccess, "job")
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	var group errgroup.Group
 	for w := range writers {
 		group.Go(func() error {
@@ -59,7 +59,7 @@ func TestFullVolume(t *testing.T) {
 		t.Fatalf("the capacity cannot all be written: %v", err)
 	}
 
-	for name, user := range map[string]buffer.User{"/owner": bt.Owner, "/root": {}} {
+	for name, user := range map[string]model.User{"/owner": bt.Owner, "/root": {}} {
 		if written, err := bt.Fill(user, dir+name, 2*v.Capacity); !errors.Is(err, unix.ENOSPC) {
 			t.Fatalf("%s: after %s more, got %v, want ENOSPC", name, written, err)
 		}
@@ -71,9 +71,9 @@ func TestFullVolume(t *testing.T) {
 	// What fitted can be saved, even after a crash.
 	c.S1.Reboot()
 	c.Do(bt.Serve, v)
-	_, err := mover.Copy(t.Context(), []mover.Item{{Source: c.S1.Mount(v, buffer.OwnAccess, "copy"), Destination: t.TempDir()}}, mover.Options{Scratch: true})
+	_, err := mover.Copy(t.Context(), []mover.Item{{Source: c.S1.Mount(v, model.OwnAccess, "copy"), Destination: t.TempDir()}}, mover.Options{Scratch: true})
 	bt.Must(t, err)
 
 	c.Create(c.Extend(v, c.S2))
-	bt.Write(t, dir+"/more", bt.Noise(1, 10*buffer.MiB))
+	bt.Write(t, dir+"/more", bt.Noise(1, 10*model.MiB))
 }

@@ -6,7 +6,7 @@ import (
 	"io"
 	"net/netip"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 // A master has no setting for "wait" or "give up". It goes by its list of chunkservers,
@@ -68,7 +68,7 @@ type loan struct {
 }
 
 // offer tells the master how much is lent. Clients read round as the lender's number of chunks.
-func (l *loan) offer(ctx context.Context, p part, room buffer.Size, round uint32) error {
+func (l *loan) offer(ctx context.Context, p part, room model.Size, round uint32) error {
 	if l.conn != nil {
 		select {
 		case <-l.ended:

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 	// shrinkLimit bounds the truncating in one pass. The master frees the rest within a minute.
 	shrinkLimit = 5 * time.Second
 	// worthShrinking is the length below which truncating frees next to nothing.
-	worthShrinking = 128 * buffer.KiB
+	worthShrinking = 128 * model.KiB
 )
 
 // keepEmptyingTrash gives back the room of deleted files, until ctx ends.

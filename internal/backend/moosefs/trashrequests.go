@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"dataaccelerator/internal/buffer"
+	"dataaccelerator/internal/model"
 )
 
 type (
@@ -127,7 +127,7 @@ func (m *master) purge(files []inode) error {
 }
 
 // deletedLength is zero for a file that is not in the trash.
-func (m *master) deletedLength(file inode) (buffer.Size, error) {
+func (m *master) deletedLength(file inode) (model.Size, error) {
 	const lengthAt = 31
 	answer, err := m.ask(describeDeleted, describeDeleted+1, messageID, file)
 	if err != nil || len(answer) < lengthAt+8 {
@@ -137,7 +137,7 @@ func (m *master) deletedLength(file inode) (buffer.Size, error) {
 }
 
 // truncateDeleted reports whether the master did it. It cannot while the chunk's server is away.
-func (m *master) truncateDeleted(file inode, length buffer.Size) (done bool, err error) {
+func (m *master) truncateDeleted(file inode, length model.Size) (done bool, err error) {
 	const opened, groups = uint8(1), uint32(1)
 	answer, err := m.ask(truncateFile, truncateFile+1, messageID, file, opened, asRoot, groups, asRoot, uint64(length))
 	return len(answer) > 5, err

@@ -15,15 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/buffer"
-	"dataaccelerator/internal/wait"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 // Mkfs is the one program that this package runs.
 var Mkfs = backend.Program{Name: "mkfs.xfs", Package: "xfsprogs"}
 
 // LogSize is the smallest log that XFS takes. The default would be slow to clear.
-const LogSize = 64 * buffer.MiB
+const LogSize = 64 * model.MiB
 
 const (
 	// options has allocsize, or XFS would count room that it only expects a growing file to need.
@@ -36,7 +36,7 @@ const (
 // A FileSystem is the XFS on one partition.
 type FileSystem struct {
 	Host      backend.Host
-	Partition buffer.Slice
+	Partition model.Slice
 	UUID      backend.UUID
 	Dir       string
 	// Finished means that it must never be formatted again.

@@ -1,0 +1,118 @@
+package dacctl
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/base/exit"
+	"dataaccelerator/internal/model/directive"
+)
+
+// defaultKillWait is Slurm's.
+const defaultKillWait = 30 * time.Second
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] SCRIPT [ARG...]",
+		Short: "Run a job script on a burst buffer, without Slurm",
+		Long: `Make the buffers that the script's #DW and #BB lines ask for, stage in, run the
+script, stage out and release the buffer. The script needs no run bit.
+
+It exits with the script's status, or 1 if staging fails. Output that cannot be
+saved is held, not erased. Ctrl-C stops the script and still saves its output.
+
+With no daemon configured, it starts a private one under XDG_STATE_HOME/dac,
+which exits when it has no work.`,
+		Example: `  cat > job.sh <<'END'
+  #!/bin/sh
+  #DW jobdw capacity=10GiB access_mode=striped type=scratch
+  #DW stage_in  type=directory source=~/data-in destination=$DW_JOB_STRIPED/data
+  #DW stage_out type=directory source=$DW_JOB_STRIPED/data destination=~/data-out
+  ./solver "$DW_JOB_STRIPED/data" "$@"
+  END
+  dacctl run job.sh --steps 100`,
+		Args: firstOperand("SCRIPT"),
+	}
+	cmd.Flags().SetInterspersed(false) // what follows SCRIPT is the script's
+	killWait := cmd.Flags().Duration("kill-wait", defaultKillWait, "time between SIGTERM and SIGKILL when the script's processes are ended")
+	lua := luaFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *killWait < 0 {
+			return exit.Usagef("--kill-wait is negative; give a time such as 30s")
+		}
+		j := &job{token: newToken(), out: cmd.ErrOrStderr(), killWait: *killWait, lua: *lua}
+		return runScript(cmd.Context(), j, args[0], args[1:])
+	}
+	return cmd
+}
+
+func newToken() string {
+	var random [4]byte
+	rand.Read(random[:])
+	return api.RunPrefix + hex.EncodeToString(random[:])
+}
+
+// runScript finds every mistake that it can before it touches a daemon.
+func runScript(ctx context.Context, j *job, path string, args []string) error {
+	s, err := readScript(ctx, path)
+	if err != nil {
+		return err
+	}
+	if err := j.readDirectives(s); err != nil {
+		return err
+	}
+	interpreter, err := s.interpreter()
+	if err != nil {
+		return err
+	}
+	file, remove, err := s.runnable()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	j.argv = slices.Concat(interpreter, []string{file}, args)
+	if j.daemon, err = findDaemon(); err != nil {
+		return err
+	}
+
+	// Each interrupt ends one phase, so the job cannot go by ctx, which ends only once.
+	var stop func()
+	j.interrupts, stop = watchInterrupts()
+	defer stop()
+	if ctx.Err() != nil {
+		return errInterrupted
+	}
+	return j.run(context.WithoutCancel(ctx))
+}
+
+func (j *job) readDirectives(s *script) error {
+	user, err := currentUser(j.lua)
+	if err != nil {
+		return err
+	}
+	workDir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	user.Substituted = true
+	text := directive.Substitute(s.text, directive.Symbols{
+		JobID: j.token, User: user.User, JobName: filepath.Base(s.path), WorkDir: workDir,
+	})
+	result, err := directive.Parse(text, user)
+	if err != nil {
+		return refusal{s.path, err}
+	}
+	for _, warning := range result.Warnings {
+		notef(j.out, "warning: %s", warning)
+	}
+	j.path, j.header, j.request = s.path, directive.Header(text), result.Request
+	return nil
+}

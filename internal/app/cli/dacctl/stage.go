@@ -1,0 +1,122 @@
+package dacctl
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/base/exit"
+	"dataaccelerator/internal/model"
+
+	"github.com/spf13/cobra"
+)
+
+func newStageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stage",
+		Short: "Copy in or out in the background, while a buffer is in use",
+		Long: `Have the storage servers copy between central storage and a buffer, while a job runs.
+The buffer is that of the job that you are in. With --buffer it is one of your persistent
+buffers or running jobs, and a path in it counts from its top.`,
+		Example: `  id=$(dacctl stage in /projects/next "$DW_JOB_STRIPED/next"); compute; dacctl stage wait "$id"
+  dacctl stage out --at-end "$DW_JOB_STRIPED/best.pt" /projects/models/
+  dacctl stage in --buffer reference_genome /projects/hg38 hg38`,
+		Args: cobra.ArbitraryArgs, RunE: chooseCommand,
+	}
+	named := cmd.PersistentFlags().String("buffer", "", "the buffer's `name`, outside a job")
+	find := func(ctx context.Context) (*daemon, api.Status, error) {
+		name := cmp.Or(*named, enclosingJob())
+		if name == "" {
+			return nil, api.Status{}, exit.Usagef("this is not inside a job; name a buffer with --buffer")
+		}
+		d, status, err := lookUp(ctx, name)
+		if err != nil {
+			return nil, status, err
+		}
+		return d.patient(), status, nil
+	}
+	cmd.AddCommand(newMoveCommand(false, find), newMoveCommand(true, find),
+		newMovesCommand("ls", "List the copies", find, nil),
+		newMovesCommand("wait", "Wait for copies, and fail unless they are done", find, &api.AwaitMoves),
+		newMovesCommand("cancel", "Stop copies, or drop those left to the stage-out", find, &api.CancelMoves))
+	return cmd
+}
+
+type bufferFinder func(context.Context) (*daemon, api.Status, error)
+
+func newMoveCommand(out bool, find bufferFinder) *cobra.Command {
+	cmd := &cobra.Command{Use: "in SRC DST", Short: "Start a copy into the buffer, and print its id", Args: operands("SRC", "DST")}
+	cmd.Example = `  dacctl stage in /projects/next "$DW_JOB_STRIPED/next"`
+	r := api.MoveRequest{Out: out}
+	if out {
+		cmd.Example = `  dacctl stage out "$DW_JOB_STRIPED/frames" /projects/frames`
+		cmd.Use, cmd.Short = "out SRC DST", "Start a copy to central storage, and print its id"
+		cmd.Flags().BoolVar(&r.AtEnd, "at-end", false, "leave it to the job's stage-out")
+	}
+	cmd.Long = cmd.Short + ".\nA directory's contents go into DST. A file becomes DST, or goes into it if that is a directory or ends in a slash."
+	cmd.Flags().BoolVar(&r.Verify, "verify", false, "read the copy back, and compare checksums")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		d, status, err := find(cmd.Context())
+		if err != nil {
+			return err
+		}
+		central, inBuffer := args[0], args[1]
+		if out {
+			central, inBuffer = inBuffer, central
+		}
+		if r.Central, err = filepath.Abs(central); err != nil {
+			return err
+		}
+		if r.Buffer, err = locate(inBuffer, status, cmd.Flags().Changed("buffer")); err != nil {
+			return err
+		}
+		r.Name, r.Key, r.Into, r.Umask = status.UniqueName, rand.Text(), strings.HasSuffix(args[1], "/"), ownUmask()
+		move, err := call(cmd.Context(), d, api.StartMove, r)
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return printJSON(cmd.OutOrStdout(), move)
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), move.ID)
+		return err
+	}
+	return cmd
+}
+
+// locate finds a path in one of the job's buffers, or with fromTop takes a relative one as it is.
+func locate(path string, s api.Status, fromTop bool) (model.Location, error) {
+	if fromTop && !filepath.IsAbs(path) {
+		return model.Location{Path: path}, nil
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return model.Location{}, err
+	}
+	names := []string{""}
+	if s.Persistent {
+		names = []string{s.Name}
+	}
+	for _, a := range s.Request.Attach {
+		names = append(names, a.Name)
+	}
+	for _, name := range names {
+		l := model.Location{Persistent: name}
+		top := os.Getenv(l.Variable())
+		resolved, _ := filepath.EvalSymlinks(top) // the working directory may be known by that
+		for _, top := range []string{top, resolved} {
+			if l.Path, err = filepath.Rel(top, absolute); err == nil && filepath.IsLocal(l.Path) {
+				return l, nil
+			}
+		}
+	}
+	if fromTop {
+		return model.Location{}, exit.Usagef("%q is not in the buffer; give a path from its top, such as results/run1", path)
+	}
+	return model.Location{}, exit.Usagef("%q is not in the job's buffers; give a path under $DW_JOB_STRIPED or $DW_PERSISTENT_STRIPED_name, and mind the order of SRC and DST", path)
+}

@@ -1,0 +1,137 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/app/config"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/host/agent"
+	"dataaccelerator/internal/host/drive"
+	"dataaccelerator/internal/host/network/fabrics"
+	"dataaccelerator/internal/host/network/firewall"
+	"dataaccelerator/internal/host/network/rail"
+	"dataaccelerator/internal/model"
+)
+
+// A clusterHost learns its default address only once it reaches the controller.
+type clusterHost struct {
+	*agent.Host
+	defaultIP func() string
+	network   config.Network
+}
+
+func (h clusterHost) Inventory(ctx context.Context) (api.Inventory, error) {
+	inventory, err := h.Host.Inventory(ctx)
+	inventory.Address = cmp.Or(inventory.Address, h.defaultIP())
+	if err == nil {
+		inventory.Rails, err = h.rails()
+	}
+	return inventory, err
+}
+
+func (h clusterHost) Measure(ctx context.Context) api.Meters {
+	meters := h.Host.Measure(ctx)
+	if h.Drives != nil {
+		network, _ := h.describeNetwork() // doctor reports a rail that is missing
+		meters.Rails = rail.Traffic(network.Rails)
+	}
+	return meters
+}
+
+// rails sets the rails up again each time, since a link that goes down loses its routes.
+func (h clusterHost) rails() ([]model.Rail, error) {
+	if h.network.Apply {
+		if err := rail.Apply(h.network.Rails); err != nil {
+			slog.Error("the rails may share one link; see dacctl doctor", "error", err)
+		}
+	}
+	return rail.Describe(h.network.Rails)
+}
+
+func (h clusterHost) describeNetwork() (backend.Network, error) {
+	rails, err := rail.Describe(h.network.Rails)
+	if len(h.network.Rails) == 0 {
+		rails, err = rail.Having(cmp.Or(h.Facts.Address, h.defaultIP()))
+	}
+	return backend.Network{
+		Rails: rails, Apply: h.network.Apply, LNet: cmp.Or(h.network.LNet, "tcp"), Routes: h.network.Routes, RDMA: h.network.RDMA,
+	}, err
+}
+
+// examine checks what only the daemon knows of.
+func (m *member) examine() []api.Finding {
+	findings := append(rail.Check(m.Network.Rails), firewall.Examine(context.Background())...)
+	if err := backend.CheckKernel(); err != nil {
+		findings = append(findings, api.Finding{Check: "modules", Problem: err.Error(), Fix: "upgrade its kernel"})
+	}
+	if expires, overdue := m.identity.Overdue(time.Now()); overdue {
+		findings = append(findings, api.Finding{
+			Check: "certificate", Problem: "its certificate has not been renewed, and expires at " + expires.Format(time.RFC3339),
+			Fix: "see its dacd's log; its state directory may be full or read-only",
+		})
+	}
+	return findings
+}
+
+// machine returns this host with all that its roles and its user allow.
+func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
+	host, serves := clusterHost{p.machine(), defaultIP, m.Network}, p.self.Is(model.StorageRole)
+	host.Facts = model.HostFacts{Address: m.Address, Switch: m.Switch, LNet: m.Network.LNet}
+	host.Mounts, host.Examine = p.self.Is(model.ComputeRole) || p.self.Is(model.LoginRole), m.examine
+	if _, err := host.rails(); err != nil {
+		return host, err
+	}
+	for _, f := range rail.Check(m.Network.Rails) {
+		slog.Warn(f.Problem, "fix", f.Fix)
+	}
+	if os.Geteuid() != 0 {
+		slog.Warn("without root, this host can use only directory pools, and serves only this user")
+		return host, nil
+	}
+	host.Facts.Fabrics = m.Network.Fabrics && fabrics.Available(p.ctx, serves, p.self.Is(model.ComputeRole))
+	in := func(name string) string { return filepath.Join(m.dir.path, name) }
+	if err := makeDirs(0o700, in("drives")); err != nil {
+		return host, err
+	}
+	device := func(context.Context, model.Slice) (string, error) {
+		return "", fmt.Errorf("%s does not have the storage role", m.Name)
+	}
+	if serves {
+		drives := drive.NewManager(drive.Settings{
+			Patterns: m.Storage.Drives, Cluster: authority.Cluster(), Zero: m.Storage.Zero, Dir: in("drives"),
+		})
+		host.Drives, device = drives, drives.Device
+		host.Target = &fabrics.Target{Host: m.Name, Device: device}
+		var system unix.Sysinfo_t
+		if err := unix.Sysinfo(&system); err != nil {
+			return host, fmt.Errorf("measure the memory: %w", err)
+		}
+		host.Facts.Memory = cmp.Or(m.Storage.Memory, model.Size(system.Totalram)*model.Size(system.Unit)/2)
+	}
+	for name, k := range kinds {
+		if err := makeDirs(0o700, in(name)); err != nil {
+			return host, err
+		}
+		host.Backends[name] = k.open(backend.Host{Name: m.Name, Dir: in(name), Device: device, Network: host.describeNetwork})
+	}
+	keep := sync.OnceFunc(func() { go firewall.Keep(p.ctx) })
+	host.Guard = func(ctx context.Context, site api.Site) error {
+		if site.FirstPort == 0 {
+			return nil // no pool opens a port
+		}
+		keep()
+		return firewall.Guard(ctx, site, serves)
+	}
+	return host, nil
+}

@@ -1,0 +1,115 @@
+// Package daemon assembles dacd's roles into a running process.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/app/config"
+	"dataaccelerator/internal/backend/directory"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/model"
+)
+
+// Standalone is a daemon with every role and one pool, all under one directory.
+type Standalone struct {
+	Dir string
+	// Capacity is the pool's; zero means the space that was free at the first start.
+	Capacity model.Size
+	// Operators may act for other users.
+	Operators   []uint32
+	HoldCommand string
+	// Status, if set, is where the status page is served.
+	Status string
+
+	Hold, History, StallLimit, LingerLimit, AbandonLimit time.Duration
+	// IdleExit, if set, ends the daemon once it has had nothing to do for that long.
+	IdleExit time.Duration
+}
+
+// standaloneHost names this host in records, so that they outlive a change of host name.
+const standaloneHost = "localhost"
+
+// Run serves until ctx ends. Buffers stay as they are for the next start.
+func (s Standalone) Run(ctx context.Context) error {
+	dir, err := openState(s.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	if exists(dir.pki()) {
+		return fmt.Errorf("%s belongs to a host of a cluster; choose another directory for --standalone", dir.path)
+	}
+	poolDir, mountRoot := filepath.Join(dir.path, "pool"), filepath.Join(dir.path, "mnt")
+	if err := makeDirs(0o711, poolDir, mountRoot); err != nil {
+		return err
+	}
+	capacity, err := s.capacity(poolDir, dir.socket())
+	if err != nil {
+		return err
+	}
+	p := newProcess(ctx, dir, model.Host{Name: standaloneHost, Roles: model.Roles})
+	defer p.close()
+	records, err := p.embedStore()
+	if err != nil {
+		return err
+	}
+	machine := p.machine()
+	control, err := p.startController(records, server.Settings{
+		Pools: []server.Pool{{
+			Name: "default", Backend: directory.Name, Path: poolDir, Grain: model.MiB, Capacity: capacity, Features: rootsFeatures(),
+			ForgetsWrites: true, // this host's memory holds them
+		}},
+		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
+		OnlyHost: standaloneHost, Operators: s.Operators, History: s.History,
+		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
+		StepLimit: config.DefaultStepLimit, QueuePeriod: config.DefaultQueuePeriod,
+	}, p.startAgent(machine))
+	if err != nil {
+		return err
+	}
+	local, err := p.serveLocally(control.Handler(), machine.IsOperator)
+	if err != nil {
+		return err
+	}
+	if err := p.serveStatus(config.Status{Listen: s.Status}, machine.IsOperator); err != nil {
+		return err
+	}
+	if s.IdleExit > 0 {
+		// Without the flush, the host's next restart would mark the buffers that stay, however long after.
+		idle := func() bool { return control.Idle() && control.Flush(func() error { return files.FlushAll(poolDir) }) }
+		p.start(func() error { local.awaitIdle(p.ctx, s.IdleExit, idle); p.stop(nil); return nil })
+	}
+	p.announce("capacity", capacity.String())
+	return p.wait()
+}
+
+func (s Standalone) capacity(poolDir, socket string) (model.Size, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(poolDir, &stat); err != nil {
+		return 0, fmt.Errorf("measure %s: %w", poolDir, err)
+	}
+	free := model.Size(stat.Bavail) * model.Size(stat.Bsize)
+	capacity := s.Capacity
+	if capacity == 0 {
+		capacity = free
+		// What is free now leaves out what the last run's buffers have written.
+		if view, err := api.LoadView(socket); err == nil && len(view.Pools) > 0 {
+			capacity = view.Pools[0].Total
+		}
+	}
+	if s.Capacity > free {
+		slog.Warn("the capacity exceeds the free space, so jobs may fill the disk", "capacity", capacity.String(), "free", free.String())
+	}
+	if capacity < model.MiB {
+		return 0, fmt.Errorf("a pool of %s is below its grain; free some space or give --capacity 1MiB or more", capacity)
+	}
+	return capacity / model.MiB * model.MiB, nil
+}

@@ -1,0 +1,38 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"syscall"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/app/config"
+	"dataaccelerator/internal/app/web"
+)
+
+// serveStatus shows what this host's own socket tells it.
+func (p *process) serveStatus(c config.Status, isOperator func(uid uint32) bool) error {
+	if c.Listen == "" {
+		return nil
+	}
+	client := api.NewClient(p.dir.socket(), 0)
+	server := &web.Server{
+		Self:       p.self.Name,
+		Overview:   func(ctx context.Context) (api.Overview, error) { return api.GetOverview.Call(ctx, client, api.Empty{}) },
+		IsOperator: func(uid uint32) bool { return uid == 0 || int(uid) == os.Geteuid() || isOperator(uid) },
+	}
+	listener, err := server.Listen(c.Listen, c.TokenFile, c.Cert, c.Key)
+	if errors.Is(err, syscall.EADDRINUSE) && c.Listen == config.DefaultStatus && p.self.Name != standaloneHost {
+		// Any user can take that port, and must not thereby keep the controller down.
+		slog.Warn("there is no status page; change listen under [status]", "error", err)
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("serve the status page: %w", err)
+	}
+	slog.Info("status page", "address", listener.Addr().String())
+	p.start(func() error { return server.Serve(p.ctx, listener) })
+	return nil
+}

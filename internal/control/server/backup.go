@@ -1,0 +1,28 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+)
+
+func (c *Controller) backup(ctx context.Context, caller api.Caller, _ api.Empty) (b api.Backup, err error) {
+	if caller.UID != 0 || !slices.Contains(caller.Roles, model.ControllerRole) {
+		return b, api.Denied("a backup holds the cluster's keys, so it needs root on a controller; you are uid %d on %s", caller.UID, caller.Host)
+	}
+	if c.ExportAuthority == nil {
+		return b, api.Failed("a standalone daemon keeps its records beside its buffers; stop it, and copy its directory")
+	}
+	if err := c.Note(ctx, caller, "backup", ""); err != nil {
+		return b, err
+	}
+	b.Version, b.Taken = api.BackupVersion, time.Now()
+	if b.Records, err = c.store.Dump(ctx); err != nil {
+		return b, api.Unavailable("%w", err)
+	}
+	b.Authority, err = c.ExportAuthority()
+	return b, err
+}

@@ -1,0 +1,179 @@
+// Package agent makes one host match its assignment.
+package agent
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/base/wake"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/stage"
+)
+
+// A Machine is the host that an agent works on.
+type Machine interface {
+	// Acknowledge refuses the term of a controller that must not be obeyed.
+	Acknowledge(term int64) error
+	// BootID differs after each start of the kernel.
+	BootID() string
+	// Configure is called before any task that the settings bear on.
+	Configure(context.Context, api.Site)
+	// Perform does one task, and returns soon after ctx ends.
+	Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome
+	// Sweep undoes the attachments that the controller gave up on while the host was away, and reports whether there were any.
+	Sweep(ctx context.Context, keepTokens map[string]bool) bool
+	Inventory(context.Context) (api.Inventory, error)
+	Measure(context.Context) api.Meters
+	Answer(context.Context, api.HostRequest) (api.Answer, error)
+}
+
+// An Agent runs the tasks that the controller assigns. It stores none:
+// after a restart it is given them again, and each can be repeated.
+type Agent struct {
+	life    context.Context
+	machine Machine
+	running sync.WaitGroup
+	news    wake.Signal
+	// bootStored ends once the controller has this boot on record.
+	bootStored context.Context
+	storeBoot  func()
+
+	mu     sync.Mutex
+	lanes  map[model.ID]*lane
+	unsent map[api.TaskID]api.Result
+	// report holds the rest of what is unsent.
+	report api.Report
+}
+
+// New returns an agent whose tasks last until life ends, with or without a controller.
+func New(life context.Context, machine Machine) *Agent {
+	bootStored, storeBoot := context.WithCancel(life)
+	return &Agent{
+		life: life, machine: machine, news: wake.New(), bootStored: bootStored, storeBoot: storeBoot,
+		lanes: map[model.ID]*lane{}, unsent: map[api.TaskID]api.Result{},
+	}
+}
+
+// Wait returns when life has ended and every task has stopped, or is stuck.
+func (a *Agent) Wait() {
+	<-a.life.Done()
+	stopped := make(chan struct{})
+	go func() {
+		a.running.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(10 * time.Second):
+	}
+}
+
+// Follow takes orders from the stream until it breaks. Call it again with a new one.
+func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Report]) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	a.mu.Lock()
+	a.report = api.Report{Requests: map[int]api.Answer{}}
+	a.mu.Unlock()
+	errands := make(chan api.HostRequest)
+	go a.survey(ctx, errands)
+	go a.meter(ctx)
+	go func() {
+		for a.news.Wait(ctx) {
+			if stream.Send(a.takeReport()) != nil {
+				return
+			}
+		}
+	}()
+	for {
+		orders, err := stream.Receive()
+		if err != nil {
+			return err
+		}
+		if err := a.machine.Acknowledge(orders.Term); err != nil {
+			return err
+		}
+		if orders.Site != nil {
+			a.machine.Configure(a.life, *orders.Site)
+		}
+		a.obey(orders) // first, since the same orders cancel the copies that must not start
+		if orders.Boot == a.machine.BootID() || orders.Boot == "" && orders.Whole {
+			a.storeBoot()
+		}
+		if orders.Whole {
+			a.awaitCancelled(ctx)
+			if a.machine.Sweep(a.life, attachedTokens(orders)) {
+				orders.Requests = append(orders.Requests, api.HostRequest{}) // for a new inventory
+			}
+		}
+		for _, errand := range orders.Requests {
+			go func() { // a sick drive must not hold up other orders
+				select {
+				case errands <- errand:
+				case <-ctx.Done():
+				}
+			}()
+		}
+	}
+}
+
+func attachedTokens(orders *api.Orders) map[string]bool {
+	tokens := map[string]bool{}
+	for _, tasks := range orders.Tasks {
+		for _, t := range tasks {
+			if t.Action == model.Attach || t.Action == model.Detach || t.Action == model.Unswap {
+				tokens[t.Token] = true
+			}
+		}
+	}
+	return tokens
+}
+
+func (a *Agent) takeReport() *api.Report {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	report := a.report
+	report.Results = slices.Collect(maps.Values(a.unsent))
+	a.report = api.Report{Requests: map[int]api.Answer{}}
+	clear(a.unsent)
+	return &report
+}
+
+func (a *Agent) obey(orders *api.Orders) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for id, tasks := range orders.Tasks {
+		a.assign(id, tasks)
+	}
+	for _, m := range orders.Messages {
+		if l := a.lanes[m.Task.Buffer]; l != nil && l.tasks[m.Task] != nil {
+			select {
+			case l.tasks[m.Task].inbox <- m.PeerMessage:
+			default:
+			}
+		}
+	}
+	if !orders.Whole {
+		return
+	}
+	for id, l := range a.lanes {
+		if _, named := orders.Tasks[id]; !named {
+			a.assign(id, nil)
+		}
+		// The last link may have lost what was sent on it.
+		for _, t := range l.tasks {
+			if t.result != nil {
+				a.post(*t.result)
+			}
+		}
+	}
+}
+
+func (a *Agent) post(r api.Result) {
+	a.unsent[r.Task] = r
+	a.news.Set()
+}

@@ -1,0 +1,124 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/host/attach"
+	"dataaccelerator/internal/model"
+)
+
+const attachmentVersion = 1
+
+// An attachment notes what a job has mounted here. The controller gives up on
+// a node that is away, so the node must know what to undo when it returns.
+type attachment struct {
+	Version   int    `json:"version"`
+	MountRoot string `json:"mount_root"`
+	UID       uint32 `json:"uid"`
+	// Volumes holds only each one's backend and access.
+	Volumes map[string]model.Volume `json:"volumes"`
+	// Unflushed keeps a failed flush known until the controller has heard of it.
+	Unflushed bool `json:"unflushed,omitempty"`
+}
+
+func (h *Host) note(node attach.Node, t api.Task, unflushed bool) error {
+	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]model.Volume{}, unflushed}
+	for name, v := range t.Volumes {
+		note.Volumes[name] = model.Volume{Backend: v.Backend, Access: v.Access}
+	}
+	data, err := json.Marshal(note)
+	if err != nil {
+		return err
+	}
+	return files.ReplaceVia(h.JournalDir, filepath.Join(h.AttachedDir, t.Token), data, 0o600)
+}
+
+func (h *Host) readNote(token string) (note attachment, _ error) {
+	err := readVersioned(filepath.Join(h.AttachedDir, token), attachmentVersion, &note)
+	return note, err
+}
+
+func (h *Host) attach(ctx context.Context, node attach.Node, t api.Task) error {
+	if err := errors.Join(h.note(node, t, false), makeMountRoot(node.MountRoot)); err != nil {
+		return err
+	}
+	return node.Attach(ctx, t)
+}
+
+// detach repeats the news of a failed flush to the same order. Only a sweep forgets it.
+func (h *Host) detach(ctx context.Context, node attach.Node, t api.Task) error {
+	if err := node.Detach(ctx, t); errors.Is(err, backend.ErrUnflushed) {
+		return errors.Join(err, h.note(node, t, true))
+	} else if err != nil {
+		return err
+	}
+	if note, _ := h.readNote(t.Token); note.Unflushed && t.Action == model.Detach { // there is none after an earlier success
+		return backend.ErrUnflushed
+	}
+	return files.Remove(filepath.Join(h.AttachedDir, t.Token))
+}
+
+// Sweep detaches every job but those with these tokens.
+func (h *Host) Sweep(ctx context.Context, keep map[string]bool) (found bool) {
+	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
+	defer cancel()
+	notes, err := os.ReadDir(h.AttachedDir)
+	if err != nil {
+		slog.Error("cannot look for the mounts of jobs that have ended", "error", err)
+	}
+	var sweeps sync.WaitGroup
+	for _, note := range notes {
+		if token := note.Name(); !keep[token] {
+			found = true
+			sweeps.Go(func() {
+				if err := h.sweepJob(ctx, token); err != nil {
+					slog.Error("cannot detach a job that has ended", "token", token, "error", err)
+				}
+			})
+		}
+	}
+	sweeps.Wait()
+	return found
+}
+
+func (h *Host) sweepJob(ctx context.Context, token string) error {
+	note, err := h.readNote(token)
+	if err != nil {
+		return err
+	}
+	t := api.Task{Token: token, Owner: model.User{UID: note.UID}, Volumes: note.Volumes}
+	// The records may be the ones that are wrong, as after restoring a backup.
+	if pids, lingers := h.lingers(ctx, t, note.MountRoot, awaitLimit); lingers {
+		return fmt.Errorf("the controller does not know it, but it still has the processes %v, so its mounts stay", pids)
+	}
+	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}, t)
+}
+
+func makeMountRoot(path string) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(path, 0o755), os.Chmod(path, 0o755))
+}
+
+// lingers waits for a job's processes, and names some of those that outlast the limit.
+func (h *Host) lingers(ctx context.Context, t api.Task, mountRoot string, limit time.Duration) (pids []int, _ bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if h.AwaitExit != nil {
+		return nil, h.AwaitExit(ctx, t.Token, t.Owner.UID) != nil
+	}
+	pids, err := attach.AwaitExit(ctx, attach.Job{Token: t.Token, UID: t.Owner.UID, MountRoot: mountRoot})
+	return pids, err != nil
+}

@@ -1,0 +1,151 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/model"
+)
+
+const claimVersion = 1
+
+type storedClaim struct {
+	Version int `json:"version"`
+	model.Claim
+}
+
+// claims is this host's own account of whose slices it holds. No order can
+// format or erase another buffer's, whatever records it comes from.
+type claims struct {
+	mu sync.Mutex
+	// all is nil until the files are read. A claim is replaced, never changed.
+	all map[model.ID]*model.Claim
+}
+
+// withClaims refuses to go on without a claim that cannot be read.
+func (h *Host) withClaims(use func(map[model.ID]*model.Claim) error) error {
+	h.claims.mu.Lock()
+	defer h.claims.mu.Unlock()
+	if h.claims.all == nil {
+		files, err := os.ReadDir(h.ClaimsDir)
+		if err != nil {
+			return err
+		}
+		all := map[model.ID]*model.Claim{}
+		for _, file := range files {
+			var stored storedClaim
+			if err := readVersioned(filepath.Join(h.ClaimsDir, file.Name()), claimVersion, &stored); err != nil {
+				return err
+			}
+			all[stored.Volume.ID] = &stored.Claim
+		}
+		h.claims.all = all
+	}
+	return use(h.claims.all)
+}
+
+func (h *Host) rivalOf(all map[model.ID]*model.Claim, id model.ID, s model.Slice) *model.Claim {
+	if s.Host != h.Name {
+		return nil
+	}
+	for other, c := range all {
+		if other != id && (slices.ContainsFunc(c.Volume.Slices, s.Collides) || slices.ContainsFunc(c.Volume.Raw, s.Collides)) {
+			return c
+		}
+	}
+	return nil
+}
+
+// checkClaim returns the volume to act on, which counts as made all that this host knows to be.
+func (h *Host) checkClaim(all map[model.ID]*model.Claim, v model.Volume) (model.Volume, error) {
+	for _, s := range v.All() {
+		if rival := h.rivalOf(all, v.ID, s); rival != nil {
+			return v, fmt.Errorf("its slice of drive %s belongs to %s@%s; run dacctl fsck", s.Drive, rival.Name, rival.Volume.ID)
+		}
+	}
+	if own := all[v.ID]; own != nil {
+		common := min(len(v.Slices), len(own.Volume.Slices))
+		if !slices.EqualFunc(v.Slices[:common], own.Volume.Slices[:common], model.Slice.SamePlace) {
+			return v, fmt.Errorf("%s holds other slices of it than are on record; run dacctl fsck", h.Name)
+		}
+		v.Made = max(v.Made, min(own.Volume.Made, len(v.Slices)))
+	}
+	return v, nil
+}
+
+// vetted returns the volume that a task may serve, without claiming it.
+func (h *Host) vetted(v model.Volume) (_ model.Volume, err error) {
+	err = h.withClaims(func(all map[model.ID]*model.Claim) (err error) {
+		v, err = h.checkClaim(all, v)
+		return err
+	})
+	return v, err
+}
+
+// claim returns once the volume's slices are durably its own. A claim never shrinks.
+func (h *Host) claim(t api.Task, v model.Volume) error {
+	c := &model.Claim{Name: t.Token, Persistent: t.Persistent, Volume: v.Stored()}
+	var was *model.Claim
+	err := h.withClaims(func(all map[model.ID]*model.Claim) error {
+		if _, err := h.checkClaim(all, v); err != nil {
+			return err
+		}
+		if was = all[v.ID]; was != nil && (len(was.Volume.Slices) > len(v.Slices) || reflect.DeepEqual(was, c)) {
+			c = was
+		}
+		all[v.ID] = c
+		return nil
+	})
+	if err != nil || c == was {
+		return err
+	}
+	// One buffer's tasks take turns, so other buffers need not wait for this flush.
+	if err = h.writeDurably(filepath.Join(h.ClaimsDir, string(v.ID)), storedClaim{claimVersion, *c}); err != nil {
+		h.setClaim(v.ID, was)
+	}
+	return err
+}
+
+func (h *Host) setClaim(id model.ID, c *model.Claim) {
+	h.claims.mu.Lock()
+	defer h.claims.mu.Unlock()
+	if h.claims.all[id] = c; c == nil {
+		delete(h.claims.all, id)
+	}
+}
+
+// erasable returns what the release of v means on this host: its claimed slices
+// too, and none that another buffer has been given since.
+func (h *Host) erasable(v model.Volume) (own []model.Slice, _ error) {
+	err := h.withClaims(func(all map[model.ID]*model.Claim) error {
+		own = v.All()
+		if c := all[v.ID]; c != nil {
+			for _, s := range v.Lacks(c.Volume.All()) {
+				s.Failed = true // it may have been written off, so nothing must wait for it
+				own = append(own, s)
+			}
+		}
+		own = slices.DeleteFunc(slices.Clone(own), func(s model.Slice) bool {
+			return s.Host != h.Name || s.Drive == "" || h.rivalOf(all, v.ID, s) != nil
+		})
+		return nil
+	})
+	return own, err
+}
+
+// unclaim is durable, or else a power cut could set the claim against the slices' next owner.
+func (h *Host) unclaim(id model.ID) error {
+	if err := os.Remove(filepath.Join(h.ClaimsDir, string(id))); os.IsNotExist(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	h.setClaim(id, nil)
+	return files.FlushDir(h.ClaimsDir)
+}

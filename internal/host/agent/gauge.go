@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
+)
+
+// A gauge watches how full one attached buffer is.
+type gauge struct {
+	stop context.CancelFunc
+	// fill is nil once it has been reported.
+	fill atomic.Pointer[model.Fill]
+}
+
+// startGauge looks until ctx ends, for at most a twentieth of the time.
+func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
+	if h.Gauge == nil || !t.Gauge {
+		return
+	}
+	g := new(gauge)
+	ctx, g.stop = context.WithCancel(ctx)
+	if old, had := h.gauges.Swap(t.Buffer, g); had {
+		old.(*gauge).stop()
+	}
+	go func() {
+		defer h.gauges.CompareAndDelete(t.Buffer, g)
+		for wait.Sleep(ctx, model.MeterPeriod); ctx.Err() == nil; {
+			began := time.Now()
+			if fill, err := h.Gauge(ctx, t.Volumes[""], path); err == nil {
+				g.fill.Store(&fill)
+			}
+			wait.Sleep(ctx, max(model.MeterPeriod, 20*time.Since(began)))
+		}
+	}()
+}
+
+// lastFill keeps a job's end waiting only briefly. It is nil if there is nothing to tell.
+func (h *Host) lastFill(ctx context.Context, t api.Task, path string) *model.Reading {
+	if h.Gauge == nil || !t.Gauge || t.Hurry {
+		return nil
+	}
+	if _, err := h.readNote(t.Token); err != nil { // it is not attached
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	var fill model.Fill
+	if wait.Within(context.WithoutCancel(ctx), 2*time.Second, func() (err error) { fill, err = h.Gauge(ctx, t.Volumes[""], path); return err }) != nil {
+		return nil
+	}
+	return &model.Reading{Fill: &fill}
+}

@@ -1,0 +1,171 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/host/attach"
+	"dataaccelerator/internal/host/network/fabrics"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/stage"
+)
+
+// unmountLimit bounds taking down a copy's mounts, which happens even when it is cancelled.
+const unmountLimit = 30 * time.Second
+
+// awaitLimit is short, because somebody is waiting for a retry.
+const awaitLimit = 5 * time.Second
+
+// noticeLimit bounds the wait for the file system that has a job's error file.
+const noticeLimit = 20 * time.Second
+
+// A Host is the real machine.
+type Host struct {
+	Name  string
+	Facts model.HostFacts
+	// Backends holds the backends by name.
+	Backends map[string]backend.Backend
+	// Drives is nil unless the host is a storage server.
+	Drives Drives
+	// Target serves raw slices, if the host is a storage server.
+	Target *fabrics.Target
+	// Mounts is whether jobs or users run here.
+	Mounts bool
+	// Examine, if set, adds the daemon's own findings to an examination.
+	Examine func() []api.Finding
+	// AwaitExit, if set, stands for attach.AwaitExit on a host that has no processes of its own.
+	AwaitExit func(ctx context.Context, token string, uid uint32) error
+	// Gauge, if set, says how full a mounted buffer is.
+	Gauge func(ctx context.Context, v model.Volume, path string) (model.Fill, error)
+	// Guard, if set, closes volumes' ports to this host's users, and to hosts that are no peers.
+	Guard func(context.Context, api.Site) error
+	// StagingDir holds the mounts that movers use. Users can pass through it.
+	StagingDir string
+	// These are the daemon's alone, and on one file system.
+	JournalDir, AttachedDir, ExtrasDir, ClaimsDir, TermFile string
+	// Boot tells one start of the kernel from another.
+	Boot string
+
+	claims claims
+	// gauges maps identities to the *gauge of each job that is watched here.
+	gauges    sync.Map
+	operators atomic.Pointer[[]uint32]
+	mu        sync.Mutex
+	site      api.Site
+	guarded   bool
+	staged    map[model.ID]*stagingMounts
+}
+
+// Configure takes the site's settings.
+func (h *Host) Configure(ctx context.Context, site api.Site) {
+	h.operators.Store(&site.Operators)
+	h.mu.Lock()
+	h.site, h.guarded = site, false
+	h.mu.Unlock()
+	if _, err := h.guardedSite(ctx); err != nil {
+		slog.Error("this host will neither serve nor mount buffers", "error", err)
+	}
+}
+
+// BootID returns Boot.
+func (h *Host) BootID() string { return h.Boot }
+
+// IsOperator reports whether the controller lets a user act for others on an admin host.
+func (h *Host) IsOperator(uid uint32) bool {
+	operators := h.operators.Load()
+	return operators != nil && slices.Contains(*operators, uid)
+}
+
+// guardedSite returns the settings, with an error while the ports are not closed.
+func (h *Host) guardedSite(ctx context.Context) (api.Site, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.guarded && h.Guard != nil {
+		if err := h.Guard(ctx, h.site); err != nil {
+			return h.site, fmt.Errorf("close the buffers' ports: %w", err)
+		}
+	}
+	h.guarded = true
+	return h.site, nil
+}
+
+// Perform does one task.
+func (h *Host) Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome {
+	outcome, err := h.perform(ctx, t, line)
+	if err != nil {
+		outcome.Error = err.Error()
+	}
+	if outcome.Error != "" && ctx.Err() == nil {
+		slog.Warn("task failed", "buffer", t.Buffer, "token", t.Token, "action", t.Action, "error", outcome.Error)
+	}
+	return outcome
+}
+
+func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcome model.Outcome, err error) {
+	site, err := h.guardedSite(ctx)
+	if err != nil && t.Action != model.Detach && t.Action != model.Unswap && t.Action != model.Erase {
+		return model.Outcome{Outage: true}, err
+	}
+	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}
+	if _, helps := api.Helped(t.Action); helps {
+		select { // most copies are too small to call for help, and then nothing is mounted
+		case call := <-line.Inbox:
+			line.First = &call
+			return h.copy(ctx, node, site, t, line)
+		case <-ctx.Done():
+			return outcome, ctx.Err()
+		}
+	}
+	switch t.Action {
+	case model.Create, model.Grow:
+		if err = h.serve(ctx, node, t); err != nil {
+			outcome.Faults = h.probe(ctx, t.Volumes[""], t.Action == model.Create)
+		}
+		outcome.Reading = h.count(t.Volumes[""])
+		return outcome, err
+	case api.Serve:
+		return outcome, h.serve(ctx, node, t)
+	case model.StageIn, model.StageOut, model.Rescue, model.RunMove, model.RunServices:
+		return h.copy(ctx, node, site, t, line)
+	case model.Attach:
+		if err = h.attach(ctx, node, t); err == nil {
+			h.startGauge(ctx, t, model.MountPoint(node.MountRoot, t.Token, "")) // the order stands while the job runs
+		}
+		return outcome, err
+	case model.Detach, model.Unswap:
+		if !t.Hurry {
+			outcome.Processes, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, site.LingerLimit)
+		}
+		if ctx.Err() != nil {
+			return outcome, ctx.Err()
+		}
+		outcome.Reading = h.lastFill(ctx, t, model.MountPoint(node.MountRoot, t.Token, ""))
+		err = h.detach(ctx, node, t)
+		outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
+		return outcome, err
+	case model.Notify:
+		job := stage.Job{Staging: t.Staging, StallLimit: noticeLimit}
+		if !t.Staging.Notice.OnNode {
+			job.CentralRoots = site.CentralRoots // any other path would lead to this host's own disk
+		}
+		return stage.Run(ctx, job, stage.Line{}), nil
+	case model.Await:
+		outcome.Processes, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, awaitLimit)
+		return outcome, nil
+	case model.Erase:
+		outcome.Reading = h.count(t.Volumes[""])
+		if err = h.erase(ctx, node, t); err != nil {
+			outcome.Faults = h.probe(ctx, t.Volumes[""], false)
+		}
+		return outcome, err
+	}
+	return outcome, fmt.Errorf("this host's dacd does not know the action %q; upgrade it", t.Action)
+}

@@ -1,0 +1,184 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/stage"
+)
+
+// A lane runs one buffer's tasks one after another, so that an erase never
+// overtakes the work that it cancelled.
+type lane struct {
+	tasks map[api.TaskID]*task
+	// last is closed when every task so far has returned, and lastServing when
+	// those that run servers have. They do not wait for a copy, which may take hours.
+	// lastStep leaves out the copies that run beside a job, for which its nodes do not wait.
+	last, lastServing, lastStep chan struct{}
+	// lastServices is closed when the job's services have stopped, since two of a kind must never run at once.
+	lastServices chan struct{}
+}
+
+type task struct {
+	cancel context.CancelFunc
+	result *api.Result
+	inbox  chan model.PeerMessage
+}
+
+func (a *Agent) assign(id model.ID, tasks []api.Task) {
+	l := a.lanes[id]
+	if l == nil {
+		l = &lane{tasks: map[api.TaskID]*task{}, last: make(chan struct{})}
+		close(l.last)
+		l.lastServing, l.lastStep, l.lastServices = l.last, l.last, l.last
+		a.lanes[id] = l
+	}
+	for taskID, t := range l.tasks {
+		if !slices.ContainsFunc(tasks, func(wanted api.Task) bool { return wanted.TaskID == taskID }) {
+			t.cancel()
+			delete(l.tasks, taskID)
+			delete(a.unsent, taskID)
+		}
+	}
+	for _, t := range tasks {
+		if l.tasks[t.TaskID] == nil {
+			a.start(l, t)
+		}
+	}
+	a.retire(id)
+}
+
+// retire forgets a lane that has nothing assigned and nothing still stopping.
+func (a *Agent) retire(id model.ID) {
+	if l := a.lanes[id]; l != nil && len(l.tasks) == 0 {
+		select {
+		case <-l.last:
+			delete(a.lanes, id)
+		default:
+		}
+	}
+}
+
+// inboxLetters is far more than a copy's hosts send while one of them is busy.
+const inboxLetters = 1024
+
+func (a *Agent) start(l *lane, t api.Task) {
+	ctx, cancel := context.WithCancel(a.life)
+	state := &task{cancel: cancel}
+	action, _ := api.Helped(t.Action)
+	if action.Copies() {
+		state.inbox = make(chan model.PeerMessage, inboxLetters)
+	}
+	l.tasks[t.TaskID] = state
+	earlier, earlierSteps, turn := l.last, l.lastStep, l.last
+	returned, stepsReturned, allReturned := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	l.last, l.lastStep = allReturned, stepsReturned
+	var earlierServices, bootStored <-chan struct{}
+	if action.Copies() { // the order may predate the news of this host's restart
+		bootStored = a.bootStored.Done()
+	}
+	switch action {
+	case model.Create, model.Grow, api.Serve:
+		turn, l.lastServing, bootStored = l.lastServing, returned, a.bootStored.Done()
+	case model.RunServices:
+		turn, l.lastStep, earlierServices, l.lastServices = l.lastServing, earlierSteps, l.lastServices, returned
+	case model.RunMove:
+		turn, l.lastStep = l.lastServing, earlierSteps
+	case model.Notify: // it needs nothing of the buffer
+		turn, l.lastStep = nil, earlierSteps
+	case model.Attach, model.Detach, model.Await, model.Unswap:
+		turn = earlierSteps
+	default:
+	}
+	a.running.Go(func() {
+		for _, first := range []<-chan struct{}{turn, earlierServices, bootStored} {
+			if first != nil {
+				<-first
+			}
+		}
+		if ctx.Err() == nil {
+			a.run(ctx, t, state)
+		}
+		close(returned)
+		<-earlierSteps
+		close(stepsReturned)
+		<-earlier
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		close(allReturned)
+		a.retire(t.Buffer)
+	})
+}
+
+// servePause separates attempts to bring a volume's servers back, as when its drive appears late.
+const servePause = 5 * time.Second
+
+func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
+	outcome := a.machine.Perform(ctx, t, a.lineFor(ctx, t.TaskID, state))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// A task that the daemon's exit cut short has not failed: it runs again.
+	if ctx.Err() != nil {
+		return
+	}
+	state.result = &api.Result{Task: t.TaskID, Done: true, Outcome: outcome}
+	a.post(*state.result)
+	if _, helps := api.Helped(t.Action); (helps || t.Action == api.Serve || t.Action == model.RunServices) && outcome.Error != "" {
+		// No step waits for this order, so nobody else would repeat it.
+		time.AfterFunc(servePause, func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			if ctx.Err() == nil {
+				state.cancel()
+				a.start(a.lanes[t.Buffer], t)
+			}
+		})
+	}
+}
+
+func (a *Agent) lineFor(ctx context.Context, id api.TaskID, state *task) stage.Line {
+	whileRunning := func(do func()) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if ctx.Err() == nil && state.result == nil {
+			do()
+			a.news.Set()
+		}
+	}
+	return stage.Line{
+		Inbox: state.inbox,
+		Progress: func(progress model.Transfer) {
+			whileRunning(func() { a.post(api.Result{Task: id, Outcome: model.Outcome{Transfer: &progress}}) })
+		},
+		Send: func(letter model.PeerMessage) {
+			whileRunning(func() {
+				if len(a.report.Messages) < api.MaxMessages {
+					a.report.Messages = append(a.report.Messages, api.TaskMessage{Task: id, PeerMessage: letter})
+				}
+			})
+		},
+	}
+}
+
+// awaitCancelled gives the work that is no longer assigned a while to stop.
+func (a *Agent) awaitCancelled(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, awaitLimit)
+	defer cancel()
+	var stopping []chan struct{}
+	a.mu.Lock()
+	for _, l := range a.lanes {
+		if len(l.tasks) == 0 {
+			stopping = append(stopping, l.last)
+		}
+	}
+	a.mu.Unlock()
+	for _, stopped := range stopping {
+		select {
+		case <-stopped:
+		case <-ctx.Done():
+		}
+	}
+}

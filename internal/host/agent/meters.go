@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
+)
+
+// meter reports readings for as long as a link lasts.
+func (a *Agent) meter(ctx context.Context) {
+	for wait.Sleep(ctx, model.MeterPeriod); ctx.Err() == nil; wait.Sleep(ctx, model.MeterPeriod) {
+		if meters := a.machine.Measure(ctx); len(meters.Buffers)+len(meters.Rails) > 0 {
+			a.mu.Lock()
+			a.report.Meters = &meters
+			a.news.Set()
+			a.mu.Unlock()
+		}
+	}
+}
+
+// Measure waits for neither a drive nor a mount.
+func (h *Host) Measure(context.Context) api.Meters {
+	meters := api.Meters{Buffers: map[model.ID]model.Reading{}}
+	var claims []*model.Claim
+	_ = h.withClaims(func(all map[model.ID]*model.Claim) error { // the inventory reports a failure
+		claims = slices.Collect(maps.Values(all))
+		return nil
+	})
+	for _, c := range claims {
+		if r := h.count(c.Volume); r != nil {
+			meters.Buffers[c.Volume.ID] = *r
+		}
+	}
+	for id, value := range h.gauges.Range {
+		g, r := value.(*gauge), meters.Buffers[id.(model.ID)]
+		if r.Fill = g.fill.Swap(nil); r.Fill != nil {
+			meters.Buffers[id.(model.ID)] = r
+		}
+	}
+	return meters
+}
+
+// count returns nil if no slice of v is to be seen here.
+func (h *Host) count(v model.Volume) *model.Reading {
+	if h.Drives == nil {
+		return nil
+	}
+	r := &model.Reading{At: time.Now(), Drives: map[model.DriveID]model.IO{}}
+	for _, s := range v.All() {
+		for _, partition := range s.Partitions() {
+			if s.Host != h.Name || s.Drive == "" {
+				continue
+			}
+			io, found := h.Drives.Count(partition)
+			if !found {
+				return nil // a part would look like a reset
+			}
+			r.Drives[s.Drive] = r.Drives[s.Drive].Plus(io)
+		}
+	}
+	if len(r.Drives) == 0 {
+		return nil
+	}
+	if gauge, has := h.Backends[v.Backend].(backend.Gauge); has {
+		r.Peak, r.WriteFailed = gauge.Peak(v.ID), gauge.WriteFailed(v.ID)
+	}
+	return r
+}

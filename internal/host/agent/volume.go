@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/host/attach"
+	"dataaccelerator/internal/model"
+)
+
+type volumeMethod func(backend.Backend, context.Context, model.Volume) error
+
+// serve claims slices before it formats them. Those that it only serves are claimed once they prove to hold the volume.
+func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task) error {
+	v, has := t.Volumes[""]
+	if !has {
+		return nil
+	}
+	v, err := h.vetted(v)
+	method := backend.Backend.Serve
+	if err = cmp.Or(checkIdentity(t), err); err == nil && t.Action != api.Serve {
+		method, err = backend.Backend.Create, h.claim(t, v)
+	}
+	if err != nil {
+		return err
+	}
+	t.Volumes = map[string]model.Volume{"": v}
+	if err := errors.Join(onOwnVolume(ctx, node, t, method), h.Target.Export(ctx, v)); err != nil {
+		return err
+	}
+	return h.claim(t, v)
+}
+
+func checkIdentity(t api.Task) error {
+	if v, has := t.Volumes[""]; has && v.ID != t.Buffer || !filepath.IsLocal(string(t.Buffer)) {
+		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
+	}
+	return nil
+}
+
+func onOwnVolume(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
+	v, has := t.Volumes[""]
+	if !has {
+		return nil
+	}
+	here := func(s model.Slice) bool { return s.Host == node.Name }
+	if slices.ContainsFunc(v.Raw, here) && !slices.ContainsFunc(v.Slices, here) {
+		return nil // this host has no part in the file system
+	}
+	b, err := node.Backend(v)
+	if err != nil {
+		return err
+	}
+	return method(b, ctx, v)
+}
+
+func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
+	if err := checkIdentity(t); err != nil {
+		return err
+	}
+	// A daemon that was killed during a copy left its mounts.
+	node, t = h.forStaging(node, t)
+	if err := node.Detach(ctx, t); err != nil && !errors.Is(err, backend.ErrUnflushed) {
+		return err
+	}
+	if err := errors.Join(onOwnVolume(ctx, node, t, backend.Backend.Destroy), h.Target.Unexport(ctx, t.Volumes[""])); err != nil {
+		return err
+	}
+	if err := errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer)))); err != nil {
+		return err
+	}
+	return h.unclaim(t.Buffer)
+}
+
+// failedLimit bounds the attempt to erase a slice of a quarantined drive, which may hang.
+const failedLimit = 30 * time.Second
+
+func (h *Host) eraseSlices(ctx context.Context, v model.Volume) error {
+	own, err := h.erasable(v)
+	if err != nil {
+		return err
+	}
+	var erasures errgroup.Group
+	for _, s := range own {
+		erasures.Go(func() error {
+			if !s.Failed {
+				return h.eraseSlice(ctx, s)
+			}
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, s) }); err != nil {
+				slog.Warn("a failed drive may still hold a buffer's data", "buffer", v.ID, "error", err)
+				return errors.Join(os.WriteFile(h.unerasedMark(s.Drive), nil, 0o600), files.FlushDir(filepath.Dir(h.TermFile)))
+			}
+			return nil
+		})
+	}
+	return erasures.Wait()
+}
+
+// unerasedMark keeps a drive out of service whatever the records say. Adopting it again gives it another id.
+func (h *Host) unerasedMark(id model.DriveID) string {
+	return filepath.Join(filepath.Dir(h.TermFile), "unerased-"+url.PathEscape(string(id)))
+}
+
+func (h *Host) eraseSlice(ctx context.Context, s model.Slice) error {
+	if h.Drives == nil {
+		return fmt.Errorf("drive %s cannot be erased while this host does not run the storage role", s.Drive)
+	}
+	for _, partition := range s.Partitions() {
+		if err := h.Drives.Erase(ctx, partition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// probe finds the drives that are to blame for a failure. One that is absent
+// may come back with data, so it counts only against a volume that has none.
+func (h *Host) probe(ctx context.Context, v model.Volume, empty bool) map[model.DriveID]string {
+	own, _ := h.erasable(v) // without the claims, no slice is known to be safe to touch
+	faults := map[model.DriveID]string{}
+	for _, s := range own {
+		if h.Drives == nil || ctx.Err() != nil || faults[s.Drive] != "" {
+			continue
+		}
+		if err := h.Drives.Probe(ctx, s.Data()); errors.Is(err, model.ErrDriveFailed) || empty && errors.Is(err, model.ErrDriveAbsent) {
+			faults[s.Drive] = err.Error()
+		}
+	}
+	return faults
+}

@@ -1,0 +1,53 @@
+package attach
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/model"
+)
+
+// Gauge returns how full the buffer at a mount point is. Another program
+// looks, because a daemon that waited for a hung mount could not be restarted.
+func Gauge(ctx context.Context, v model.Volume, path string) (fill model.Fill, _ error) {
+	if v.Path != "" { // a directory pool shares its file system
+		return walk(ctx, path+"/")
+	}
+	cmd := exec.CommandContext(ctx, "stat", "--file-system", "--format=%S %b %f %c %d", path)
+	cmd.WaitDelay = time.Second
+	output, err := cmd.Output()
+	if err != nil {
+		return fill, err
+	}
+	var block, blocks, freeBlocks, inodes, freeInodes int64
+	_, err = fmt.Sscan(string(output), &block, &blocks, &freeBlocks, &inodes, &freeInodes)
+	return model.Fill{Bytes: model.Size(block * (blocks - freeBlocks)), Inodes: inodes - freeInodes}, err
+}
+
+// walk follows no link. What it has counted when ctx ends, or when files vanish, is still a lower bound.
+func walk(ctx context.Context, top string) (fill model.Fill, _ error) {
+	cmd := exec.CommandContext(ctx, "find", top, "-xdev", "-mindepth", "2", "-printf", "%b %n %y\n")
+	output, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return fill, err
+	}
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		if fields := strings.Fields(lines.Text()); len(fields) == 3 {
+			blocks, _ := strconv.Atoi(fields[0])
+			if names, _ := strconv.Atoi(fields[1]); fields[2] == "f" && names > 1 {
+				blocks /= names
+			}
+			fill.Bytes, fill.Inodes = fill.Bytes+model.Size(blocks)*512, fill.Inodes+1
+		}
+	}
+	fill.Partial = cmd.Wait() != nil && ctx.Err() != nil
+	return fill, nil
+}

@@ -1,0 +1,184 @@
+package drive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/model"
+)
+
+const smallestDrive = 16 * model.MiB
+
+var errInUse = errors.New("it is in use as swap, by a program, or by a mount in another namespace; release it first")
+
+// Adopt erases the device at path and labels it as a drive. Force overrides
+// what the device holds, but never that it is in use or cannot serve. If the
+// device is that drive already, nothing is written.
+func (m *Manager) Adopt(ctx context.Context, path string, id model.DriveID, force bool) error {
+	if err := m.adopt(ctx, path, id, force); err != nil {
+		return fmt.Errorf("cannot adopt %s: %w", path, err)
+	}
+	return nil
+}
+
+func (m *Manager) adopt(ctx context.Context, path string, id model.DriveID, force bool) error {
+	all, err := m.scan(ctx)
+	if err != nil {
+		return err
+	}
+	number, isBlock := deviceNumber(path)
+	i := slices.IndexFunc(all, func(s sighting) bool { return s.number == number })
+	if !isBlock {
+		return errors.New("this host has no such block device; dacctl drives lists its devices")
+	} else if i < 0 {
+		return errors.New("it is no whole disk that [storage] drives matches; dacctl drives lists those")
+	}
+	s := all[i]
+	if holder, err := m.choose(all, id); err == nil && holder.number != s.number {
+		return fmt.Errorf("%s is drive %s already", holder.path, id)
+	} else if !errors.Is(err, errNotFound) {
+		return err
+	}
+	if err := s.unfit(); err != nil {
+		return fmt.Errorf("%w (--force does not change that)", err)
+	}
+	facts := s.facts()
+	sector, err := label{m.settings.Cluster, id, facts.Start, facts.Length}.encode()
+	if err != nil {
+		return err
+	}
+	// Closing a disk that was open for writing makes udev drop its partitions,
+	// so a refusal comes before the claim. The claim then settles the matter.
+	if err := m.consent(ctx, s, force); err != nil {
+		return err
+	}
+	f, err := claimDisk(ctx, s.disk)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	s.label, s.err = readLabel(f)
+	if err := errors.Join(s.unfit(), m.consent(ctx, s, force)); err != nil {
+		return err
+	}
+	for _, p := range s.sys.partitions() {
+		if err := removePartition(ctx, f, p.integer("partition")); err != nil {
+			return err
+		}
+	}
+	// A device without a signature can hold data too. The label comes last, so
+	// that it is never on a drive whose old contents remain.
+	if err := m.eraser(f, func() error { return nil }).erase(ctx, int64(facts.Size)); err != nil {
+		return err
+	}
+	return writeLabel(f, sector)
+}
+
+func (m *Manager) consent(ctx context.Context, s sighting, force bool) error {
+	if force {
+		return nil
+	}
+	if err := m.contents(ctx, s); err != nil {
+		return fmt.Errorf("%w; --force erases all of it", err)
+	}
+	return nil
+}
+
+// Forget wipes a drive's label. It succeeds if no device has it.
+func (m *Manager) Forget(ctx context.Context, id model.DriveID) error {
+	if err := m.forget(ctx, id); err != nil && !errors.Is(err, errNotFound) {
+		return fmt.Errorf("wipe the label of drive %s: %w", id, err)
+	}
+	return nil
+}
+
+func (m *Manager) forget(ctx context.Context, id model.DriveID) error {
+	s, err := m.find(ctx, id)
+	if err != nil {
+		return err
+	}
+	if len(s.sys.partitions()) > 0 {
+		return fmt.Errorf("%s still has slices that were never erased", s.path)
+	}
+	f, err := claimDisk(ctx, s.disk)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := s.confirm(f); err != nil {
+		return err
+	}
+	return writeLabel(f, nil)
+}
+
+func claimDisk(ctx context.Context, d disk) (*os.File, error) {
+	f, err := claim(ctx, d.path, d.number)
+	if errors.Is(err, unix.EBUSY) {
+		return nil, errInUse
+	}
+	return f, err
+}
+
+// unfit says why not even force adopts s. It does not claim the disk to find
+// out, since that would fail somebody else's mount at the same moment.
+func (s sighting) unfit() error {
+	switch {
+	case s.err != nil && !errors.Is(s.err, errNoLabel) && !errors.Is(s.err, errDamagedLabel):
+		return s.err
+	case s.sys.text("ro") == "1":
+		return errors.New("it is read-only")
+	case s.sys.size("size") < smallestDrive:
+		return fmt.Errorf("it is smaller than %s", smallestDrive)
+	case s.sys.integer("ext_range") < 2, s.sys.text("queue/zoned") == "host-managed":
+		return errors.New("the kernel cannot partition this kind of device")
+	}
+	mounts, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return err
+	}
+	for _, part := range append(s.sys.partitions(), s.sys) {
+		number := part.number()
+		for _, mount := range mounts {
+			if unix.Mkdev(uint32(mount.Major), uint32(mount.Minor)) == number {
+				return fmt.Errorf("it is mounted at %q; unmount it first", mount.Mountpoint)
+			}
+		}
+		if holders, _ := os.ReadDir(filepath.Join(string(part), "holders")); len(holders) > 0 {
+			return fmt.Errorf("it is in use by %s; release it first", holders[0].Name())
+		}
+	}
+	return nil
+}
+
+// contents says what adopting s would destroy.
+func (m *Manager) contents(ctx context.Context, s sighting) error {
+	switch {
+	case m.owns(s):
+		return fmt.Errorf("it has this cluster's label, as drive %s, and may hold buffers", s.label.drive)
+	case s.err == nil:
+		return errors.New("it has another cluster's label")
+	case !errors.Is(s.err, errNoLabel):
+		return s.err
+	case len(s.sys.partitions()) > 0:
+		return errors.New("it has partitions")
+	}
+	ctx, cancel := context.WithTimeout(ctx, m.answerLimit)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, "wipefs", "--no-act", "--noheadings", "--output", "TYPE", "--", s.path).Output()
+	if err != nil {
+		return fmt.Errorf("util-linux's wipefs could not look for signatures on it: %w", err)
+	}
+	if kinds := slices.Compact(slices.Sorted(strings.FieldsSeq(string(output)))); len(kinds) > 0 {
+		return fmt.Errorf("it holds a signature (%s)", strings.Join(kinds, ", "))
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package drive
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/model"
+)
+
+// A disk is a whole block device.
+type disk struct {
+	// path is the name that matched.
+	path   string
+	number uint64
+	sys    sysfs
+}
+
+// matchDisks returns each disk once, under the first name that matches.
+func matchDisks(patterns []string) ([]disk, error) {
+	var paths []string
+	for _, pattern := range patterns {
+		matches, err := filepath.Glob(pattern)
+		if err != nil {
+			return nil, fmt.Errorf("%q in [storage] drives: %w", pattern, err)
+		}
+		paths = append(paths, matches...)
+	}
+	if len(patterns) == 0 {
+		entries, err := os.ReadDir("/sys/block")
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			paths = append(paths, filepath.Join("/dev", nodeName(entry.Name())))
+		}
+	}
+	var disks []disk
+	seen := map[uint64]bool{}
+	for _, path := range paths {
+		number, isBlock := deviceNumber(path)
+		if !isBlock || seen[number] {
+			continue
+		}
+		seen[number] = true
+		dir, err := filepath.EvalSymlinks(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(number), unix.Minor(number)))
+		if sys := sysfs(dir); err == nil && sys.text("partition") == "" && sys.size("size") > 0 {
+			disks = append(disks, disk{path, number, sys})
+		}
+	}
+	return disks, nil
+}
+
+func deviceNumber(path string) (number uint64, isBlock bool) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return stat.Rdev, err == nil && stat.Mode&unix.S_IFMT == unix.S_IFBLK
+}
+
+// nodeName turns the kernel's name for a device into its path under /dev.
+func nodeName(kernelName string) string { return strings.ReplaceAll(kernelName, "!", "/") }
+
+// A sysfs is a device's directory under /sys. What it lacks reads as empty.
+type sysfs string
+
+func (s sysfs) name() string { return filepath.Base(string(s)) }
+
+func (s sysfs) raw(attribute string) string {
+	text, _ := os.ReadFile(filepath.Join(string(s), attribute))
+	return string(text)
+}
+
+func (s sysfs) text(attribute string) string { return printable(s.raw(attribute)) }
+
+func (s sysfs) integer(attribute string) int {
+	n, _ := strconv.Atoi(s.text(attribute))
+	return n
+}
+
+// size reads a count of sectors, which here are 512 bytes on every drive.
+func (s sysfs) size(attribute string) model.Size { return model.Size(s.integer(attribute)) * 512 }
+
+func (s sysfs) number() uint64 {
+	var major, minor uint32
+	_, _ = fmt.Sscanf(s.text("dev"), "%d:%d", &major, &minor) // no device is 0:0
+	return unix.Mkdev(major, minor)
+}
+
+// having returns the directories below s that match pattern and have an attribute.
+func (s sysfs) having(pattern, attribute string) []sysfs {
+	matches, _ := filepath.Glob(filepath.Join(string(s), pattern, attribute))
+	dirs := make([]sysfs, len(matches))
+	for i, match := range matches {
+		dirs[i] = sysfs(filepath.Dir(match))
+	}
+	return dirs
+}
+
+func (s sysfs) partitions() []sysfs { return s.having(s.name()+"*", "partition") }
+
+func (s sysfs) partition(number int) sysfs {
+	name := s.name()
+	if unicode.IsDigit(rune(name[len(name)-1])) {
+		name += "p"
+	}
+	return sysfs(filepath.Join(string(s), name+strconv.Itoa(number)))
+}
+
+func printable(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return -1
+		}
+		return r
+	}, text))
+}

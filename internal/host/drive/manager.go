@@ -1,0 +1,190 @@
+// Package drive finds, adopts, slices and erases a storage server's drives.
+//
+// Nothing that bears on a write is remembered: a drive is whichever device carries its
+// label now, and a slice is a partition that exists only in the kernel.
+package drive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"dataaccelerator/internal/model"
+)
+
+// Settings says which devices a Manager may look at, and how it erases.
+type Settings struct {
+	// Patterns are globs of devices. None means every whole disk.
+	Patterns []string
+	// Cluster tells this cluster's labels from another's.
+	Cluster string
+	// Zero erases by writing zeros even where a discard would do.
+	Zero bool
+	// Dir holds the device nodes that /dev lacks.
+	Dir string
+}
+
+// A Manager is safe for concurrent use.
+type Manager struct {
+	settings Settings
+	devDir   string
+	// answerLimit keeps a drive that hangs from holding up the others.
+	answerLimit time.Duration
+	// silent holds the numbers of devices with a read that is past the limit.
+	silent sync.Map
+	// lastSeen maps drives to their sysfs, for counters alone.
+	lastSeen sync.Map
+}
+
+var (
+	errSilent   = errors.New("it does not answer")
+	errNotFound = fmt.Errorf("%w; check that it is attached, and that [storage] drives matches it", model.ErrDriveAbsent)
+)
+
+// NewManager touches no device.
+func NewManager(s Settings) *Manager {
+	return &Manager{settings: s, devDir: "/dev", answerLimit: 20 * time.Second}
+}
+
+// A sighting is a disk with its label, or with the reason that it has none.
+type sighting struct {
+	disk
+	label label
+	err   error
+}
+
+// List describes the matching disks. One that cannot be used as the drive that
+// its label names has an Obstacle and no ID.
+func (m *Manager) List(ctx context.Context) ([]model.Device, error) {
+	all, err := m.scan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	devices := make([]model.Device, len(all))
+	var looks sync.WaitGroup
+	for i, s := range all {
+		looks.Go(func() {
+			device, err := ask(ctx, m, s.disk, func(f *os.File) (model.Device, error) { return m.describe(ctx, s, all, f), nil })
+			if err != nil {
+				// Not facts: some of those wait for the drive too.
+				device = model.Device{Path: s.path, Size: s.sys.size("size"), NUMA: -1, Obstacle: err.Error()}
+			}
+			devices[i] = device
+		})
+	}
+	looks.Wait()
+	return devices, ctx.Err()
+}
+
+func (m *Manager) describe(ctx context.Context, s sighting, all []sighting, f *os.File) model.Device {
+	device := s.facts()
+	noteHealth(&device, s.healthLog(f))
+	var obstacle error
+	if m.owns(s) {
+		_, obstacle = m.choose(all, s.label.drive)
+	} else if obstacle = s.unfit(); obstacle == nil {
+		obstacle = m.contents(ctx, s)
+	}
+	if obstacle != nil {
+		device.Obstacle = obstacle.Error()
+	} else if m.owns(s) {
+		device.ID, device.Start, device.Length = s.label.drive, s.label.start, s.label.length
+	}
+	return device
+}
+
+func (m *Manager) owns(s sighting) bool { return s.err == nil && s.label.cluster == m.settings.Cluster }
+
+// scan reads every matching disk's label.
+func (m *Manager) scan(ctx context.Context) ([]sighting, error) {
+	disks, err := matchDisks(m.settings.Patterns)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]sighting, len(disks))
+	var reads sync.WaitGroup
+	for i, d := range disks {
+		reads.Go(func() {
+			l, err := ask(ctx, m, d, readLabel)
+			all[i] = sighting{d, l, err}
+		})
+	}
+	reads.Wait()
+	return all, ctx.Err()
+}
+
+// ask opens d for reading and waits a limited time for the answer. A disk that
+// misses the limit is not asked again until it has answered.
+func ask[T any](ctx context.Context, m *Manager, d disk, question func(*os.File) (T, error)) (T, error) {
+	var answer, none T
+	if _, silent := m.silent.Load(d.number); silent {
+		return none, errSilent
+	}
+	done := make(chan error, 1)
+	go func() {
+		f, err := openDevice(d.path, d.number, os.O_RDONLY)
+		if err == nil {
+			answer, err = question(f)
+			f.Close()
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return answer, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	case <-time.After(m.answerLimit):
+		m.silent.Store(d.number, true)
+		go func() {
+			<-done
+			m.silent.Delete(d.number)
+		}()
+		return none, errSilent
+	}
+}
+
+// choose returns the one disk that is the drive.
+func (m *Manager) choose(all []sighting, id model.DriveID) (sighting, error) {
+	var found sighting
+	var paths []string
+	for _, s := range all {
+		if m.owns(s) && s.label.drive == id {
+			found, paths = s, append(paths, s.path)
+		}
+	}
+	switch {
+	case len(paths) == 0:
+		return sighting{}, errNotFound
+	case len(paths) > 1:
+		return sighting{}, fmt.Errorf("%s have the same label; detach the copy, or leave it out of [storage] drives", strings.Join(paths, " and "))
+	case found.sys.size("size") < found.label.start+found.label.length:
+		return sighting{}, fmt.Errorf("%s has shrunk since it was adopted; restore its size, or remove it and adopt it again", found.path)
+	}
+	m.lastSeen.Store(id, found.sys)
+	return found, nil
+}
+
+func (m *Manager) find(ctx context.Context, id model.DriveID) (sighting, error) {
+	all, err := m.scan(ctx)
+	if err != nil {
+		return sighting{}, err
+	}
+	return m.choose(all, id)
+}
+
+// confirm checks that the open disk still has the label that it was found by.
+func (s sighting) confirm(f *os.File) error {
+	now, err := readLabel(f)
+	if err == nil && now != s.label {
+		err = errors.New("it has another label now")
+	}
+	if err != nil {
+		return fmt.Errorf("%s is left alone: %w", s.path, err)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package model
+
+// A SlurmJob is what Slurm said of a job at its setup. It is zero for a job that Slurm did not list.
+type SlurmJob struct {
+	Cluster string `json:"cluster,omitempty"`
+	// Group is the id of the job's array, or of its heterogeneous job.
+	Group uint32 `json:"group,omitempty"`
+	// Task is the job's index, if the Group is an array.
+	Task *uint32 `json:"task,omitempty"`
+	// InTurn means that the array runs one task at a time, so that each may continue the one before.
+	InTurn bool `json:"in_turn,omitempty"`
+}
+
+// Results says how the saving of a job's output stands.
+type Results string
+
+// The states of a job's output.
+const (
+	ResultsPending Results = "pending" // the job or its stage-out has yet to end
+	ResultsHeld    Results = "held"    // a retry may still save them
+	ResultsSaved   Results = "saved"
+	ResultsLost    Results = "lost" // the buffer is gone, and they did not all reach their destinations
+	ResultsNone    Results = "never-ran"
+)
+
+// Results judges b's output. A rescue does not count as saving, since it leaves the destinations as they were.
+func (b *Buffer) Results() Results {
+	switch b.Phase {
+	case Saved:
+		return ResultsSaved
+	case Unsaved, Held:
+		return ResultsHeld
+	case Failed:
+		return ResultsNone
+	case Unswapping, Erasing, Released:
+		switch {
+		case len(b.Dropped) > 0:
+			return ResultsLost
+		case !b.Ran() && b.Steps[StageOut] == nil && b.HeldUntil.IsZero():
+			return ResultsNone
+		case b.Reason != "":
+			return ResultsLost
+		}
+		return ResultsSaved
+	}
+	return ResultsPending
+}
+
+// An Awaited is an ended job that may yet write what another is to stage in.
+type Awaited struct {
+	ID ID `json:"id"`
+	// ThroughHold means that the wait goes on if that job's stage-out fails.
+	ThroughHold bool `json:"through_hold,omitempty"`
+}
+
+// Delays reports whether a job that awaits b has to go on waiting.
+func (b *Buffer) Delays(a Awaited) bool {
+	results := b.Results()
+	if a.ThroughHold {
+		return results == ResultsPending || results == ResultsHeld
+	}
+	return results == ResultsPending && b.HeldUntil.IsZero()
+}
+
+// Places are paths on central storage, with all that lies below them.
+type Places struct {
+	Paths []string `json:"paths,omitempty"`
+	// Lists are list files, which name more.
+	Lists []string `json:"lists,omitempty"`
+}
+
+// Any reports whether p names anything.
+func (p Places) Any() bool { return len(p.Paths)+len(p.Lists) > 0 }
+
+// Reads returns where b's input comes from.
+func (b *Buffer) Reads() (p Places) {
+	for _, s := range b.Request.StageIn {
+		if p.Paths = append(p.Paths, s.Central); s.Type == List {
+			p.Lists = append(p.Lists, s.Central)
+		}
+	}
+	if c := b.Request.Checkpoint; c != nil {
+		p.Paths = append(p.Paths, c.Destination)
+	}
+	if job := b.Request.Job; job != nil && job.Cached != "" {
+		p.Paths = append(p.Paths, job.Cached)
+	}
+	return p
+}
+
+// Writes returns where b's stage-out may write.
+func (b *Buffer) Writes() (p Places) {
+	for _, s := range b.StagesOut() {
+		if s.Type == List {
+			p.Lists = append(p.Lists, s.Central)
+		} else {
+			p.Paths = append(p.Paths, s.Central)
+		}
+	}
+	s := b.Services()
+	if s.Checkpoint != nil {
+		p.Paths = append(p.Paths, s.Checkpoint.Destination)
+	}
+	for _, j := range s.Journals {
+		p.Paths = append(p.Paths, j.Destination)
+	}
+	if s.Cache != nil && !s.Cache.ReadOnly {
+		p.Paths = append(p.Paths, s.Cache.Dir)
+	}
+	return p
+}

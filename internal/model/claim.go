@@ -1,0 +1,42 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// A Claim is a server's own note that it holds slices of a buffer. It lasts from
+// before they are formatted until they are erased, whatever the records say.
+type Claim struct {
+	Name       string `json:"name"`
+	Persistent bool   `json:"persistent,omitempty"`
+	Volume     Volume `json:"volume"`
+}
+
+// On returns the part of c that lies on a host, without its secret.
+func (c Claim) On(host string) Claim {
+	elsewhere := func(s Slice) bool { return s.Host != host }
+	v := &c.Volume
+	v.Slices, v.Raw = slices.DeleteFunc(slices.Clone(v.Slices), elsewhere), slices.DeleteFunc(slices.Clone(v.Raw), elsewhere)
+	v.Capacity, v.Secret = Usable(v.Slices), ""
+	return c
+}
+
+const recovered = "its record was lost, and with it the stage_out lines; rescue or discard it"
+
+// Recover makes a record for a claim that has none. A job's is held, since nobody knows what it has saved.
+func Recover(c Claim, now time.Time, hold time.Duration) *Buffer {
+	v := &c.Volume
+	b := &Buffer{
+		ID: v.ID, Name: c.Name, Owner: v.Owner, Pool: v.Pool, Capacity: v.Total(), Created: now, Phase: Ready,
+		Volume: v, NodeDevices: v.NodeDevices, Mover: v.Slices[0].Host,
+		Steps: map[Action]*Step{Create: {Attempt: 1, Started: now, Ended: now}},
+	}
+	if c.Persistent {
+		b.Persistent, b.Unannounced, b.Service = true, true, v.Manages
+		return b
+	}
+	b.Recovered, b.Reason = true, recovered
+	b.Hold(now, hold)
+	return b
+}

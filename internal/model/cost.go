@@ -1,0 +1,32 @@
+package model
+
+// A Cost is what a backend needs beside the usable bytes.
+type Cost struct {
+	// MinSlice is the smallest usable slice. No pool's grain is below it.
+	MinSlice Size
+	// A slice needs Overhead, and OverheadPerMille of its usable size, on top.
+	Overhead         Size
+	OverheadPerMille int
+	// VolumeMemory and VolumePorts are needed on the host of the first slice.
+	VolumeMemory Size
+	VolumePorts  int
+	// SliceMemory is needed for each slice, but for at most MaxDaemons of the
+	// slices that a host is given at one time. Zero means all of them.
+	SliceMemory Size
+	MaxDaemons  int
+	// Meta is the part of Overhead that up to MaxMetas slices give to a partition for metadata.
+	Meta     Size
+	MaxMetas int
+	// InodeBytes is what one file takes of that partition, if that limits their number.
+	InodeBytes Size
+	// Managed means that volumes need a Manager.
+	Managed bool
+}
+
+// InodesPerGrain returns how many files each grain can hold, or 0 if there is no such limit.
+func (c Cost) InodesPerGrain() int64 {
+	if c.InodeBytes == 0 {
+		return 0
+	}
+	return int64(c.Meta / c.InodeBytes)
+}

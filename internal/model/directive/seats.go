@@ -1,0 +1,52 @@
+package directive
+
+import (
+	"fmt"
+
+	"dataaccelerator/internal/model"
+)
+
+func (p *parser) readSwap(a arguments) {
+	if other := p.request.Swap; other != nil {
+		p.refuse(a.line, "line %d has asked for swap already; keep one", other.Line)
+		return
+	}
+	if len(a.bare) == 0 {
+		p.refuse(a.line, "swap needs a size for each node, as in #DW swap 16GiB")
+		return
+	}
+	text := a.bare[0]
+	if text != "" && isDigit(text[len(text)-1]) {
+		text += "GiB"
+	}
+	p.request.Swap = &model.Swap{Line: a.line, PerNode: p.size(a.line, "swap", text), Pool: a.values["pool"].text}
+}
+
+// leastDevice is far above the few pages that the kernel needs for swap.
+const leastDevice = model.MiB
+
+// NodeDevices divides a job's capacity for so many nodes. Without a size of their own, block
+// devices share all that swap leaves, or half of it if the job has a file system too.
+func NodeDevices(r model.Request, nodes int) (model.NodeDevices, error) {
+	if r.Job == nil || r.Swap == nil && !r.Job.Has(model.Block) {
+		return model.NodeDevices{}, nil
+	}
+	seats, each := model.NodeDevices{Count: nodes}, r.Job.Capacity/model.Size(nodes)
+	if r.Swap != nil {
+		seats.Swap = r.Swap.PerNode.RoundUp(leastDevice)
+	}
+	if r.Job.Has(model.Block) {
+		share := max(each-seats.Swap, 0)
+		if len(r.Job.Modes) > 1 {
+			share /= 2
+		}
+		if seats.Block = r.Job.BlockSize.RoundUp(leastDevice); seats.Block == 0 {
+			seats.Block = max(share-share%leastDevice, leastDevice)
+		}
+	}
+	if seats.Size() > each {
+		return seats, fmt.Errorf("swap and block devices of %s on each of %d nodes do not fit in capacity=%s; raise it, or ask for less",
+			seats.Size(), nodes, spell(r.Job.Capacity))
+	}
+	return seats, nil
+}

@@ -1,0 +1,119 @@
+package directive
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/model"
+)
+
+func (p *parser) readJob(a arguments) {
+	s, cache := p.space(a)
+	switch pfs, given := a.values["pfs"]; {
+	case cache && !given:
+		p.refuse(a.line, "type=cache needs pfs=; add the central directory that the cache shows")
+	case cache && pfs.text != "":
+		var err error
+		if s.Cached, err = p.central(pfs); err != nil {
+			p.refuse(a.line, "pfs= %v", err)
+		}
+	case given:
+		p.warn(a.line, "pfs= is unused without type=cache")
+	}
+	if cache && s.Has(model.Private) {
+		p.refuse(a.line, "a cache cannot be private; write access_mode=striped, or type=scratch")
+	}
+	if cache && s.Has(model.Object) {
+		p.refuse(a.line, "a cache cannot be a bucket; remove object, or write type=scratch")
+	}
+	if cache && !s.Has(model.Striped) && !s.Has(model.LoadBalance) && s.Has(model.Block) || s.Has(model.Object) && !s.Has(model.Striped) {
+		s.Modes = append(s.Modes, model.Striped)
+	}
+	if w := a.values["block_size"]; w.text != "" {
+		if s.BlockSize = p.size(a.line, "block_size", w.text); !s.Has(model.Block) {
+			p.refuse(a.line, "block_size= needs a block device; add block to access_mode")
+		}
+	}
+	if !cache && s.Has(model.LoadBalance) {
+		p.refuse(a.line, "ldbalance is only for type=cache; write access_mode=striped")
+	}
+	if other := p.request.Job; other != nil {
+		p.refuse(a.line, "a job has one jobdw, and line %d is the first; for both kinds of directory write access_mode=striped,private there", other.Line)
+		return
+	}
+	p.request.Job = &s
+}
+
+// space reads the keys that jobdw and create_persistent share.
+func (p *parser) space(a arguments) (s model.Space, cache bool) {
+	s = model.Space{Line: a.line, Pool: a.values["pool"].text}
+	if text := p.required(a, "capacity", "100GiB").text; text != "" {
+		s.Capacity = p.size(a.line, "capacity", text)
+	}
+	if _, given := a.values["pool"]; p.Lua && !given {
+		p.refuse(a.line, "Slurm's Lua plugin has no default pool; add pool=, as in pool=%s", defaultPool)
+	}
+	p.readModes(&s, a.values["access_mode"].text)
+	if len(s.Modes) == 0 {
+		s.Modes = []model.Mode{model.Striped}
+	}
+	for _, key := range hintNames() {
+		if w, ok := a.values[key]; ok {
+			p.addHint(&s, key, w.text)
+		}
+	}
+	return s, p.choice(a.line, "type", a.values["type"].text, "scratch", "cache") == "cache"
+}
+
+func (p *parser) size(line int, key, text string) model.Size {
+	size, err := model.ParseSize(text)
+	switch {
+	case len(text) > maxQuotedBytes:
+		p.refuse(line, "%s %s is not a size; write a number and a unit, such as 100GiB", key, quote(text))
+	case err != nil:
+		p.refuse(line, "%s %v", key, err)
+	case size == 0:
+		p.refuse(line, "%s is zero; write a size such as 100GiB", key)
+	}
+	return size
+}
+
+var modeNames = []string{string(model.Striped), string(model.Private), string(model.LoadBalance), string(model.Block), string(model.Object)}
+
+var firstMode = regexp.MustCompile(`^([^(),]+)(?:\(([^()]*)\))?(?:,|$)`)
+
+// readModes reads a value such as striped(client_cache=yes),private.
+func (p *parser) readModes(s *model.Space, text string) {
+	for rest := text; rest != ""; {
+		parts := firstMode.FindStringSubmatch(rest)
+		if parts == nil {
+			p.refuse(s.Line, "cannot read access_mode %s; write it as in striped,private or striped(client_cache=yes)", quote(text))
+			return
+		}
+		rest = rest[len(parts[0]):]
+		mode := model.Mode(p.choice(s.Line, "access_mode", parts[1], modeNames...))
+		if mode != "" && !s.Has(mode) {
+			s.Modes = append(s.Modes, mode)
+		}
+		if parts[2] != "" {
+			for modifier := range strings.SplitSeq(parts[2], ",") {
+				p.readModifier(s, modifier)
+			}
+		}
+	}
+}
+
+func (p *parser) readModifier(s *model.Space, modifier string) {
+	key, value, _ := strings.Cut(strings.ToLower(modifier), "=")
+	switch _, known := hints[key]; {
+	case slices.Contains(unenforcedLimits, key):
+		p.refuseLimit(s.Line, key)
+	case !known:
+		p.refuse(s.Line, "unknown modifier %s; %s", quote(key), suggest(key, hintNames()))
+	case value == "":
+		p.refuse(s.Line, "the modifier %s has no value; write one, as in client_cache=yes", key)
+	default:
+		p.addHint(s, key, value)
+	}
+}

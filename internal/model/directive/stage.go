@@ -1,0 +1,74 @@
+package directive
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/model"
+)
+
+func (p *parser) readStageIn(a arguments) {
+	if s, ok := p.stage(a, false); ok {
+		p.request.StageIn = append(p.request.StageIn, s)
+	}
+}
+
+func (p *parser) readStageOut(a arguments) {
+	if s, ok := p.stage(a, true); ok {
+		p.request.StageOut = append(p.request.StageOut, s)
+	}
+}
+
+func (p *parser) stage(a arguments, out bool) (model.Stage, bool) {
+	before := p.count
+	kind := p.choice(a.line, "type", p.required(a, "type", "directory").text, string(model.File), string(model.Directory), string(model.List))
+	s := model.Stage{Line: a.line, Type: model.StageType(kind)}
+	s.Verify = slices.Contains([]string{"yes", "true"}, p.choice(a.line, "verify", a.values["verify"].text, yesOrNo...))
+	centralKey, bufferKey := "source", "destination"
+	if out && s.Type != model.List {
+		centralKey, bufferKey = bufferKey, centralKey
+	}
+	var err error
+	if w := p.required(a, centralKey, "/full/path"); w.text != "" {
+		if s.Central, err = p.central(w); err != nil {
+			p.refuse(a.line, "%s= %v", centralKey, err)
+		}
+	}
+	if s.Type == model.List {
+		if _, given := a.values["destination"]; given {
+			p.refuse(a.line, "type=list takes each destination from the list file; remove destination=")
+		}
+	} else if w := p.required(a, bufferKey, "$"+jobVariable+"/data"); w.text != "" {
+		if s.Buffer, err = p.location(w); err != nil {
+			p.refuse(a.line, "%s= %v", bufferKey, err)
+		}
+	}
+	if s.Type == model.File && p.count == before {
+		p.completeFileName(&s, a, out)
+	}
+	if s.Type == model.Directory && p.RsyncSlashes && p.count == before && !namesContents(a.values["source"].text) {
+		keepName(&s, out)
+	}
+	return s, p.count == before
+}
+
+// keepName puts a stage's source into its destination, under its own name.
+func keepName(s *model.Stage, out bool) {
+	if out { // to rsync, the top of a buffer is a directory like any other
+		s.Central = strings.TrimSuffix(s.Central, "/") + "/" + path.Base(path.Join(model.StripedDir, s.Buffer.Path))
+	} else {
+		s.Buffer.Path = path.Join(s.Buffer.Path, path.Base(s.Central))
+	}
+}
+
+// completeFileName gives a file its own name if the destination is plainly a directory.
+func (p *parser) completeFileName(s *model.Stage, a arguments, out bool) {
+	source, destination := a.values["source"].text, a.values["destination"].text
+	switch {
+	case namesDirectory(source):
+		p.refuse(a.line, "source= %s is a directory; write type=directory, or add the file's name", quote(source))
+	case namesDirectory(destination):
+		keepName(s, out)
+	}
+}

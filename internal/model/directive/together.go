@@ -1,0 +1,88 @@
+package directive
+
+import (
+	"path"
+
+	"dataaccelerator/internal/model"
+)
+
+// checkTogether finds the mistakes that no single line shows.
+func (p *parser) checkTogether() {
+	r := &p.request
+	if s := r.Swap; s != nil {
+		switch {
+		case r.Job == nil:
+			p.refuse(s.Line, "swap is taken from the job's buffer; add a #DW jobdw line with room for every node's swap")
+		case r.Job.Capacity > 0 && s.PerNode > r.Job.Capacity:
+			p.refuse(s.Line, "swap of %s for each node does not fit in the jobdw's %s; raise capacity= above swap times nodes", s.PerNode, r.Job.Capacity)
+		case s.Pool != "" && r.Job.Pool != "" && s.Pool != r.Job.Pool:
+			p.refuse(s.Line, "swap is taken from the job's buffer, in pool %s; remove pool= here", quote(r.Job.Pool))
+		}
+	}
+	if _, err := NodeDevices(*r, 1); err != nil && p.count == 0 {
+		p.refuse(r.Job.Line, "%v", err)
+	}
+	attached := map[string]bool{}
+	for _, a := range r.Attach {
+		attached[a.Name] = true
+	}
+	changed := map[string]int{}
+	change := func(line int, name string) {
+		if other, ok := changed[name]; ok && name != "" {
+			p.refuse(line, "line %d also creates or destroys %s; remove one, or use two jobs", other, quote(name))
+		}
+		changed[name] = line
+	}
+	for _, c := range r.Create {
+		change(c.Line, c.Name)
+	}
+	for _, d := range r.Destroy {
+		change(d.Line, d.Name)
+		if attached[d.Name] {
+			p.refuse(d.Line, "%s would be destroyed before this job, which uses it, starts; destroy it in a later job", quote(d.Name))
+		}
+	}
+	for _, stages := range [][]model.Stage{r.StageIn, r.StageOut, serviceStages(*r)} {
+		for _, s := range stages {
+			p.checkStageHasBuffer(s, attached)
+		}
+	}
+	p.checkServices()
+	p.checkDestinations(r.StageIn, func(s model.Stage) string { return s.Buffer.String() })
+	p.checkDestinations(r.StageOut, func(s model.Stage) string { return path.Clean(s.Central) })
+}
+
+// checkDestinations refuses two lines of which one would overwrite the other's
+// file. Directories may be merged.
+func (p *parser) checkDestinations(stages []model.Stage, destination func(model.Stage) string) {
+	first := map[string]model.Stage{}
+	for _, s := range stages {
+		if s.Type == model.List || s.Central == "" || s.Buffer.Path == "" {
+			continue
+		}
+		other, taken := first[destination(s)]
+		if !taken {
+			first[destination(s)] = s
+		} else if s.Type == model.File || other.Type == model.File {
+			p.refuse(s.Line, "line %d has the same destination, %s; give each file its own, or end a directory with /", other.Line, quote(destination(s)))
+		}
+	}
+}
+
+func (p *parser) checkStageHasBuffer(s model.Stage, attached map[string]bool) {
+	job := p.request.Job
+	switch name := s.Buffer.Persistent; {
+	case name != "":
+		if !attached[name] {
+			p.refuse(s.Line, "the job does not attach %s; add #DW persistentdw name=%s", name, name)
+		}
+	case s.Type == model.List && len(attached) > 0:
+		// The list's entries may all name persistent buffers.
+	case job == nil:
+		p.refuse(s.Line, "there is no buffer to stage with; add a line such as #DW jobdw capacity=100GiB")
+	case job.Cached != "":
+		p.refuse(s.Line, "a type=cache buffer fetches its own files; remove this line, or write type=scratch on line %d", job.Line)
+	case !job.Has(model.Striped):
+		p.refuse(s.Line, "private directories cannot be staged; write access_mode=striped,private on line %d", job.Line)
+	}
+}

@@ -1,0 +1,39 @@
+package model
+
+import "path"
+
+// The directories at the top of every buffer. Users own only what is below them.
+const (
+	StripedDir = "global"
+	PrivateDir = "private"
+	CacheDir   = "cache"
+	DevicesDir = "devices"
+	BucketsDir = "buckets"
+	// ManifestDir remembers what was copied between the buffer and central storage.
+	ManifestDir = "manifest"
+)
+
+// MountPoint is where a job sees its own buffer, or the persistent one named.
+func MountPoint(mountRoot, token, persistent string) string {
+	if persistent != "" {
+		return path.Join(mountRoot, token+"_persistent_"+persistent)
+	}
+	return path.Join(mountRoot, token+"_job")
+}
+
+// PrivateLink leads, on each node, to that node's private directory.
+func PrivateLink(mountRoot, token string) string {
+	return MountPoint(mountRoot, token, "") + "_private"
+}
+
+// Beside returns the place for another of a job's things on a node, such as "cache" or "block".
+func Beside(mountRoot, token, thing string) string {
+	return MountPoint(mountRoot, token, "") + "_" + thing
+}
+
+// The things beside a job's mount point.
+const (
+	CacheThing       = "cache"
+	BlockThing       = "block"
+	CredentialsThing = "credentials"
+)

@@ -1,0 +1,38 @@
+package model
+
+// A Pool is a named store of capacity that buffers are cut from.
+type Pool struct {
+	Name    string `json:"name"`
+	Backend string `json:"backend"`
+	Grain   Size   `json:"grain_bytes"`
+	Total   Size   `json:"total_bytes"`
+	Free    Size   `json:"free_bytes"`
+	// UserLimit, if set, is the most that one user's buffers may hold together.
+	UserLimit Size `json:"user_limit_bytes,omitempty"`
+	// InodesPerGrain, if set, limits the files in a buffer.
+	InodesPerGrain int64 `json:"inodes_per_grain,omitempty"`
+	// Features lists what the pool offers beyond scratch space.
+	Features []Feature `json:"features,omitempty"`
+}
+
+// Needs returns the capacity that a buffer takes in order to hold both its bytes and its files.
+func (p Pool) Needs(capacity Size, inodes int64) Size {
+	grain := max(p.Grain, 1)
+	if p.InodesPerGrain > 0 {
+		grains := Size((inodes + p.InodesPerGrain - 1) / p.InodesPerGrain)
+		capacity = max(capacity, min(grains, MaxSize/grain)*grain)
+	}
+	return capacity.RoundUp(grain)
+}
+
+// A Feature is something that a directive can ask of a pool.
+type Feature string
+
+// The features.
+const (
+	CacheFeature  Feature = "cache"
+	SwapFeature   Feature = "swap"
+	ShareFeature  Feature = "share"
+	BlockFeature  Feature = "block"
+	ObjectFeature Feature = "object"
+)

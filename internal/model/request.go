@@ -1,0 +1,159 @@
+package model
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Request is everything that a job script's directives ask for.
+type Request struct {
+	Job      *Space        `json:"job,omitempty"`
+	Swap     *Swap         `json:"swap,omitempty"`
+	Attach   []Attachment  `json:"attach,omitempty"`
+	Create   []Creation    `json:"create,omitempty"`
+	Destroy  []Destruction `json:"destroy,omitempty"`
+	StageIn  []Stage       `json:"stage_in,omitempty"`
+	StageOut []Stage       `json:"stage_out,omitempty"`
+
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	Journals   []Journal   `json:"journals,omitempty"`
+}
+
+// Space describes one buffer to make. Line is its directive's line in the script.
+type Space struct {
+	Line     int    `json:"line,omitempty"`
+	Pool     string `json:"pool,omitempty"` // empty means the default pool
+	Capacity Size   `json:"capacity_bytes"` // as written, before rounding
+	Modes    []Mode `json:"modes,omitempty"`
+	// Cached is the central directory that a type=cache buffer shows.
+	Cached string `json:"cached,omitempty"`
+	// BlockSize, if set, is that of each node's block device.
+	BlockSize Size `json:"block_size_bytes,omitempty"`
+	// Hints holds tuning keys, which a pool may leave unused.
+	Hints map[string]string `json:"hints,omitempty"`
+}
+
+// Has reports whether s offers the access mode. A nil Space offers none.
+func (s *Space) Has(m Mode) bool { return s != nil && slices.Contains(s.Modes, m) }
+
+// StrategyHint is the key in Hints that steers placement.
+const StrategyHint = "optimization_strategy"
+
+// Interference is the strategy that shares no drive with another buffer.
+const Interference = "interference"
+
+// WholeDrives reports whether s asks for drives of its own. A nil Space does not.
+func (s *Space) WholeDrives() bool { return s != nil && s.Hints[StrategyHint] == Interference }
+
+// InodesHint is the key in Hints whose value is the number of files to make room for.
+const InodesHint = "inodes"
+
+// Inodes returns the number of files that s asks room for, or 0. A nil Space asks for none.
+func (s *Space) Inodes() int64 {
+	if s == nil {
+		return 0
+	}
+	count, _ := strconv.ParseInt(s.Hints[InodesHint], 10, 64) // an absent hint is 0
+	return count
+}
+
+// ServersHint is the key in Hints whose value is the most servers to spread over.
+const ServersHint = "max_servers"
+
+// MaxServers returns that number, or 0. A nil Space sets none.
+func (s *Space) MaxServers() int {
+	if s == nil {
+		return 0
+	}
+	count, _ := strconv.Atoi(s.Hints[ServersHint]) // an absent hint is 0
+	return count
+}
+
+// A Mode is a way to reach a buffer.
+type Mode string
+
+// The access modes.
+const (
+	Striped     Mode = "striped"   // one tree, shared by all nodes
+	Private     Mode = "private"   // one tree for each node
+	LoadBalance Mode = "ldbalance" // a read-only cache
+	Block       Mode = "block"     // a raw device for each node
+	Object      Mode = "object"    // the striped tree, as an S3 bucket too
+)
+
+// Swap asks for swap space on each of the job's nodes.
+type Swap struct {
+	Line    int    `json:"line"`
+	PerNode Size   `json:"per_node_bytes"`
+	Pool    string `json:"pool,omitempty"`
+}
+
+// An Attachment asks for a persistent buffer to be mounted.
+type Attachment struct {
+	Line int    `json:"line"`
+	Name string `json:"name"`
+}
+
+// A Creation asks for a persistent buffer to be made.
+type Creation struct {
+	Name string `json:"name"`
+	Space
+	// Lifetime, if set, is how long after its creation the buffer is erased.
+	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
+}
+
+// A Destruction asks for a persistent buffer to be erased.
+type Destruction struct {
+	Line  int    `json:"line"`
+	Name  string `json:"name"`
+	Hurry bool   `json:"hurry,omitempty"`
+}
+
+// A Stage is one stage_in or stage_out line.
+type Stage struct {
+	Line int       `json:"line"`
+	Type StageType `json:"type"`
+	// Central is the absolute path on central storage; for a List, the list file.
+	Central string `json:"central"`
+	// Buffer is the other end. A List has none.
+	Buffer Location `json:"buffer,omitzero"`
+	// Into means that a Move's destination is a directory, also for a file.
+	Into bool `json:"into,omitempty"`
+	// Verify asks for the copy to be read back.
+	Verify bool `json:"verify,omitempty"`
+}
+
+// A StageType says what a Stage copies.
+type StageType string
+
+// The stage types.
+const (
+	File      StageType = "file"
+	Directory StageType = "directory"
+	List      StageType = "list"
+	// Either is for a Move, whose source may be a file or a directory.
+	Either StageType = "either"
+)
+
+// A Location is a place inside a buffer's striped tree.
+type Location struct {
+	// Persistent names the buffer. Empty means the job's own.
+	Persistent string `json:"persistent,omitempty"`
+	// Path is clean, relative and free of "..". The tree's top is ".".
+	Path string `json:"path"`
+}
+
+// Variable names the environment variable that holds the top of l's buffer.
+func (l Location) Variable() string {
+	if l.Persistent != "" {
+		return "DW_PERSISTENT_STRIPED_" + l.Persistent
+	}
+	return "DW_JOB_STRIPED"
+}
+
+// String spells l as a directive does.
+func (l Location) String() string {
+	return strings.TrimSuffix("$"+l.Variable()+"/"+l.Path, "/.")
+}

@@ -1,0 +1,64 @@
+package model
+
+// A Slice is the part of a volume that lies on one drive.
+type Slice struct {
+	Host string `json:"host"`
+	// Size is the usable bytes.
+	Size Size `json:"size_bytes"`
+	// Address and Port are where its server listens. Address is set only in orders.
+	Address string `json:"address,omitempty"`
+	Port    int    `json:"port,omitempty"`
+	// NUMA is its drive's zone, if that is known. It is set only in orders.
+	NUMA *int `json:"numa,omitempty"`
+	// Failed means that its drive is quarantined. It is set only in orders.
+	Failed bool `json:"failed,omitempty"`
+	// Number, Offset and Length make a partition of Drive. A directory has none.
+	Drive  DriveID `json:"drive,omitempty"`
+	Number int     `json:"number,omitempty"`
+	Offset Size    `json:"offset_bytes,omitempty"`
+	Length Size    `json:"length_bytes,omitempty"`
+	// Memory is what it costs its host.
+	Memory Size `json:"memory_bytes,omitempty"`
+	// Meta, if set, is the end of Length that is a partition of its own, for metadata.
+	Meta Size `json:"meta_bytes,omitempty"`
+	// Batch is the index of the first slice that was added with it.
+	Batch int `json:"batch,omitempty"`
+}
+
+// Data returns the partition for the contents of files.
+func (s Slice) Data() Slice {
+	s.Length, s.Meta = s.Length-s.Meta, 0
+	return s
+}
+
+// Metadata returns the other partition of a slice that has two.
+func (s Slice) Metadata() Slice {
+	s.Number, s.Offset, s.Length, s.Meta = s.Number+1, s.Offset+s.Length-s.Meta, s.Meta, 0
+	return s
+}
+
+// Partitions returns the partitions that cover s.
+func (s Slice) Partitions() []Slice {
+	if s.Meta == 0 {
+		return []Slice{s}
+	}
+	return []Slice{s.Data(), s.Metadata()}
+}
+
+// Usable returns the bytes that the slices offer together.
+func Usable(all []Slice) (size Size) {
+	for _, s := range all {
+		size += s.Size
+	}
+	return size
+}
+
+// SamePlace reports whether two slices start at one byte of one drive.
+func (s Slice) SamePlace(other Slice) bool { return s.Drive == other.Drive && s.Offset == other.Offset }
+
+// Collides reports whether two slices share a byte or a partition's number.
+func (s Slice) Collides(other Slice) bool {
+	last := func(s Slice) int { return s.Number + len(s.Partitions()) - 1 }
+	return s.Drive != "" && s.Drive == other.Drive &&
+		(s.Offset < other.Offset+other.Length && other.Offset < s.Offset+s.Length || s.Number <= last(other) && other.Number <= last(s))
+}

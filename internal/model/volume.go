@@ -1,0 +1,170 @@
+package model
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+)
+
+// A Volume is the file system behind a buffer, as hosts need to know it.
+type Volume struct {
+	ID       ID     `json:"id"`
+	Pool     string `json:"pool"`
+	Backend  string `json:"backend"`
+	Owner    User   `json:"owner"`
+	Capacity Size   `json:"capacity_bytes"`
+	// Slices only ever grows. A slice's position is its index in the file system.
+	Slices []Slice `json:"slices"`
+	// Made counts the slices, from the first, that must never be formatted again.
+	Made int `json:"made,omitempty"`
+	// Raw holds the slices of the NodeDevices, which are no part of the file system or of Capacity.
+	Raw         []Slice     `json:"raw,omitempty"`
+	NodeDevices NodeDevices `json:"seats,omitzero"`
+	// Path is a directory pool's directory.
+	Path string `json:"path,omitempty"`
+	// Port is the first of Cost.VolumePorts ports on the first slice's host.
+	Port int `json:"port,omitempty"`
+	// Secret is known only to the volume's own servers.
+	Secret string `json:"secret,omitempty"`
+	// Label is a name of eight characters, for a file system that can take no more.
+	Label  string `json:"label,omitempty"`
+	Layout Layout `json:"layout,omitzero"`
+	// Manager is the service that the volume is registered with, if it needs one.
+	Manager *Manager `json:"manager,omitempty"`
+	// Manages means that the volume is such a service, and holds no files.
+	Manages bool `json:"manages,omitempty"`
+
+	// The rest is set only in orders.
+
+	// Peers tells a server the addresses that may connect, the servers' included.
+	Peers []string `json:"peers,omitempty"`
+	// Damaged tells a copy that a drive is missing or quarantined, so that some files are not worth waiting for.
+	Damaged bool `json:"damaged,omitempty"`
+	// Access and Key tell a host how to mount.
+	Access Access `json:"access,omitempty"`
+	Key    string `json:"key,omitempty"`
+}
+
+// A Layout is the pool's settings as they were when a volume was placed.
+type Layout struct {
+	// InodeSpacing is the usable bytes for each file that the volume can hold.
+	InodeSpacing Size `json:"inode_spacing_bytes,omitempty"`
+	ChunkSize    Size `json:"chunk_size_bytes,omitempty"`
+	// StripeCount is zero for all slices.
+	StripeCount int `json:"stripe_count,omitempty"`
+}
+
+// A Manager is a service that outlives volumes: Lustre's MGS.
+type Manager struct {
+	Buffer ID     `json:"buffer"`
+	Host   string `json:"host"`
+	// Due means that the volume's slices are erased, and only its registration is left.
+	Due bool `json:"due,omitempty"`
+	// NIDs are its addresses on LNet. They are set only in orders.
+	NIDs []string `json:"nids,omitempty"`
+}
+
+// An Access is what a mount may do.
+type Access string
+
+// The kinds of access. A guest acts as the owner, so that neither files'
+// owners nor their modes get in the way of sharing.
+const (
+	OwnAccess  Access = "own"   // users are themselves, and root is root
+	GuestRead  Access = "read"  // everybody is the owner, and nothing can be written
+	GuestWrite Access = "write" // everybody is the owner
+)
+
+// KeyFor derives the password for one kind of mount from the volume's secret.
+func (v Volume) KeyFor(a Access) string {
+	mac := hmac.New(sha256.New, []byte(v.Secret))
+	mac.Write([]byte(a))
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// ForClient returns v with the key for one kind of mount in place of its secret.
+func (v Volume) ForClient(a Access) Volume {
+	v.Access, v.Key, v.Secret, v.Raw = a, v.KeyFor(a), "", nil
+	return v
+}
+
+// All returns the slices of the file system, and then the raw ones.
+func (v *Volume) All() []Slice { return append(slices.Clip(v.Slices), v.Raw...) }
+
+// Total is what v takes of its pool.
+func (v *Volume) Total() Size { return v.Capacity + Usable(v.Raw) }
+
+// Hosts lists the servers that hold v, in slice order. A nil Volume has none.
+func (v *Volume) Hosts() []string {
+	if v == nil {
+		return nil
+	}
+	var hosts []string
+	for _, s := range v.All() {
+		if !slices.Contains(hosts, s.Host) {
+			hosts = append(hosts, s.Host)
+		}
+	}
+	return hosts
+}
+
+// Add appends slices, and their capacity.
+func (v *Volume) Add(more []Slice) {
+	batch := len(v.Slices)
+	for _, s := range more {
+		s.Batch = batch
+		v.Slices = append(v.Slices, s)
+	}
+	v.Capacity += Usable(more)
+}
+
+// Drives lists the drives that hold v. A nil Volume has none.
+func (v *Volume) Drives() []DriveID {
+	if v == nil {
+		return nil
+	}
+	var drives []DriveID
+	for _, s := range v.All() {
+		if s.Drive != "" && !slices.Contains(drives, s.Drive) {
+			drives = append(drives, s.Drive)
+		}
+	}
+	return drives
+}
+
+// ZoneOn returns the NUMA zone of a host's slices, or nil unless they share one.
+func (v Volume) ZoneOn(host string) *int {
+	var zone *int
+	for _, s := range v.Slices {
+		if s.Host != host {
+			continue
+		}
+		if s.NUMA == nil || zone != nil && *zone != *s.NUMA {
+			return nil
+		}
+		zone = s.NUMA
+	}
+	return zone
+}
+
+// Stored returns v without what is set only in orders.
+func (v Volume) Stored() Volume {
+	v.Slices, v.Raw, v.Peers, v.Damaged, v.Access, v.Key = slices.Clone(v.Slices), slices.Clone(v.Raw), nil, false, "", ""
+	for _, all := range [][]Slice{v.Slices, v.Raw} {
+		for i := range all {
+			all[i].Address, all[i].NUMA, all[i].Failed = "", nil, false
+		}
+	}
+	if v.Manager != nil {
+		v.Manager = new(*v.Manager)
+		v.Manager.NIDs = nil
+	}
+	return v
+}
+
+// Lacks returns those of some slices that are not v's.
+func (v *Volume) Lacks(some []Slice) []Slice {
+	own := v.All()
+	return slices.DeleteFunc(slices.Clone(some), func(s Slice) bool { return slices.ContainsFunc(own, s.SamePlace) })
+}

@@ -1,0 +1,161 @@
+package slurm
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/model"
+)
+
+// Slurm's calls leave out two things that the daemon needs: where the job's
+// error file is, and its umask. Neither is worth holding a job for.
+
+const (
+	factsLimit = 15 * time.Second
+	// closedUmask stands for one that Slurm does not store, as for srun and salloc.
+	closedUmask fs.FileMode = 0o077
+	// Job names and paths may hold blanks and line breaks, so these end squeue's fields.
+	fieldEnd, jobEnd = "\x1f", "\x1e"
+	// noTask is what Slurm puts for %a outside an array.
+	noTask = 4294967294
+)
+
+// A listedJob is what squeue says of one job.
+type listedJob struct {
+	id, arrayID, task, batch, host, user, name, restarts, workDir, stdout, stderr, leader, cluster string
+}
+
+// listedFields is in the order of listedJob. From 24.11 squeue's StdErr lacks a default, which StdOut has.
+var listedFields = []string{
+	"JobID", "ArrayJobID", "ArrayTaskID", "BatchFlag", "BatchHost", "UserName", "Name", "RestartCnt", "WorkDir", "StdOut", "StdErr", "HetJobID", "Cluster",
+}
+
+// fromSlurm tells slurmctld's calls from those that somebody makes by hand.
+func (t tool) fromSlurm(a arguments) bool {
+	_, stored := stateDirectory(a.token, a.script)
+	return stored || t.lua || strings.HasPrefix(a.script, "/proc/")
+}
+
+// jobFacts returns what setup sends.
+func (t tool) jobFacts(ctx context.Context, a arguments) (model.JobFacts, model.SlurmJob) {
+	if !t.fromSlurm(a) {
+		return model.JobFacts{}, model.SlurmJob{}
+	}
+	ctx, cancel := context.WithTimeout(ctx, factsLimit)
+	defer cancel()
+	job := listJob(ctx, a.token)
+	return model.JobFacts{ErrorFile: job.errorFile(), Umask: new(submittedUmask(ctx, a, job.arrayID))}, job.identify(ctx)
+}
+
+// errorFile asks again as the job starts, since its name may hold the node's, or have been updated.
+func (t tool) errorFile(ctx context.Context, a arguments) string {
+	if !t.fromSlurm(a) {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, factsLimit)
+	defer cancel()
+	return listJob(ctx, a.token).errorFile()
+}
+
+// listJob returns a zero value unless squeue lists the job. An array's own id lists all its tasks.
+func listJob(ctx context.Context, jobID string) listedJob {
+	format := strings.Join(listedFields, ":0"+fieldEnd+",") + ":0" + jobEnd
+	output, _ := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--Format="+format)
+	for job := range strings.SplitSeq(output, jobEnd+"\n") {
+		if f := strings.Split(job, fieldEnd); len(f) == len(listedFields) && f[0] == jobID {
+			return listedJob{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12]}
+		}
+	}
+	return listedJob{}
+}
+
+// errorFile returns "" for a job that has none, or whose file cannot be named yet.
+func (j listedJob) errorFile() string {
+	if j.batch != "1" {
+		return ""
+	}
+	pattern := j.stderr
+	if pattern == "" || pattern == "(null)" || pattern == "N/A" {
+		pattern = j.stdout
+	}
+	// Before 24.11, squeue gives an array's task the default name of a plain job.
+	if _, err := strconv.Atoi(j.task); err == nil && pattern == j.workDir+"/slurm-"+j.id+".out" {
+		pattern = "slurm-%A_%a.out"
+	}
+	name, known := j.expand(pattern)
+	if !known {
+		return ""
+	}
+	if !filepath.IsAbs(name) {
+		name = j.workDir + "/" + name
+	}
+	return name
+}
+
+var fileSymbol = regexp.MustCompile(`%([0-9]*)([%AaJjNnbrsStux])`)
+
+// expand follows the section "filename pattern" of sbatch(1).
+func (j listedJob) expand(pattern string) (name string, known bool) {
+	if strings.Contains(pattern, `\`) {
+		return strings.ReplaceAll(pattern, `\`, ""), true
+	}
+	const maxWidth = 10
+	task, err := strconv.Atoi(j.task)
+	if err != nil {
+		task = noTask
+	}
+	host, _, _ := strings.Cut(j.host, ".")
+	numbers := map[string]string{
+		"A": j.arrayID, "a": fmt.Sprint(task), "b": fmt.Sprint(task % 10), "J": j.id, "j": j.id, "n": "0", "t": "0", "r": j.restarts,
+	}
+	words := map[string]string{"%": "%", "N": strings.TrimSuffix(host, "n/a"), "s": "batch", "u": j.user, "x": j.name}
+	known = true
+	name = fileSymbol.ReplaceAllStringFunc(pattern, func(symbol string) string {
+		parts := fileSymbol.FindStringSubmatch(symbol)
+		if number, isNumber := numbers[parts[2]]; isNumber {
+			width, _ := strconv.Atoi(parts[1]) // none is 0
+			return fmt.Sprintf("%0*s", min(width, maxWidth), number)
+		}
+		known = known && words[parts[2]] != ""
+		return words[parts[2]]
+	})
+	return name, known
+}
+
+var stateLocation = regexp.MustCompile(`(?m)^StateSaveLocation\s*= (.+)$`)
+
+// submittedUmask reads the variable in which sbatch passes it on. An array's tasks may have only the array's file.
+func submittedUmask(ctx context.Context, a arguments, arrayID string) fs.FileMode {
+	state, known := stateDirectory(a.token, a.script)
+	if !known {
+		config, _ := ask(ctx, "scontrol", "show", "config")
+		match := stateLocation.FindStringSubmatch(config)
+		if match == nil {
+			return closedUmask
+		}
+		state = match[1]
+	}
+	for _, id := range []string{a.token, arrayID} {
+		if !isJobID(id) {
+			continue
+		}
+		environment, _ := os.ReadFile(filepath.Join(filepath.Dir(scriptPath(state, id)), "environment"))
+		// The file is a count of 4 bytes, and then variables that each end in a zero byte.
+		for variable := range bytes.SplitSeq(environment[min(4, len(environment)):], []byte{0}) {
+			if value, found := bytes.CutPrefix(variable, []byte("SLURM_UMASK=")); found {
+				if mask, err := strconv.ParseUint(string(value), 8, 9); err == nil {
+					return fs.FileMode(mask)
+				}
+			}
+		}
+	}
+	return closedUmask
+}

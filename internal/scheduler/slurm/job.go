@@ -1,0 +1,191 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/base/exit"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/directive"
+)
+
+// createdWord must be in create_persistent's output, or the job stays pending.
+const createdWord = "created"
+
+// jobProcess judges a script at submission. It is told neither job nor user.
+func (t tool) jobProcess(ctx context.Context, a arguments) error {
+	request, err := t.readRequest(a.script)
+	if err != nil {
+		return err
+	}
+	return t.checkSite(ctx, request)
+}
+
+// checkSite refuses what the pools or central storage cannot give.
+func (t tool) checkSite(ctx context.Context, request model.Request) error {
+	v, _, err := t.view(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return directive.CheckLanguagePools(request) // no daemon has run here
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(directive.CheckPools(request, v.Pools), directive.CheckRoots(request, v.CentralRoots))
+}
+
+// setup sends the script's text, since only this host can read it: with %
+// symbols it is a file descriptor of slurmctld. The daemon judges it again.
+func (t tool) setup(ctx context.Context, a arguments) error {
+	if !isJobID(a.token) {
+		return exit.Usagef("--token %q is not a job id; write a number", a.token)
+	}
+	if err := restoreTaskScript(ctx, a.token, a.script); err != nil {
+		return err
+	}
+	header, err := readHeader(a.script)
+	if err != nil {
+		return err
+	}
+	facts, identity := t.jobFacts(ctx, a)
+	if t.lua || identity.Cluster != "" {
+		if err := t.changePersistent(ctx, header, a.token, a.uid); err != nil {
+			return err
+		}
+	}
+	planned, _ := givenNodes(a) // only a hint for placement, so not worth holding the job for
+	count, err := t.nodeCount(ctx, a, header)
+	if err != nil {
+		return err
+	}
+	_, err = api.Setup.Call(ctx, t.client(t.limits.restart), api.SetupRequest{
+		Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity, Nodes: planned,
+		NodeCount: count, Facts: facts, Slurm: identity,
+	})
+	return err
+}
+
+func (t tool) dataIn(ctx context.Context, a arguments) error {
+	_, err := api.StageIn.Call(ctx, t.client(t.limits.staging), api.Job{Token: a.token})
+	return err
+}
+
+func (t tool) realSize(ctx context.Context, a arguments) error {
+	capacity, err := t.capacity(ctx, a.token)
+	if err != nil {
+		return err
+	}
+	return t.printJSON(struct {
+		Token    string     `json:"token"`
+		Capacity model.Size `json:"capacity"`
+		Units    string     `json:"units"`
+	}{a.token, capacity, "bytes"})
+}
+
+func (t tool) capacity(ctx context.Context, token string) (model.Size, error) {
+	v, _, err := t.view(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, s := range v.Sessions {
+		if s.Token == token {
+			return s.Capacity, nil
+		}
+	}
+	return 0, fmt.Errorf("%q has no buffer; its setup failed or it has been torn down", token)
+}
+
+// paths writes the job's variables. Slurm takes every line for one, as it is.
+func (t tool) paths(ctx context.Context, a arguments) error {
+	variables, err := t.environment(ctx, a)
+	if err != nil {
+		return err
+	}
+	var text strings.Builder
+	for _, variable := range variables {
+		text.WriteString(variable + "\n")
+	}
+	// An array task whose setup read substituted directives has no directory yet.
+	if _, ok := stateDirectory(a.token, a.script); ok {
+		if err := os.MkdirAll(filepath.Dir(a.script), jobDirectoryMode); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(a.pathFile, []byte(text.String()), 0o600)
+}
+
+// environment works out the variables itself unless the daemon gives them at
+// once. A failure here would hold the job for good and without a reason; if
+// the buffer is really missing, pre_run says so and the job starts over.
+func (t tool) environment(ctx context.Context, a arguments) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, t.limits.quick)
+	defer cancel()
+	status, callErr := api.Describe.Call(ctx, t.client(0), api.Job{Token: a.token})
+	if callErr == nil || denied(callErr) {
+		return status.Environment, callErr
+	}
+	v, err := api.LoadView(t.socket)
+	if err != nil {
+		return nil, errors.Join(callErr, err)
+	}
+	request, err := t.readRequest(a.script)
+	if err != nil {
+		return nil, errors.Join(callErr, err)
+	}
+	return model.Environment(v.MountRoot, a.token, request), nil
+}
+
+func (t tool) preRun(ctx context.Context, a arguments) error {
+	nodes, err := t.jobNodes(ctx, a)
+	if err != nil {
+		return err
+	}
+	_, err = api.Attach.Call(ctx, t.client(t.limits.restart), api.AttachRequest{Token: a.token, Nodes: nodes, ErrorFile: t.errorFile(ctx, a)})
+	return err
+}
+
+// postRun succeeds, and in time, whatever becomes of the unmount: otherwise
+// Slurm would skip data_out, which has far longer to wait for the same thing.
+func (t tool) postRun(ctx context.Context, a arguments) error {
+	ctx, cancel := context.WithTimeout(ctx, t.limits.restart)
+	defer cancel()
+	if _, err := api.Detach.Call(ctx, t.client(t.limits.restart), api.Job{Token: a.token}); denied(err) {
+		return err
+	}
+	return nil
+}
+
+func (t tool) dataOut(ctx context.Context, a arguments) error {
+	_, err := api.StageOut.Call(ctx, t.client(t.limits.staging), api.Job{Token: a.token})
+	return err
+}
+
+// teardown never reads the script, which may be gone or a placeholder.
+func (t tool) teardown(ctx context.Context, a arguments) (err error) {
+	client := t.client(t.limits.restart)
+	if isJobID(a.token) {
+		_, err = api.Teardown.Call(ctx, client, api.TeardownRequest{Token: a.token, Hurry: a.hurry})
+	} else {
+		_, err = api.DestroyPersistent.Call(ctx, client, api.Named{Name: a.token})
+	}
+	return err
+}
+
+func (t tool) createPersistent(ctx context.Context, a arguments) error {
+	_, err := api.CreatePersistent.Call(ctx, t.client(t.limits.restart), api.CreateRequest{
+		Name: a.token, UID: a.uid, Pool: a.pool, Capacity: a.capacity, Access: a.access, Type: a.kind, BySlurm: true,
+	})
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(t.out, createdWord, a.token)
+	return err
+}
+
+func denied(err error) bool { return connect.CodeOf(err) == connect.CodePermissionDenied }

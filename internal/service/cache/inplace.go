@@ -1,0 +1,157 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// A file with other links, another owner or a closed directory can only be written in place. Its old content is
+// first copied to a backup: beside it, or else at the top of the directory, or else in the buffer. After a failure
+// or a crash the backup is put back.
+
+func (w *save) patch(ctx context.Context, slot *os.File) error {
+	f := w.f
+	central, err := w.reach(f, unix.O_RDWR)
+	if errors.Is(err, unix.ENOENT) {
+		return errConflict
+	} else if err != nil {
+		return err
+	}
+	defer central.Close()
+	backup, err := w.backUp(ctx, central)
+	if err != nil {
+		return err
+	}
+	defer backup.release()
+	if err := w.beginPatch(); err != nil {
+		return errors.Join(err, backup.remove())
+	}
+	if err := mover.Patch(ctx, slot, central, w.options()); errors.Is(err, mover.ErrStalled) {
+		return halfWritten(err, backup) // a write may still be on its way
+	} else if err != nil {
+		if undoErr := w.putBack(context.WithoutCancel(ctx), f, backup, central); undoErr != nil {
+			return halfWritten(undoErr, backup)
+		}
+		return err
+	}
+	if err := w.endPatch(central); err != nil {
+		return err
+	}
+	return backup.remove()
+}
+
+func halfWritten(err error, backup *part) error {
+	return fmt.Errorf("it may be half written, and its old content is in %q: %w", backup.path(), err)
+}
+
+// backUp returns a flushed copy, under the name that says that it is whole.
+func (w *save) backUp(ctx context.Context, central *os.File) (*part, error) {
+	w.names.RLock()
+	path, st, err := w.original()
+	var p *part
+	for _, dir := range []string{filepath.Dir(path), "."} {
+		if err == nil && p == nil {
+			if p, err = w.newPart(dir, path, st.Size); errors.Is(refusalMeansInPlace(err), errInPlace) {
+				err = nil
+			}
+		}
+	}
+	if w.names.RUnlock(); err == nil && p == nil {
+		p, err = w.openPart(inBuffer, partName(w.f.Slot), unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC)
+	}
+	if err != nil {
+		return nil, err
+	}
+	name := backupName(w.f.Slot, filepath.Base(path))
+	if err = mover.Fill(ctx, central, p.File, w.uncounted()); err == nil {
+		w.names.RLock()
+		err = p.quietly(func() error { return Uninterrupted(func() error { return unix.Renameat(p.dir, p.name, p.dir, name) }) })
+		w.names.RUnlock()
+	}
+	if err == nil {
+		p.name = name
+		err = flushDirectory(p.dir)
+	}
+	if err != nil {
+		p.discard()
+		return nil, fmt.Errorf("back up its old content: %w", err)
+	}
+	return p, nil
+}
+
+func (w *save) beginPatch() error {
+	w.names.Lock()
+	_, _, err := w.original()
+	w.mu.Lock()
+	w.f.Patching = err == nil
+	w.mu.Unlock()
+	if w.names.Unlock(); err == nil {
+		_ = w.commit(w.f) // on a full buffer saving must go on, and the backup alone shows the next server what was begun
+	}
+	return err
+}
+
+func (w *save) endPatch(central *os.File) error {
+	f := w.f
+	w.names.Lock()
+	defer w.names.Unlock()
+	w.mu.Lock()
+	mtime, path := f.Mtime, f.name()
+	w.mu.Unlock()
+	// Only an owner can set a time. For anybody else the write has set it, unless the content is the same.
+	if err := setMtime(ProcPath(int(central.Fd())), mtime); errors.Is(err, fs.ErrPermission) {
+		_ = unix.Futimes(int(central.Fd()), nil)
+	} else if err != nil {
+		w.warn(path, "its time could not be set: "+err.Error())
+	}
+	st, err := fstat(central)
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	f.Patching = false
+	w.rebase(&st)
+	w.mu.Unlock()
+	w.jot(f)
+	return nil
+}
+
+// putBack restores a central file from its backup, and removes that.
+func (s *Server) putBack(ctx context.Context, f *file, backup *part, central *os.File) error {
+	old, err := fstat(backup.File)
+	if err != nil {
+		return err
+	}
+	if err := central.Truncate(old.Size); err != nil { // first, since that makes room
+		return err
+	}
+	options := s.uncounted()
+	options.Rate = nil
+	if err := mover.Patch(ctx, backup.File, central, options); err != nil {
+		return err
+	}
+	s.names.Lock()
+	s.mu.Lock()
+	mtime := f.Base.Mtime
+	s.mu.Unlock()
+	_ = setMtime(ProcPath(int(central.Fd())), mtime) // only its owner may
+	st, err := fstat(central)
+	s.mu.Lock()
+	if err == nil {
+		f.Base, f.Patching = versionOf(&st), false
+	}
+	s.mu.Unlock()
+	if s.names.Unlock(); err != nil {
+		return err
+	}
+	s.jot(f)
+	return backup.remove()
+}

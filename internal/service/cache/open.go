@@ -1,0 +1,238 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// fullLimit outlasts the minutes that MooseFS takes to give back the room of an emptied slot.
+const fullLimit = 4 * time.Minute
+
+// open pins a file's slot for a node, with the file's content in it.
+func (s *Server) open(ctx context.Context, r Request, reply *Reply) error {
+	f, st, made, err := s.admit(r)
+	if err != nil {
+		return err
+	}
+	defer s.unpin(f)
+	if made || s.hasActed(r, true) {
+		r.Flags &^= unix.O_TRUNC
+	}
+	if err := s.fill(ctx, f, r); err != nil {
+		return errors.Join(err, s.close([]Handle{r.New}))
+	}
+	s.describe(f, &st, reply)
+	reply.Stat.Ino, reply.Text = f.Inode, f.Slot
+	return nil
+}
+
+// admit lets the directory itself judge the request. It pins the file once more for
+// the caller, since a node that gives up may close its handle in the middle of the fetch.
+func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err error) {
+	s.names.RLock()
+	defer s.names.RUnlock()
+	_, path, err := s.subject(r)
+	if err != nil {
+		return nil, st, false, err
+	}
+	if r.Flags&unix.O_CREAT != 0 {
+		err := s.create(r, path)
+		if made = err == nil; !made && (r.Flags&unix.O_EXCL != 0 || !errors.Is(err, unix.EEXIST)) {
+			return nil, st, false, err
+		}
+	}
+	if st, err = s.judge(r, path, made); err != nil {
+		return nil, st, false, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old := s.files[s.inodeOf(&st)]; made && !r.Repeat && old != nil && !old.Base.matches(&st) {
+		s.detach(old) // somebody else has deleted it, and the new file has its name and its inode
+	}
+	if f = s.lookUp(path, &st); f == nil {
+		f = &file{record: record{Inode: s.inodeOf(&st), Base: versionOf(&st), Mtime: st.Mtim}, last: st}
+		s.files[f.Inode] = f
+	} else if f.suspect && r.Flags&unix.O_TRUNC == 0 {
+		return nil, st, false, unix.EIO
+	}
+	f.Created = f.Created || made
+	o := opening{f, r.writes(), r.Flags&unix.O_ACCMODE == unix.O_RDWR}
+	s.handles[r.New] = o
+	o.count(1)
+	f.openings++
+	f.learn(path)
+	if o.writes && f.save != nil && !f.save.urgent {
+		f.save.stop(errOutdated)
+	}
+	s.settle(f)
+	return f, st, made, nil
+}
+
+// count adds an opening to its file's counts, or takes it from them. The caller holds mu.
+func (o opening) count(sign int) {
+	o.openings += sign
+	if o.writes {
+		o.writers += sign
+	}
+	if o.maps {
+		o.mappers += sign
+	}
+}
+
+// judge returns the status of a regular file that the request may open. Whoever has created a file may write it.
+func (s *Server) judge(r Request, path string, made bool) (st syscall.Stat_t, err error) {
+	flags := r.Flags & unix.O_ACCMODE
+	if made {
+		flags = unix.O_PATH
+	} else if r.writes() && flags == unix.O_RDONLY {
+		flags = unix.O_RDWR
+	}
+	central, err := s.openCentral(path, flags)
+	if err != nil {
+		return st, err
+	}
+	defer central.Close()
+	if st, err = fstat(central); err != nil || !isRegular(&st) {
+		return st, cmp.Or[error](err, unix.ESTALE)
+	}
+	if flags == unix.O_WRONLY && st.Uid != uint32(os.Geteuid()) { // it will be written in place, and need a backup
+		err = s.at(path, func(name string) error { return unix.Access(name, unix.R_OK) })
+	}
+	return st, err
+}
+
+// reach opens a file that the job had the right to open. Its owner may have closed it since, as git does with new objects.
+func (s *Server) reach(f *file, flags int) (*os.File, error) {
+	s.names.RLock()
+	path, _, err := s.locate(f, "")
+	var central *os.File
+	if err == nil {
+		central, err = s.openCentral(path, flags)
+	}
+	if s.names.RUnlock(); !errors.Is(err, fs.ErrPermission) {
+		return central, err
+	}
+	s.names.Lock() // nobody sees the mode meanwhile
+	defer s.names.Unlock()
+	path, st, err := s.locate(f, "")
+	if err != nil {
+		return nil, err
+	}
+	defer s.keepBase(path)()
+	chmod := func(mode uint32) error { return s.at(path, func(name string) error { return unix.Chmod(name, mode) }) }
+	if chmod(st.Mode|0o600) != nil {
+		return nil, unix.EACCES
+	}
+	central, err = s.openCentral(path, flags)
+	return central, errors.Join(err, chmod(st.Mode))
+}
+
+func (s *Server) fill(ctx context.Context, f *file, r Request) error {
+	f.filling.Lock()
+	defer f.filling.Unlock()
+	s.mu.Lock()
+	filled, size, empties := f.filled, f.Base.Size, r.Flags&unix.O_TRUNC != 0
+	s.mu.Unlock()
+	var err error
+	if !filled && (empties || size == 0) {
+		err = s.giveSlot(ctx, f, 0)
+	} else if !filled {
+		err = s.fetch(ctx, f, size)
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	f.filled = true
+	s.mu.Unlock()
+	if !r.writes() {
+		return nil
+	}
+	if err = s.beginWriting(f, r); err != nil && !filled { // an open that has failed must not empty the central file
+		s.mu.Lock()
+		f.filled, f.Dirty, f.Written = false, false, false
+		s.mu.Unlock()
+		s.jot(f)
+	}
+	return err
+}
+
+func (s *Server) fetch(ctx context.Context, f *file, size int64) error {
+	if err := s.giveSlot(ctx, f, size); err != nil {
+		return err
+	}
+	for began, changes := time.Now(), 0; ; wait.Sleep(ctx, time.Second) {
+		err := s.fetchOnce(ctx, f)
+		if errors.Is(err, mover.ErrChanged) {
+			changes++
+		}
+		if mayPass := errors.Is(err, mover.ErrChanged) && changes < 3 || errors.Is(err, unix.ENOSPC) && time.Since(began) < fullLimit; !mayPass || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (s *Server) fetchOnce(ctx context.Context, f *file) error {
+	central, err := s.reach(f, unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer central.Close()
+	s.names.RLock()
+	st, err := fstat(central)
+	s.mu.Lock()
+	f.Base, f.Mtime = versionOf(&st), st.Mtim
+	s.charge(f, st.Size)
+	s.mu.Unlock()
+	if s.names.RUnlock(); err != nil {
+		return err
+	}
+	slot, err := os.OpenFile(s.slotPath(f.Slot), os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.fetching++
+	s.mu.Unlock()
+	err = errors.Join(mover.Overwrite(ctx, central, slot, s.options()), slot.Close())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fetching--; err == nil {
+		s.fetched++
+	}
+	return err
+}
+
+func (s *Server) close(handles []Handle) error {
+	var written []*file
+	for _, h := range handles {
+		s.mu.Lock()
+		o := s.handles[h]
+		measures := o.writes && o.filled
+		delete(s.handles, h)
+		s.mu.Unlock()
+		if o.file == nil {
+			continue
+		}
+		if measures {
+			s.remeasure(o.file)
+		}
+		s.mu.Lock()
+		if o.count(-1); o.writes && o.writers == 0 && o.Dirty {
+			written, o.closed = append(written, o.file), time.Now()
+		}
+		s.settle(o.file)
+		s.mu.Unlock()
+	}
+	return s.addRecords(false, written) // without these lines, the next server saves them with the stage-out
+}

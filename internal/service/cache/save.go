@@ -1,0 +1,269 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/mover"
+)
+
+const (
+	savesAtOnce = 16
+	tendPeriod  = 250 * time.Millisecond
+	// closedPause spares central storage the files that are reopened or deleted at once.
+	closedPause = 100 * time.Millisecond
+	// coarsePause takes its place where times are whole seconds. The saved file's time is
+	// then in the past, and a write by somebody else just afterwards cannot leave it the same.
+	coarsePause = 1100 * time.Millisecond
+	// failurePause separates attempts to save a file, as while central storage is full.
+	failurePause = 10 * time.Second
+	// urgentAttempts bounds how often somebody waits for a write-back that the job keeps outdating.
+	urgentAttempts = 8
+)
+
+// errOutdated ends a write-back that can begin again at once.
+var errOutdated = errors.New("the job changed it during the write-back")
+
+// A save is one attempt to write a file back.
+type save struct {
+	*Server
+	f *file
+	// stop ends it early. One that is urgent, because a call waits for it, is not stopped for a new writer.
+	stop   context.CancelCauseFunc
+	urgent bool
+	// changes is the file's count when its slot was read.
+	changes int
+	// partsIn holds the directories in which it has made temporary files. The server's mu guards it.
+	partsIn []uint64
+}
+
+// tend writes closed files back, and keeps room free. It returns once the write-backs have tidied up.
+func (s *Server) tend(ctx context.Context) {
+	for ticks := time.Tick(tendPeriod); ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+		case <-s.unsaved:
+		case <-ticks:
+			s.watchRoom()
+			s.note(s.summary())
+		}
+		s.mu.Lock()
+		for f := range s.active {
+			if len(s.saves) >= savesAtOnce || s.paused > 0 || ctx.Err() != nil {
+				break
+			}
+			if f.isDue() {
+				run := s.beginSave(ctx, f, false)
+				go func() { _ = run() }() // a failure stays with the file
+			}
+		}
+		s.mu.Unlock()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.changed.Broadcast(); len(s.saves) > 0; {
+		s.changed.Wait()
+	}
+}
+
+// isDue reports whether a file is ready for a write-back that nobody waits for. The caller holds mu.
+func (f *file) isDue() bool {
+	pause := closedPause
+	if f.Base.Ctime.Nsec == 0 {
+		pause = coarsePause
+	}
+	return f.Dirty && f.writers == 0 && f.save == nil && !f.hasJustFailed() && time.Since(f.closed) >= pause
+}
+
+func (f *file) hasJustFailed() bool { return time.Since(f.failed) < failurePause }
+
+func (s *Server) summary() string {
+	conflicts, _ := s.log.problems()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	unsaved, trouble := 0, ""
+	for f := range s.active {
+		if f.Written {
+			unsaved++
+		}
+		if f.Dirty && f.failure != nil {
+			trouble = fmt.Sprintf("; %q: %v", f.name(), f.failure)
+		}
+	}
+	return fmt.Sprintf("%s in use, %d files fetched, %d written back, %d still to write, %d conflicts%s",
+		model.Size(s.used), s.fetched, s.saved, unsaved, len(conflicts), trouble)
+}
+
+// beginSave claims a file, and returns the function that saves it. The caller holds mu for the claim alone.
+func (s *Server) beginSave(ctx context.Context, f *file, urgent bool) (run func() error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	w := &save{Server: s, f: f, stop: stop, urgent: urgent}
+	f.save, s.saves[w] = w, true
+	s.settle(f)
+	return func() error {
+		defer stop(nil)
+		err := w.writeBack(ctx)
+		w.end(err)
+		return err
+	}
+}
+
+func isOutdated(err error) bool { return isAny(err, errOutdated, mover.ErrChanged) }
+
+func (w *save) end(err error) {
+	f := w.f
+	w.mu.Lock()
+	if err == nil && !f.Written && f.writers == 0 && f.changes == w.changes {
+		f.Dirty = false
+	}
+	if f.failure = nil; err != nil && !isOutdated(err) {
+		f.failure, f.failed = err, time.Now()
+	}
+	w.mu.Unlock()
+	unrecorded := w.commit(f) != nil
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if unrecorded { // the log may still show the slot as dirty, so it must never hold another file
+		f.openings++
+	}
+	f.save = nil
+	delete(w.saves, w)
+	w.settle(f)
+	w.unsaved.Set()
+}
+
+// saveNow returns when f is written back as it is now, even if it is open.
+func (s *Server) saveNow(ctx context.Context, f *file) (err error) {
+	for range urgentAttempts {
+		s.mu.Lock()
+		for f.save != nil {
+			s.changed.Wait()
+		}
+		if !f.Dirty {
+			s.mu.Unlock()
+			return nil
+		}
+		run := s.beginSave(ctx, f, true)
+		s.mu.Unlock()
+		if err = run(); !isOutdated(err) {
+			break
+		}
+	}
+	return err
+}
+
+// lockWithoutPartsIn takes names for writing, at a moment when no write-back has a temporary file in path.
+// That may be empty, or no directory. The write-backs that are in the way begin again afterwards.
+func (s *Server) lockWithoutPartsIn(path string) {
+	s.names.Lock()
+	s.mu.Lock()
+	idle := len(s.saves) == 0
+	s.mu.Unlock()
+	if idle || path == "" {
+		return
+	}
+	st, err := s.lstat(path)
+	if err != nil || !isDirectory(&st) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.paused++
+	defer func() { s.paused-- }()
+	for {
+		saves := slices.Collect(maps.Keys(s.saves))
+		saves = slices.DeleteFunc(saves, func(w *save) bool { return !slices.Contains(w.partsIn, s.centralInode(&st)) })
+		if len(saves) == 0 {
+			return
+		}
+		s.names.Unlock()
+		for _, w := range saves {
+			w.stop(errOutdated)
+		}
+		for slices.ContainsFunc(saves, func(w *save) bool { return s.saves[w] }) {
+			s.changed.Wait()
+		}
+		s.mu.Unlock()
+		s.names.Lock()
+		s.mu.Lock()
+	}
+}
+
+// A Result lists what went wrong in the whole life of a cache.
+type Result struct {
+	Failures, Conflicts, Warnings []model.Problem
+}
+
+// Finish writes back all that was written, once the job has ended. Its error wraps the causes of the failures.
+func (s *Server) Finish(ctx context.Context) (Result, error) {
+	s.mu.Lock()
+	active := slices.SortedFunc(maps.Keys(s.active), func(a, b *file) int { return cmp.Compare(a.Slot, b.Slot) })
+	for _, f := range active {
+		f.writers, f.mappers = 0, 0
+	}
+	s.mu.Unlock()
+	var mu sync.Mutex
+	var failed notSaved
+	fail := func(path string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		failed.problems, failed.causes = append(failed.problems, model.Problem{Path: path, Reason: err.Error()}), append(failed.causes, err)
+	}
+	var saves errgroup.Group
+	saves.SetLimit(savesAtOnce)
+	for _, f := range active {
+		saves.Go(func() error {
+			if path, err := s.central(f.name()), s.saveLast(ctx, f); err != nil {
+				fail(path, err)
+			}
+			return nil
+		})
+	}
+	// Names went straight to the directory, but a local file system may not have flushed them.
+	if err := errors.Join(saves.Wait(), files.FlushAll(s.Dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
+		fail(s.Dir, err)
+	}
+	result := Result{Failures: failed.problems}
+	if result.Conflicts, result.Warnings = s.log.problems(); len(failed.problems) > 0 {
+		return result, failed
+	}
+	return result, nil
+}
+
+// saveLast saves again if a write reached the slot late, during the write-back.
+func (s *Server) saveLast(ctx context.Context, f *file) error {
+	for range urgentAttempts {
+		if err := s.saveNow(ctx, f); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		dirty := f.Dirty
+		s.mu.Unlock()
+		if !dirty {
+			return nil
+		}
+	}
+	return errOutdated
+}
+
+type notSaved struct {
+	problems []model.Problem
+	causes   []error
+}
+
+func (e notSaved) Error() string {
+	return fmt.Sprintf("%d cached files were not written back; the first is %s: %s", len(e.problems), e.problems[0].Path, e.problems[0].Reason)
+}
+
+func (e notSaved) Unwrap() []error { return e.causes }

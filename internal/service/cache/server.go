@@ -1,0 +1,193 @@
+package cache
+
+import (
+	"container/list"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	mathrand "math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/base/wake"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// Settings describes one job's cache.
+type Settings struct {
+	model.Cache
+	// Slots is a directory of the user's in the buffer.
+	Slots string
+	// Job goes into the names of files that are in conflict.
+	Job string
+	// SpareAfter, unless zero, protects what a later run has written.
+	SpareAfter time.Time
+	// PossibleLoss, if set, says why slots may lack some writes. Nothing is then written back.
+	PossibleLoss string
+	// Options returns those of each copy.
+	Options func() mover.Options
+	// Note, if set, is told how the cache stands.
+	Note func(string)
+	// abandoned means that no write-back will follow.
+	abandoned bool
+}
+
+// A Server is the one writer of a cache's slots' records. Locks are taken in the order of their fields.
+type Server struct {
+	Settings
+	device uint64
+	run    string
+	// firstGeneration differs between runs, whose slots differ.
+	firstGeneration uint64
+	unsaved         wake.Signal
+
+	// names is held for writing while a name or a central file's status changes, and for reading while one is used.
+	names sync.RWMutex
+	moves []move
+	// directories are held, beside names for reading, while a new name is made. Paths share them by their hashes.
+	directories [64]sync.Mutex
+	log         *log
+
+	mu      sync.Mutex
+	changed sync.Cond
+	files   map[uint64]*file
+	// active holds the files that are open or dirty, and idle the others, least recently used first.
+	active  map[*file]bool
+	idle    list.List
+	handles map[Handle]opening
+	// inherited holds, by slot, the files that were open for writing under an earlier server.
+	inherited   map[string]*file
+	callers     map[uint64]*caller
+	generations map[uint64]uint64
+	saves       map[*save]bool
+	// paused counts those who need tend to begin no write-back.
+	paused                   int
+	used                     int64
+	spare                    []string
+	slotsMade                int
+	fetching, fetched, saved int
+
+	inodes inodeTable
+}
+
+// Load opens a cache with what an earlier server has left unsaved, and tidies up after that server.
+func Load(ctx context.Context, settings Settings) (*Server, error) {
+	s := &Server{
+		Settings: settings, run: strings.ToLower(rand.Text()[:8]), firstGeneration: mathrand.Uint64() >> 1, unsaved: wake.New(),
+		files: map[uint64]*file{}, active: map[*file]bool{}, handles: map[Handle]opening{}, inherited: map[string]*file{},
+		callers: map[uint64]*caller{}, generations: map[uint64]uint64{}, saves: map[*save]bool{},
+	}
+	s.changed.L = &s.mu
+	var top syscall.Stat_t
+	err := syscall.Stat(s.Dir+"/.", &top)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Dir, err)
+	}
+	s.device = top.Dev
+	if s.log, err = openLog(s.Slots); err != nil {
+		return nil, err
+	}
+	s.inodes.shown = maps.Clone(s.log.inodes)
+	for _, r := range s.log.dirty() {
+		s.inherit(r)
+		s.showLife()
+	}
+	if err := s.removeCleanSlots(); err != nil {
+		return nil, err
+	}
+	for f := range s.active {
+		if err := s.recoverReplacement(f); err != nil {
+			return nil, fmt.Errorf("%s: %w", s.central(f.name()), err)
+		}
+	}
+	for _, i := range slices.Collect(maps.Values(s.log.intents)) {
+		s.settleIntent(i)
+	}
+	for f := range s.active {
+		f.failure = s.tidy(ctx, f) // the next write-back tries again
+		s.showLife()
+	}
+	return s, nil
+}
+
+func (s *Server) inherit(r record) {
+	f := &file{record: r, filled: true}
+	if r.Open { // nobody will say when that ends, so it is saved with the stage-out
+		f.openings, f.writers, f.mappers = 1, 1, 1
+		s.inherited[r.Slot] = f
+	}
+	if s.active[f] = true; !r.Detached {
+		s.files[r.Inode] = f
+	}
+	size, _ := s.observe(f) // the write-back reports a slot that is gone
+	s.charge(f, size)
+	// A write whose report was lost may have come within the second that the slot already showed.
+	f.Written = f.Written || f.Open && f.Seen != untouched
+	if f.suspect = s.PossibleLoss != "" && f.Written; s.PossibleLoss != "" && !f.Written {
+		s.detach(f) // so it is fetched again
+	}
+}
+
+// removeCleanSlots must not reuse them: nodes may still be reading some, of which this server knows nothing.
+func (s *Server) removeCleanSlots() error {
+	entries, err := os.ReadDir(s.Slots)
+	for _, e := range entries {
+		if _, dirty := s.log.records[e.Name()]; strings.HasPrefix(e.Name(), slotPrefix) && !dirty {
+			err = errors.Join(err, os.Remove(s.slotPath(e.Name())))
+		}
+	}
+	return err
+}
+
+func (s *Server) central(path string) string  { return s.Dir + "/" + path }
+func (s *Server) slotPath(slot string) string { return filepath.Join(s.Slots, slot) }
+
+func (s *Server) note(text string) {
+	if s.Note != nil {
+		s.Note(text)
+	}
+}
+
+// showLife keeps work on many files, which copies nothing, from passing for a stall.
+func (s *Server) showLife() {
+	if progress := s.Options().Progress; progress != nil {
+		progress(model.Transfer{})
+	}
+}
+
+func (s *Server) warn(path, reason string) {
+	s.log.note(line{Warning: &model.Problem{Path: s.central(path), Reason: reason}})
+}
+
+// An Unsaved file has been written in the cache, and not yet to the directory.
+type Unsaved struct{ Slot, Path string }
+
+// ListUnsaved returns them without touching the directory, which may be gone.
+// The old content of a half-written central file is among them, if only the buffer has it.
+func ListUnsaved(slots string) (all []Unsaved, _ error) {
+	state, err := readLog(slots)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range state.dirty() {
+		slot, path := filepath.Join(slots, r.Slot), string(r.Paths[len(r.Paths)-1])
+		if _, mtime, _ := FreshStat(unix.AT_FDCWD, slot); r.Written || mtime != untouched { // the copy reports a slot that is gone
+			all = append(all, Unsaved{slot, path})
+		}
+		backups, _ := filepath.Glob(filepath.Join(slots, backupName(r.Slot, "*"))) // the pattern is sound
+		for _, backup := range backups {
+			all = append(all, Unsaved{backup, path + ".old"})
+		}
+	}
+	return all, nil
+}

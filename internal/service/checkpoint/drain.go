@@ -1,0 +1,201 @@
+package checkpoint
+
+import (
+	"context"
+	"math"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// A Drain copies one job's checkpoints.
+type Drain struct {
+	Source, Destination string
+	Marker              string
+	Keep                int
+	// Run tells this run from all others with the same destination. Job is the id that goes into names.
+	Run, Job string
+	// Task is the job's index in an array whose tasks run side by side, or empty.
+	Task string
+	// Persistent means that the source outlives the job.
+	Persistent bool
+	// View reads symbolic links as the job does.
+	View mover.View
+	// Copy makes a durable copy of a file or a tree.
+	Copy func(ctx context.Context, from, to string) error
+	// Step is called for each piece of other work.
+	Step func()
+	// Warn and Conflict, if set, are told what the job's owner should know. They may be told the same thing again.
+	Warn, Conflict func(path, reason string)
+
+	from start
+	// settled is the newest version that needs nothing more, and mirrored are the links that do not.
+	settled  *version
+	mirrored []link
+	// keptApart names the entries that it has saved as unfinished.
+	keptApart []string
+}
+
+func (d *Drain) warn(path, reason string) {
+	if d.Warn != nil {
+		d.Warn(path, reason)
+	}
+}
+
+func (d *Drain) conflict(name, stored string) {
+	if d.Conflict != nil && name != stored {
+		d.Conflict(filepath.Join(d.Destination, name), "it is not this job's to replace, so the job's version is "+filepath.Join(d.Destination, stored))
+	}
+}
+
+// A round is one look at the buffer. It looks at central storage only if it must.
+type round struct {
+	*Drain
+	candidates []candidate
+	links      []link
+	shelf      *shelf
+}
+
+func (d *Drain) newRound() (r *round, err error) {
+	r = &round{Drain: d}
+	if from, err := readStart(d.Source); err != nil {
+		return nil, err
+	} else if from.Version != 0 { // the job may remove the note with its directory
+		d.from = from
+	}
+	if r.candidates, err = complete(d.Source, d.Marker, r.from); err != nil {
+		return nil, err
+	}
+	r.links, err = d.linksIn(d.Source)
+	return r, err
+}
+
+func (r *round) open() (err error) {
+	if r.shelf != nil {
+		return nil
+	}
+	if r.shelf, err = r.openShelf(r.from.Earlier); err != nil {
+		return err
+	}
+	// A job that was running during an upgrade has no note, and its records name no run.
+	if i := slices.IndexFunc(r.shelf.all, func(old *record) bool { return old.Run == "" }); i >= 0 && r.from.Version == 0 && r.shelf.earlier == nil {
+		r.shelf.earlier = ancestry{"": r.shelf.all[i].Completed}
+	}
+	return nil
+}
+
+func (r *round) isLinked(c candidate) bool {
+	return slices.ContainsFunc(r.links, func(l link) bool { return l.entry == string(c.Name) })
+}
+
+// Once drains the newest complete checkpoint, unless central storage has that or a newer one of the same line.
+// It returns the name if it did, and the names of newer entries that were written after their marks.
+func (d *Drain) Once(ctx context.Context) (drained string, unfinished []string, err error) {
+	r, err := d.newRound()
+	if err != nil {
+		return "", nil, err
+	}
+	settled := d.settled
+	for _, c := range r.candidates {
+		if settled != nil && c.compare(*settled) <= 0 {
+			break
+		}
+		result, err := r.save(ctx, c, 1)
+		if err != nil {
+			return "", unfinished, err
+		}
+		if result == outdated {
+			unfinished = append(unfinished, string(c.Name))
+		}
+		if result == outdated || result == vanished {
+			continue
+		}
+		// Within a second of a mark in whole seconds, the same name could be marked again unseen.
+		if time.Since(c.marked).Abs() > 2*time.Second {
+			settled = &c.version
+		}
+		if result == copied {
+			drained = string(c.Name)
+		}
+		break
+	}
+	if r.shelf != nil || !slices.Equal(r.links, d.mirrored) {
+		err = r.tidy()
+	}
+	if err == nil {
+		d.settled = settled
+	}
+	return drained, unfinished, err
+}
+
+// Finish follows the job's end. It saves the newest Keep checkpoints, and any that a link leads to. A newer entry
+// that was written after its mark is saved under a name of its own, since nobody can mark it again.
+func (d *Drain) Finish(ctx context.Context) error {
+	r, err := d.newRound()
+	if err != nil {
+		return err
+	}
+	var saved int
+	var unfinished []string
+	for _, c := range r.candidates {
+		rank := d.Keep
+		if r.isLinked(c) {
+			rank = math.MaxInt
+		} else if saved >= d.Keep {
+			continue
+		}
+		switch result, err := r.save(ctx, c, rank); {
+		case err != nil:
+			return err
+		case result == outdated && saved == 0:
+			unfinished = append(unfinished, string(c.Name))
+		case result != outdated && result != vanished:
+			saved++
+		}
+	}
+	if err := r.tidy(); err != nil {
+		return err
+	}
+	return r.keepUnfinished(ctx, unfinished)
+}
+
+// Saved names, as the job does, the checkpoints of this run that the destination has.
+func (d *Drain) Saved() (names []string, _ error) {
+	s, err := d.openShelf(nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range s.all {
+		if r.Run != d.Run {
+			continue
+		}
+		if whole, err := s.isWhole(r); err != nil {
+			return nil, err
+		} else if whole {
+			names = append(names, string(r.Name))
+		}
+	}
+	return names, nil
+}
+
+// tidy moves the links first, so that one which lags keeps no checkpoint from being pruned.
+func (r *round) tidy() error {
+	if err := r.open(); err != nil {
+		return err
+	}
+	if err := r.shelf.mirror(r.links); err != nil {
+		return err
+	}
+	if err := r.shelf.prune(); err != nil {
+		return err
+	}
+	for _, saved := range r.shelf.all {
+		if saved.Run == r.Run {
+			r.conflict(string(saved.Name), saved.stored())
+		}
+	}
+	r.mirrored = r.links
+	return nil
+}

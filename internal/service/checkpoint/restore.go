@@ -1,0 +1,230 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/base/files"
+)
+
+const (
+	// startFile lies among the commits, where no checkpoint can have its name.
+	startFile    = ".start"
+	startVersion = 1
+	// restoreAttempts is for a checkpoint that a running job prunes while it is read.
+	restoreAttempts = 5
+)
+
+// A start is the note, in the buffer, of the checkpoint that a run began with.
+type start struct {
+	Version int `json:"version"`
+	version
+	// Marked and State are those of the restored copy.
+	Marked  time.Time `json:"marked,omitzero"`
+	State   string    `json:"state"`
+	Earlier ancestry  `json:"earlier,omitempty"`
+
+	written time.Time
+}
+
+// readStart returns a zero value for a run that began with nothing.
+func readStart(source string) (s start, _ error) {
+	path := filepath.Join(source, CommitsDir, startFile)
+	info, err := os.Stat(path)
+	if isAbsent(err) {
+		return s, nil
+	}
+	var text []byte
+	if err == nil {
+		s.written = info.ModTime()
+		text, err = files.ReadPast(path, maxRecordBytes)
+	}
+	switch {
+	case err != nil:
+		return s, err
+	case json.Unmarshal(text, &s) != nil:
+		return start{}, nil // without it, the earlier runs' checkpoints merely stay
+	case s.Version != startVersion:
+		return s, fmt.Errorf("%s has format %d, and this release reads %d; run the release that wrote it", path, s.Version, startVersion)
+	}
+	return s, nil
+}
+
+// Restore prepares the source and the destination, and gives the job the newest checkpoint that is its to continue.
+// It removes nothing at the destination.
+func (d *Drain) Restore(ctx context.Context) error {
+	if err := errors.Join(Prepare(d.Source), os.MkdirAll(d.Destination, 0o777)); err != nil {
+		return err
+	}
+	for range restoreAttempts {
+		s, err := d.openShelf(nil)
+		if err != nil {
+			return err
+		}
+		newest, err := s.newest()
+		if err != nil {
+			return err
+		} else if newest == nil {
+			return files.Remove(filepath.Join(d.Source, CommitsDir, startFile)) // an earlier job's, in a persistent buffer
+		}
+		err = s.restore(ctx, newest)
+		// A copy that failed because its source was pruned is no fault.
+		if whole, checkErr := s.check(s.entry(newest), newest.describes); err == nil || checkErr != nil || whole && !errors.Is(err, errRewritten) {
+			return err
+		}
+	}
+	return fmt.Errorf("the checkpoints in %s keep changing while they are read; wait for the job that writes them, or name another destination", d.Destination)
+}
+
+// newest never gives an array's task the checkpoint of another task.
+func (s *shelf) newest() (*record, error) {
+	task, tasks := s.Task, map[string]bool{}
+	for _, r := range s.all {
+		if r.Task != "" && exists(s.entry(r)) {
+			tasks[r.Task], task = true, cmp.Or(s.Task, r.Task)
+		}
+	}
+	if len(tasks) <= 1 { // one task may be continued by a job outside the array, and continue that in turn
+		return s.newestOf("", task)
+	}
+	// No such job has continued any of these tasks, so its checkpoint is only for a task that has none.
+	if s.Task == "" {
+		s.warn(s.Destination, "it has checkpoints of several array tasks, and a job outside an array starts with none of those; submit it with --array=INDEX")
+	} else if own, err := s.newestOf(s.Task); own != nil || err != nil {
+		return own, err
+	}
+	return s.newestOf("")
+}
+
+func (s *shelf) newestOf(tasks ...string) (*record, error) {
+	for _, r := range s.all {
+		if !slices.Contains(tasks, r.Task) {
+			continue
+		}
+		if !exists(s.entry(r)) && s.hasDraft(r) {
+			_ = moveTree(r.path+draftSuffix, s.entry(r)) // its run died just before this step; a failure shows below
+		}
+		if whole, err := s.isWhole(r); whole || err != nil {
+			return r, err
+		}
+		if exists(s.entry(r)) && !exists(r.path+draftSuffix) {
+			s.warn(s.entry(r), "it has changed since it was saved, or cannot be read, so the job does not start with it")
+		}
+	}
+	return nil, nil
+}
+
+// ancestryOf returns the line that a run joins by starting with r.
+func (s *shelf) ancestryOf(r *record) ancestry {
+	if r.Version > 1 && r.Task != s.Task {
+		return nil // other tasks may yet start from it
+	}
+	line := ancestry{}
+	maps.Copy(line, r.Earlier)
+	line[r.Run] = r.Completed
+	maps.DeleteFunc(line, func(run string, _ time.Time) bool {
+		return !slices.ContainsFunc(s.all, func(other *record) bool { return other.Run == run })
+	})
+	return line
+}
+
+func (s *shelf) restore(ctx context.Context, r *record) error {
+	path := filepath.Join(s.Source, string(r.Name))
+	present, newer, err := s.presentAs(r)
+	if err == nil && !present {
+		err = s.fetch(ctx, r, path)
+	}
+	if err != nil {
+		return err
+	}
+	s.earlier = ancestry{r.Run: r.Completed}
+	maps.Insert(s.earlier, maps.All(s.ancestryOf(r)))
+	if err := s.restoreLinks(r); err != nil {
+		return err
+	}
+	note := start{Version: startVersion, Earlier: s.ancestryOf(r)}
+	if !newer {
+		restored, err := surveyOf(path, s.Step)
+		mark, markErr := markOf(s.Source, string(r.Name), s.Marker)
+		if err := errors.Join(err, markErr); err != nil {
+			return err
+		}
+		note.version, note.Marked, note.State = r.version, mark.marked, restored.state
+	}
+	text, err := json.Marshal(note)
+	if err != nil {
+		return err
+	}
+	return writeDurably(filepath.Join(s.Source, CommitsDir, startFile), text, 0o666)
+}
+
+// presentAs reports whether the buffer has that checkpoint already, or a newer complete one of its name.
+func (s *shelf) presentAs(r *record) (present, newer bool, _ error) {
+	found, err := surveyOf(filepath.Join(s.Source, string(r.Name)), s.Step)
+	if isAbsent(err) {
+		return false, false, nil
+	} else if err != nil {
+		return false, false, err
+	}
+	mark, err := markOf(s.Source, string(r.Name), s.Marker)
+	if err != nil {
+		return false, false, err
+	}
+	from, err := readStart(s.Source)
+	restoredBefore := found.state == from.State && from.compare(r.version) == 0
+	// In a job's own buffer, only a stage_in line can have put it there, and nothing has edited it since.
+	alike := found.content == r.Content && (!s.Persistent || r.Source == "")
+	if err != nil || found.state == r.Source || restoredBefore || alike {
+		return true, false, err
+	}
+	newer = !mark.marked.IsZero() && !mark.outdatedBy(found) && mark.compare(r.version) > 0
+	return newer, newer, nil
+}
+
+// fetch lets the checkpoint appear in the buffer whole, since a persistent one outlives a failed stage-in.
+func (s *shelf) fetch(ctx context.Context, r *record, path string) error {
+	before, err := surveyOf(s.entry(r), s.Step)
+	if err != nil {
+		return err
+	}
+	return s.copyAside(ctx, s.entry(r), s.Source, func(draft string) error {
+		after, err := surveyOf(s.entry(r), s.Step)
+		if err != nil {
+			return err
+		} else if after.state != before.state || !r.describes(after) {
+			return errRewritten
+		}
+		if !r.untouched(after) {
+			s.warn(s.entry(r), "the job starts with it, but its files or their rights have been changed since it was saved")
+		}
+		if err := s.setAside(path, r); err != nil {
+			return err
+		}
+		return errors.Join(files.Remove(filepath.Join(s.Source, CommitsDir, string(r.Name))), moveTree(draft, path))
+	})
+}
+
+// setAside keeps what has the checkpoint's name in the buffer, under a hidden one that is never taken for a checkpoint.
+func (s *shelf) setAside(path string, r *record) error {
+	for n := 1; ; n++ {
+		aside := filepath.Join(s.Source, files.Suffixed("."+string(r.Name), ".replaced-"+s.Job, n))
+		switch err := moveTree(path, aside); {
+		case err == nil:
+			s.warn(path, "it was not the saved checkpoint of that name, and is now "+aside)
+			return nil
+		case isAbsent(err):
+			return nil
+		case !errors.Is(err, fs.ErrExist):
+			return err
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package lab
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/pelletier/go-toml/v2"
+
+	"dataaccelerator/internal/model"
+)
+
+func TestGrain(t *testing.T) {
+	for drive, want := range map[model.Size]model.Size{
+		model.GiB: 512 * model.MiB, 64 * model.GiB: 512 * model.MiB, 64*model.GiB + 1: model.GiB, 1490 * model.GiB: 16 * model.GiB,
+	} {
+		if got := (Spec{DriveSize: drive}).grain(); got != want {
+			t.Errorf("drives of %s have the grain %s, want %s", drive.Exact(), got, want)
+		}
+	}
+}
+
+func TestAddedConfigurationReachesItsHosts(t *testing.T) {
+	s := Spec{Config: `
+[[pool]]
+name = "fast"
+[[pool]]
+name = "default"
+backend = "directory"
+[controller]
+slurm_user = "bob"
+[storage]
+erase = "zero"
+`}
+	for h, want := range map[host]table{
+		controller: {
+			"name": "ctl", "address": "10.0.0.1", "roles": []any{"controller", "login"},
+			"controller": table{"slurm_user": "bob", "central_roots": []any{"/central"}, "loop_swap": true},
+			"pool":       []any{table{"name": "default", "backend": "directory"}, table{"name": "fast"}},
+		},
+		{"s2", serverKind, 2}: {
+			"name": "s2", "address": "10.0.1.2", "storage": table{"drives": []any{"/dev/loop9"}, "memory": "16GiB", "erase": "zero"},
+			"network": table{"nvme_tcp": false},
+		},
+		{"c1", computeKind, 1}: {"name": "c1", "address": "10.0.2.1"},
+	} {
+		text, err := s.daemonConfig(h, []string{"/dev/loop9"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got table
+		if err := toml.Unmarshal([]byte(text), &got); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", h.name, diff)
+		}
+	}
+	if s.adopts() {
+		t.Error("drives would be adopted into a directory pool")
+	}
+}

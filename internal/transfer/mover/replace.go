@@ -1,0 +1,206 @@
+package mover
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/base/files"
+)
+
+// The reasons for a conflict copy.
+const (
+	bothChanged   = "it changed there too"
+	somebodyElses = "it is another user's, in a sticky directory"
+)
+
+// name gives a flushed file its final name, unless what has that name must stay.
+func (c *copier) name(o *output) error {
+	if err := o.dir.volume.err(); err != nil && !o.durable {
+		return err
+	}
+	if o.written == o.name {
+		return nil
+	}
+	temporary, final := join(o.dir.path, o.written), o.final()
+	if o.status.is(unix.S_IFLNK) && o.seen != nil {
+		// Two links that lead to each other's names must not both pass this test.
+		c.linking.Lock()
+		defer c.linking.Unlock()
+		if leadsThrough(View{}, o.dir.final, o.target, o.seen.status) {
+			c.tally.warn(final, "it is not replaced by a link, since that link would lead to it")
+			o.elsewhere = true
+			return failed("remove", temporary, unlinkAt(unix.AT_FDCWD, temporary))
+		}
+	}
+	if o.tree.guarded || c.KeepExisting != "" {
+		return c.nameGuarded(o, temporary, final)
+	}
+	// A later run may have written the file while this one was copied.
+	if err := c.spare(o); err != nil {
+		return err
+	}
+	if o.changesOwner() {
+		if done, err := c.replace(o, temporary, final); done || err != nil {
+			return err
+		}
+	}
+	return failed("replace", final, rename(temporary, final))
+}
+
+// nameGuarded replaces only the version that was judged. Whatever has come since keeps the name.
+func (c *copier) nameGuarded(o *output, temporary, final string) error {
+	for attempt := 0; o.conflict == ""; attempt++ {
+		if done, err := c.replace(o, temporary, final); done || err != nil {
+			return err
+		}
+		now, err := c.lookAt(final)
+		if err != nil {
+			return err
+		}
+		harmless := now == nil
+		if now != nil {
+			if equal, err := c.dropIfEqual(temporary, final, o.dir.volume); equal || err != nil {
+				o.copied = now.status
+				return err
+			}
+			intact, err := c.matchesAny(now, o.bases)
+			if err = errors.Join(err, c.refit(temporary, final, now.status, o.dir.volume)); err != nil {
+				return err
+			}
+			harmless = c.KeepExisting == "" && (intact != nil || o.seen != nil && now.status.relinked(o.seen.status))
+		}
+		// After a race of three, the temporary name may hold another copy's file. That is kept too.
+		held, err := lstat(temporary)
+		if o.seen = now; !harmless || attempt == attempts || err != nil || held.inode != o.copied.inode {
+			o.conflict = bothChanged
+		}
+	}
+	o.elsewhere = true
+	return c.setAside(temporary, final, o.conflict, o.dir.volume)
+}
+
+// replace reports false if final is no longer as o.seen shows it.
+func (c *copier) replace(o *output, temporary, final string) (done bool, err error) {
+	if o.seen == nil {
+		if err := renameIfAbsent(temporary, final); !errors.Is(err, unix.EEXIST) {
+			return err == nil, failed("create", final, err)
+		}
+		return false, nil
+	}
+	done, kept, err := c.swap(temporary, final, o.seen.status, o.dir.volume)
+	if !done {
+		return false, failed("replace", final, err)
+	}
+	if o.changesOwner() {
+		if err = errors.New("the destination cannot set the old file aside"); kept {
+			err = c.restoreOwner(o, temporary, final)
+		}
+		if err != nil {
+			c.tally.warn(final, fmt.Sprintf("it belonged to uid %d, and now belongs to uid %d: %v", o.seen.status.uid, o.copied.uid, err))
+		}
+	}
+	if err := unlinkAt(unix.AT_FDCWD, temporary); err != nil {
+		c.tally.warn(temporary, fmt.Sprintf("this old version of %q could not be removed: %v", final, err))
+	}
+	return true, nil
+}
+
+func (o *output) changesOwner() bool {
+	return !o.tree.inbound && o.seen != nil && o.seen.status.is(unix.S_IFREG) && o.status.is(unix.S_IFREG) && o.seen.status.uid != o.copied.uid
+}
+
+// restoreOwner gives a colleague's file back. Only root can give a file away,
+// so the old one is rewritten, while it is out of sight and the new one stands
+// in for it. At every moment the name has a whole file.
+func (c *copier) restoreOwner(o *output, old, final string) error {
+	if o.seen.status.linked || o.status.linked {
+		return errors.New("it has other names")
+	}
+	standIn, err := freshStat(final)
+	if err != nil || standIn.inode != o.copied.inode {
+		return err // somebody has replaced it already
+	}
+	if wanted, err := rightsAt(final, standIn); err != nil || o.setting.Old == nil || !wanted.sameAccess(o.setting.Old.inGroup(wanted.GID)) {
+		return errors.Join(err, errors.New("its rights had to change"))
+	}
+	from, err := openAt(unix.AT_FDCWD, final, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(from)
+	to, err := openAt(unix.AT_FDCWD, old, c.accessMode()|unix.O_NOFOLLOW|unix.O_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	// A power cut must not bring the old file back under the name, half rewritten.
+	if err = o.dir.volume.flushFile(o.dir.path, status{mode: unix.S_IFDIR}); err == nil {
+		err = c.rewrite(&output{entry: entry{source: final, name: o.name, status: standIn}, dir: o.dir}, from, to)
+	}
+	if err = errors.Join(err, unix.Close(to)); err != nil {
+		return err
+	}
+	if c.abandoned.Load() {
+		return errStopped
+	}
+	done, _, err := c.swap(old, final, standIn, o.dir.volume)
+	if done {
+		o.copied.inode = o.seen.status.inode
+	}
+	return err
+}
+
+// rewrite gives to the content of from, and flushes it. The bytes are not counted again.
+func (c *copier) rewrite(o *output, from, to int) error {
+	defer func() { c.tally.bytes.Add(-o.counted) }()
+	if err := uninterrupted(func() error { return unix.Ftruncate(to, 0) }); err != nil {
+		return err
+	}
+	if err := (worker{copier: c}).copyData(o, from, to); err != nil {
+		return err
+	}
+	return o.dir.volume.fsync(to)
+}
+
+// dropIfEqual removes a finished file whose content is at another path already.
+func (c *copier) dropIfEqual(path, other string, v *volume) (bool, error) {
+	own, ownErr := lstat(path)
+	existing, err := freshStat(other)
+	if ownErr != nil || err != nil || !c.sameContent(path, own, other, existing) {
+		return false, nil
+	}
+	if err := v.flushFile(other, existing); err != nil {
+		return false, err
+	}
+	return true, failed("remove", path, unlinkAt(unix.AT_FDCWD, path))
+}
+
+// setAside gives the job's version of final a name beside it, and reports that.
+func (c *copier) setAside(temporary, final, reason string, v *volume) error {
+	if c.KeepExisting != "" {
+		return c.keptError(final)
+	}
+	for n := 1; !c.stopped(); n++ {
+		beside := c.conflictName(final, n)
+		err := renameIfAbsent(temporary, beside)
+		if errors.Is(err, unix.EEXIST) {
+			var equal bool
+			if equal, err = c.dropIfEqual(temporary, beside, v); !equal && err == nil {
+				continue
+			}
+		}
+		if err == nil {
+			c.tally.conflict(final, reason+", so the job's version is "+beside)
+		}
+		return failed("create", beside, err)
+	}
+	return errStopped
+}
+
+// conflictName returns the nth choice, counted from 1.
+func (c *copier) conflictName(path string, n int) string {
+	dir, name := filepath.Split(path)
+	return dir + files.Suffixed(name, files.ConflictInfix+c.RoundTrip.Job, n)
+}

@@ -1,0 +1,177 @@
+package mover
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/base/outage"
+)
+
+// mostNested bounds the directories that are copied for links which are themselves
+// in a directory that was copied for a link. Such links can multiply without end.
+const mostNested = 10_000
+
+// A scope is a source directory that is being copied whole: an item's, or one
+// that a link leads to. A link into it must lead into its copy.
+type scope struct {
+	source, destination string
+	depth               int
+	outer               *scope
+}
+
+// copyOf returns where the copy of a path is, if a scope has it.
+func (s *scope) copyOf(path string) (string, bool) {
+	for ; s != nil; s = s.outer {
+		if files.Within(path, s.source) {
+			return filepath.Join(s.destination, path[len(s.source):]), true
+		}
+	}
+	return "", false
+}
+
+// examineLink reads a link, and decides what its copy says. If that would be
+// dead once the buffer is gone, e becomes the file or directory that it leads to.
+func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
+	if e.text, err = readLink(fd, e.source); err != nil {
+		return fmt.Errorf("read the link: %w", err)
+	}
+	e.target = e.text
+	ups, simple := climb(e.text)
+	if len(c.View.Buffers) == 0 || simple && ups <= d.depth-d.scope.depth && (ups == 0 || !d.diverted) || e.isStagedLink() {
+		return nil
+	}
+	var inScope, inBuffer, viaBuffer, relayed bool
+	end, err := c.View.trace(d.source, e.text, func(path, rest string) bool {
+		c.tally.step()
+		if _, inScope = d.scope.copyOf(path); inScope && !slices.Contains(strings.Split(rest, "/"), "..") {
+			return false
+		}
+		inScope = false
+		if inBuffer = c.View.bufferOf(path) != ""; inBuffer {
+			s, err := lstat(path)
+			viaBuffer, relayed = true, relayed || err == nil && s.is(unix.S_IFLNK)
+		}
+		return true
+	})
+	_, isErrno := errors.AsType[unix.Errno](err)
+	switch {
+	case err == nil:
+	case inBuffer && outage.Is(err):
+		return fmt.Errorf("follow the link: %w", err)
+	case !isErrno && !errors.Is(err, fs.ErrNotExist):
+		c.tally.warn(d.sourceOf(*e), fmt.Sprintf("its copy will lead nowhere: %v", err))
+		fallthrough
+	default:
+		return nil // it leads nowhere that we can see, and is copied as it is
+	}
+	if inScope {
+		copied, _ := d.scope.copyOf(end)
+		e.target, err = filepath.Rel(d.final, copied)
+		return err
+	}
+	if top := c.View.bufferOf(end); top != "" {
+		return c.takeData(d, e, end, top)
+	}
+	if filepath.IsAbs(e.text) && !viaBuffer {
+		return nil
+	}
+	// What a link in the buffer has passed on to may exist only on the job's nodes.
+	if _, err := lstat(end); err == nil || relayed {
+		if e.target = end; simple && c.View.bufferOf(d.source) == "" {
+			e.target = filepath.Join(d.source, e.text) // links further on may be changed later
+		}
+	}
+	return nil
+}
+
+// climb counts the leading ".." of a link's text, and reports whether it is relative and has no others.
+func climb(text string) (ups int, simple bool) {
+	descended := false
+	for name := range strings.FieldsFuncSeq(text, isSlash) {
+		switch {
+		case name == ".." && descended:
+			return ups, false
+		case name == "..":
+			ups++
+		case name != ".":
+			descended = true
+		}
+	}
+	return ups, !filepath.IsAbs(text)
+}
+
+// isStagedLink reports whether a link goes back as it was staged in, and so is not written at all.
+func (e *entry) isStagedLink() bool {
+	return e.tree.guarded && e.tree.manifest != nil && slices.ContainsFunc(e.tree.manifest.basesOf(e.key), func(b base) bool {
+		return b.is(stagedIn) && b.is(isLink) && b.bufferStamp == xxh3.HashString(e.text)
+	})
+}
+
+// takeData makes e stand for what its link leads to, elsewhere in a buffer.
+func (c *copier) takeData(d *directory, e *entry, path, top string) error {
+	if e.tree.inbound {
+		return nil
+	}
+	if path == top {
+		c.tally.warn(d.sourceOf(*e), "its copy will not lead into the buffer, whose top is not copied")
+		return nil
+	}
+	s, err := lstat(path)
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return nil
+	case err != nil:
+		return fmt.Errorf("follow the link: %w", err)
+	case s.is(unix.S_IFDIR) && d.scope.outer != nil && c.nested.Add(1) > mostNested:
+		return fmt.Errorf("more than %d links lead from one directory outside the source to another; stage out a directory that holds them all", mostNested)
+	}
+	e.source, e.status, e.text, e.target = path, s, "", ""
+	return nil
+}
+
+// linkToCopy turns a directory that the walk meets again, below a link to one of its parents, into a link.
+func (d *directory) linkToCopy(e *entry) (err error) {
+	for s := d.scope.outer; s != nil; s = s.outer {
+		if s.source == d.sourceOf(*e) {
+			e.status.mode = unix.S_IFLNK | 0o777
+			e.target, err = filepath.Rel(d.final, s.destination)
+			e.text = e.target
+			break
+		}
+	}
+	return err
+}
+
+// leadsThrough reports whether a link with that text, in dir, leads to a file or by way of it.
+func leadsThrough(v View, dir, text string, file status) (met bool) {
+	_, _ = v.trace(dir, text, func(path, _ string) bool { // an error only ends the way
+		s, err := lstat(path)
+		met = err == nil && s.inode == file.inode
+		return !met
+	})
+	return met
+}
+
+// leadsToExisting reports whether a link would replace what it leads to, seen from the source or from the destination.
+func (c *copier) leadsToExisting(o *output) bool {
+	if !o.status.is(unix.S_IFLNK) || o.dir.created {
+		return false
+	}
+	existing, err := lstat(o.final())
+	if err != nil || !leadsThrough(c.View, o.dir.source, o.text, existing) && !leadsThrough(View{}, o.dir.final, o.target, existing) {
+		return false
+	}
+	meant, _ := c.View.Follow(o.dir.source, o.text) // a path that cannot be followed is unlike any
+	if there, err := (View{}).Follow(o.dir.final, o.name); err == nil && there != meant {
+		c.tally.warn(o.final(), "it is not replaced by a link, since that link leads through it")
+	}
+	return true
+}

@@ -1,0 +1,176 @@
+package stage
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// A place is a path on central storage, in the tree of a stage-out's destinations.
+type place struct {
+	// sources are those of the items that end here.
+	sources []string
+	below   map[string]*place
+	// spellings holds the names met here, by mover.Fold.
+	spellings map[string][]string
+}
+
+// spelling returns name, or an earlier one that the directory at path takes for the same.
+func (at *place) spelling(path string, name string) string {
+	folded := mover.Fold(name)
+	if slices.Contains(at.spellings[folded], name) {
+		return name
+	}
+	for _, other := range at.spellings[folded] {
+		if mover.Confuses(path, other, name) {
+			return other
+		}
+	}
+	if at.spellings == nil {
+		at.spellings = map[string][]string{}
+	}
+	at.spellings[folded] = append(at.spellings[folded], name)
+	return name
+}
+
+func (at *place) child(name string) *place {
+	if at.below == nil {
+		at.below = map[string]*place{}
+	}
+	if at.below[name] == nil {
+		at.below[name] = &place{}
+	}
+	return at.below[name]
+}
+
+// checkCollisions fails a stage-out in which two results have one destination.
+// Only one could stay there, and the other would be erased with the buffer.
+func (p *plan) checkCollisions() {
+	if len(p.items) < 2 {
+		return
+	}
+	top := &place{}
+	for _, item := range p.items {
+		p.task.advanced.Store(true)
+		at, path := top, "/"
+		for name := range strings.FieldsFuncSeq(p.finalDestination(item), func(r rune) bool { return r == '/' }) {
+			at, path = at.child(at.spelling(path, name)), filepath.Join(path, name)
+		}
+		source, err := p.bounds.resolve(item.Source)
+		if err != nil {
+			source = item.Source
+		}
+		at.sources = append(at.sources, source)
+	}
+	p.merge("/", top, nil)
+}
+
+// finalDestination follows links as the mover will. A link in a file's own place is replaced.
+func (p *plan) finalDestination(item mover.Item) string {
+	directory, name := item.Destination, ""
+	if !isDirectory(item.Source) {
+		if name = filepath.Base(item.Source); !strings.HasSuffix(directory, "/") && !isDirectory(directory) {
+			directory, name = filepath.Split(directory)
+		}
+	}
+	if resolved, err := p.bounds.resolveDirectory(directory); err == nil {
+		directory = resolved
+	}
+	return filepath.Join(directory, name)
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// merge judges all that would arrive at one path: the place's own sources, and
+// entries of directories above it. What cannot be read is left for the copy to report.
+func (p *plan) merge(path string, at *place, inherited []string) {
+	p.task.advanced.Store(true)
+	if len(inherited)+len(at.sources) < 2 && len(at.below) == 0 {
+		return
+	}
+	var first string
+	var firstInfo fs.FileInfo
+	var directories []string
+	for i, source := range slices.Concat(inherited, at.sources) {
+		stat := os.Lstat
+		if i >= len(inherited) {
+			stat = os.Stat // an item's own source may be a link
+		}
+		info, err := stat(source)
+		switch {
+		case err != nil:
+			continue
+		case firstInfo == nil:
+			first, firstInfo = source, info
+		case os.SameFile(firstInfo, info) || info.Mode()&firstInfo.Mode()&fs.ModeSymlink != 0 && sameLink(first, source):
+			continue
+		case !firstInfo.IsDir() || !info.IsDir():
+			p.fail(source, fmt.Errorf("%s is also the destination of %s, and can hold only one; dacctl rescue saves both", path, first))
+			return
+		}
+		if info.IsDir() {
+			directories = append(directories, source)
+		}
+	}
+	entries := p.entries(path, directories, at)
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		next := at.below[name]
+		if next == nil {
+			next = &place{}
+		}
+		p.merge(filepath.Join(path, name), next, entries[name])
+	}
+}
+
+// entries maps each name that might collide to the directories' paths for it.
+func (p *plan) entries(path string, directories []string, at *place) map[string][]string {
+	entries := map[string][]string{}
+	for name := range at.below {
+		entries[name] = nil
+	}
+	if len(directories) < 2 && len(at.below) == 0 {
+		return entries
+	}
+	for _, directory := range directories {
+		p.task.advanced.Store(true)
+		eachName(directory, func(name string) {
+			// A directory that is alone here can collide only with the items below.
+			if len(directories) > 1 || at.spellings[mover.Fold(name)] != nil {
+				same := at.spelling(path, name)
+				entries[same] = append(entries[same], directory+"/"+name)
+			}
+		})
+	}
+	return entries
+}
+
+// eachName lists a directory, as far as it can be read.
+func eachName(directory string, visit func(name string)) {
+	f, err := os.Open(directory)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	for err == nil {
+		var names []string
+		names, err = f.Readdirnames(walkBatch)
+		for _, name := range names {
+			visit(name)
+		}
+	}
+}
+
+func sameLink(a, b string) bool {
+	targetA, errA := os.Readlink(a)
+	targetB, errB := os.Readlink(b)
+	return errA == nil && errB == nil && targetA == targetB
+}

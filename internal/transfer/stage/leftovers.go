@@ -1,0 +1,181 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service/checkpoint"
+)
+
+// countingLimit bounds what the list of leftovers adds to a stage-out. The question of a hold is always answered in full.
+const countingLimit = 3 * time.Second
+
+var errEnough = errors.New("enough is known")
+
+// An inventory finds what a job wrote in its own buffer that nothing has saved.
+type inventory struct {
+	*task
+	// saved holds the sources of the stage_out lines, and the checkpoints that are on central storage.
+	saved map[string]bool
+	// checkpointed means that the run has saved one, which the job may have removed since.
+	checkpointed bool
+	// followed holds the sources of journals, and the directories that are ours.
+	followed map[string]bool
+	// copied says until when what lies under a path is known to be on central storage too.
+	copied map[string]time.Time
+	found  model.Leftovers
+}
+
+// takeInventory follows a stage-out that succeeded. It fails if the job's lines saved nothing of what the job wrote.
+func (t *task) takeInventory(ctx context.Context, transfer model.Transfer) (model.Leftovers, error) {
+	top, err := filepath.EvalSymlinks(t.Roots[""])
+	if err != nil {
+		return model.Leftovers{}, err
+	}
+	inv := t.newInventory(filepath.Join(top, model.StripedDir))
+	mustSave := len(t.Stages) > 0 || t.Services.Checkpoint != nil
+	var asked, savedNothing bool
+	atStake := func() bool {
+		if !asked {
+			asked, savedNothing = true, mustSave && !inv.checkpointed && !inv.savedAny(ctx, top, transfer)
+		}
+		return savedNothing
+	}
+	deadline := time.Now().Add(countingLimit)
+	for _, tree := range []string{filepath.Join(top, model.StripedDir), filepath.Join(top, model.PrivateDir)} {
+		err = t.walkPaths(ctx, unix.AT_FDCWD, tree, tree, func(_ int, _, path string, st *unix.Stat_t, err error) error {
+			if time.Now().After(deadline) && (inv.found.Files > 0 || !atStake()) {
+				return errEnough
+			}
+			return inv.visit(path, st, err)
+		})
+		if err != nil {
+			break
+		}
+	}
+	switch inv.found.Partial = err != nil; {
+	case ctx.Err() != nil:
+		return inv.found, context.Cause(ctx)
+	case inv.found.Files > 0 && atStake():
+		return inv.found, fmt.Errorf("the job wrote %s, such as %s, and its %s none of it; dacctl rescue saves the whole buffer",
+			inv.found, inv.found.Largest[0].Path, t.savingLines())
+	}
+	return inv.found, nil
+}
+
+func (t *task) savingLines() string {
+	switch {
+	case t.Services.Checkpoint == nil:
+		return "stage_out lines saved"
+	case len(t.Stages) == 0:
+		return "checkpoint line, with no checkpoint marked complete, saved"
+	}
+	return "stage_out and checkpoint lines saved"
+}
+
+func (t *task) newInventory(striped string) *inventory {
+	inv := &inventory{task: t, saved: map[string]bool{}, followed: map[string]bool{}, copied: map[string]time.Time{}}
+	add := func(to map[string]bool, path string) {
+		// A source may be a link, and then both it and what it leads to are accounted for.
+		directory, _ := filepath.EvalSymlinks(filepath.Dir(path))
+		to[filepath.Join(directory, filepath.Base(path))] = true
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			to[target] = true
+		}
+	}
+	place := func(l model.Location) string {
+		return filepath.Join(t.Roots[l.Persistent], model.StripedDir, l.Path)
+	}
+	for _, item := range t.planned {
+		t.advanced.Store(true)
+		add(inv.saved, filepath.Clean(item.Source))
+	}
+	if c := t.Services.Checkpoint; c != nil {
+		add(inv.followed, filepath.Join(place(c.Source), checkpoint.CommitsDir))
+		for _, name := range t.savedCheckpoints() {
+			inv.checkpointed = true
+			add(inv.saved, filepath.Join(place(c.Source), name))
+		}
+	}
+	for _, j := range t.Services.Journals {
+		add(inv.followed, place(j.Source))
+	}
+	for _, c := range t.Copied {
+		if path := filepath.Join(striped, c.Path); c.Until.After(inv.copied[path]) {
+			inv.copied[path] = c.Until
+		}
+	}
+	return inv
+}
+
+func (inv *inventory) visit(path string, st *unix.Stat_t, err error) error {
+	switch {
+	case inv.saved[path] || inv.followed[path]:
+		return fs.SkipDir
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil: // what cannot be looked at may be a result
+		inv.add(path, 0)
+	case inv.written(st) && !inv.copiedSince(path, time.Unix(st.Ctim.Unix())):
+		inv.add(path, model.Size(st.Size))
+	}
+	return nil
+}
+
+// written reports whether an entry is a file or link that the job has made or changed.
+func (t *task) written(st *unix.Stat_t) bool {
+	kind := st.Mode & unix.S_IFMT
+	return (kind == unix.S_IFREG || kind == unix.S_IFLNK) && !time.Unix(st.Ctim.Unix()).Before(t.Mark)
+}
+
+func (inv *inventory) copiedSince(path string, changed time.Time) bool {
+	for ; len(inv.copied) > 0 && path != "/"; path = filepath.Dir(path) {
+		if inv.copied[path].After(changed) {
+			return true
+		}
+	}
+	return false
+}
+
+func (inv *inventory) add(path string, size model.Size) {
+	l := &inv.found
+	l.Files++
+	l.Bytes += size
+	at, _ := slices.BinarySearchFunc(l.Largest, size, func(have model.Leftover, size model.Size) int { return cmp.Or(cmp.Compare(size, have.Bytes), -1) })
+	if at < model.MaxLeftovers {
+		l.Largest = slices.Insert(l.Largest[:min(len(l.Largest), model.MaxLeftovers-1)], at, model.Leftover{Path: path, Bytes: size})
+	}
+}
+
+// savedAny reports whether the lines saved anything that the job wrote. Copying only its input back does not count.
+func (inv *inventory) savedAny(ctx context.Context, top string, transfer model.Transfer) bool {
+	for source := range inv.saved {
+		if !files.Within(source, filepath.Clean(top)) {
+			// The mark is of another file system's clock, so whatever came from a persistent buffer counts.
+			if _, err := os.Lstat(source); err == nil && (transfer.Files > 0 || len(inv.planned) == 0) {
+				return true
+			}
+			continue
+		}
+		err := inv.walk(ctx, unix.AT_FDCWD, source, func(_ int, _ string, st *unix.Stat_t, err error) error {
+			if err == nil && inv.written(st) {
+				return errEnough
+			}
+			return nil
+		})
+		if errors.Is(err, errEnough) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,44 @@
+package stage
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// roundTrip has the mover keep the buffers' manifests.
+func (t *task) roundTrip(out bool) *mover.RoundTrip {
+	name, _, _ := strings.Cut(t.Run, "@")
+	// The mark that follows a stage-in waits for the buffer's clock to tick.
+	r := &mover.RoundTrip{Job: cmp.Or(t.Token, name, "job"), Out: out, Exclusive: t.WantMark || out && !t.Live}
+	if !t.Persistent {
+		r.Own = t.tops()[""]
+	}
+	return r
+}
+
+// makeManifestDirectories gives each volume a place for its manifest, with the
+// owner of its striped tree. Only the daemon can write in a volume's top, so
+// no user has a say in these paths. If this fails, the copy that needs the
+// directory says so.
+func (t *task) makeManifestDirectories() {
+	if t.Help || t.RunServices {
+		return
+	}
+	for _, top := range t.Roots {
+		var striped, made syscall.Stat_t
+		path := filepath.Join(top, model.ManifestDir)
+		if syscall.Lstat(filepath.Join(top, model.StripedDir), &striped) != nil {
+			continue
+		}
+		_ = os.Mkdir(path, 0o700)
+		if syscall.Lstat(path, &made) == nil && made.Uid != striped.Uid {
+			_ = os.Lchown(path, int(striped.Uid), int(striped.Gid))
+		}
+	}
+}

@@ -1,0 +1,102 @@
+// Package stage copies between a buffer and central storage as the job's user.
+// The daemon calls Run, which starts a process that calls Work. Only that
+// process touches a user's paths, so a hung file system cannot hang the daemon.
+package stage
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"dataaccelerator/internal/model"
+)
+
+// WorkerArgument is the first argument that tells a program's main to call Work.
+const WorkerArgument = "stage-worker"
+
+// A Job is one copy on this host, or the services of a running job.
+type Job struct {
+	model.Staging
+	// Roots holds the top of each volume, by persistent name. "" is the job's own.
+	Roots map[string]string `json:"roots"`
+	// MountRoot and Token say where the job's nodes have those volumes, which its symbolic links may spell out.
+	MountRoot string `json:"mount_root"`
+	Token     string `json:"token"`
+	// Persistent means that there is no job: Token names a persistent buffer, which is the volume "".
+	Persistent bool `json:"persistent"`
+	// CentralRoots, unless empty, confines central paths to these directories.
+	// Each must lie on another file system than the host's own, and uid 0 is refused.
+	CentralRoots []string `json:"central_roots"`
+	// Journal is a file in the daemon's private directory, which lets a retry
+	// skip finished files. Empty means none.
+	Journal string `json:"journal"`
+	// StallLimit is how long the copy may make no progress. Zero means no limit.
+	StallLimit time.Duration `json:"stall_limit"`
+	// Help means that another host leads the copy. This one takes shares of it until it is stopped.
+	Help bool `json:"help"`
+	// RunServices means that it runs the Services until it is stopped.
+	RunServices bool `json:"tend"`
+	// NUMA, if set, is the zone to run in.
+	NUMA *int `json:"-"`
+}
+
+// A Line connects a Job with the controller. Any field may be nil.
+type Line struct {
+	// Progress and Send are called on Run's goroutine.
+	Progress func(model.Transfer)
+	Send     func(model.PeerMessage)
+	// First was taken from Inbox too early.
+	First *model.PeerMessage
+	Inbox <-chan model.PeerMessage
+}
+
+// An order is what the worker reads from its standard input, before any letters.
+// Both ends of the pipe are the same executable, so the format needs no version.
+type order struct {
+	Job      Job      `json:"job"`
+	Identity identity `json:"identity"`
+}
+
+// A report is one line of the worker's standard output.
+type report struct {
+	model.Outcome
+	Final bool `json:"final,omitempty"`
+	// PeerMessage, if set, is all that it has.
+	PeerMessage *model.PeerMessage `json:"letter,omitempty"`
+}
+
+const (
+	journalDescriptor = 3
+	maxReportBytes    = 4 << 20
+	// termGrace lets a worker remove its temporary files.
+	termGrace = 3 * time.Second
+	// killGrace is how long to wait for a killed worker, which may be stuck in the kernel.
+	killGrace = time.Second
+	// silenceGrace allows for the time between reports, and for the worker's start.
+	silenceGrace = time.Second
+)
+
+// Run does j and returns how it went; the Outcome always has a Transfer. It
+// returns within seconds of ctx ending.
+func Run(ctx context.Context, j Job, line Line) model.Outcome {
+	who, err := identify(ctx, j)
+	if err != nil {
+		return failure(model.Transfer{}, err)
+	}
+	w, err := start(j)
+	if err != nil {
+		return failure(model.Transfer{}, fmt.Errorf("start the copying process: %w", err))
+	}
+	ended := make(chan struct{})
+	defer close(ended)
+	go w.instruct(order{j, who}, line, ended)
+	if j.RunServices {
+		j.StallLimit = 0 // it may be idle, and each of its copies watches itself
+	}
+	return w.supervise(ctx, j.StallLimit, line)
+}
+
+// failure is for a worker that gave no verdict of its own, which says nothing about the files.
+func failure(t model.Transfer, err error) model.Outcome {
+	return model.Outcome{Error: printable(err.Error(), maxReasonBytes), Transfer: &t, Outage: true}
+}
