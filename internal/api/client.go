@@ -64,7 +64,8 @@ func (p Procedure[Request, Response]) Call(ctx context.Context, c *Client, reque
 		if time.Since(absentSince) >= c.Patience {
 			return none, fmt.Errorf("%w at %s (%w); start it, or set %s", ErrUnreachable, c.Socket, rootCause(err), SocketVariable)
 		}
-		if wait.Sleep(ctx, pause); ctx.Err() != nil {
+		wait.Sleep(ctx, pause)
+		if ctx.Err() != nil {
 			return none, context.Cause(ctx)
 		}
 	}

@@ -108,7 +108,8 @@ func Execute(ctx context.Context, c Command) (string, error) {
 		runtime.LockOSThread() // Pdeathsig follows the thread
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			ended <- cmd.Wait()
 		}
 	}()

@@ -182,7 +182,8 @@ func (b *Buffer) moverIf(needed bool) []string {
 // abort ends a buffer whose job never started, so there is nothing to save.
 func (b *Buffer) abort(now time.Time) {
 	b.interrupt(now)
-	if b.Replacing = false; b.Phase == Queued {
+	b.Replacing = false
+	if b.Phase == Queued {
 		b.Reason = ""
 	}
 	for _, m := range b.Moves {

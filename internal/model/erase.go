@@ -33,7 +33,8 @@ func (b *Buffer) eraseUnsaved(now time.Time) {
 	last := b.Steps[StageOut]
 	b.begin(StageOut, StagingOut, []string{b.Mover}, now)
 	step := b.Steps[StageOut]
-	if step.Undoes = true; last != nil {
+	step.Undoes = true
+	if last != nil {
 		step.Transfer = last.Transfer // it lists the files that were not saved
 	}
 }
@@ -52,7 +53,8 @@ func (b *Buffer) finishUndoing(now time.Time) {
 	for host, failure := range step.Errors {
 		text := fmt.Sprintf("undoing the cache's unfinished write-backs failed on %s: %s; a file in %s may be half written, "+
 			"with its old content in a file named .dacpart-*.old.NAME", host, failure, b.Request.Job.Cached)
-		if b.tell(now, text); len(b.Dropped) > 0 { // a rescue has dropped nothing
+		b.tell(now, text)
+		if len(b.Dropped) > 0 { // a rescue has dropped nothing
 			b.Dropped = append(b.Dropped, text)
 		}
 	}
@@ -63,7 +65,8 @@ func (b *Buffer) finishUndoing(now time.Time) {
 func (b *Buffer) replace(now time.Time) {
 	switch step := b.Steps[Erase]; {
 	case step.Succeeded():
-		if b.finishErasing(now); b.Phase == Released {
+		b.finishErasing(now)
+		if b.Phase == Released {
 			b.Phase, b.Released, b.Replacing, b.Mover = Queued, time.Time{}, false, ""
 		}
 	case step.Over() || step.Overdue:

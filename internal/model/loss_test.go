@@ -75,7 +75,8 @@ func TestCopiesThatBeganBeforeTheMarkDoNotCount(t *testing.T) {
 	l.pass(0)
 	services := l.ServicesAttempt()
 	l.cutPower(t)
-	if l.RecordMove(m.ID, Outcome{}, l.now); m.State != MoveFailed || l.ServicesAttempt() == services {
+	l.RecordMove(m.ID, Outcome{}, l.now)
+	if m.State != MoveFailed || l.ServicesAttempt() == services {
 		t.Errorf("the copy is %s, and the services go on as attempt %d", m.State, services)
 	}
 
@@ -147,11 +148,13 @@ func TestAcceptingLateStartsTheHoldAnew(t *testing.T) {
 func TestAJobThatHasEndedIsSparedALaterLossElsewhere(t *testing.T) {
 	l := held()
 	l.Uses = []Use{{Name: "kept", ID: "other"}}
-	if l.InheritLoss("other", "s3 restarted", l.now, testHold); l.Loss() != "" {
+	l.InheritLoss("other", "s3 restarted", l.now, testHold)
+	if l.Loss() != "" {
 		t.Errorf("it saves nothing from there, and is marked: %s", l.Loss())
 	}
 	l.Request.StageOut[0].Buffer.Persistent = "kept"
-	if l.InheritLoss("other", "s3 restarted", l.now, testHold); l.Loss() == "" {
+	l.InheritLoss("other", "s3 restarted", l.now, testHold)
+	if l.Loss() == "" {
 		t.Error("it saves from there, and is not marked")
 	}
 }

@@ -72,7 +72,8 @@ func (b *Buffer) AddMove(m *Move) error {
 	m.ID = 1
 	open := 0
 	for _, old := range b.Moves {
-		if m.ID = old.ID + 1; old.InFlight() || old.Owed() {
+		m.ID = old.ID + 1
+		if old.InFlight() || old.Owed() {
 			open++
 		}
 	}
@@ -106,7 +107,8 @@ func (b *Buffer) RecordMove(id int, o Outcome, now time.Time) bool {
 		o = b.judge(o)
 	}
 	b.noteConflicts(o.Transfer, now)
-	if m.Transfer = o.Transfer; m.Transfer != nil {
+	m.Transfer = o.Transfer
+	if m.Transfer != nil {
 		t := m.Transfer
 		for _, problems := range []*[]Problem{&t.Failures, &t.Skipped, &t.Conflicts, &t.Warnings} {
 			*problems = (*problems)[:min(len(*problems), keptProblems)]
@@ -154,7 +156,8 @@ func (b *Buffer) advanceMoves(now time.Time) (moved bool) {
 			moved = true
 		case !m.InFlight():
 		case b.Want.Drop != "" || !m.Out && (jobIsOver && m.Stage.Buffer.Persistent == "" || b.Persistent && b.Want.Teardown):
-			if m.End(MoveCancelled, "its buffer was ending", now); m.Out {
+			m.End(MoveCancelled, "its buffer was ending", now)
+			if m.Out {
 				b.Dropped = append(b.Dropped, fmt.Sprintf("copy %d, %s to %s: not known to be whole when %s", m.ID, m.Stage.Buffer, m.Stage.Central, b.Want.Drop))
 			}
 			moved = true
@@ -162,7 +165,8 @@ func (b *Buffer) advanceMoves(now time.Time) (moved bool) {
 			if m.State == MoveWaiting && running < MaxRunningMoves && !slices.ContainsFunc(earlier, m.follows) {
 				m.State, moved = MoveRunning, true
 			}
-			if earlier = append(earlier, m); m.State == MoveRunning {
+			earlier = append(earlier, m)
+			if m.State == MoveRunning {
 				running++
 			}
 		}

@@ -35,7 +35,8 @@ func TestADeferredCopyOutlastsASnapshotAndADoubt(t *testing.T) {
 	l.Want.Teardown = true
 	l.answer(Outcome{Lingering: true})
 	l.answer(Outcome{})
-	if l.expect(t, Held, "still running"); !deferred.Owed() {
+	l.expect(t, Held, "still running")
+	if !deferred.Owed() {
 		t.Errorf("a retry would leave out the copy, which is %s", deferred.State)
 	}
 }

@@ -34,7 +34,8 @@ func (b *Buffer) noteError(action Action, host, text string) {
 	if len(text) > maxErrorBytes {
 		text = strings.ToValidUTF8(text[:maxErrorBytes], "") + "..."
 	}
-	if text = fmt.Sprintf("%s on %s: %s", action, host, text); len(b.Errors) < maxErrors && !slices.Contains(b.Errors, text) {
+	text = fmt.Sprintf("%s on %s: %s", action, host, text)
+	if len(b.Errors) < maxErrors && !slices.Contains(b.Errors, text) {
 		b.Errors = append(b.Errors, text)
 	}
 }

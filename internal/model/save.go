@@ -131,7 +131,8 @@ func (b *Buffer) renewHold(now time.Time, hold time.Duration) {
 
 // endHold follows a stage-out that has failed after the deadline.
 func (b *Buffer) endHold(outage bool, now time.Time, hold time.Duration) {
-	switch b.Phase = Held; {
+	b.Phase = Held
+	switch {
 	case outage:
 		b.Overstayed = true
 	case b.Overstayed:

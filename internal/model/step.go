@@ -147,7 +147,8 @@ func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now 
 		}
 	}
 	if action == Detach || action == Unswap {
-		if b.Swapping = slices.DeleteFunc(b.Swapping, func(h string) bool { return h == host }); o.Swapping {
+		b.Swapping = slices.DeleteFunc(b.Swapping, func(h string) bool { return h == host })
+		if o.Swapping {
 			b.Swapping = append(b.Swapping, host)
 		}
 	}

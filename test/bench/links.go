@@ -42,7 +42,8 @@ func acrossServers(
 			}
 			results := append([]result{{Tool: "sum of the links", Samples: []float64{float64(servers * rate)}}, {Tool: "iperf3", Samples: iperf}}, measured...)
 			for i := range summarise(results) {
-				if results[i].Workload, results[i].Unit = workload, rateUnit; i >= 2 {
+				results[i].Workload, results[i].Unit = workload, rateUnit
+				if i >= 2 {
 					results[i].atLeast(target, results[i].Ratio, results[i].Tool+" over the sum of the links")
 				}
 			}

@@ -113,14 +113,17 @@ func run(chosen []suite, s settings, report func([]result) error) (err error) {
 	if syscall.Stat(s.from, &from) == nil && syscall.Stat(s.to, &to) == nil && from.Dev == to.Dev {
 		return fmt.Errorf("%s and %s are on one file system; choose another with -from or -to", s.from, s.to)
 	}
-	if s.dacctl, err = filepath.Abs(s.dacctl); err != nil {
+	s.dacctl, err = filepath.Abs(s.dacctl)
+	if err != nil {
 		return err
 	}
 	for _, dir := range []*string{&s.from, &s.to} {
-		if *dir, err = filepath.Abs(*dir); err != nil {
+		*dir, err = filepath.Abs(*dir)
+		if err != nil {
 			return err
 		}
-		if *dir, err = os.MkdirTemp(*dir, "dac-bench-"); err != nil {
+		*dir, err = os.MkdirTemp(*dir, "dac-bench-")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(*dir)
@@ -136,7 +139,8 @@ func run(chosen []suite, s settings, report func([]result) error) (err error) {
 			continue
 		}
 		more, failure := suite.run(ctx, s)
-		if results = append(results, more...); failure != nil {
+		results = append(results, more...)
+		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", suite.name, failure))
 		}
 		if ctx.Err() != nil {

@@ -60,7 +60,8 @@ func roundTripPeaks(ctx context.Context, s settings, source string) ([]result, e
 		t.err = errors.Join(growEach(striped), os.WriteFile(filepath.Join(striped, "obstacle"), nil, 0o644), os.Mkdir(obstacle, 0o755))
 		t.call("post_run")
 		t.measure("stage-out, all changed", func() {
-			if t.call("data_out"); t.err != nil && strings.Contains(t.err.Error(), "is a directory") {
+			t.call("data_out")
+			if t.err != nil && strings.Contains(t.err.Error(), "is a directory") {
 				t.err = os.Remove(obstacle)
 			} else if t.err == nil {
 				t.err = errors.New("the first attempt should fail on one file")

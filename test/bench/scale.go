@@ -25,7 +25,8 @@ func inRoom(ctx context.Context, s settings, work func(*sim.Room) ([]result, err
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	spec := sim.Spec{Servers: 24, Drives: 12, Nodes: roomNodes, MountDelay: 200 * time.Millisecond}
 	for dir, parent := range map[*string]string{&spec.StateDir: s.to, &spec.HostsDir: s.from} {
-		if *dir, err = os.MkdirTemp(parent, "room"); err != nil {
+		*dir, err = os.MkdirTemp(parent, "room")
+		if err != nil {
 			return nil, err
 		}
 		defer os.RemoveAll(*dir)

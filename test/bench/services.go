@@ -11,7 +11,8 @@ func servicesSuite(ctx context.Context, s settings) ([]result, error) {
 	return inLab(ctx, s, []string{"--central-rate", fmt.Sprint(centralMegabits, "mbit")}, func(l *lab) (all []result, _ error) {
 		for _, measure := range []func(*lab, settings) ([]result, error){timeCheckpoints, timeCache} {
 			results, err := measure(l, s)
-			if all = append(all, results...); err != nil {
+			all = append(all, results...)
+			if err != nil {
 				return all, err
 			}
 		}

@@ -41,7 +41,8 @@ func TestNoPromiseIsBroken(t *testing.T) {
 	}
 	all := maps.Clone(now)
 	for line := range strings.Lines(read(t, promises)) {
-		if line = strings.TrimSpace(line); !now[line] {
+		line = strings.TrimSpace(line)
+		if !now[line] {
 			t.Errorf("broken: %s", line)
 		}
 		all[line] = true

@@ -50,7 +50,8 @@ func (Agent) Run(script string, result *Result) error {
 	cmd := exec.CommandContext(ctx, "bash", "-ec", script)
 	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()
-	if result.Output = string(output); err != nil {
+	result.Output = string(output)
+	if err != nil {
 		result.Failure = err.Error()
 	}
 	return nil

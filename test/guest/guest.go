@@ -60,7 +60,8 @@ func (n *Network) Add(name string, drives ...model.Size) *Guest {
 		add("-device pcie-root-port,id=p%d,bus=zone%d,chassis=%d -device nvme,bus=p%[1]d,drive=d%[1]d,serial=%[4]s-%[1]d", i, i%2, i+1, name)
 	}
 	n.t.Cleanup(func() {
-		if g.PowerOff(); n.t.Failed() {
+		g.PowerOff()
+		if n.t.Failed() {
 			console, _ := os.ReadFile(n.path(name + ".log"))
 			n.t.Logf("the end of %s's console:\n%s", name, console[max(len(console)-6000, 0):])
 		}

@@ -127,7 +127,8 @@ func TestRoles(t *testing.T) {
 	web := http.Client{Transport: &http.Transport{DialContext: dial}}
 	response, err := web.Post("http://dacd/dac.v1.Link/Renew", "application/json", strings.NewReader("{}"))
 	c.must(err)
-	if response.Body.Close(); response.StatusCode != http.StatusNotFound {
+	response.Body.Close()
+	if response.StatusCode != http.StatusNotFound {
 		t.Errorf("a renewal through the socket gave %s", response.Status)
 	}
 }

@@ -18,7 +18,8 @@ var binDir string
 // Main is the body of a TestMain whose tests call Binaries.
 func Main(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "dac-bin-"); err != nil {
+	binDir, err = os.MkdirTemp("", "dac-bin-")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)

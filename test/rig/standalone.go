@@ -51,7 +51,8 @@ func (d *Standalone) startUnder(wrapper ...string) {
 	d.process = p
 	d.t.Cleanup(func() {
 		p.Signal(syscall.SIGTERM)
-		if p.Wait(); d.t.Failed() {
+		p.Wait()
+		if d.t.Failed() {
 			d.t.Logf("dacd's log:\n%s", p.Output())
 		}
 	})

@@ -217,7 +217,8 @@ func (s *save) judgeWritten(place string) {
 			if source == nil || source.text != n.text {
 				continue
 			}
-			if complaint = s.excess(c, source, path, place); complaint == "" {
+			complaint = s.excess(c, source, path, place)
+			if complaint == "" {
 				return
 			}
 		}

@@ -60,7 +60,8 @@ func (j *job) finish(script string) {
 
 func (s site) equal(got, want string) {
 	s.t.Helper()
-	if got = strings.Join(strings.Fields(got), " "); got != want {
+	got = strings.Join(strings.Fields(got), " ")
+	if got != want {
 		s.t.Errorf("got %q, want %q", got, want)
 	}
 }

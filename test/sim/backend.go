@@ -42,7 +42,8 @@ func (b Backend) Serve(ctx context.Context, v model.Volume) error {
 
 // Mount takes MountDelay.
 func (b Backend) Mount(ctx context.Context, v model.Volume, path string) error {
-	if wait.Sleep(ctx, b.MountDelay); ctx.Err() != nil {
+	wait.Sleep(ctx, b.MountDelay)
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return b.Backend.Mount(ctx, b.located(v), path)

@@ -38,7 +38,8 @@ func (m machine) Configure(ctx context.Context, site api.Site) {
 }
 
 func (m machine) Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome {
-	if m.room.step(m.Name); ctx.Err() != nil {
+	m.room.step(m.Name)
+	if ctx.Err() != nil {
 		return model.Outcome{Error: "killed"}
 	}
 	defer m.room.step(m.Name)

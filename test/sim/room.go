@@ -75,7 +75,8 @@ func Start(ctx context.Context, spec Spec) (*Room, error) {
 		broken: map[model.DriveID]bool{}, stuck: map[string]bool{},
 	}
 	var err error
-	if r.records, r.close, err = store.Embed(ctx, filepath.Join(spec.StateDir, "etcd")); err != nil {
+	r.records, r.close, err = store.Embed(ctx, filepath.Join(spec.StateDir, "etcd"))
+	if err != nil {
 		return nil, err
 	}
 	r.life = ctx
@@ -172,7 +173,8 @@ func (r *Room) Stop(name string) {
 
 // Restart is Stop, and a new start.
 func (r *Room) Restart(name string) error {
-	if r.Stop(name); name == "" {
+	r.Stop(name)
+	if name == "" {
 		return r.StartController()
 	}
 	return r.StartHost(name)
@@ -234,7 +236,8 @@ func (r *Room) Leaks() (leaks []string) {
 	}
 	err = filepath.WalkDir(r.HostsDir, func(path string, entry fs.DirEntry, err error) error {
 		if inHost := filepath.Dir(filepath.Dir(filepath.Dir(path))) == r.HostsDir; err == nil && (inHost || filepath.Dir(path) == r.poolDir()) {
-			if leaks = append(leaks, path); entry.IsDir() {
+			leaks = append(leaks, path)
+			if entry.IsDir() {
 				return fs.SkipDir
 			}
 		}

@@ -168,7 +168,8 @@ func successorsWaitOutAHold(c chain) {
 	c.awaitOutput(root, "squeue -h -n interactive -o %r", "BeginTime")
 
 	output, err := c.try(user, "dacctl wait "+first.id)
-	if c.checkContains(output, "held", "permission denied"); err == nil {
+	c.checkContains(output, "held", "permission denied")
+	if err == nil {
 		c.t.Error("dacctl wait succeeded for a held buffer")
 	}
 	if output, err := c.try(other, "dacctl wait "+first.id); err == nil || strings.Contains(output, c.dir) {
@@ -291,7 +292,8 @@ func aPredecessorHasNoBuffer(c chain) {
 	cancelled := c.sbatch(user, "--hold", produce)
 	for want, id := range map[string]string{"never-ran": cancelled.id, "is unknown": "999999"} {
 		output, err := c.try(user, "scancel "+cancelled.id+"; dacctl wait "+id)
-		if c.checkContains(output, want); err == nil {
+		c.checkContains(output, want)
+		if err == nil {
 			c.t.Errorf("dacctl wait %s succeeded", id)
 		}
 	}

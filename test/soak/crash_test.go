@@ -57,7 +57,8 @@ func crashAtEveryStep(t *testing.T, s service, f fate, victim string) {
 			t.Fatalf("after a crash at step %d: %v", step, err)
 		}
 		if stepsLeft.Swap(0) > 0 {
-			if t.Logf("%d steps", step-1); step < 10 {
+			t.Logf("%d steps", step-1)
+			if step < 10 {
 				t.Error("that is too few to be a life cycle")
 			}
 			return

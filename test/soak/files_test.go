@@ -37,7 +37,8 @@ func (want sums) expectIn(dir string) error {
 			return err
 		}
 		data, err := os.ReadFile(filepath.Join(dir, name))
-		if found++; err == nil && sha256.Sum256(data) != want[name] {
+		found++
+		if err == nil && sha256.Sum256(data) != want[name] {
 			err = fmt.Errorf("%s has the wrong checksum, with %d bytes of which %d are zero", name, len(data), bytes.Count(data, []byte{0}))
 		}
 		return err

@@ -74,7 +74,8 @@ func call[In, Out any](j *job, p api.Procedure[In, Out], request In) (Out, error
 		twin.Go(func() error { _, err := once(limit); return err })
 	}
 	response, err := once(limit)
-	if err = cmp.Or(err, twin.Wait()); err != nil {
+	err = cmp.Or(err, twin.Wait())
+	if err != nil {
 		err = fmt.Errorf("%s: %w", p.Name, err)
 	}
 	return response, err

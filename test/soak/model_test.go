@@ -73,7 +73,8 @@ func (j *job) liveAlone(f fate) (fate, error) {
 		if _, err := call(j, api.Detach, api.Job{Token: j.token}); err != nil {
 			return f, err
 		}
-		if _, failure = call(j, api.StageOut, api.Job{Token: j.token}); failure == nil {
+		_, failure = call(j, api.StageOut, api.Job{Token: j.token})
+		if failure == nil {
 			if err := j.expectSaved(); err != nil {
 				return f, fmt.Errorf("data_out succeeded, but %w", err)
 			}

@@ -71,8 +71,11 @@ func (s soak) run(t *testing.T) {
 				end, err := j.live(f)
 				if _, excused := err.(setback); excused && s.setbacks { //nolint:errorlint // one that is joined to another error is no excuse
 					t.Logf("job %d (%s) %s: %v", n, j.service, end, err)
-				} else if err = errors.Join(err, os.RemoveAll(j.here(""))); err != nil {
-					t.Errorf("seed %d, job %d (%s, %s), which %s: %v", *seed, n, j.identity, j.service, f, err)
+				} else {
+					err = errors.Join(err, os.RemoveAll(j.here("")))
+					if err != nil {
+						t.Errorf("seed %d, job %d (%s, %s), which %s: %v", *seed, n, j.identity, j.service, f, err)
+					}
 				}
 				mu.Lock()
 				ends[end]++
@@ -103,7 +106,8 @@ func (s soak) strikeUntil(t *testing.T, done <-chan struct{}, progress func() in
 		case <-time.After(time.Duration(r.Int64N(int64(s.calm)))):
 		}
 		// On a slow machine, faults that came by the clock alone would leave no job the time to end.
-		if sinceProgress[progress()]++; sinceProgress[progress()] > 8 {
+		sinceProgress[progress()]++
+		if sinceProgress[progress()] > 8 {
 			continue
 		}
 		name := pick(r, names...)

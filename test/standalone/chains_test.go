@@ -43,7 +43,8 @@ func TestAStageInWaitsForAHeldStageOutToTheSamePlace(t *testing.T) {
 	}
 	calls := map[*job]*rig.Process{}
 	for j := range readers {
-		if calls[j] = j.startWaiting(); j != early {
+		calls[j] = j.startWaiting()
+		if j != early {
 			s.wantPhase(j.token, model.Queued) // so it takes no space
 		}
 	}
@@ -57,7 +58,8 @@ func TestAStageInWaitsForAHeldStageOutToTheSamePlace(t *testing.T) {
 	s.dacctl("retry", "1").Expect(0)
 	s.dacctl("wait", "1").Expect(0, "saved")
 	for j, result := range readers {
-		if calls[j].Expect(0); result != "" {
+		calls[j].Expect(0)
+		if result != "" {
 			j.do("paths", "pre_run")
 			j.work(`test "$(cat $B/` + result + `)" = new`)
 		}

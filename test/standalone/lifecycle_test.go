@@ -204,7 +204,8 @@ func TestTwentyJobsLeaveNothing(t *testing.T) {
 		j.begin()
 		j.work("printf done >$B/data/" + j.token)
 		j.end()
-		if want[j.token] = "done"; id == 1 {
+		want[j.token] = "done"
+		if id == 1 {
 			afterFirst = descriptors()
 		}
 	}

@@ -87,7 +87,8 @@ func TestThePageDuringATransfer(t *testing.T) {
 	for _, scheme := range []string{"light", "dark"} {
 		var picture []byte
 		must(t, chromedp.Run(browser, emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}})))
-		if backgrounds[ask(`getComputedStyle(document.body).backgroundColor`)] = true; *screenshots != "" {
+		backgrounds[ask(`getComputedStyle(document.body).backgroundColor`)] = true
+		if *screenshots != "" {
 			must(t, chromedp.Run(browser, chromedp.CaptureScreenshot(&picture)))
 			must(t, os.WriteFile(filepath.Join(*screenshots, "status-"+scheme+".png"), picture, 0o644))
 		}

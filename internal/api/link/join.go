@@ -25,7 +25,8 @@ func Join(ctx context.Context, id *pki.Identity, token pki.Token, name string, r
 	request := joinRequest{Token: token.Text(), Name: name, Roles: roles}
 	_, request.Returning = id.Host()
 	var err error
-	if request.Request, err = id.Request(); err != nil {
+	request.Request, err = id.Request()
+	if err != nil {
 		return err
 	}
 	response, err := askToJoin(ctx, token, &request)

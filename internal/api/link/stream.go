@@ -55,7 +55,8 @@ type followedStream struct {
 }
 
 func (s *followedStream) Receive() (orders *api.Orders, err error) {
-	if orders, s.first = s.first, nil; orders == nil {
+	orders, s.first = s.first, nil
+	if orders == nil {
 		orders, err = s.BidiStreamForClient.Receive()
 	}
 	if err == nil && orders.Site != nil && len(orders.Site.Controllers) > 0 {

@@ -66,7 +66,8 @@ func (d *document) findLines(text []byte) {
 		for key := expression.Key(); key.Next(); {
 			offset := max(counted, key.Node().Raw.Offset)
 			line, counted = line+bytes.Count(text[counted:offset], []byte("\n")), offset
-			if place += "." + string(key.Node().Data); len(place) <= maxPlaceBytes {
+			place += "." + string(key.Node().Data)
+			if len(place) <= maxPlaceBytes {
 				d.lines[place] = cmp.Or(d.lines[place], line)
 			} else {
 				place = place[:maxPlaceBytes]

@@ -21,7 +21,8 @@ import (
 func one[T any](into *T, example string, parse func(string) (T, error)) func(any) error {
 	return func(value any) (err error) {
 		text, ok := value.(string)
-		if text = strings.TrimSpace(text); !ok || text == "" {
+		text = strings.TrimSpace(text)
+		if !ok || text == "" {
 			return fmt.Errorf("give text in quotes, such as %q", example)
 		}
 		*into, err = parse(text)
@@ -53,7 +54,8 @@ func list[T comparable](into *[]T, example string, parse func(string) (T, error)
 // count takes a whole number, with or without quotes.
 func count(into *int, example, most int) func(any) error {
 	return func(value any) (err error) {
-		if *into, err = strconv.Atoi(strings.TrimSpace(fmt.Sprint(value))); err != nil || *into < 1 || *into > most {
+		*into, err = strconv.Atoi(strings.TrimSpace(fmt.Sprint(value)))
+		if err != nil || *into < 1 || *into > most {
 			return fmt.Errorf("give a whole number from 1 to %d, such as %d", most, example)
 		}
 		return nil

@@ -110,13 +110,15 @@ func openMember(c config.Config) (*member, error) {
 }
 
 func (m *member) loadIdentity() (err error) {
-	if m.authority, err = pki.LoadAuthority(m.dir.pki()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	m.authority, err = pki.LoadAuthority(m.dir.pki())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if m.authority == nil && exists(m.dir.etcd()) {
 		return fmt.Errorf("%s holds records but no authority, as after --standalone; choose another state_dir, or restore %s", m.dir.path, m.dir.pki())
 	}
-	if m.identity, err = pki.OpenIdentity(m.dir.pki()); err != nil {
+	m.identity, err = pki.OpenIdentity(m.dir.pki())
+	if err != nil {
 		return err
 	}
 	if self, joined := m.identity.Host(); joined && m.Name == "" {

@@ -60,7 +60,8 @@ func readBackup(path string) (backup api.Backup, _ error) {
 	}
 	defer file.Close()
 	// A newer format's fields may have other types, so its number comes first.
-	if err = json.NewDecoder(file).Decode(&backup); backup.Version != 0 && backup.Version != api.BackupVersion {
+	err = json.NewDecoder(file).Decode(&backup)
+	if backup.Version != 0 && backup.Version != api.BackupVersion {
 		return backup, fmt.Errorf("it has format %d and this release reads %d; run the release that wrote it", backup.Version, api.BackupVersion)
 	} else if err != nil {
 		return backup, err
@@ -75,13 +76,15 @@ func (m *member) importAuthority(exported json.RawMessage) (err error) {
 	if !exists(m.dir.pki()) && exists(m.dir.etcd()) {
 		return fmt.Errorf("%s holds records but no authority; move it away, or choose another state_dir", m.dir.path)
 	}
-	if m.identity, err = pki.OpenIdentity(m.dir.pki()); err != nil {
+	m.identity, err = pki.OpenIdentity(m.dir.pki())
+	if err != nil {
 		return err
 	}
 	if self, joined := m.identity.Host(); joined && !self.Is(model.ControllerRole) {
 		return fmt.Errorf("%s belongs to a host that is no controller; choose another state_dir", m.dir.path)
 	}
-	if _, err = pki.ImportAuthority(m.dir.pki(), exported); err != nil {
+	_, err = pki.ImportAuthority(m.dir.pki(), exported)
+	if err != nil {
 		return err
 	}
 	return m.loadIdentity()

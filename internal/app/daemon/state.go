@@ -39,7 +39,8 @@ func openState(path string) (stateDir, error) {
 			return stateDir{}, err
 		}
 	}
-	if path, err = filepath.EvalSymlinks(path); err != nil {
+	path, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		return stateDir{}, err
 	}
 	if err := checkOwnership(path); err != nil {
@@ -47,10 +48,12 @@ func openState(path string) (stateDir, error) {
 	}
 	d := stateDir{path: path}
 	// The lock is on a closed file, since anybody who can open one can lock it.
-	if d.lock, err = os.OpenFile(filepath.Join(path, "lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+	d.lock, err = os.OpenFile(filepath.Join(path, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
 		return d, err
 	}
-	if err = unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	err = unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if err != nil {
 		err = fmt.Errorf("another dacd is using %s (%w); stop it, or choose another directory", path, err)
 	} else {
 		err = errors.Join(makeDirs(0o700, d.journals(), d.attached(), d.claims()), makeDirs(0o711, d.staging()))

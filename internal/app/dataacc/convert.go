@@ -179,7 +179,8 @@ func (c *converter) convertPool() {
 
 func (c *converter) convertNetwork() {
 	suffix, lnet, named := strings.Cut(c.text("", "DAC_LNET_SUFFIX"), "@")
-	if c.out.Network.LNet = "tcp"; named {
+	c.out.Network.LNet = "tcp"
+	if named {
 		c.out.Network.LNet = lnet
 	}
 	if suffix != "" {

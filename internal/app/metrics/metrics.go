@@ -53,7 +53,8 @@ func oneIf(condition bool) int {
 // Collect sends every series.
 func (c Collector) Collect(out chan<- prometheus.Metric) {
 	s := sink(out)
-	if add(s, "leader", "Whether this controller leads.", oneIf(c.Overview != nil)); c.Overview != nil {
+	add(s, "leader", "Whether this controller leads.", oneIf(c.Overview != nil))
+	if c.Overview != nil {
 		s.buffers(c.Overview)
 		s.totals(c.Overview.Totals)
 		s.hosts(c.Overview.Hosts)
@@ -66,7 +67,8 @@ func (s sink) buffers(o *api.Overview) {
 		counts, held := map[model.Phase]int{}, model.Size(0)
 		for _, b := range o.Buffers {
 			if b.Pool == p.Name {
-				if counts[b.Phase]++; !b.HeldUntil.IsZero() && b.Phase != model.Released {
+				counts[b.Phase]++
+				if !b.HeldUntil.IsZero() && b.Phase != model.Released {
 					held += b.Capacity
 				}
 			}

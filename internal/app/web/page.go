@@ -106,7 +106,8 @@ func arrange(o api.Overview, sees viewer, all bool) page {
 		for _, serial := range slices.Sorted(maps.Keys(d.Shares)) {
 			b.Parts = append(b.Parts, part{serial, names[serial], d.Shares[serial]})
 		}
-		if bays[d.Host] = append(bays[d.Host], b); d.State != api.DriveActive && d.State != api.DriveDrained && d.State != api.DriveOffline {
+		bays[d.Host] = append(bays[d.Host], b)
+		if d.State != api.DriveActive && d.State != api.DriveDrained && d.State != api.DriveOffline {
 			p.Sick++
 		}
 	}

@@ -47,7 +47,8 @@ type Server struct {
 
 // Listen refuses an address beyond loopback, unless there is a token. The files may be empty strings.
 func (s *Server) Listen(address, tokenFile, cert, key string) (_ net.Listener, err error) {
-	if s.token, err = readToken(tokenFile); err != nil {
+	s.token, err = readToken(tokenFile)
+	if err != nil {
 		return nil, err
 	}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
@@ -72,7 +73,8 @@ func (s *Server) Listen(address, tokenFile, cert, key string) (_ net.Listener, e
 	if err != nil {
 		return nil, err
 	}
-	if listener = netutil.LimitListener(listener, maxConnections); cert != "" {
+	listener = netutil.LimitListener(listener, maxConnections)
+	if cert != "" {
 		listener = tls.NewListener(listener, config)
 	}
 	return listener, nil

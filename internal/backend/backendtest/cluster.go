@@ -113,14 +113,16 @@ func (c *Cluster) Extend(v model.Volume, servers ...*Host) model.Volume {
 		} else if earlier := slices.Concat(v.Slices, more); len(earlier) > 0 {
 			s.Host, s.Address = earlier[0].Host, earlier[0].Address // a directory has one server
 		}
-		if daemons[h]++; cost.MaxDaemons == 0 || daemons[h] <= cost.MaxDaemons {
+		daemons[h]++
+		if cost.MaxDaemons == 0 || daemons[h] <= cost.MaxDaemons {
 			s.Memory = cost.SliceMemory
 		}
 		more = append(more, s)
 	}
 	placement.Pool{Grain: c.SliceSize, Cost: cost}.AddMeta(v.Slices, more, 0)
 	v.Slices = slices.Clone(v.Slices)
-	if v.Add(more); c.inGuests {
+	v.Add(more)
+	if c.inGuests {
 		c.unreleased[v.ID] = v
 	}
 	return v

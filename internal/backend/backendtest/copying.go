@@ -81,7 +81,8 @@ func digest(path string) (string, error) {
 	defer f.Close()
 	sum, page := sha256.New(), make([]byte, 4096)
 	for at := int64(0); ; at += int64(len(page)) {
-		if at, err = f.Seek(at, unix.SEEK_DATA); err != nil {
+		at, err = f.Seek(at, unix.SEEK_DATA)
+		if err != nil {
 			break
 		}
 		clear(page)

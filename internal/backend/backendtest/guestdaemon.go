@@ -72,7 +72,8 @@ func (d *guestDaemon) Do(c Call, step *Step) error {
 	}
 	r := &recorder{step: Step{Host: d.name, Call: c, Devices: map[int]string{}}}
 	err := c.make(context.WithValue(context.Background(), recorderKey{}, r), d.backend)
-	if *step = r.finish(); err != nil {
+	*step = r.finish()
+	if err != nil {
 		return fmt.Errorf("%w\n%s", err, step.summary())
 	}
 	return nil
@@ -90,7 +91,8 @@ func (d *guestDaemon) Erase(s model.Slice, _ *struct{}) error {
 // Script runs bash.
 func (d *guestDaemon) Script(text string, output *string) error {
 	said, err := exec.Command("bash", "-ec", text).CombinedOutput()
-	if *output = string(said); err != nil {
+	*output = string(said)
+	if err != nil {
 		return fmt.Errorf("%w: %s", err, said)
 	}
 	return nil

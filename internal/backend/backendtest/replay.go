@@ -87,12 +87,15 @@ func (p *player) answer(ctx context.Context, c backend.Command) (string, error) 
 	if i := slices.IndexFunc(p.left, func(e Exchange) bool { return e.Command == text }); i >= 0 {
 		e, p.last[text] = p.left[i], p.left[i]
 		p.left = slices.Delete(p.left, i, i+1)
-	} else if p.repeats[text]++; !known {
-		p.unknown = text
-		p.giveUp()
-		return "", context.Canceled
-	} else if p.repeats[text] > pollsThatProveNothingChanges && len(p.left) == 0 || p.repeats[text] > 50 {
-		p.giveUp()
+	} else {
+		p.repeats[text]++
+		if !known {
+			p.unknown = text
+			p.giveUp()
+			return "", context.Canceled
+		} else if p.repeats[text] > pollsThatProveNothingChanges && len(p.left) == 0 || p.repeats[text] > 50 {
+			p.giveUp()
+		}
 	}
 	switch {
 	case e.Unfinished:

@@ -56,7 +56,8 @@ func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error 
 			err = b.mount(ctx, sh, v, dir, path)
 		}
 		if err == nil {
-			if err = b.awaitServers(ctx, path); err != nil {
+			err = b.awaitServers(ctx, path)
+			if err != nil {
 				err = errors.Join(err, b.detach(ctx, path, false))
 			}
 		}
@@ -81,14 +82,16 @@ func (b *Backend) mount(ctx context.Context, sh backend.Shell, v model.Volume, d
 	}
 	for range 3 { // another program may take the port first
 		var port int
-		if port, err = freePort(); err != nil {
+		port, err = freePort()
+		if err != nil {
 			return err
 		}
 		text := clientSettings(v, major, filepath.Join(dir, secretName), port, network.RDMA)
 		if err := seed(dir, [2]string{secretName, v.Key}, [2]string{"settings", text}); err != nil {
 			return err
 		}
-		if err = sh.Do(ctx, clientMount(v, dir, path)); backend.ExitStatus(err) == 0 {
+		err = sh.Do(ctx, clientMount(v, dir, path))
+		if backend.ExitStatus(err) == 0 {
 			return err
 		}
 	}
@@ -126,7 +129,8 @@ func (b *Backend) unmount(ctx context.Context, path string, flush bool) error {
 
 func (b *Backend) detach(ctx context.Context, path string, flush bool) (unflushed error) {
 	if flush {
-		if unflushed = b.host.Flush(ctx, path); unflushed != nil && errors.Is(ctx.Err(), context.Canceled) {
+		unflushed = b.host.Flush(ctx, path)
+		if unflushed != nil && errors.Is(ctx.Err(), context.Canceled) {
 			return ctx.Err() // nothing is known yet, and the order will come again
 		}
 	}

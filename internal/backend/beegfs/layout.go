@@ -45,7 +45,8 @@ type part struct {
 
 func (b *Backend) partOf(ctx context.Context, v model.Volume) (p part, err error) {
 	p = part{Volume: v, host: b.host}
-	if p.dir, err = b.host.VolumeDir(v.ID); err != nil {
+	p.dir, err = b.host.VolumeDir(v.ID)
+	if err != nil {
 		return p, err
 	}
 	if err := backend.CheckOrder(v); err != nil {
@@ -54,7 +55,8 @@ func (b *Backend) partOf(ctx context.Context, v model.Volume) (p part, err error
 	if v.Secret == "" || v.Slices[0].Meta == 0 {
 		return p, errors.New("the order for a server lacks the volume's secret, or its room for metadata")
 	}
-	if p.network, err = b.host.Network(); err != nil {
+	p.network, err = b.host.Network()
+	if err != nil {
 		return p, err
 	}
 	p.major, err = majorVersion(ctx, b.host.Shell())

@@ -56,7 +56,8 @@ func (p part) planCompletion(plan *backend.Plan) {
 	plan.Write(filepath.Join(p.dir, toolSettingsName), p.toolSettings())
 	plan.Note("Until the metadata server and all %d targets are online and good:", len(p.Slices))
 	for _, kind := range []string{"meta", "storage"} {
-		if plan.Run(p.listTargets(kind)); p.major == 7 {
+		plan.Run(p.listTargets(kind))
+		if p.major == 7 {
 			plan.Run(p.reach(kind))
 		}
 	}

@@ -30,7 +30,8 @@ func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error 
 	if err != nil {
 		return err
 	}
-	if path, err = backend.Resolve(path); err != nil {
+	path, err = backend.Resolve(path)
+	if err != nil {
 		return err
 	}
 	if err := b.connect(ctx, false); err != nil {

@@ -68,7 +68,8 @@ func (b *Backend) Create(ctx context.Context, v model.Volume) error {
 	err = b.Mount(ctx, v, p.topDir())
 	for _, mkdir := range p.pinning() {
 		if err == nil {
-			if err = b.host.Shell().Do(ctx, mkdir); backend.ExitStatus(err) == int(unix.EEXIST) {
+			err = b.host.Shell().Do(ctx, mkdir)
+			if backend.ExitStatus(err) == int(unix.EEXIST) {
 				err = nil
 			}
 		}

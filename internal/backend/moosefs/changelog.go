@@ -67,7 +67,8 @@ func (p part) unlockChunks(conn *master) error {
 	}
 	for chunk := range locked {
 		const noFile, noLength, noFlags = inode(0), uint64(0), uint8(0)
-		if _, err = conn.ask(endWrite, endWrite+1, messageID, chunk, noFile, noLength, noFlags); err != nil {
+		_, err = conn.ask(endWrite, endWrite+1, messageID, chunk, noFile, noLength, noFlags)
+		if err != nil {
 			break
 		}
 	}

@@ -89,7 +89,8 @@ func (c client) history() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if history = append(history, piece[:n]...); n < len(piece) {
+		history = append(history, piece[:n]...)
+		if n < len(piece) {
 			short++
 		}
 	}

@@ -26,7 +26,8 @@ func TestGrowthLeavesChunkserversAlone(t *testing.T) {
 			given, paid := map[string]int{}, 0
 			for _, host := range batch {
 				s := model.Slice{Host: host}
-				if given[host]++; given[host] <= Cost.MaxDaemons {
+				given[host]++
+				if given[host] <= Cost.MaxDaemons {
 					s.Memory, paid = Cost.SliceMemory, paid+1
 				}
 				all = append(all, s)

@@ -37,7 +37,8 @@ type clientRecord struct {
 func (l *ledger) update(v trashView) (free []inode, unconfirmed bool) {
 	deleted := make(map[inode]time.Time, len(v.files))
 	for _, file := range v.files {
-		if deleted[file] = l.deleted[file]; deleted[file].IsZero() {
+		deleted[file] = l.deleted[file]
+		if deleted[file].IsZero() {
 			deleted[file] = v.at
 		}
 	}

@@ -53,7 +53,8 @@ func (p part) keepMending(ctx context.Context, c chunkserver) {
 			err = supervise.RestartAfter(ctx, dir, func() error { return mendChunks(dir) })
 			_ = p.list(ctx, alarm) // without a master, nobody writes
 		}
-		if failures.note(p.ID, err); err == nil {
+		failures.note(p.ID, err)
+		if err == nil {
 			seen = end
 		} else {
 			// A drive that has failed is never mended, and the chunkserver's other slices must stay usable.

@@ -102,7 +102,8 @@ type failureLog struct {
 }
 
 func (f *failureLog) note(id model.ID, err error) {
-	if f.count++; err == nil {
+	f.count++
+	if err == nil {
 		f.count = 0
 	} else if f.count == warnAfter {
 		slog.Warn("cannot "+f.task, "buffer", id, "error", err)
@@ -132,7 +133,8 @@ func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
 	closed := err != nil
 	if closed {
 		m.tuned, m.policy = false, roomPolicy{}
-		if conn, err = dialMaster(ctx, net.JoinHostPort(loopback, strconv.Itoa(p.Port+clientPort))); err != nil {
+		conn, err = dialMaster(ctx, net.JoinHostPort(loopback, strconv.Itoa(p.Port+clientPort)))
+		if err != nil {
 			return false, errors.Join(err, p.mendChangeLog())
 		}
 	}
@@ -147,7 +149,8 @@ func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
 	}
 	view := p.viewRoom(list, sums)
 	view.releasing = m.releasing.Load()
-	if view.unused, view.missing, err = conn.chunkCounts(); err != nil {
+	view.unused, view.missing, err = conn.chunkCounts()
+	if err != nil {
 		return false, err
 	}
 	v := m.policy.decide(view)
@@ -232,7 +235,8 @@ func (m *monitor) retune(ctx context.Context, p part, refuse bool) error {
 	if err := p.openMaster(ctx, refuse); err != nil {
 		return err
 	}
-	if m.refusing = refuse; !m.tuned {
+	m.refusing = refuse
+	if !m.tuned {
 		// The master reloads in its own time.
 		if err := wait.Retry(ctx, tendEvery, func() error { return p.asOwner(ctx, (*master).keepTrash) }); err != nil {
 			return err

@@ -194,7 +194,8 @@ func (c client) discard(ctx context.Context) error {
 // out of other namespaces. It reports whether one was in use.
 func detach(path string) (busy bool, err error) {
 	for err == nil && isMountPoint(path) {
-		if err = unix.Unmount(path, unix.UMOUNT_NOFOLLOW); errors.Is(err, unix.EBUSY) {
+		err = unix.Unmount(path, unix.UMOUNT_NOFOLLOW)
+		if errors.Is(err, unix.EBUSY) {
 			busy, err = true, unix.Unmount(path, unix.UMOUNT_NOFOLLOW|unix.MNT_DETACH)
 		}
 	}

@@ -36,7 +36,8 @@ func overrun(t *testing.T, c *bt.Cluster, v model.Volume, before func()) (check 
 				for at := start; err == nil && at < len(data); {
 					flushed[w] = at
 					end := min(at+20_000_003, len(data))
-					if _, err = f.WriteAt(data[at:end], int64(at)); err == nil {
+					_, err = f.WriteAt(data[at:end], int64(at))
+					if err == nil {
 						at, err = end, f.Sync()
 					}
 				}

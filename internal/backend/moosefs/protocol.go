@@ -91,7 +91,8 @@ func (m *master) send(request uint32, fields ...any) error {
 	packet := make([]byte, 8)
 	for _, field := range fields {
 		var err error
-		if packet, err = binary.Append(packet, binary.BigEndian, field); err != nil {
+		packet, err = binary.Append(packet, binary.BigEndian, field)
+		if err != nil {
 			return err
 		}
 	}

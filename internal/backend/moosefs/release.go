@@ -55,7 +55,8 @@ func (b *Backend) watchRounds(c client, v model.Volume) error {
 			if err != nil || round == answered { // the client itself reports a master that is away
 				continue
 			}
-			if answered = round; round > 0 && !process.hasEnded() {
+			answered = round
+			if round > 0 && !process.hasEnded() {
 				failures.note(v.ID, hurry(process, pid))
 			}
 		}

@@ -37,7 +37,8 @@ func TestWritersWaitOnlyForRoomThatIsDue(t *testing.T) {
 		var policy roomPolicy
 		start, waited, v := time.Unix(1e9, 0), never, test.view
 		for second := 0; second < int(never.Seconds()) && waited == never; second++ {
-			if v.at = start.Add(time.Duration(second) * time.Second); test.change != nil {
+			v.at = start.Add(time.Duration(second) * time.Second)
+			if test.change != nil {
 				test.change(&v, second)
 			}
 			if !policy.decide(v).lend {

@@ -86,7 +86,8 @@ func (m *monitor) emptyTrash(ctx context.Context, failures *failureLog) error {
 // viewTrash also ends the sessions of hosts that have left the volume without logging
 // out. The master would otherwise keep the files that they claimed.
 func (p part) viewTrash(conn *master) (v trashView, err error) {
-	if v.files, err = conn.trash(); err != nil {
+	v.files, err = conn.trash()
+	if err != nil {
 		return v, err
 	}
 	sessions, err := conn.sessions()

@@ -76,7 +76,8 @@ func (m *master) sessions() ([]session, error) {
 	}
 	rest, short := answer[2:], false
 	take := func(n int) []byte {
-		if short = short || n > len(rest); short {
+		short = short || n > len(rest)
+		if short {
 			return make([]byte, headSize)
 		}
 		part := rest[:n]

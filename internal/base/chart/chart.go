@@ -104,7 +104,8 @@ func (c Chart) yAxis() (ticks []float64, at func(float64) float64) {
 	least, measured, highest := math.Inf(1), 0.0, 0.0
 	for _, line := range c.Lines {
 		for _, p := range line.Points {
-			if highest = max(highest, p.Y); !line.Limit && p.Y > 0 {
+			highest = max(highest, p.Y)
+			if !line.Limit && p.Y > 0 {
 				least, measured = min(least, p.Y), max(measured, p.Y)
 			}
 		}

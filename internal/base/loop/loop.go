@@ -76,7 +76,8 @@ func configure(path string, config *unix.LoopConfig) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = unix.IoctlLoopConfigure(int(device.Fd()), config); err == nil {
+	err = unix.IoctlLoopConfigure(int(device.Fd()), config)
+	if err == nil {
 		err = dropPartitions(device)
 	}
 	if err != nil {

@@ -75,7 +75,8 @@ func (c *Controller) place(l *ledger, e *entry) error {
 		v.Secret = rand.Text()
 	}
 	if pool.Cost.VolumePorts > 0 {
-		if v.Port, err = l.claimPorts(slices[0].Host, pool.Cost.VolumePorts); err != nil {
+		v.Port, err = l.claimPorts(slices[0].Host, pool.Cost.VolumePorts)
+		if err != nil {
 			return err
 		}
 	}

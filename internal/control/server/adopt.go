@@ -29,12 +29,14 @@ func (c *Controller) adopt(ctx context.Context, caller api.Caller, r api.AdoptRe
 			return api.Failed("%s lacks the storage role; join it again with a token that has it", r.Host)
 		}
 		known := c.findDrive(r.Host + ":" + r.Path)
-		if adopted = known != nil && !known.Missing; !adopted {
+		adopted = known != nil && !known.Missing
+		if !adopted {
 			c.putDrive(d)
 			c.audit(&caller, model.Event{Action: "adopt", Object: string(d.ID), Detail: r.Host + ":" + r.Path})
 			return nil
 		}
-		if d = known; d.Fault != "" {
+		d = known
+		if d.Fault != "" {
 			return api.Failed("%s:%s is quarantined; to erase it and use it again, first run: dacctl drives remove %s", r.Host, r.Path, d.ID)
 		} else if d.Pool != pool.Name {
 			return api.Failed("%s:%s is in pool %s; remove it from there first", r.Host, r.Path, d.Pool)

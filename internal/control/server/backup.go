@@ -20,7 +20,8 @@ func (c *Controller) backup(ctx context.Context, caller api.Caller, _ api.Empty)
 		return b, err
 	}
 	b.Version, b.Taken = api.BackupVersion, time.Now()
-	if b.Records, err = c.store.Dump(ctx); err != nil {
+	b.Records, err = c.store.Dump(ctx)
+	if err != nil {
 		return b, api.Unavailable("%w", err)
 	}
 	b.Authority, err = c.ExportAuthority()

@@ -82,7 +82,8 @@ func (c *Controller) shareBandwidth() {
 // read judges the last period. A copy that left much of its share unused is held up by something else.
 func (m *meter) read(bytes model.Size) {
 	used := max(bytes-m.bytes, 0)
-	if m.bytes, m.demand = bytes, unbounded; used < m.rate*2/3 {
+	m.bytes, m.demand = bytes, unbounded
+	if used < m.rate*2/3 {
 		m.demand = used + used/3
 	}
 }

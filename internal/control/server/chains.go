@@ -69,7 +69,8 @@ func (c *Controller) followChains() {
 		listing := time.Since(started)
 		if len(d.Orders) > 0 {
 			// An order that Slurm keeps refusing must not keep us listing the queue.
-			if err = c.orderChains(c.life, d.Orders); err == nil {
+			err = c.orderChains(c.life, d.Orders)
+			if err == nil {
 				pause = firstChainPause
 			}
 		}
@@ -78,7 +79,8 @@ func (c *Controller) followChains() {
 		}
 		// Listing a long queue is work for slurmctld, so most of the time is left to others.
 		rest := 3 * listing
-		if failed = err != nil; d.Poll {
+		failed = err != nil
+		if d.Poll {
 			pause = min(pause, chainPollPause/2)
 		} else if d.Waiting == 0 || failed {
 			rest = 10 * listing
@@ -144,7 +146,8 @@ func (c *Controller) askAboutChains(ctx context.Context, errand api.ChainRequest
 		if answer.Chains != nil {
 			return answer.Chains.Jobs, err
 		}
-		if failure = err; err == nil {
+		failure = err
+		if err == nil {
 			failure = fmt.Errorf("the dacd of %s is too old; upgrade it", host)
 		}
 	}
@@ -172,7 +175,8 @@ func jobID(b *model.Buffer) (uint32, bool) {
 func (c *Controller) unsavedJobs() (ids []uint32) {
 	add := func(b *model.Buffer) {
 		if id, isSlurms := jobID(b); isSlurms {
-			if ids = append(ids, id); b.Slurm.Group != 0 {
+			ids = append(ids, id)
+			if b.Slurm.Group != 0 {
 				ids = append(ids, b.Slurm.Group)
 			}
 		}
@@ -204,7 +208,8 @@ func (c *Controller) getResults(_ context.Context, caller api.Caller, r api.Resu
 	add := func(name string, b *model.Buffer) {
 		run := api.RunResults{Token: b.Name, Slurm: b.Slurm, Results: b.Results()}
 		if c.manages(caller, b) {
-			if run.Reason = b.Reason; len(b.Dropped) > 0 {
+			run.Reason = b.Reason
+			if len(b.Dropped) > 0 {
 				run.Reason = "dropped " + b.Dropped[0]
 			}
 		} else if _, isSlurms := jobID(b); !isSlurms {

@@ -121,7 +121,8 @@ func (c *Controller) forgetHistory() []store.Change {
 		c.history = c.history[1:]
 		delete(c.badDetaches, old)
 		name := old.work.Name
-		if c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old }); len(c.named[name]) == 0 {
+		c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old })
+		if len(c.named[name]) == 0 {
 			delete(c.named, name)
 		}
 		changes = append(changes, store.History.Delete(string(old.work.ID)))

@@ -84,7 +84,8 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		return nil, err
 	}
 	var err error
-	if c.lastEvent, err = s.LastEvent(life); err != nil {
+	c.lastEvent, err = s.LastEvent(life)
+	if err != nil {
 		return nil, err
 	}
 	records, err := store.Buffers.Load(life, s)

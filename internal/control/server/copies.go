@@ -28,8 +28,11 @@ func (c *Controller) relay(from string, m api.TaskMessage) {
 	to, task := []string{m.Peer}, m.Task
 	if copying, helps := api.Helped(task.Action); helps {
 		to, task.Action = []string{e.saved.Mover}, copying
-	} else if task.Action = api.Help(copying); m.Peer == "" {
-		to = e.saved.Helpers()
+	} else {
+		task.Action = api.Help(copying)
+		if m.Peer == "" {
+			to = e.saved.Helpers()
+		}
 	}
 	for _, host := range to {
 		if e.hasTask(host, task) {

@@ -39,7 +39,8 @@ func (c *Controller) doctor(ctx context.Context, _ api.Caller, _ api.Empty) (api
 			findings, answered := c.examine(ctx, name, needs)
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			if d.Findings = append(d.Findings, findings...); answered {
+			d.Findings = append(d.Findings, findings...)
+			if answered {
 				d.Examined = append(d.Examined, name)
 			}
 		})
@@ -51,7 +52,8 @@ func (c *Controller) doctor(ctx context.Context, _ api.Caller, _ api.Empty) (api
 	queueCtx, cancelQueue := context.WithTimeout(ctx, queueLimit)
 	defer cancelQueue()
 	source, _, err := c.askSlurm(queueCtx, admins, cluster)
-	if d.Cluster = source.cluster; err != nil {
+	d.Cluster = source.cluster
+	if err != nil {
 		d.QueueProblem = err.Error()
 	}
 

@@ -178,7 +178,8 @@ func (c *Controller) stageInWhenSaved(ctx context.Context, caller api.Caller, r 
 			return api.Status{}, ctx.Err()
 		}
 		c.mu.Lock()
-		if awaited = c.stillAwaited(slices.Concat(e.work.Awaits, awaited)); len(awaited) > 0 && beforeStageIn(e.work) {
+		awaited = c.stillAwaited(slices.Concat(e.work.Awaits, awaited))
+		if len(awaited) > 0 && beforeStageIn(e.work) {
 			c.edit(e, func(b *model.Buffer) { b.Awaits = awaited })
 		}
 		c.mu.Unlock()

@@ -40,7 +40,8 @@ func (c *Controller) takeInventory(h *model.Host, l *link, inventory *api.Invent
 		}
 		now := *d
 		i := slices.IndexFunc(l.devices, func(device model.Device) bool { return device.ID == d.ID })
-		if now.Missing = i < 0; !now.Missing {
+		now.Missing = i < 0
+		if !now.Missing {
 			now.Device = l.devices[i]
 		}
 		if now != *d {

@@ -181,7 +181,8 @@ func (c *Controller) keep(ctx context.Context, caller api.Caller, r api.Job) (ap
 	}()
 	return c.serve(ctx, request{
 		want: func() (e *entry, err error) {
-			if kept, err = c.job(caller, r.Token); err == nil {
+			kept, err = c.job(caller, r.Token)
+			if err == nil {
 				kept.keepers++
 			}
 			return kept, err

@@ -124,7 +124,8 @@ func (l *ledger) allot(p Pool, b *model.Buffer, capacity model.Size) ([]model.Sl
 	}
 	for i, s := range more {
 		if p.Cost.VolumePorts > 0 {
-			if more[i].Port, err = l.claimPorts(s.Host, 1); err != nil {
+			more[i].Port, err = l.claimPorts(s.Host, 1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -175,7 +176,8 @@ func (l *ledger) allotRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
 		return nil, fmt.Errorf("%w in pool %s", err, p.Name)
 	}
 	for i, s := range raw {
-		if raw[i].Port, err = l.claimPorts(s.Host, 1); err != nil {
+		raw[i].Port, err = l.claimPorts(s.Host, 1)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -205,7 +207,8 @@ func (l *ledger) claimPorts(host string, count int) (int, error) {
 			port, run = first, 0
 		}
 		l.c.lastPort[host] = port
-		if run++; l.ports[hostPort{host, port}] {
+		run++
+		if l.ports[hostPort{host, port}] {
 			run = 0
 		}
 		if run == count {

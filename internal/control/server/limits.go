@@ -20,7 +20,8 @@ func (c *Controller) checkBufferLimit(caller api.Caller) error {
 	all, queued := 0, 0
 	for _, e := range c.active {
 		if b := e.work; b.Owner.UID == caller.UID {
-			if all++; b.Phase == model.Queued {
+			all++
+			if b.Phase == model.Queued {
 				queued++
 			}
 		}

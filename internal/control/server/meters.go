@@ -27,7 +27,8 @@ func (c *Controller) takeReading(host string, e *entry, r model.Reading) {
 	if sum == (model.IO{}) {
 		return
 	}
-	if e.recent = append(e.recent, model.Count{At: now, IO: sum}); now.Sub(e.touched) > usagePeriod {
+	e.recent = append(e.recent, model.Count{At: now, IO: sum})
+	if now.Sub(e.touched) > usagePeriod {
 		c.touch(e)
 	}
 }

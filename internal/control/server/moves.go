@@ -51,7 +51,8 @@ func (c *Controller) startMove(ctx context.Context, caller api.Caller, r api.Mov
 				}
 				err = b.AddMove(m)
 			})
-			if id = m.ID; err != nil {
+			id = m.ID
+			if err != nil {
 				return nil, api.Failed("%w", err)
 			}
 			return e, nil

@@ -92,7 +92,8 @@ func (c *Controller) destroyPersistent(ctx context.Context, caller api.Caller, r
 				c.auditBuffer(&caller, "destroy", e.work, "")
 			}
 			c.edit(e, func(b *model.Buffer) {
-				if b.Want.Teardown = true; b.Phase == model.Ready {
+				b.Want.Teardown = true
+				if b.Phase == model.Ready {
 					b.Reason = ""
 				}
 			})
@@ -131,7 +132,8 @@ func (c *Controller) claimPersistent(job *model.Buffer, user account.Account) er
 		}
 		use := model.Use{Name: a.Name, ID: e.work.ID, PossibleLoss: e.work.PossibleLoss}
 		if e.work.Owner.UID != user.UID {
-			if use.Guest = sharedAccess(e.work, user); use.Guest == "" {
+			use.Guest = sharedAccess(e.work, user)
+			if use.Guest == "" {
 				return api.Denied("line %d: the persistent buffer %q belongs to another user, who can open it with dacctl share", a.Line, a.Name)
 			}
 		}
@@ -154,7 +156,8 @@ func (c *Controller) applyLifetimes(job *model.Buffer) {
 		// A line that found the name taken must not put an end to older data.
 		if e != nil && e.work.AwaitsScript && e.work.Owner.UID == job.Owner.UID {
 			c.edit(e, func(b *model.Buffer) {
-				if b.AwaitsScript = false; creation.Lifetime > 0 {
+				b.AwaitsScript = false
+				if creation.Lifetime > 0 {
 					b.Expires = time.Now().Add(creation.Lifetime)
 				}
 			})

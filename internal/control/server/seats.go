@@ -29,7 +29,8 @@ func (c *Controller) features(p Pool) []model.Feature {
 
 // reserveNodeDevices decides where a job's swap and block devices will lie, and what that takes of the pool.
 func (c *Controller) reserveNodeDevices(b *model.Buffer, nodes int) (err error) {
-	if b.NodeDevices, err = directive.NodeDevices(b.Request, nodes); err != nil {
+	b.NodeDevices, err = directive.NodeDevices(b.Request, nodes)
+	if err != nil {
 		return api.Invalid("line %d: %w", b.Request.Job.Line, err)
 	} else if b.NodeDevices.Count == 0 {
 		return nil

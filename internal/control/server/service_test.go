@@ -23,7 +23,8 @@ func TestAdministrationNeedsRootOnAnAdminHost(t *testing.T) {
 			request := httptest.NewRequestWithContext(api.WithCaller(t.Context(), caller), http.MethodPost, api.ServicePath+name, strings.NewReader("{}"))
 			request.Header.Set("Content-Type", "application/json")
 			response := httptest.NewRecorder()
-			if handler.ServeHTTP(response, request); response.Code != http.StatusForbidden {
+			handler.ServeHTTP(response, request)
+			if response.Code != http.StatusForbidden {
 				t.Errorf("%s by uid %d on %s gave %d: %s", name, caller.UID, caller.Host, response.Code, response.Body)
 			}
 		}

@@ -41,7 +41,8 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 	if c.isOperator(caller) {
 		b.Slurm = r.Slurm
 	}
-	if b.Awaits = c.findAwaited(ctx, b); ctx.Err() != nil {
+	b.Awaits = c.findAwaited(ctx, b)
+	if ctx.Err() != nil {
 		return api.Status{}, ctx.Err()
 	}
 	return c.serve(ctx, request{
@@ -115,7 +116,8 @@ func (c *Controller) commonSwitch(nodes []string) string {
 	counts, best := map[string]int{}, ""
 	for _, name := range nodes {
 		if h := c.hosts[name]; h != nil && h.Switch != "" {
-			if counts[h.Switch]++; counts[h.Switch] > counts[best] {
+			counts[h.Switch]++
+			if counts[h.Switch] > counts[best] {
 				best = h.Switch
 			}
 		}

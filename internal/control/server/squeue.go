@@ -33,13 +33,15 @@ func (c *Controller) followSlurm() {
 		failed = err != nil
 		c.mu.Lock()
 		for _, e := range listed {
-			if e.listed, e.unlisted = time.Now(), 0; e.work.ListedBy == "" || host < e.work.ListedBy {
+			e.listed, e.unlisted = time.Now(), 0
+			if e.work.ListedBy == "" || host < e.work.ListedBy {
 				c.edit(e, func(b *model.Buffer) { b.ListedBy = host })
 			}
 		}
 		for _, e := range unlisted {
 			if source.knows(e.work) {
-				if e.unlisted++; e.unlisted >= 2 {
+				e.unlisted++
+				if e.unlisted >= 2 {
 					c.endForgotten(nil, e)
 				}
 			}
@@ -99,7 +101,8 @@ func (c *Controller) askSlurm(ctx context.Context, hosts []string, cluster strin
 	for _, host := range hosts {
 		answer, err := c.ask(ctx, host, api.HostRequest{Queue: true})
 		if answer.Queue == nil {
-			if failure = fmt.Errorf("on %s: %s", host, answer.Error); err != nil {
+			failure = fmt.Errorf("on %s: %s", host, answer.Error)
+			if err != nil {
 				failure = err
 			}
 			continue
@@ -122,7 +125,8 @@ func (c *Controller) endForgotten(caller *api.Caller, e *entry) {
 	if awaitsSlurm(e.work) {
 		c.auditBuffer(caller, "teardown", e.work, "Slurm does not know its job")
 		c.edit(e, func(b *model.Buffer) {
-			if b.Want.Teardown = true; b.Ended.IsZero() && b.Ran() {
+			b.Want.Teardown = true
+			if b.Ended.IsZero() && b.Ran() {
 				b.Ended = cmp.Or(e.listed, b.Steps[model.Attach].Ended) // what central storage got since may be a rerun's
 			}
 		})

@@ -45,10 +45,12 @@ func (c *Controller) takeHoldings(h *model.Host, holdings *api.Holdings) {
 	for _, claim := range holdings.Claims {
 		id := claim.Volume.ID
 		_, known := last.strays[id]
-		if claim = c.unrecorded(claim, known).On(h.Name); len(claim.Volume.All()) == 0 {
+		claim = c.unrecorded(claim, known).On(h.Name)
+		if len(claim.Volume.All()) == 0 {
 			continue
 		}
-		if s.strays[id] = claim; !known {
+		s.strays[id] = claim
+		if !known {
 			slog.Warn("a server holds slices that are not on record; they are kept; run dacctl fsck", "host", h.Name, "name", claim.Name, "buffer", id)
 		}
 	}

@@ -34,7 +34,8 @@ func (t Table[Record]) check(data []byte) error {
 func (s *Store) Dump(ctx context.Context) (_ Dump, err error) {
 	dump, revision := Dump{}, int64(0)
 	for prefix := range readers {
-		if revision, err = s.scan(ctx, prefix, revision, func(key string, value []byte) error { dump[key] = value; return nil }); err != nil {
+		revision, err = s.scan(ctx, prefix, revision, func(key string, value []byte) error { dump[key] = value; return nil })
+		if err != nil {
 			return nil, err
 		}
 	}

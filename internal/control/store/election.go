@@ -111,7 +111,8 @@ func (e *Election) stand(life context.Context, self Candidate, leaderIs func(Can
 		return nil, err
 	}
 	t := &Term{Number: max(last+1, time.Now().UnixMilli())}
-	if t.session, err = concurrency.NewSession(e.client, concurrency.WithLease(lease.ID), concurrency.WithTTL(leaseSeconds)); err != nil {
+	t.session, err = concurrency.NewSession(e.client, concurrency.WithLease(lease.ID), concurrency.WithTTL(leaseSeconds))
+	if err != nil {
 		return nil, err
 	}
 	t.Store = &Store{kv: e.client, term: t}

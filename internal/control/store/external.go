@@ -43,7 +43,8 @@ func (e External) Connect(ctx context.Context) (*Election, error) {
 		})},
 	})
 	if err == nil {
-		if err = e.check(ctx, client); err == nil {
+		err = e.check(ctx, client)
+		if err == nil {
 			return &Election{client: client}, nil
 		}
 		client.Close()
@@ -58,7 +59,8 @@ func (e External) tls() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read etcd's ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("%s holds no certificate; give etcd's authority in PEM", e.CA)
 		}
 	}

@@ -96,7 +96,8 @@ func (h *Host) claim(t api.Task, v model.Volume) error {
 		if _, err := h.checkClaim(all, v); err != nil {
 			return err
 		}
-		if was = all[v.ID]; was != nil && (len(was.Volume.Slices) > len(v.Slices) || reflect.DeepEqual(was, c)) {
+		was = all[v.ID]
+		if was != nil && (len(was.Volume.Slices) > len(v.Slices) || reflect.DeepEqual(was, c)) {
 			c = was
 		}
 		all[v.ID] = c
@@ -106,7 +107,8 @@ func (h *Host) claim(t api.Task, v model.Volume) error {
 		return err
 	}
 	// One buffer's tasks take turns, so other buffers need not wait for this flush.
-	if err = h.writeDurably(filepath.Join(h.ClaimsDir, string(v.ID)), storedClaim{claimVersion, *c}); err != nil {
+	err = h.writeDurably(filepath.Join(h.ClaimsDir, string(v.ID)), storedClaim{claimVersion, *c})
+	if err != nil {
 		h.setClaim(v.ID, was)
 	}
 	return err
@@ -115,7 +117,8 @@ func (h *Host) claim(t api.Task, v model.Volume) error {
 func (h *Host) setClaim(id model.ID, c *model.Claim) {
 	h.claims.mu.Lock()
 	defer h.claims.mu.Unlock()
-	if h.claims.all[id] = c; c == nil {
+	h.claims.all[id] = c
+	if c == nil {
 		delete(h.claims.all, id)
 	}
 }

@@ -61,7 +61,8 @@ func (h *Host) giveMountsBack(ctx context.Context, m *stagingMounts, node attach
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if m.users--; m.users == 0 {
+	m.users--
+	if m.users == 0 {
 		delete(h.staged, t.Buffer)
 	}
 }
@@ -91,7 +92,8 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.
 	for name := range t.Volumes {
 		job.Roots[name] = model.MountPoint(node.MountRoot, t.Token, name)
 	}
-	if _, job.Help = api.Helped(t.Action); !job.Help {
+	_, job.Help = api.Helped(t.Action)
+	if !job.Help {
 		job.Journal, job.StallLimit = h.journalOf(t.TaskID), site.StallLimit
 		err = os.MkdirAll(filepath.Dir(job.Journal), 0o700)
 	}

@@ -67,7 +67,8 @@ func (h *Host) plan(v model.Volume) (string, error) {
 
 func (h *Host) recall(id model.ID) (c *model.Claim, _ error) {
 	err := h.withClaims(func(all map[model.ID]*model.Claim) error {
-		if c = all[id]; c == nil {
+		c = all[id]
+		if c == nil {
 			return fmt.Errorf("it holds nothing of buffer %q", id)
 		}
 		return nil

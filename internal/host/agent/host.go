@@ -126,7 +126,8 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 	}
 	switch t.Action {
 	case model.Create, model.Grow:
-		if err = h.serve(ctx, node, t); err != nil {
+		err = h.serve(ctx, node, t)
+		if err != nil {
 			outcome.Faults = h.probe(ctx, t.Volumes[""], t.Action == model.Create)
 		}
 		outcome.Reading = h.count(t.Volumes[""])
@@ -136,7 +137,8 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 	case model.StageIn, model.StageOut, model.Rescue, model.RunMove, model.RunServices:
 		return h.copy(ctx, node, site, t, line)
 	case model.Attach:
-		if err = h.attach(ctx, node, t); err == nil {
+		err = h.attach(ctx, node, t)
+		if err == nil {
 			h.startGauge(ctx, t, model.MountPoint(node.MountRoot, t.Token, "")) // the order stands while the job runs
 		}
 		return outcome, err
@@ -162,7 +164,8 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		return outcome, nil
 	case model.Erase:
 		outcome.Reading = h.count(t.Volumes[""])
-		if err = h.erase(ctx, node, t); err != nil {
+		err = h.erase(ctx, node, t)
+		if err != nil {
 			outcome.Faults = h.probe(ctx, t.Volumes[""], false)
 		}
 		return outcome, err

@@ -25,7 +25,8 @@ type Drives interface {
 func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err error) {
 	inventory.HostFacts, inventory.Boot = h.Facts, h.Boot
 	if h.Drives != nil {
-		if inventory.Devices, err = h.Drives.List(ctx); err != nil {
+		inventory.Devices, err = h.Drives.List(ctx)
+		if err != nil {
 			return inventory, err
 		}
 	}

@@ -28,7 +28,8 @@ func iperf(ctx context.Context, address, role string, args ...string) *exec.Cmd 
 	const nobody = 65534
 	host, port, _ := net.SplitHostPort(address) // iperf3 refuses what is empty
 	cmd := exec.CommandContext(ctx, "iperf3", append(args, role, host, "--port", port)...)
-	if cmd.Dir = "/"; os.Geteuid() == 0 {
+	cmd.Dir = "/"
+	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	return cmd

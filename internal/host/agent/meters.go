@@ -39,7 +39,8 @@ func (h *Host) Measure(context.Context) api.Meters {
 	}
 	for id, value := range h.gauges.Range {
 		g, r := value.(*gauge), meters.Buffers[id.(model.ID)]
-		if r.Fill = g.fill.Swap(nil); r.Fill != nil {
+		r.Fill = g.fill.Swap(nil)
+		if r.Fill != nil {
 			meters.Buffers[id.(model.ID)] = r
 		}
 	}

@@ -33,7 +33,8 @@ func (a *Agent) survey(ctx context.Context, errands <-chan api.HostRequest) {
 		select {
 		case errand := <-errands:
 			answer, err := a.machine.Answer(a.life, errand)
-			if answer.Clock = time.Now(); err != nil {
+			answer.Clock = time.Now()
+			if err != nil {
 				answer.Error = err.Error()
 			}
 			answers[errand.Number] = answer

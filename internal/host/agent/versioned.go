@@ -16,10 +16,12 @@ func readVersioned(path string, version int, into any) error { //nolint:unparam 
 		return err
 	}
 	var header struct{ Version int }
-	if err = json.Unmarshal(data, &header); err == nil && header.Version != version {
+	err = json.Unmarshal(data, &header)
+	if err == nil && header.Version != version {
 		return fmt.Errorf("%s has format %d and this release reads %d; run the release that wrote it", path, header.Version, version)
 	}
-	if err = json.Unmarshal(data, into); err != nil {
+	err = json.Unmarshal(data, into)
+	if err != nil {
 		return fmt.Errorf("%s is damaged (%w); move it away", path, err)
 	}
 	return nil

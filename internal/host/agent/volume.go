@@ -32,7 +32,8 @@ func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task) error {
 	}
 	v, err := h.vetted(v)
 	method := backend.Backend.Serve
-	if err = cmp.Or(checkIdentity(t), err); err == nil && t.Action != api.Serve {
+	err = cmp.Or(checkIdentity(t), err)
+	if err == nil && t.Action != api.Serve {
 		method, err = backend.Backend.Create, h.claim(t, v)
 	}
 	if err != nil {

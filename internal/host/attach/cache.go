@@ -28,7 +28,8 @@ func (j job) mountCache(ctx context.Context, c model.Cache, user account.Account
 	gate, inner := gated(link)
 	running, err := supervise.Running(j.own(cacheClient))
 	if err == nil && !running {
-		if err = errors.Join(makeGate(gate, user.UID), detachMount(inner), backend.MakeMountPoint(inner)); err == nil {
+		err = errors.Join(makeGate(gate, user.UID), detachMount(inner), backend.MakeMountPoint(inner))
+		if err == nil {
 			err = j.startCacheClient(inner, c.ReadOnly, user)
 		}
 	}

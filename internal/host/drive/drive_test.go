@@ -175,7 +175,8 @@ func TestHealthLog(t *testing.T) {
 	log := make([]byte, 512)
 	log[0], log[5], log[161] = 0b1011, 97, 1 // spare blocks, heat and read-only
 	var d model.Device
-	if noteHealth(&d, log); d.Wear != 97 || d.MediaErrors != 256 || d.Warning != "it is short of spare blocks, and it has become read-only" {
+	noteHealth(&d, log)
+	if d.Wear != 97 || d.MediaErrors != 256 || d.Warning != "it is short of spare blocks, and it has become read-only" {
 		t.Errorf("%+v", d)
 	}
 }

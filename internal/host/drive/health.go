@@ -34,7 +34,8 @@ func (m *Manager) Probe(ctx context.Context, s model.Slice) error {
 		}
 		defer f.Close()
 		block := newBlock()
-		if _, err = f.ReadAt(block, 0); err != nil || !writable {
+		_, err = f.ReadAt(block, 0)
+		if err != nil || !writable {
 			return err
 		}
 		_, err = f.WriteAt(block, 0)

@@ -86,8 +86,11 @@ func (m *Manager) describe(ctx context.Context, s sighting, all []sighting, f *o
 	var obstacle error
 	if m.owns(s) {
 		_, obstacle = m.choose(all, s.label.drive)
-	} else if obstacle = s.unfit(); obstacle == nil {
-		obstacle = m.contents(ctx, s)
+	} else {
+		obstacle = s.unfit()
+		if obstacle == nil {
+			obstacle = m.contents(ctx, s)
+		}
 	}
 	if obstacle != nil {
 		device.Obstacle = obstacle.Error()

@@ -78,7 +78,8 @@ func (m *Manager) openPartition(ctx context.Context, s model.Slice) (*partition,
 		return nil, fmt.Errorf("the slices of %s are numbered from 1 to %d", drive.path, limit)
 	}
 	p := &partition{drive: drive}
-	if p.whole, err = openDevice(drive.path, drive.number, os.O_RDONLY); err != nil {
+	p.whole, err = openDevice(drive.path, drive.number, os.O_RDONLY)
+	if err != nil {
 		return nil, err
 	}
 	sys, err := p.add(s)

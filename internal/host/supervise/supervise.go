@@ -78,7 +78,8 @@ func Keep(ctx context.Context, p Program) error {
 		return err
 	}
 	var err error
-	if p.Dir, err = filepath.Abs(p.Dir); err != nil {
+	p.Dir, err = filepath.Abs(p.Dir)
+	if err != nil {
 		return err
 	}
 	k, isNew := lockKeeper(p.Dir)
@@ -153,7 +154,8 @@ func lockKeeper(dir string) (k *keeper, isNew bool) {
 		if !loaded {
 			return fresh, true
 		}
-		if k = found.(*keeper); k.lock() {
+		k = found.(*keeper)
+		if k.lock() {
 			return k, false
 		}
 	}

@@ -74,7 +74,8 @@ func (c Context) entry(line string, out bool) (e Entry, err error) {
 	if out {
 		central, inBuffer = inBuffer, central
 	}
-	if e.Central, err = c.central(central); err != nil {
+	e.Central, err = c.central(central)
+	if err != nil {
 		return e, err
 	}
 	e.Into = namesDirectory(words[1].text)

@@ -25,7 +25,8 @@ type mistake struct {
 }
 
 func (m *mistakes) refuse(line int, format string, args ...any) {
-	if m.count++; m.count <= maxMistakesShown {
+	m.count++
+	if m.count <= maxMistakesShown {
 		m.shown = append(m.shown, mistake{line, fmt.Sprintf(format, args...)})
 	}
 }

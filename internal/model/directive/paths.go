@@ -82,7 +82,8 @@ func (c Context) location(w word) (model.Location, error) {
 	if err != nil {
 		return l, err
 	}
-	if l.Path = path.Clean("./" + rest); !filepath.IsLocal(l.Path) {
+	l.Path = path.Clean("./" + rest)
+	if !filepath.IsLocal(l.Path) {
 		return l, fmt.Errorf("%s leads out of the buffer; remove the \"..\"", quote(w.text))
 	}
 	return l, nil
@@ -92,7 +93,8 @@ func (c Context) location(w word) (model.Location, error) {
 func cutVariable(text string) (name, rest string) {
 	if inner, ok := strings.CutPrefix(text, "${"); ok {
 		name = identifier(inner)
-		if rest, ok = strings.CutPrefix(inner[len(name):], "}"); ok && name != "" {
+		rest, ok = strings.CutPrefix(inner[len(name):], "}")
+		if ok && name != "" {
 			return name, rest
 		}
 	} else if inner, ok := strings.CutPrefix(text, "$"); ok {

@@ -124,7 +124,8 @@ func (p *parser) directives(script []byte) []directive {
 			continue
 		}
 		lines++
-		if size += len(line); size > MaxDirectiveBytes || lines > MaxDirectiveLines {
+		size += len(line)
+		if size > MaxDirectiveBytes || lines > MaxDirectiveLines {
 			p.refuse(number, "the directives are above the limit of %d lines, or %s in all; stage many files with type=list", MaxDirectiveLines, model.Size(MaxDirectiveBytes))
 			return found
 		}

@@ -40,7 +40,8 @@ func NodeDevices(r model.Request, nodes int) (model.NodeDevices, error) {
 		if len(r.Job.Modes) > 1 {
 			share /= 2
 		}
-		if seats.Block = r.Job.BlockSize.RoundUp(leastDevice); seats.Block == 0 {
+		seats.Block = r.Job.BlockSize.RoundUp(leastDevice)
+		if seats.Block == 0 {
 			seats.Block = max(share-share%leastDevice, leastDevice)
 		}
 	}

@@ -22,12 +22,14 @@ const (
 func (p *parser) ends(a arguments) (source model.Location, destination string) {
 	var err error
 	if w := p.required(a, "source", "$"+jobVariable+"/"+a.verb+"s"); w.text != "" {
-		if source, err = p.location(w); err != nil {
+		source, err = p.location(w)
+		if err != nil {
 			p.refuse(a.line, "source= %v", err)
 		}
 	}
 	if w := p.required(a, "destination", "/full/path"); w.text != "" {
-		if destination, err = p.central(w); err != nil {
+		destination, err = p.central(w)
+		if err != nil {
 			p.refuse(a.line, "destination= %v", err)
 		}
 	}
@@ -38,12 +40,14 @@ func (p *parser) readCheckpoint(a arguments) {
 	c := model.Checkpoint{Line: a.line, Keep: defaultKeep, Marker: defaultMarker}
 	c.Source, c.Destination = p.ends(a)
 	if text := a.values["keep"].text; text != "" {
-		if c.Keep, _ = strconv.Atoi(text); c.Keep < 1 || c.Keep > mostKept { // what is no number is zero
+		c.Keep, _ = strconv.Atoi(text)
+		if c.Keep < 1 || c.Keep > mostKept { // what is no number is zero
 			p.refuse(a.line, "keep= %s is not a number from 1 to %d; write one such as keep=2", quote(text), mostKept)
 		}
 	}
 	if text := a.values["marker"].text; text != "" {
-		if c.Marker = text; !filepath.IsLocal(text) || text == "." || len(text) > MaxPathBytes {
+		c.Marker = text
+		if !filepath.IsLocal(text) || text == "." || len(text) > MaxPathBytes {
 			p.refuse(a.line, "marker= %s is not inside a checkpoint's directory; write a name such as marker=done", quote(text))
 		}
 	}
@@ -59,7 +63,8 @@ func (p *parser) readJournal(a arguments) {
 	j.Source, j.Destination = p.ends(a)
 	if text := a.values["interval"].text; text != "" {
 		var err error
-		if j.Interval, err = model.ParseDuration(text); err != nil {
+		j.Interval, err = model.ParseDuration(text)
+		if err != nil {
 			p.refuse(a.line, "interval= %v", err)
 		} else if j.Interval < shortestInterval {
 			p.refuse(a.line, "interval= %s is too short; write %s or more", quote(text), shortestInterval)

@@ -50,7 +50,8 @@ func (m *mistakes) checkSpace(s model.Space, pools []model.Pool, taken map[strin
 	}
 	index := 0
 	if s.Pool != "" {
-		if index = slices.Index(names, s.Pool); index < 0 {
+		index = slices.Index(names, s.Pool)
+		if index < 0 {
 			m.refuse(s.Line, "unknown pool %s; choose from %s", quote(s.Pool), strings.Join(names, ", "))
 			return nil
 		}

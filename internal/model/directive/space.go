@@ -15,7 +15,8 @@ func (p *parser) readJob(a arguments) {
 		p.refuse(a.line, "type=cache needs pfs=; add the central directory that the cache shows")
 	case cache && pfs.text != "":
 		var err error
-		if s.Cached, err = p.central(pfs); err != nil {
+		s.Cached, err = p.central(pfs)
+		if err != nil {
 			p.refuse(a.line, "pfs= %v", err)
 		}
 	case given:
@@ -31,7 +32,8 @@ func (p *parser) readJob(a arguments) {
 		s.Modes = append(s.Modes, model.Striped)
 	}
 	if w := a.values["block_size"]; w.text != "" {
-		if s.BlockSize = p.size(a.line, "block_size", w.text); !s.Has(model.Block) {
+		s.BlockSize = p.size(a.line, "block_size", w.text)
+		if !s.Has(model.Block) {
 			p.refuse(a.line, "block_size= needs a block device; add block to access_mode")
 		}
 	}

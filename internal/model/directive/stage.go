@@ -31,7 +31,8 @@ func (p *parser) stage(a arguments, out bool) (model.Stage, bool) {
 	}
 	var err error
 	if w := p.required(a, centralKey, "/full/path"); w.text != "" {
-		if s.Central, err = p.central(w); err != nil {
+		s.Central, err = p.central(w)
+		if err != nil {
 			p.refuse(a.line, "%s= %v", centralKey, err)
 		}
 	}
@@ -40,7 +41,8 @@ func (p *parser) stage(a arguments, out bool) (model.Stage, bool) {
 			p.refuse(a.line, "type=list takes each destination from the list file; remove destination=")
 		}
 	} else if w := p.required(a, bufferKey, "$"+jobVariable+"/data"); w.text != "" {
-		if s.Buffer, err = p.location(w); err != nil {
+		s.Buffer, err = p.location(w)
+		if err != nil {
 			p.refuse(a.line, "%s= %v", bufferKey, err)
 		}
 	}

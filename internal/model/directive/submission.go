@@ -94,7 +94,8 @@ func checkNearMisses(script []byte) error {
 	number := 0
 	for line := range strings.Lines(header) {
 		// A blank after the # is also a way to switch a line off, so the script must still use the buffer.
-		if number++; spacedPrefix.MatchString(line) && needsBuffer.MatchString(body) {
+		number++
+		if spacedPrefix.MatchString(line) && needsBuffer.MatchString(body) {
 			m.refuse(number, "Slurm would take this %s for a comment; remove the blank after the #, or switch it off with ##DW", spacedPrefix.FindStringSubmatch(line)[1])
 		}
 	}

@@ -69,7 +69,8 @@ func checkSymbols(path string) error {
 			continue
 		}
 		known := false
-		if i++; i < len(path) {
+		i++
+		if i < len(path) {
 			_, known = Symbols{}.lookup(path[i])
 		}
 		if !known {

@@ -186,7 +186,8 @@ func (p Pool) cut(shares []share, growth bool) []model.Slice {
 				Host: s.Host, Size: model.Size(n) * p.Grain,
 				Drive: s.ID, Number: number, Offset: g.offset, Length: model.Size(n) * Cell(p.Grain, p.Cost),
 			}
-			if daemons[s.Host]++; p.Cost.MaxDaemons == 0 || daemons[s.Host] <= p.Cost.MaxDaemons {
+			daemons[s.Host]++
+			if p.Cost.MaxDaemons == 0 || daemons[s.Host] <= p.Cost.MaxDaemons {
 				slice.Memory = p.Cost.SliceMemory
 			}
 			result = append(result, slice)

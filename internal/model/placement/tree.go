@@ -89,7 +89,8 @@ func (p Pool) affordable(drives []candidate, memory model.Size) []candidate {
 	}
 	var result []candidate
 	for i, d := range drives {
-		if d.gaps = d.gaps[:kept[i]]; len(d.gaps) > 0 {
+		d.gaps = d.gaps[:kept[i]]
+		if len(d.gaps) > 0 {
 			result = append(result, d)
 		}
 	}
@@ -138,7 +139,8 @@ func (n *node) spread(want int) []share {
 func (n *node) takeWhole(want int) []share {
 	shares := n.spread(n.free)
 	for i, s := range shares {
-		if want -= s.cells; want <= 0 {
+		want -= s.cells
+		if want <= 0 {
 			return shares[:i+1]
 		}
 	}

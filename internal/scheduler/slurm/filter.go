@@ -48,7 +48,8 @@ func (t tool) unsaved(ctx context.Context, a arguments) error {
 		_, _ = api.WatchChains.Call(ctx, t.client(0), api.WatchChainsRequest{Cluster: cluster}) // it also looks when it starts, and every minute
 	}()
 	v, _, err := t.view(ctx)
-	if <-told; err != nil && !errors.Is(err, fs.ErrNotExist) { // without a saved view, no daemon has run here
+	<-told
+	if err != nil && !errors.Is(err, fs.ErrNotExist) { // without a saved view, no daemon has run here
 		return err
 	}
 	for text := range strings.FieldsSeq(ids) {

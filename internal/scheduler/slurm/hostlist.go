@@ -37,7 +37,8 @@ func expandFirst(list string, limit int) (names []string, rest string, err error
 			if !closed {
 				return nil, "", errors.New("a [ is not closed")
 			}
-			if choices, err = expandRanges(inside); err != nil {
+			choices, err = expandRanges(inside)
+			if err != nil {
 				return nil, "", err
 			}
 			rest = after
@@ -48,7 +49,8 @@ func expandFirst(list string, limit int) (names []string, rest string, err error
 			}
 			choices, rest = []string{rest[:len(rest)-len(after)]}, after
 		}
-		if names, err = combine(names, choices, limit); err != nil {
+		names, err = combine(names, choices, limit)
+		if err != nil {
 			return nil, "", err
 		}
 	}

@@ -220,7 +220,8 @@ func TestSetupPassesOnThePlannedNodes(t *testing.T) {
 		"--function" + common + "-C default:1GiB --nodehostnamefile DIR/absent": "",
 		"--lua" + common + "--nodes n[1-2]":                                     "n1 n2",
 	} {
-		if s.succeeds(line, ""); t.Failed() {
+		s.succeeds(line, "")
+		if t.Failed() {
 			return
 		}
 		if got := strings.Join((<-requests).Nodes, " "); got != want {

@@ -19,7 +19,8 @@ func (t tool) view(ctx context.Context) (v api.View, saved bool, err error) {
 	if callErr == nil {
 		return v, false, nil
 	}
-	if v, err = api.LoadView(t.socket); err != nil {
+	v, err = api.LoadView(t.socket)
+	if err != nil {
 		// Only the file's error is wrapped, so that callers can tell that there is no copy.
 		return v, true, fmt.Errorf("%s; and its saved answer cannot be read: %w", callErr.Error(), err)
 	}

@@ -29,7 +29,8 @@ type Client struct {
 func (c *Client) number(r *Request) (end func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.last.Number++; c.last.Client == 0 {
+	c.last.Number++
+	if c.last.Client == 0 {
 		c.last.Client = rand.Uint64() | 1
 	}
 	id := c.last
@@ -72,7 +73,8 @@ func (c *Client) Do(r Request, abandon func() bool) Reply {
 				if abandon() {
 					return Reply{Errno: syscall.EINTR}
 				}
-				if waiting = done != nil; waiting {
+				waiting = done != nil
+				if waiting {
 					absentSince = time.Now()
 				}
 			}
@@ -105,7 +107,8 @@ func (c *Client) connect() *rpc.Client {
 func (c *Client) disconnect(calls *rpc.Client) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if calls.Close(); c.calls == calls {
+	calls.Close()
+	if c.calls == calls {
 		c.calls = nil
 	}
 }

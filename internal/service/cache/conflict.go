@@ -49,7 +49,8 @@ func (w *save) adoptIfSame(ctx context.Context, slot *os.File, path string) (boo
 	defer central.Close()
 	before, err := fstat(central)
 	source, sourceErr := fstat(slot)
-	if err = errors.Join(err, sourceErr); err != nil || !isRegular(&before) || before.Size != source.Size {
+	err = errors.Join(err, sourceErr)
+	if err != nil || !isRegular(&before) || before.Size != source.Size {
 		return false, err
 	}
 	same, err := mover.Compare(ctx, []*os.File{slot, central}, w.uncounted(), func(_ int64, blocks [][]byte) bool {
@@ -91,7 +92,8 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	if isAny(err, unix.EACCES, unix.EPERM, unix.ENOTDIR, unix.ENOENT, unix.EROFS) {
 		p, err = w.newPart(".", ".", source.Size)
 	}
-	if w.names.RUnlock(); err != nil {
+	w.names.RUnlock()
+	if err != nil {
 		return err
 	}
 	defer p.discard()
@@ -108,7 +110,8 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	}
 	w.names.RLock()
 	name, err := p.takeFreeName(filepath.Base(path), files.ConflictInfix+w.Job)
-	if w.names.RUnlock(); err != nil {
+	w.names.RUnlock()
+	if err != nil {
 		return err
 	}
 	w.log.note(line{Conflict: &model.Problem{Path: w.central(path), Reason: reason + w.central(filepath.Join(p.dirPath, name))}})

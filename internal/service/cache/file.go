@@ -130,7 +130,8 @@ func (s *Server) detach(f *file) {
 			s.generations[f.Inode]++
 		}
 	}
-	if f.Detached = true; f.place != nil {
+	f.Detached = true
+	if f.place != nil {
 		s.idle.MoveToFront(f.place)
 	}
 }
@@ -143,7 +144,8 @@ func (s *Server) settle(f *file) {
 		f.place = nil
 	}
 	if f.openings > 0 || f.Dirty || f.save != nil {
-		if s.active[f] = true; f.Dirty && f.writers == 0 {
+		s.active[f] = true
+		if f.Dirty && f.writers == 0 {
 			s.unsaved.Set()
 		}
 		return

@@ -35,7 +35,8 @@ func (t *inodeTable) set(central, shown uint64) {
 }
 
 func assign(shown map[uint64]uint64, central, number uint64) {
-	if shown[central] = number; central == number {
+	shown[central] = number
+	if central == number {
 		delete(shown, central)
 	}
 }

@@ -59,19 +59,22 @@ func (w *save) backUp(ctx context.Context, central *os.File) (*part, error) {
 	var p *part
 	for _, dir := range []string{filepath.Dir(path), "."} {
 		if err == nil && p == nil {
-			if p, err = w.newPart(dir, path, st.Size); errors.Is(refusalMeansInPlace(err), errInPlace) {
+			p, err = w.newPart(dir, path, st.Size)
+			if errors.Is(refusalMeansInPlace(err), errInPlace) {
 				err = nil
 			}
 		}
 	}
-	if w.names.RUnlock(); err == nil && p == nil {
+	w.names.RUnlock()
+	if err == nil && p == nil {
 		p, err = w.openPart(inBuffer, partName(w.f.Slot), unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC)
 	}
 	if err != nil {
 		return nil, err
 	}
 	name := backupName(w.f.Slot, filepath.Base(path))
-	if err = mover.Fill(ctx, central, p.File, w.uncounted()); err == nil {
+	err = mover.Fill(ctx, central, p.File, w.uncounted())
+	if err == nil {
 		w.names.RLock()
 		err = p.quietly(func() error { return Uninterrupted(func() error { return unix.Renameat(p.dir, p.name, p.dir, name) }) })
 		w.names.RUnlock()
@@ -93,7 +96,8 @@ func (w *save) beginPatch() error {
 	w.mu.Lock()
 	w.f.Patching = err == nil
 	w.mu.Unlock()
-	if w.names.Unlock(); err == nil {
+	w.names.Unlock()
+	if err == nil {
 		_ = w.commit(w.f) // on a full buffer saving must go on, and the backup alone shows the next server what was begun
 	}
 	return err
@@ -149,7 +153,8 @@ func (s *Server) putBack(ctx context.Context, f *file, backup *part, central *os
 		f.Base, f.Patching = versionOf(&st), false
 	}
 	s.mu.Unlock()
-	if s.names.Unlock(); err != nil {
+	s.names.Unlock()
+	if err != nil {
 		return err
 	}
 	s.jot(f)

@@ -102,7 +102,8 @@ func (s *state) apply(l line) {
 		s.acted[i.Client] = slices.DeleteFunc(s.acted[i.Client], func(old step) bool { return old.Number < i.Oldest })
 	}
 	if o := l.Outcome; o != nil {
-		if delete(s.intents, o.step); o.Acted {
+		delete(s.intents, o.step)
+		if o.Acted {
 			s.acted[o.Client] = append(s.acted[o.Client], o.step)
 		}
 	}
@@ -151,10 +152,12 @@ func readLog(slots string) (*state, error) {
 	for reader, version := bufio.NewReader(file), logVersion; err == nil; {
 		var text []byte
 		var l line
-		if text, err = reader.ReadBytes('\n'); len(bytes.TrimSpace(text)) == 0 || json.Unmarshal(text, &l) != nil {
+		text, err = reader.ReadBytes('\n')
+		if len(bytes.TrimSpace(text)) == 0 || json.Unmarshal(text, &l) != nil {
 			continue
 		}
-		if version = cmp.Or(l.Version, version); version > logVersion {
+		version = cmp.Or(l.Version, version)
+		if version > logVersion {
 			return nil, fmt.Errorf("%s has format %d, and this release reads %d; run the release that wrote it", file.Name(), version, logVersion)
 		}
 		if version == 1 && l.Record != nil { // it did not tell a write from an opening for writing
@@ -187,7 +190,8 @@ func openLog(slots string) (*log, error) {
 	}
 	l := &log{path: filepath.Join(slots, logName), state: state, limit: logSlack}
 	if rewriteErr := l.rewrite(); rewriteErr != nil {
-		if l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0); err != nil {
+		l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0)
+		if err != nil {
 			return nil, errors.Join(rewriteErr, err)
 		}
 		_ = l.add(false, func() []line { return []line{{Version: logVersion}} }) // a failure is mended by a later rewrite
@@ -204,7 +208,8 @@ func (l *log) rewrite() error {
 		l.file.Close()
 	}
 	var err error
-	if l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0); err == nil {
+	l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
 		l.size, l.limit, l.failed = len(text), 2*len(text)+logSlack, time.Time{}
 	}
 	return err
@@ -235,7 +240,8 @@ func (l *log) add(flush bool, lines func() []line) error {
 		l.limit, l.failed = l.size+logSlack, time.Now()
 	}
 	written, err := l.file.Write(encode(added))
-	if l.size += written; err == nil && flush {
+	l.size += written
+	if err == nil && flush {
 		err = l.file.Sync()
 	}
 	if err != nil && l.failed.IsZero() {

@@ -47,11 +47,13 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err er
 	}
 	if r.Flags&unix.O_CREAT != 0 {
 		err := s.create(r, path)
-		if made = err == nil; !made && (r.Flags&unix.O_EXCL != 0 || !errors.Is(err, unix.EEXIST)) {
+		made = err == nil
+		if !made && (r.Flags&unix.O_EXCL != 0 || !errors.Is(err, unix.EEXIST)) {
 			return nil, st, false, err
 		}
 	}
-	if st, err = s.judge(r, path, made); err != nil {
+	st, err = s.judge(r, path, made)
+	if err != nil {
 		return nil, st, false, err
 	}
 	s.mu.Lock()
@@ -59,7 +61,8 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err er
 	if old := s.files[s.inodeOf(&st)]; made && !r.Repeat && old != nil && !old.Base.matches(&st) {
 		s.detach(old) // somebody else has deleted it, and the new file has its name and its inode
 	}
-	if f = s.lookUp(path, &st); f == nil {
+	f = s.lookUp(path, &st)
+	if f == nil {
 		f = &file{record: record{Inode: s.inodeOf(&st), Base: versionOf(&st), Mtime: st.Mtim}, last: st}
 		s.files[f.Inode] = f
 	} else if f.suspect && r.Flags&unix.O_TRUNC == 0 {
@@ -102,7 +105,8 @@ func (s *Server) judge(r Request, path string, made bool) (st syscall.Stat_t, er
 		return st, err
 	}
 	defer central.Close()
-	if st, err = fstat(central); err != nil || !isRegular(&st) {
+	st, err = fstat(central)
+	if err != nil || !isRegular(&st) {
 		return st, cmp.Or[error](err, unix.ESTALE)
 	}
 	if flags == unix.O_WRONLY && st.Uid != uint32(os.Geteuid()) { // it will be written in place, and need a backup
@@ -119,7 +123,8 @@ func (s *Server) reach(f *file, flags int) (*os.File, error) {
 	if err == nil {
 		central, err = s.openCentral(path, flags)
 	}
-	if s.names.RUnlock(); !errors.Is(err, fs.ErrPermission) {
+	s.names.RUnlock()
+	if !errors.Is(err, fs.ErrPermission) {
 		return central, err
 	}
 	s.names.Lock() // nobody sees the mode meanwhile
@@ -158,7 +163,8 @@ func (s *Server) fill(ctx context.Context, f *file, r Request) error {
 	if !r.writes() {
 		return nil
 	}
-	if err = s.beginWriting(f, r); err != nil && !filled { // an open that has failed must not empty the central file
+	err = s.beginWriting(f, r)
+	if err != nil && !filled { // an open that has failed must not empty the central file
 		s.mu.Lock()
 		f.filled, f.Dirty, f.Written = false, false, false
 		s.mu.Unlock()
@@ -194,7 +200,8 @@ func (s *Server) fetchOnce(ctx context.Context, f *file) error {
 	f.Base, f.Mtime = versionOf(&st), st.Mtim
 	s.charge(f, st.Size)
 	s.mu.Unlock()
-	if s.names.RUnlock(); err != nil {
+	s.names.RUnlock()
+	if err != nil {
 		return err
 	}
 	slot, err := os.OpenFile(s.slotPath(f.Slot), os.O_RDWR, 0)
@@ -207,7 +214,8 @@ func (s *Server) fetchOnce(ctx context.Context, f *file) error {
 	err = errors.Join(mover.Overwrite(ctx, central, slot, s.options()), slot.Close())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.fetching--; err == nil {
+	s.fetching--
+	if err == nil {
 		s.fetched++
 	}
 	return err
@@ -228,7 +236,8 @@ func (s *Server) close(handles []Handle) error {
 			s.remeasure(o.file)
 		}
 		s.mu.Lock()
-		if o.count(-1); o.writes && o.writers == 0 && o.Dirty {
+		o.count(-1)
+		if o.writes && o.writers == 0 && o.Dirty {
 			written, o.closed = append(written, o.file), time.Now()
 		}
 		s.settle(o.file)

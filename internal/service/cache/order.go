@@ -27,7 +27,8 @@ func (s *Server) saveFirst(ctx context.Context, r Request, loser string) error {
 	}
 	if exchanges := r.Flags&unix.RENAME_EXCHANGE != 0; r.Op == Rename && (exchanges || lostStatus.Mode != 0) {
 		moved, _ := s.fileAt(r.Path)
-		if whole = append(whole, moved); exchanges {
+		whole = append(whole, moved)
+		if exchanges {
 			other, _ := s.fileAt(r.To)
 			whole = append(whole, other)
 		}

@@ -145,7 +145,8 @@ func (p *part) moveTo(dir int, name string) error {
 
 // remove closes the part, and deletes it unless it has been published. The caller does not hold names.
 func (p *part) remove() error {
-	if p.Close(); p.name == "" { // NFS would keep an open file under another name
+	p.Close()
+	if p.name == "" { // NFS would keep an open file under another name
 		return nil
 	}
 	p.server.names.RLock()

@@ -162,7 +162,8 @@ func TestOnlyTheJobsCallsMoveTheChangeTime(t *testing.T) {
 	} {
 		before = ctime()
 		time.Sleep(20 * time.Millisecond) // file times move with the kernel's tick
-		if s.must(call()); !ctime().After(before) {
+		s.must(call())
+		if !ctime().After(before) {
 			t.Errorf("%s left it at %v", name, before)
 		}
 	}

@@ -69,7 +69,8 @@ func (s *Server) changeNames(r Request, loser string) error {
 			return err
 		}
 		if r.Op == Rename {
-			if s.remember(r.Path, r.To); r.Flags&unix.RENAME_EXCHANGE != 0 {
+			s.remember(r.Path, r.To)
+			if r.Flags&unix.RENAME_EXCHANGE != 0 {
 				s.remember(r.To, r.Path)
 			}
 		}

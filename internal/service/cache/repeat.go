@@ -125,7 +125,8 @@ func (s *Server) act(r Request, i intent, take func() error) error {
 	if s.hasActed(r, i.Empties) {
 		return nil
 	}
-	if i.CallID, i.Oldest = r.ID, r.Oldest; !i.Empties {
+	i.CallID, i.Oldest = r.ID, r.Oldest
+	if !i.Empties {
 		i.Before = s.fingerprintOf(string(i.Path))
 	}
 	s.log.note(line{Intent: &i})

@@ -70,7 +70,8 @@ func (s *restartable) ask(r Request) (reply Reply) {
 func (s *restartable) must(requests ...Request) (reply Reply) {
 	s.Helper()
 	for _, r := range requests {
-		if reply = s.ask(r); reply.Errno != 0 {
+		reply = s.ask(r)
+		if reply.Errno != 0 {
 			s.Fatalf("%+v: %v", r, reply.Errno)
 		}
 	}
@@ -147,7 +148,8 @@ func TestARepeatedCallActsOnce(t *testing.T) {
 				r := c.Request
 				r.ID = CallID{1, 1}
 				s.must(r)
-				if lose(s); c.meanwhile != nil {
+				lose(s)
+				if c.meanwhile != nil {
 					c.meanwhile(s)
 				}
 				r.Repeat = true

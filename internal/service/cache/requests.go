@@ -220,7 +220,8 @@ func (s *Server) describe(f *file, st *syscall.Stat_t, reply *Reply) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if shown.Ctim = cmp.Or(f.ctime, st.Ctim); own {
+	shown.Ctim = cmp.Or(f.ctime, st.Ctim)
+	if own {
 		shown.Mtim = f.Mtime
 	}
 }

@@ -70,7 +70,8 @@ func takeGroup(file *os.File, original *syscall.Stat_t) (syscall.Stat_t, error) 
 	if err := file.Chown(-1, int(original.Gid)); err != nil {
 		return st, err
 	}
-	if st, err = fstat(file); err == nil && st.Gid != original.Gid { // some mounts only pretend
+	st, err = fstat(file)
+	if err == nil && st.Gid != original.Gid { // some mounts only pretend
 		err = unix.EPERM
 	}
 	return st, err
@@ -122,7 +123,8 @@ func takeRights(file *os.File, path string, original *syscall.Stat_t, replaces b
 	if err := unix.Fchmod(fd, mode); err != nil {
 		return err
 	}
-	if st, err = fstat(file); err == nil && st.Mode != mode {
+	st, err = fstat(file)
+	if err == nil && st.Mode != mode {
 		return unix.EPERM
 	}
 	return err

@@ -127,7 +127,8 @@ func (w *save) end(err error) {
 	if err == nil && !f.Written && f.writers == 0 && f.changes == w.changes {
 		f.Dirty = false
 	}
-	if f.failure = nil; err != nil && !isOutdated(err) {
+	f.failure = nil
+	if err != nil && !isOutdated(err) {
 		f.failure, f.failed = err, time.Now()
 	}
 	w.mu.Unlock()
@@ -156,7 +157,8 @@ func (s *Server) saveNow(ctx context.Context, f *file) (err error) {
 		}
 		run := s.beginSave(ctx, f, true)
 		s.mu.Unlock()
-		if err = run(); !isOutdated(err) {
+		err = run()
+		if !isOutdated(err) {
 			break
 		}
 	}
@@ -235,7 +237,8 @@ func (s *Server) Finish(ctx context.Context) (Result, error) {
 		fail(s.Dir, err)
 	}
 	result := Result{Failures: failed.problems}
-	if result.Conflicts, result.Warnings = s.log.problems(); len(failed.problems) > 0 {
+	result.Conflicts, result.Warnings = s.log.problems()
+	if len(failed.problems) > 0 {
 		return result, failed
 	}
 	return result, nil

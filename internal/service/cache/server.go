@@ -94,7 +94,8 @@ func Load(ctx context.Context, settings Settings) (*Server, error) {
 		return nil, fmt.Errorf("%s: %w", s.Dir, err)
 	}
 	s.device = top.Dev
-	if s.log, err = openLog(s.Slots); err != nil {
+	s.log, err = openLog(s.Slots)
+	if err != nil {
 		return nil, err
 	}
 	s.inodes.shown = maps.Clone(s.log.inodes)
@@ -126,14 +127,16 @@ func (s *Server) inherit(r record) {
 		f.openings, f.writers, f.mappers = 1, 1, 1
 		s.inherited[r.Slot] = f
 	}
-	if s.active[f] = true; !r.Detached {
+	s.active[f] = true
+	if !r.Detached {
 		s.files[r.Inode] = f
 	}
 	size, _ := s.observe(f) // the write-back reports a slot that is gone
 	s.charge(f, size)
 	// A write whose report was lost may have come within the second that the slot already showed.
 	f.Written = f.Written || f.Open && f.Seen != untouched
-	if f.suspect = s.PossibleLoss != "" && f.Written; s.PossibleLoss != "" && !f.Written {
+	f.suspect = s.PossibleLoss != "" && f.Written
+	if s.PossibleLoss != "" && !f.Written {
 		s.detach(f) // so it is fetched again
 	}
 }

@@ -52,7 +52,8 @@ func (s *Server) evict(more int64) (victims []*file) {
 		}
 		s.idle.Remove(first)
 		f.place = nil
-		if s.detach(f); f.Slot != "" {
+		s.detach(f)
+		if f.Slot != "" {
 			s.used, victims = s.used-f.cost, append(victims, f)
 		}
 	}
@@ -84,7 +85,8 @@ func (s *Server) giveSlot(ctx context.Context, f *file, size int64) error {
 		}
 	}
 	s.mu.Unlock()
-	if s.empty(victims); err != nil {
+	s.empty(victims)
+	if err != nil {
 		return err
 	}
 	slot, err := os.OpenFile(s.slotPath(f.Slot), os.O_WRONLY|os.O_CREATE, 0o600)

@@ -58,7 +58,8 @@ func (w *save) writeBack(ctx context.Context) error {
 		return err
 	}
 	defer slot.Close()
-	if err = w.replace(ctx, slot, source.Size()); errors.Is(err, errInPlace) {
+	err = w.replace(ctx, slot, source.Size())
+	if errors.Is(err, errInPlace) {
 		err = w.patch(ctx, slot)
 	}
 	if errors.Is(err, errConflict) {
@@ -92,7 +93,8 @@ func (w *save) markSaved() {
 // rebase makes a central status the one that the slot started from. The caller holds names for writing, and mu.
 func (w *save) rebase(st *syscall.Stat_t) {
 	w.f.Base, w.f.last = versionOf(st), *st
-	if w.markSaved(); !w.f.Written {
+	w.markSaved()
+	if !w.f.Written {
 		w.f.Mtime = st.Mtim
 	}
 }
@@ -115,7 +117,8 @@ func (w *save) replace(ctx context.Context, slot *os.File, size int64) error {
 		p, err = w.newPart(filepath.Dir(path), path, size)
 		err = refusalMeansInPlace(err)
 	}
-	if w.names.RUnlock(); err != nil {
+	w.names.RUnlock()
+	if err != nil {
 		return err
 	}
 	defer p.discard()
@@ -126,7 +129,8 @@ func (w *save) replace(ctx context.Context, slot *os.File, size int64) error {
 		return err
 	}
 	for range urgentAttempts {
-		if err = w.publish(ctx, p); !errors.Is(err, errStatusChanged) {
+		err = w.publish(ctx, p)
+		if !errors.Is(err, errStatusChanged) {
 			return err
 		}
 	}
@@ -155,7 +159,8 @@ func (w *save) publish(ctx context.Context, p *part) error {
 	w.mu.Lock()
 	mtime := f.Mtime
 	w.mu.Unlock()
-	if w.names.RUnlock(); err != nil {
+	w.names.RUnlock()
+	if err != nil {
 		return err
 	}
 	timeErr := Uninterrupted(func() error {
@@ -209,7 +214,8 @@ func (w *save) takeName(ctx context.Context, p *part, before *syscall.Stat_t, mt
 	case retimed || now.Ctim != before.Ctim || now.Mode != before.Mode || now.Gid != before.Gid || now.Nlink > 1:
 		return -1, errStatusChanged
 	}
-	if dir, err = w.openDirectory(filepath.Dir(path)); err != nil {
+	dir, err = w.openDirectory(filepath.Dir(path))
+	if err != nil {
 		return -1, err
 	}
 	if err := p.moveTo(dir, filepath.Base(path)); err != nil {
@@ -219,7 +225,8 @@ func (w *save) takeName(ctx context.Context, p *part, before *syscall.Stat_t, mt
 	st, err := fstat(p.File)
 	w.mu.Lock()
 	w.inodes.swap(f.Replacement.Old, f.Replacement.New)
-	if f.Base, f.Replacement = f.Replacement.Version, nil; err == nil {
+	f.Base, f.Replacement = f.Replacement.Version, nil
+	if err == nil {
 		w.rebase(&st)
 	}
 	w.mu.Unlock()

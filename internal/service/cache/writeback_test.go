@@ -176,7 +176,8 @@ func TestAWriteInPlaceIsUndoneAfterACrash(t *testing.T) {
 			s.beginWritingInPlace(c.prepare)
 			s.stopServer(c.signal)
 			s.sh(s.Central, c.meanwhile)
-			if s.Rate, s.PossibleLoss = 0, c.loss; c.loss != "" {
+			s.Rate, s.PossibleLoss = 0, c.loss
+			if c.loss != "" {
 				if e := s.finish(); !strings.Contains(e.Error, c.loss) {
 					t.Errorf("got %+v", e)
 				}

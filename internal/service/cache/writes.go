@@ -78,7 +78,8 @@ func (s *Server) wrote(r Request) error {
 	}
 	_, seen, err := FreshStat(unix.AT_FDCWD, s.slotPath(f.Slot))
 	s.mu.Lock()
-	if f.touch(moment); err == nil {
+	f.touch(moment)
+	if err == nil {
 		f.Seen = seen
 	}
 	privileged := WithoutPrivileges(f.last.Mode) != f.last.Mode
@@ -147,7 +148,8 @@ func (s *Server) setTimes(path string, times [2]unix.Timespec) error {
 	if current && st.Size == before.Size {
 		f.Base = versionOf(&st)
 	}
-	switch f.ctime = st.Ctim; {
+	f.ctime = st.Ctim
+	switch {
 	case mtime.Nsec == unix.UTIME_OMIT:
 	case !written:
 		f.timed, f.Mtime = now, st.Mtim
@@ -175,7 +177,8 @@ func (s *Server) beginWriting(f *file, r Request) error {
 		}
 	}
 	s.mu.Lock()
-	if f.changes++; clean {
+	f.changes++
+	if clean {
 		f.Seen = untouched
 	}
 	f.Dirty = !f.deleted

@@ -65,7 +65,8 @@ func (d *Drain) newRound() (r *round, err error) {
 	} else if from.Version != 0 { // the job may remove the note with its directory
 		d.from = from
 	}
-	if r.candidates, err = complete(d.Source, d.Marker, r.from); err != nil {
+	r.candidates, err = complete(d.Source, d.Marker, r.from)
+	if err != nil {
 		return nil, err
 	}
 	r.links, err = d.linksIn(d.Source)
@@ -76,7 +77,8 @@ func (r *round) open() (err error) {
 	if r.shelf != nil {
 		return nil
 	}
-	if r.shelf, err = r.openShelf(r.from.Earlier); err != nil {
+	r.shelf, err = r.openShelf(r.from.Earlier)
+	if err != nil {
 		return err
 	}
 	// A job that was running during an upgrade has no note, and its records name no run.

@@ -31,7 +31,8 @@ func (d *Drain) linksIn(dir string) (links []link, _ error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+	dir, err = filepath.EvalSymlinks(dir)
+	if err != nil {
 		return nil, err
 	}
 	for _, e := range entries {
@@ -94,7 +95,8 @@ func (s *shelf) mirror(links []link) error {
 func (s *shelf) place(l link, present []link) (name string, err error) {
 	target := filepath.Join(l.entry, l.rest)
 	if i := slices.IndexFunc(present, func(p link) bool { return p.original() == l.original() }); i >= 0 {
-		if l.name = present[i].name; l == present[i] {
+		l.name = present[i].name
+		if l == present[i] {
 			return l.name, nil
 		}
 		return l.name, replaceLink(target, filepath.Join(s.Destination, l.name))

@@ -81,7 +81,8 @@ func (r *round) judge(c candidate, before survey, rank int) (outcome, error) {
 		} else if !whole {
 			continue
 		}
-		if rank--; rank == 0 || string(newer.Name) == string(c.Name) {
+		rank--
+		if rank == 0 || string(newer.Name) == string(c.Name) {
 			return needless, nil
 		}
 	}

@@ -78,7 +78,8 @@ func (s *shelf) isWhole(r *record) (whole bool, err error) {
 		if exists(r.path+draftSuffix) && !s.isHalfMoved(r) {
 			return false, nil
 		}
-		if whole, err = s.check(s.entry(r), r.describes); err == nil {
+		whole, err = s.check(s.entry(r), r.describes)
+		if err == nil {
 			s.whole[r] = whole
 		}
 	}

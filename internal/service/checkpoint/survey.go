@@ -28,7 +28,8 @@ func surveyOf(top string, step func()) (survey, error) {
 	var s survey
 	var content, state xxh3.Hasher
 	err := filepath.WalkDir(top, func(path string, e fs.DirEntry, err error) error {
-		if step(); err != nil {
+		step()
+		if err != nil {
 			return err
 		}
 		info, err := e.Info()

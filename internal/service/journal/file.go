@@ -148,7 +148,8 @@ func (f *Follower) drainRemoved(ctx context.Context, j *file) error {
 		source = again
 	}
 	info, err := source.Stat()
-	if j.last = true; err == nil && (info.Size() > j.saved || j.waiting) {
+	j.last = true
+	if err == nil && (info.Size() > j.saved || j.waiting) {
 		err = f.save(ctx, j, source, info)
 	}
 	if err != nil { // no later pass can do better

@@ -92,7 +92,8 @@ func (f *Follower) rename(j *file, name string) error {
 		return err
 	}
 	before.copy = to
-	if before.left, err = os.Lstat(to); err != nil {
+	before.left, err = os.Lstat(to)
+	if err != nil {
 		return err
 	}
 	j.progress = before

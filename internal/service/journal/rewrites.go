@@ -29,7 +29,8 @@ func (f *Follower) postpones(j *file, source io.ReaderAt) bool {
 	if !j.waiting && since > 1 && !j.keepsItsMiddle(source) {
 		j.rewrites = 0 // it was emptied, as a rotated log is
 	}
-	if j.waiting = !j.last && j.rewrites >= freeRewrites && since < 2<<(j.rewrites-freeRewrites); j.waiting {
+	j.waiting = !j.last && j.rewrites >= freeRewrites && since < 2<<(j.rewrites-freeRewrites)
+	if j.waiting {
 		f.warn(j.path, "it keeps being rewritten, so it is copied less and less often, and once more at the end; use stage_out for such a file")
 		return true
 	}

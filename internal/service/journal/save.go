@@ -25,7 +25,8 @@ func (f *Follower) save(ctx context.Context, j *file, source *os.File, info fs.F
 	j.seen = nil
 	// Another job may take the name between any two steps. The next try then sees that.
 	for range finishAttempts {
-		if err = f.place(ctx, j, source, info); err == nil && !j.borrowed {
+		err = f.place(ctx, j, source, info)
+		if err == nil && !j.borrowed {
 			err = f.extend(ctx, j, source, info)
 		}
 		if !errors.Is(err, errDisturbed) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
@@ -116,7 +117,8 @@ func (f *Follower) adopt(ctx context.Context, j *file, source *os.File, info fs.
 	if prefix, err := f.beginsWith(ctx, source, central, p.saved); !prefix || err != nil {
 		return false, err
 	}
-	if p.sample, err = sampleOf(central, p.saved); err != nil {
+	p.sample, err = sampleOf(central, p.saved)
+	if err != nil {
 		return false, err
 	}
 	j.progress = p
@@ -156,7 +158,8 @@ func (f *Follower) extend(ctx context.Context, j *file, source *os.File, info fs
 		return err
 	}
 	written := j.left == nil || j.saved < info.Size()
-	if err = f.followRights(j, source, central); err == nil {
+	err = f.followRights(j, source, central)
+	if err == nil {
 		err = f.append(ctx, j, source, central, info.Size())
 	}
 	// One that was cut short gets the time too, or it would pass for somebody's later edit.

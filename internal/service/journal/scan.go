@@ -55,7 +55,8 @@ func (s *scanner) directory(name string, chain []string) error {
 	entries, err := os.ReadDir(dir)
 	s.note(err)
 	for _, e := range entries {
-		if s.Moved(0); mover.IsTemporary(e.Name()) {
+		s.Moved(0)
+		if mover.IsTemporary(e.Name()) {
 			continue
 		}
 		if len(s.found.files)+len(s.found.links) >= MaxFiles || len(s.found.directories) >= MaxFiles {

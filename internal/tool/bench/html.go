@@ -107,7 +107,8 @@ func (f *figure) plot(name string, at float64, x Result, limit float64, prefix s
 			f.Lines[i].Points = append(f.Lines[i].Points, point)
 		}
 	}
-	if add(name, x.Value, false); limit > 0 {
+	add(name, x.Value, false)
+	if limit > 0 {
 		add(prefix+"the hardware's limit", limit, true)
 	}
 }

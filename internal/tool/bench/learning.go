@@ -16,7 +16,8 @@ const (
 // learning stages a data set in, reads it in shuffled epochs, and then has every process read one share of it at once.
 func (t trial) learning() (results []Result, err error) {
 	source := t
-	if source.Dir, err = os.MkdirTemp(t.Central, "dac-bench-"); err != nil {
+	source.Dir, err = os.MkdirTemp(t.Central, "dac-bench-")
+	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(source.Dir)) }()

@@ -28,7 +28,8 @@ type trial struct {
 }
 
 func (t trial) try(d driver) (results []Result, err error) {
-	if t.Dir, err = os.MkdirTemp(t.Dir, "dac-bench-"); err != nil {
+	t.Dir, err = os.MkdirTemp(t.Dir, "dac-bench-")
+	if err != nil {
 		return nil, err
 	}
 	results, err = d.run(t)

@@ -29,7 +29,8 @@ func (l *Lab) configuration(h host) (map[string]string, error) {
 		return files, nil
 	}
 	slurmFiles, err := l.slurmFiles()
-	if maps.Copy(files, slurmFiles); err != nil || l.Bare {
+	maps.Copy(files, slurmFiles)
+	if err != nil || l.Bare {
 		return files, err
 	}
 	devices, err := l.devices(h)
@@ -89,7 +90,8 @@ func (s Spec) daemonConfig(h host, devices []string) (string, error) {
 	}
 	config := table{"name": h.name, "address": clusterNetwork.address(h)}
 	section := func(name string, own, added table) {
-		if maps.Copy(own, added); len(own) > 0 {
+		maps.Copy(own, added)
+		if len(own) > 0 {
 			config[name] = own
 		}
 	}

@@ -86,7 +86,8 @@ func (l *Lab) killAll(ctx context.Context) error {
 	for _, entry := range entries { // while the servers that hold the pages still run
 		if p, err := l.findProcess(entry.Name()); err == nil {
 			err = p.swapOff()
-			if p.close(); err != nil {
+			p.close()
+			if err != nil {
 				return err
 			}
 		}

@@ -86,7 +86,8 @@ func (l *Lab) startIn(h host, namespaces int, cmd *exec.Cmd) error {
 			return
 		}
 		var err error
-		if cmd.Path, err = findProgram(cmd.Args[0], hostPath); err == nil {
+		cmd.Path, err = findProgram(cmd.Args[0], hostPath)
+		if err == nil {
 			err = cmd.Start()
 		}
 		if err != nil {

@@ -32,7 +32,8 @@ func Init(dir, name string) error {
 	}
 	h := fabric
 	if name != fabric.name {
-		if h, err = l.host(name); err != nil {
+		h, err = l.host(name)
+		if err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,8 @@ func Open(dir string) (*Lab, error) {
 	resolved, err := trustedDir(dir)
 	if err == nil {
 		l := &Lab{dir: resolved}
-		if err = l.load(); err == nil {
+		err = l.load()
+		if err == nil {
 			return l, nil
 		}
 	}

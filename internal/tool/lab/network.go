@@ -127,7 +127,8 @@ func (l *Lab) connect(ctx context.Context, h host, pid int) error {
 func (l *Lab) disconnect(ctx context.Context, h host) error {
 	for _, c := range l.cables(h) {
 		w := wiring{ctx: ctx, lab: l}
-		if w.on(fabric, "ip link delete dev %s", c.port()); w.err == nil {
+		w.on(fabric, "ip link delete dev %s", c.port())
+		if w.err == nil {
 			continue
 		}
 		links, err := l.runIn(ctx, fabric, unix.CLONE_NEWNET, []string{"ip", "-brief", "link"})

@@ -129,7 +129,8 @@ func (l *Lab) addConfiguration(b *rootBuilder, h host) {
 	var files map[string]string
 	var key []byte
 	b.step("/etc", func(string) (err error) {
-		if key, err = os.ReadFile(l.path("munge.key")); err == nil {
+		key, err = os.ReadFile(l.path("munge.key"))
+		if err == nil {
 			files, err = l.configuration(h)
 		}
 		return err

@@ -50,7 +50,8 @@ func (s Spec) dacdService(h host) service {
 	booted := false
 	return service{name: "dacd", input: token, command: func() []string {
 		// Only the first start waits, since an outage of central storage is dacd's to handle.
-		switch booted = booted || centralMounted(""); {
+		booted = booted || centralMounted("")
+		switch {
 		case !booted:
 			return nil
 		case formed():

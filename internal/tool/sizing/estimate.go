@@ -161,7 +161,8 @@ func (t Tally) Ask(pool model.Pool, output model.Size, headroom int64) (capacity
 	bytes = max(bytes+bytes/100*model.Size(headroom), 1)
 	inodes = t.Inodes + t.Inodes*headroom/100
 	// A buffer has metadata on only some of its slices unless it asks, so well below the limit is not certain to fit.
-	if capacity = pool.Needs(bytes, inodes); inodes <= pool.InodesPerGrain || pool.InodesPerGrain == 0 {
+	capacity = pool.Needs(bytes, inodes)
+	if inodes <= pool.InodesPerGrain || pool.InodesPerGrain == 0 {
 		inodes = 0
 	}
 	return capacity, inodes

@@ -114,7 +114,8 @@ func (r rights) sameAccess(other rights) bool {
 
 // limited takes from the owning group and from others whatever is not in the given permissions.
 func (r rights) limited(group, other uint32) rights {
-	if r.Mode &^= 7 &^ other; r.ACL {
+	r.Mode &^= 7 &^ other
+	if r.ACL {
 		r.Group &= group
 	} else {
 		r.Mode &^= (7 &^ group) << 3

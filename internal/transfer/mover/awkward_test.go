@@ -52,7 +52,8 @@ func TestNamesThatTheDestinationTakesForOne(t *testing.T) {
 	central.folds.Store(true)
 	for range 2 {
 		transfer, err := Copy(t.Context(), []Item{{Source: source, Destination: central.mount}}, Options{})
-		if wantError(t, err, "for one name"); transfer.FailureCount != 3 {
+		wantError(t, err, "for one name")
+		if transfer.FailureCount != 3 {
 			t.Errorf("transfer is %+v", transfer)
 		}
 		wantContent(t, central.store+"/other", "other")

@@ -89,10 +89,12 @@ func (t ticket) end(size int64, succeeded bool) {
 func (cr *crew) run(t ticket, size int64, there func(*helper) bool, here func() error) (err error) {
 	if t.helper != nil {
 		done := there(t.helper)
-		if t.end(size, done); done {
+		t.end(size, done)
+		if done {
 			return nil
 		}
-		if t, err = cr.take(size, true); err != nil {
+		t, err = cr.take(size, true)
+		if err != nil {
 			return err
 		}
 	}

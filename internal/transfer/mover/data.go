@@ -131,7 +131,8 @@ func (s *stream) copyRange(source int, offset, end int64, sum *checksum) error {
 		start, stop := offset, end
 		if s.hasHoles {
 			var err error
-			if start, stop, err = nextData(s.from, offset, end); err != nil {
+			start, stop, err = nextData(s.from, offset, end)
+			if err != nil {
 				return fmt.Errorf("find holes: %w", err)
 			}
 			s.advance(start - offset)
@@ -144,7 +145,8 @@ func (s *stream) copyRange(source int, offset, end int64, sum *checksum) error {
 			if err := s.writeBack(offset, length); err != nil {
 				return failed("flush", s.out.final(), err)
 			}
-			if offset += length; sum != nil && sum.bytes >= verifyBytes {
+			offset += length
+			if sum != nil && sum.bytes >= verifyBytes {
 				if err := s.verify(sum); err != nil {
 					return err
 				}
@@ -157,7 +159,8 @@ func (s *stream) copyRange(source int, offset, end int64, sum *checksum) error {
 // nextData finds the first data from offset on, in whole blocks. If there are none it returns end twice.
 func nextData(fd int, offset, end int64) (start, stop int64, err error) {
 	err = uninterrupted(func() (err error) {
-		if start, err = unix.Seek(fd, offset, unix.SEEK_DATA); err == nil {
+		start, err = unix.Seek(fd, offset, unix.SEEK_DATA)
+		if err == nil {
 			stop, err = unix.Seek(fd, start, unix.SEEK_HOLE)
 		}
 		return err

@@ -50,15 +50,19 @@ func (c *copier) readDigest(path string, s status) (uint64, error) {
 	inParallel(int((s.size+rangeBytes-1)/rangeBytes), digestLanes, func(i int) {
 		start := int64(i) * rangeBytes
 		part, partErr := c.readRange(fd, span{start, min(start+rangeBytes, s.size)}, s.sparse)
-		if sum.Add(part); partErr != nil {
+		sum.Add(part)
+		if partErr != nil {
 			failure.Do(func() { err = partErr })
 		}
 	})
 	// A link that is made or removed meanwhile changes only the ctime.
 	if now, statErr := fstat(fd); statErr == nil && !now.sameVersion(s) && !now.relinked(s) {
 		return 0, errChanged
-	} else if err = errors.Join(err, statErr); err != nil {
-		return 0, failed("compare", path, err)
+	} else {
+		err = errors.Join(err, statErr)
+		if err != nil {
+			return 0, failed("compare", path, err)
+		}
 	}
 	return digestOfFile(sum.Load(), s.size), nil
 }
@@ -68,7 +72,8 @@ func (c *copier) readRange(fd int, sp span, hasHoles bool) (sum uint64, err erro
 	defer buffers.Put(buf)
 	for offset, stop := sp.start, sp.start; offset < sp.end; c.tally.step() {
 		if offset == stop {
-			if stop = sp.end; hasHoles {
+			stop = sp.end
+			if hasHoles {
 				if start, end, err := nextData(fd, offset, sp.end); err == nil { // otherwise the holes are read
 					offset, stop = start, end
 				}

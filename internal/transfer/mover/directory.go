@@ -68,8 +68,10 @@ func (c *copier) enterTop(p plan, t *tree, from origin) (*directory, error) {
 		if err != nil {
 			return nil, err
 		}
-		if above, d.volume = parent.inheritance, parent.volume; missing {
-			if err = c.makeDirectory(d, above); err == nil && !c.Scratch {
+		above, d.volume = parent.inheritance, parent.volume
+		if missing {
+			err = c.makeDirectory(d, above)
+			if err == nil && !c.Scratch {
 				err = d.volume.flushDirectory(parent.path)
 			}
 			if err != nil && !errors.Is(err, unix.EEXIST) {

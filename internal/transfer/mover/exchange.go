@@ -30,7 +30,8 @@ func (c *copier) swap(from, to string, seen status, v *volume) (done, kept bool,
 	if c.abandoned.Load() {
 		return false, false, errStopped
 	}
-	switch kept, err = exchange(from, to); {
+	kept, err = exchange(from, to)
+	switch {
 	case !emulated && isAny(err, unix.EINVAL, errors.ErrUnsupported):
 		v.cannotExchange.Store(true)
 		return c.swap(from, to, seen, v)
@@ -92,7 +93,8 @@ func (c *copier) lockName(path string) (unlock func()) {
 		}
 		c.tally.step()
 		if held, err := freshStat(lock); time.Since(began) > lockLife || err == nil && time.Since(time.Unix(0, held.ctime)) > lockLife {
-			if began = time.Now(); unlinkAt(unix.AT_FDCWD, lock) != nil {
+			began = time.Now()
+			if unlinkAt(unix.AT_FDCWD, lock) != nil {
 				break
 			}
 		}

@@ -107,7 +107,8 @@ func TestZerosBecomeHolesWhereNoneAreReported(t *testing.T) {
 	mustCopy(t, flash.mount, destination, Options{})
 	wantSameTree(t, flash.store, destination)
 	var copied unix.Stat_t
-	if must(t, unix.Stat(destination+"/sparse", &copied)); copied.Blocks*512 > 1<<20 {
+	must(t, unix.Stat(destination+"/sparse", &copied))
+	if copied.Blocks*512 > 1<<20 {
 		t.Errorf("the copy takes %d blocks", copied.Blocks)
 	}
 }

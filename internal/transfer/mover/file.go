@@ -55,7 +55,8 @@ func (w worker) copySymlink(o *output) (err error) {
 		return err
 	}
 	_ = setTimeAt(w.to, o.written, o.status.mtime, unix.AT_SYMLINK_NOFOLLOW) // not every file system can
-	if o.copied, err = statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	o.copied, err = statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil {
 		w.discard(o)
 		return failed("look up", o.final(), err)
 	}
@@ -90,7 +91,8 @@ func (w worker) copyFile(o *output) error {
 	err = w.writeFile(o, from)
 	now, statErr := fstat(from)
 	if isAny(statErr, unix.ESTALE, unix.ENOENT) { // a server forgets a file that another host has removed or replaced
-		if now, statErr = freshStat(o.dir.sourceOf(o.entry)); errors.Is(statErr, unix.ENOENT) {
+		now, statErr = freshStat(o.dir.sourceOf(o.entry))
+		if errors.Is(statErr, unix.ENOENT) {
 			return errVanished
 		}
 	}
@@ -126,7 +128,8 @@ func (w worker) writeFile(o *output, from int) (err error) {
 	var to int
 	err = w.create(o, func(name string) (err error) {
 		var warning error
-		if to, warning, err = layouts.Create(w.to, name, w.accessMode()|unix.O_CLOEXEC, mode, file); warning != nil {
+		to, warning, err = layouts.Create(w.to, name, w.accessMode()|unix.O_CLOEXEC, mode, file)
+		if warning != nil {
 			o.warnings = append(o.warnings, warning.Error())
 		}
 		return err
@@ -160,7 +163,8 @@ func (w worker) seal(o *output, fd int, g grant) (err error) {
 			return failed("flush", o.final(), err)
 		}
 	}
-	if err = o.warnings.tolerate("time", setTime(fd, o.status.mtime)); err == nil {
+	err = o.warnings.tolerate("time", setTime(fd, o.status.mtime))
+	if err == nil {
 		o.copied, err = g.apply(fd, true)
 	}
 	if err != nil {

@@ -58,7 +58,8 @@ func (r *Rights) grantTo(to *os.File, limit *rights) (refused []string, err erro
 	if err != nil {
 		return nil, failed("look up", dir, err)
 	}
-	if g.Old, g.Beside = limit, true; limit != nil && g.decide(g.setting, g.source, false).sameAccess(*limit) {
+	g.Old, g.Beside = limit, true
+	if limit != nil && g.decide(g.setting, g.source, false).sameAccess(*limit) {
 		return nil, nil
 	}
 	_, err = g.apply(int(to.Fd()), false)

@@ -49,7 +49,8 @@ func (g grant) creationMode() uint32 {
 // fresh false, it may have any rights. Its owner and group come first, so
 // that no mode ever applies to the wrong ones.
 func (g grant) apply(fd int, fresh bool) (now status, err error) {
-	if now, err = fstat(fd); err != nil {
+	now, err = fstat(fd)
+	if err != nil {
 		return now, err
 	}
 	want := g.decide(g.setting, g.source, false)
@@ -71,7 +72,8 @@ func (g grant) apply(fd int, fresh bool) (now status, err error) {
 	if g.Old == nil && want.GID != g.source.GID && g.source.GID != g.gid && g.source.group()&^want.group()&4 != 0 {
 		*g.warnings = append(*g.warnings, fmt.Sprintf("it has group %d in place of %d, and that group is not given the other's rights", want.GID, g.source.GID))
 	}
-	if want = g.special(want, now); now.is(unix.S_IFDIR) && want.Mode&now.mode&unix.S_ISGID != 0 && !g.mayUse(now.gid) {
+	want = g.special(want, now)
+	if now.is(unix.S_IFDIR) && want.Mode&now.mode&unix.S_ISGID != 0 && !g.mayUse(now.gid) {
 		return now, nil // any change by somebody outside the group would clear the setgid bit
 	}
 	if g.OldNFS4 != nil {
@@ -87,7 +89,8 @@ func (g grant) apply(fd int, fresh bool) (now status, err error) {
 		if err == nil {
 			changed = true
 		} else if want.ACL || !errors.Is(err, errors.ErrUnsupported) {
-			if want = want.withoutACL(); g.warnings.tolerate("ACL", err) != nil {
+			want = want.withoutACL()
+			if g.warnings.tolerate("ACL", err) != nil {
 				return now, fmt.Errorf("set its ACL: %w", err)
 			}
 		}

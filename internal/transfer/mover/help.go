@@ -84,7 +84,8 @@ func (s *shift) hear(m message) bool {
 	if m.Run != s.run || m.Shift != s.name {
 		return m.Run == s.run
 	}
-	if s.received++; m.Number != s.received || s.stopped() {
+	s.received++
+	if m.Number != s.received || s.stopped() {
 		return false
 	}
 	s.leaseEnd.Store(int64(m.Clock + s.lease))
@@ -132,7 +133,8 @@ func (s *shift) do(given share) (r receipt, _ error) {
 		return r, err
 	}
 	defer unix.Close(from)
-	if o.status, err = fstat(from); err != nil || o.status.version() != given.Version {
+	o.status, err = fstat(from)
+	if err != nil || o.status.version() != given.Version {
 		return r, errChanged
 	}
 	if given.Length > 0 {
@@ -141,7 +143,8 @@ func (s *shift) do(given share) (r receipt, _ error) {
 	}
 	o.given, o.name, o.setting = o.name, string(given.Name), given.Setting
 	w := worker{copier: s.copier}
-	if w.to, err = openDirectory(o.dir.path, unix.O_PATH); err != nil {
+	w.to, err = openDirectory(o.dir.path, unix.O_PATH)
+	if err != nil {
 		return r, err
 	}
 	defer unix.Close(w.to)
@@ -158,7 +161,8 @@ func (s *shift) do(given share) (r receipt, _ error) {
 }
 
 func (s *shift) findVolume(o *output, fd int) (err error) {
-	if o.copied, err = fstat(fd); err == nil {
+	o.copied, err = fstat(fd)
+	if err == nil {
 		o.dir.volume = s.volumes.of(o.copied.device, o.dir.path)
 	}
 	return err
@@ -170,7 +174,8 @@ func (s *shift) doPiece(o *output, from int, given share) error {
 	if err != nil {
 		return err
 	}
-	if err = s.findVolume(o, to); err == nil && o.copied.number != given.Inode {
+	err = s.findVolume(o, to)
+	if err == nil && o.copied.number != given.Inode {
 		err = errChanged
 	}
 	if err == nil {

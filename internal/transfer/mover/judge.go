@@ -57,11 +57,13 @@ func (c *copier) readSide(s *side) (err error) {
 		return nil
 	}
 	s.read = true
-	if s.settled, err = c.awaitSettled(s.status); err != nil {
+	s.settled, err = c.awaitSettled(s.status)
+	if err != nil {
 		return err
 	}
 	s.digest, err = c.readDigest(s.path, s.status)
-	if s.readable = err == nil; errors.Is(err, errChanged) || s.central && errors.Is(err, unix.EACCES) {
+	s.readable = err == nil
+	if errors.Is(err, errChanged) || s.central && errors.Is(err, unix.EACCES) {
 		return nil
 	}
 	return err
@@ -135,7 +137,8 @@ func (w worker) judge(o *output) (verdict, error) {
 		return untouched, nil
 	}
 	if !o.dir.created {
-		if o.seen, err = w.lookAt(o.final()); err != nil {
+		o.seen, err = w.lookAt(o.final())
+		if err != nil {
 			return write, err
 		}
 	}
@@ -153,7 +156,8 @@ func (w worker) judge(o *output) (verdict, error) {
 	central := o.seen
 	if followed && central.status.is(unix.S_IFLNK) {
 		if target, err := resolve(o.final()); err == nil {
-			if central, err = w.lookAt(target); err != nil || central == nil {
+			central, err = w.lookAt(target)
+			if err != nil || central == nil {
 				return write, err
 			}
 		}
@@ -190,7 +194,8 @@ func (w worker) unchangedSince(o *output, own *side) (*base, error) {
 
 // unlessVerified passes over a file that an earlier copy saved, unless this one must vouch for it.
 func (w worker) unlessVerified(o *output, saved *base) (verdict, error) {
-	if o.digest, o.copied = saved.digest, o.seen.status; w.Verify {
+	o.digest, o.copied = saved.digest, o.seen.status
+	if w.Verify {
 		return write, nil
 	}
 	return arrived, nil

@@ -66,7 +66,8 @@ func (l *leader) delegate(h *helper, s share, from, to string) receipt {
 	if h.dismissed {
 		answer <- receipt{}
 	} else {
-		if l.lastID++; len(h.waiting) == 0 {
+		l.lastID++
+		if len(h.waiting) == 0 {
 			h.advanced = time.Now()
 		}
 		s.ID = l.lastID
@@ -106,7 +107,8 @@ func (l *leader) lead() {
 			}
 		case <-beat.C:
 			l.crew.change(l.review)
-			if l.write(true); glance == nil {
+			l.write(true)
+			if glance == nil {
 				l.Post.send("", message{Run: l.run})
 			}
 		}
@@ -130,7 +132,8 @@ func (l *leader) hear(host string, m message) {
 	if h == nil || h.shift != m.Shift || h.dismissed {
 		return
 	}
-	if h.received++; m.Number != h.received {
+	h.received++
+	if m.Number != h.received {
 		h.dismissed = true
 		return
 	}
@@ -146,7 +149,8 @@ func (l *leader) hear(host string, m message) {
 			answer <- r
 			delete(h.waiting, r.ID)
 		}
-		if h.failures++; r.Done {
+		h.failures++
+		if r.Done {
 			h.failures = 0
 		}
 		h.benchedUntil = h.heard.Add(benchTime)

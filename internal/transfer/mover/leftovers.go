@@ -101,7 +101,8 @@ func (c *copier) eachName(dir string, visit func(name string) error) (err error)
 	listErr := list(dir, 0, func(names []string) bool {
 		for _, name := range names {
 			c.tally.step()
-			if err = errStopped; !c.stopped() {
+			err = errStopped
+			if !c.stopped() {
 				err = visit(name)
 			}
 			if err != nil {

@@ -37,7 +37,8 @@ func (c *copier) shape(d *directory, above inheritance, create bool) error {
 	from, err := openDirectory(d.source, unix.O_RDONLY|unix.O_NOFOLLOW)
 	if err == nil {
 		defer unix.Close(from)
-		if source, err = readAttributes(from, d.status, c.volumes.of(d.status.device, d.source)); err != nil {
+		source, err = readAttributes(from, d.status, c.volumes.of(d.status.device, d.source))
+		if err != nil {
 			return err
 		}
 	} else { // the listing will say why
@@ -46,7 +47,8 @@ func (c *copier) shape(d *directory, above inheritance, create bool) error {
 	}
 	if top := c.View.bufferOf(d.source); top != "" && d.source == join(top, model.StripedDir) {
 		// Its mode is ours and not the user's, so its copy is like any directory that we invent.
-		if source.rights = (rights{GID: above.GID, Mode: 0o777}); !above.ObeyDefaults {
+		source.rights = (rights{GID: above.GID, Mode: 0o777})
+		if !above.ObeyDefaults {
 			source.rights.Mode &^= c.user.umask
 		}
 	}
@@ -60,7 +62,8 @@ func (c *copier) shape(d *directory, above inheritance, create bool) error {
 		// A retry leaves the directories that it finds as they are, unless it is told that they are unfinished.
 		ownGroup := want.Mode&unix.S_ISGID != 0 && !above.ObeyGroup && !d.tree.inbound
 		mode := g.creationMode()
-		if d.journaled = d.lock != 0 || d.setsDefaults || d.unlisted || ownGroup || d.hidden == nil && mode != want.Mode&0o777; d.journaled {
+		d.journaled = d.lock != 0 || d.setsDefaults || d.unlisted || ownGroup || d.hidden == nil && mode != want.Mode&0o777
+		if d.journaled {
 			c.journal.notePath(createdRecord, d.final)
 		}
 		if err := mkdir(d.path, mode); err != nil {
@@ -76,7 +79,8 @@ func (c *copier) shape(d *directory, above inheritance, create bool) error {
 	if err == nil {
 		err = copyAttributes(from, to, source.user, &refused)
 	}
-	if d.inheritance = above; made.mode&unix.S_ISGID != 0 {
+	d.inheritance = above
+	if made.mode&unix.S_ISGID != 0 {
 		d.GID = made.gid
 	} else {
 		d.GID, d.ObeyGroup = c.user.gid, false
@@ -94,7 +98,8 @@ func (c *copier) planDefaults(d *directory, above inheritance, source attributes
 		return
 	}
 	defaults := c.user.move(*source.defaults, want.GID)
-	if defaults.Mode &= 0o777; above.ObeyDefaults {
+	defaults.Mode &= 0o777
+	if above.ObeyDefaults {
 		defaults = defaults.under(*above.Defaults)
 	}
 	d.setsDefaults, d.finalDefaults = true, &defaults
@@ -121,7 +126,8 @@ func (c *copier) adopt(d *directory, above inheritance) (status, error) {
 		}
 		return existing, c.shape(d, above, false)
 	}
-	if d.inheritance, err = c.user.inheritanceOf(d.path, existing); err != nil {
+	d.inheritance, err = c.user.inheritanceOf(d.path, existing)
+	if err != nil {
 		return existing, failed("look up", d.final, err)
 	}
 	if d.tree.inbound {
@@ -135,14 +141,16 @@ func (c *copier) adopt(d *directory, above inheritance) (status, error) {
 	// The copy of a read-only directory is opened up to be filled again. One that its owner has protected stays as it is.
 	if d.status.mode&unix.S_IWUSR == 0 && existing.mode&unix.S_IWUSR == 0 {
 		c.journal.notePath(openedRecord, d.final)
-		if d.journaled = true; chmod(d.path, existing.permissions()|unix.S_IWUSR) == nil {
+		d.journaled = true
+		if chmod(d.path, existing.permissions()|unix.S_IWUSR) == nil {
 			d.lock = unix.S_IWUSR
 		}
 	} else if earlier.opened {
 		d.journaled, d.lock = true, unix.S_IWUSR
 	}
 	// Somebody's own directory keeps its time and attributes, and so does the one that the source came from.
-	if d.setsTime = !d.staged && (d.parent != nil || existing.permissions() == d.status.permissions()); d.setsTime {
+	d.setsTime = !d.staged && (d.parent != nil || existing.permissions() == d.status.permissions())
+	if d.setsTime {
 		return existing, c.refreshAttributes(d)
 	}
 	return existing, nil

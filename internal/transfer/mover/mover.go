@@ -109,7 +109,8 @@ func Copy(ctx context.Context, items []Item, o Options) (model.Transfer, error) 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	c := &copier{Options: o, ctx: ctx, started: time.Now(), crew: newCrew(ctx)}
-	if c.shareRate(); o.Post != nil && o.Post.Helpers > 0 {
+	c.shareRate()
+	if o.Post != nil && o.Post.Helpers > 0 {
 		c.leader = c.newLeader()
 		go c.leader.lead()
 	}
@@ -202,7 +203,8 @@ func (c *copier) report() model.Transfer {
 // run does all the work, and every system call that could hang. Its error
 // concerns the whole copy; those of single files go to the tally.
 func (c *copier) run(items []Item) (err error) {
-	if c.journal, err = openJournal(c.Options, &c.tally); err != nil {
+	c.journal, err = openJournal(c.Options, &c.tally)
+	if err != nil {
 		return err
 	}
 	defer c.journal.close()

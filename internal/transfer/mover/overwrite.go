@@ -127,10 +127,12 @@ func supervised(ctx context.Context, files []*os.File, o Options, work func(c *c
 func withStream(ctx context.Context, from, to *os.File, o Options, work func(*stream) error) error {
 	return supervised(ctx, []*os.File{from, to}, o, func(c *copier, fds []int) (err error) {
 		out := &output{entry: entry{source: from.Name(), name: filepath.Base(to.Name())}, dir: &directory{final: filepath.Dir(to.Name())}}
-		if out.status, err = fstat(fds[0]); err != nil {
+		out.status, err = fstat(fds[0])
+		if err != nil {
 			return err
 		}
-		if out.copied, err = fstat(fds[1]); err != nil {
+		out.copied, err = fstat(fds[1])
+		if err != nil {
 			return err
 		}
 		out.dir.volume = c.volumes.of(out.copied.device, out.final())

@@ -70,7 +70,8 @@ func (s *stream) copyInPieces(size int64) error {
 			}
 		})
 	}
-	if pieces.Wait(); first.Load() != nil {
+	pieces.Wait()
+	if first.Load() != nil {
 		return *first.Load()
 	}
 	return nil
@@ -82,7 +83,8 @@ func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
 	there := func(h *helper) bool {
 		given := share{Version: o.status.version(), Offset: piece.start, Length: length, Inode: inode}
 		r := s.leader.delegate(h, given, o.dir.sourceOf(o.entry), join(o.dir.path, o.written))
-		if cutOff = r.cutOff; r.Done {
+		cutOff = r.cutOff
+		if r.Done {
 			s.sum.Add(r.Digest)
 			s.advance(length)
 		}

@@ -93,7 +93,8 @@ func (w *wave) overlaps(destination string) bool {
 		return true
 	}
 	for path := destination; len(path) > 1; {
-		if path = filepath.Dir(path); w.claimed[path] {
+		path = filepath.Dir(path)
+		if w.claimed[path] {
 			return true
 		}
 	}
@@ -142,7 +143,8 @@ func (c *copier) begin(w *wave, p plan) error {
 		if _, err := lstat(parentPath); errors.Is(err, unix.ENOENT) && c.stillAsStaged(e, parentPath) {
 			return nil // its directory is not made again for nothing
 		}
-		if parent, err = c.enterParent(parentPath, t.inbound); err != nil {
+		parent, err = c.enterParent(parentPath, t.inbound)
+		if err != nil {
 			return err
 		}
 		w.parents[parentPath] = parent
@@ -156,7 +158,8 @@ func (c *copier) planItem(item Item) (p plan) {
 	if item.Source == "" || item.Destination == "" {
 		return plan{err: errors.New("a path is empty; name both a source and a destination")}
 	}
-	if p.source, p.status, p.err = c.findSource(item.Source); p.err != nil {
+	p.source, p.status, p.err = c.findSource(item.Source)
+	if p.err != nil {
 		return p
 	}
 	isDirectory := p.status.is(unix.S_IFDIR)
@@ -172,7 +175,8 @@ func (c *copier) planItem(item Item) (p plan) {
 	if !isDirectory && (strings.HasSuffix(destination, "/") || err == nil && existing.is(unix.S_IFDIR)) {
 		destination = join(destination, filepath.Base(item.Source))
 	}
-	if p.speltSource, p.speltDestination = item.Source, filepath.Clean(destination); isDirectory {
+	p.speltSource, p.speltDestination = item.Source, filepath.Clean(destination)
+	if isDirectory {
 		p.destination, err = resolve(destination)
 	} else {
 		// A link in the file's own place is replaced, not followed.
@@ -196,11 +200,15 @@ func (c *copier) planItem(item Item) (p plan) {
 // findSource follows the links in an item's source, as the job would.
 func (c *copier) findSource(path string) (resolved string, s status, err error) {
 	if c.View.Locate != nil && filepath.IsAbs(path) {
-		if resolved, err = c.View.Follow("/", path); err == nil {
+		resolved, err = c.View.Follow("/", path)
+		if err == nil {
 			s, err = stat(resolved)
 		}
-	} else if s, err = stat(path); err == nil {
-		resolved, err = resolve(path)
+	} else {
+		s, err = stat(path)
+		if err == nil {
+			resolved, err = resolve(path)
+		}
 	}
 	return resolved, s, err
 }

@@ -67,14 +67,16 @@ func (c *copier) nameGuarded(o *output, temporary, final string) error {
 				return err
 			}
 			intact, err := c.matchesAny(now, o.bases)
-			if err = errors.Join(err, c.refit(temporary, final, now.status, o.dir.volume)); err != nil {
+			err = errors.Join(err, c.refit(temporary, final, now.status, o.dir.volume))
+			if err != nil {
 				return err
 			}
 			harmless = c.KeepExisting == "" && (intact != nil || o.seen != nil && now.status.relinked(o.seen.status))
 		}
 		// After a race of three, the temporary name may hold another copy's file. That is kept too.
 		held, err := lstat(temporary)
-		if o.seen = now; !harmless || attempt == attempts || err != nil || held.inode != o.copied.inode {
+		o.seen = now
+		if !harmless || attempt == attempts || err != nil || held.inode != o.copied.inode {
 			o.conflict = bothChanged
 		}
 	}
@@ -95,7 +97,8 @@ func (c *copier) replace(o *output, temporary, final string) (done bool, err err
 		return false, failed("replace", final, err)
 	}
 	if o.changesOwner() {
-		if err = errors.New("the destination cannot set the old file aside"); kept {
+		err = errors.New("the destination cannot set the old file aside")
+		if kept {
 			err = c.restoreOwner(o, temporary, final)
 		}
 		if err != nil {
@@ -136,10 +139,12 @@ func (c *copier) restoreOwner(o *output, old, final string) error {
 		return err
 	}
 	// A power cut must not bring the old file back under the name, half rewritten.
-	if err = o.dir.volume.flushFile(o.dir.path, status{mode: unix.S_IFDIR}); err == nil {
+	err = o.dir.volume.flushFile(o.dir.path, status{mode: unix.S_IFDIR})
+	if err == nil {
 		err = c.rewrite(&output{entry: entry{source: final, name: o.name, status: standIn}, dir: o.dir}, from, to)
 	}
-	if err = errors.Join(err, unix.Close(to)); err != nil {
+	err = errors.Join(err, unix.Close(to))
+	if err != nil {
 		return err
 	}
 	if c.abandoned.Load() {
@@ -187,7 +192,8 @@ func (c *copier) setAside(temporary, final, reason string, v *volume) error {
 		err := renameIfAbsent(temporary, beside)
 		if errors.Is(err, unix.EEXIST) {
 			var equal bool
-			if equal, err = c.dropIfEqual(temporary, beside, v); !equal && err == nil {
+			equal, err = c.dropIfEqual(temporary, beside, v)
+			if !equal && err == nil {
 				continue
 			}
 		}

@@ -43,7 +43,8 @@ func (c *copier) reveal(d *directory, from, to string) error {
 	err = renameIfAbsent(from, to)
 	if hidden.is(unix.S_IFDIR) && errors.Is(err, unix.EACCES) && chmod(from, hidden.permissions()|unix.S_IRWXU) == nil {
 		// Moving a directory to another parent needs the right to write in it.
-		if err = renameIfAbsent(from, to); err == nil {
+		err = renameIfAbsent(from, to)
+		if err == nil {
 			err = chmod(to, hidden.permissions())
 		}
 	}

@@ -37,7 +37,8 @@ func (u user) mayUse(gid uint32) bool {
 // asked returns the mode that a program asks for when it leaves the choice to
 // the umask, and reports whether r is what the umask would make of that.
 func (u user) asked(r rights) (mode uint32, usual bool) {
-	if mode = r.Mode&^0o777 | 0o666; r.Mode&unix.S_IXUSR != 0 {
+	mode = r.Mode&^0o777 | 0o666
+	if r.Mode&unix.S_IXUSR != 0 {
 		mode |= 0o111
 	}
 	return mode, !r.ACL && r.Mode == mode&^u.umask
@@ -64,7 +65,8 @@ type inheritance struct {
 
 // inheritanceOf looks at a directory that was there before the copy.
 func (u user) inheritanceOf(path string, s status) (in inheritance, err error) {
-	if in.GID = u.gid; s.mode&unix.S_ISGID != 0 {
+	in.GID = u.gid
+	if s.mode&unix.S_ISGID != 0 {
 		in.GID, in.ObeyGroup = s.gid, true
 	}
 	in.Defaults, err = readDefaults(path)

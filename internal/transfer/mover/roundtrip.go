@@ -51,8 +51,10 @@ func (c *copier) newTree(p plan) (t *tree, top origin, err error) {
 		return t, top, nil
 	}
 	central, inBuffer := p.destination, p.source
-	if t.guarded = c.RoundTrip.Out; !t.guarded {
-		if central, inBuffer = p.source, p.destination; !t.inbound {
+	t.guarded = c.RoundTrip.Out
+	if !t.guarded {
+		central, inBuffer = p.source, p.destination
+		if !t.inbound {
 			return nil, top, leavesBufferError(p.destination)
 		}
 	}
@@ -62,13 +64,17 @@ func (c *copier) newTree(p plan) (t *tree, top origin, err error) {
 	}
 	if known, ok := c.manifests.byTop.Load(bufferTop); ok {
 		t.manifest = known.(*manifest)
-	} else if t.manifest, err = c.openManifest(bufferTop); err != nil {
-		return nil, top, err
 	} else {
-		c.manifests.byTop.Store(bufferTop, t.manifest)
+		t.manifest, err = c.openManifest(bufferTop)
+		if err != nil {
+			return nil, top, err
+		} else {
+			c.manifests.byTop.Store(bufferTop, t.manifest)
+		}
 	}
 	m := t.manifest
-	if top.key = m.keyOf(central, inBuffer); t.guarded {
+	top.key = m.keyOf(central, inBuffer)
+	if t.guarded {
 		top.key.central, top.listed = m.meant(p.speltDestination, central), m.listedAbove(central, inBuffer)
 	} else if spelt := filepath.Clean(p.speltSource); spelt != central {
 		m.note(key{pathKey(spelt), top.key.buffer}, base{digest: top.key.central, flags: stagedIn | isAlias})
@@ -125,7 +131,8 @@ func (c *copier) remember(o *output) {
 	if o.status.is(unix.S_IFLNK) {
 		b.flags, from, to = isLink, xxh3.HashString(o.text), xxh3.HashString(o.target)
 	}
-	if b.rights = o.bufferRights().fingerprint(); !o.tree.guarded {
+	b.rights = o.bufferRights().fingerprint()
+	if !o.tree.guarded {
 		b.flags |= stagedIn
 		from, to = to, from
 	} else if o.dir.hidden != nil {
@@ -174,14 +181,16 @@ func (w worker) rememberResumed(o *output) (err error) {
 	if o.tree.guarded {
 		central, inBuffer, path = o.copied, o.status, o.dir.sourceOf(o.entry)
 	}
-	if o.settled = true; o.status.is(unix.S_IFREG) {
+	o.settled = true
+	if o.status.is(unix.S_IFREG) {
 		for _, b := range m.at(o.key.central) {
 			if b.of(o.key) && b.centralStamp == stampOf(central) && b.bufferStamp == stampOf(inBuffer) {
 				o.digest = b.digest
 				return nil
 			}
 		}
-		if o.digest, err = w.readDigest(path, inBuffer); err != nil {
+		o.digest, err = w.readDigest(path, inBuffer)
+		if err != nil {
 			return err
 		}
 	}

@@ -122,7 +122,8 @@ func TestTwoJobsPublishAtOnceWithoutExchange(t *testing.T) {
 		data, _ := os.ReadFile(path)
 		contents = append(contents, string(data))
 	}
-	if slices.Sort(contents); strings.Join(contents, ",") != "new by 1,new by 2,staged by 1,staged by 2" || conflicts.Load() != 2 {
+	slices.Sort(contents)
+	if strings.Join(contents, ",") != "new by 1,new by 2,staged by 1,staged by 2" || conflicts.Load() != 2 {
 		t.Errorf("%q hold %q, with %d conflicts reported", paths, contents, conflicts.Load())
 	}
 }

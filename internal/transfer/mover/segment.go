@@ -121,7 +121,8 @@ func (c *copier) openManifest(top string) (*manifest, error) {
 	}
 	m.generation++
 	live := m.finish()
-	if m.damaged = fault != nil; m.damaged {
+	m.damaged = fault != nil
+	if m.damaged {
 		c.tally.warn(m.dir, fmt.Sprintf("part of the record of what was staged in is lost, so existing files with other content count as conflicts: %v", withoutPath(fault)))
 	} else if len(seen) > mostSegments || !m.oneJob && records > 2*live {
 		m.merge(seen)
@@ -206,7 +207,8 @@ func (s *segment) write() {
 
 // close returns an error unless all that was noted is durable.
 func (s *segment) close() error {
-	if s.write(); s.file == nil {
+	s.write()
+	if s.file == nil {
 		return withoutPath(s.err)
 	}
 	err := errors.Join(s.err, s.file.Sync(), s.file.Close())

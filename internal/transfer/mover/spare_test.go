@@ -18,7 +18,8 @@ func TestKeepExistingWritesOnlyNewNames(t *testing.T) {
 	put(t, destination+"/other", "good")
 	put(t, destination+"/same", "doubtful")
 	transfer, err := Copy(t.Context(), []Item{{Source: source, Destination: destination}}, Options{KeepExisting: "the power was cut"})
-	if wantError(t, err, `/other" is not replaced: the power was cut`); transfer.FailureCount != 1 {
+	wantError(t, err, `/other" is not replaced: the power was cut`)
+	if transfer.FailureCount != 1 {
 		t.Errorf("transfer is %+v", transfer)
 	}
 	wantContent(t, destination+"/other", "good")
@@ -33,7 +34,8 @@ func TestAnOutageCountsBeyondTheListedFailures(t *testing.T) {
 	if outage.Is(failures.err()) {
 		t.Error("a user's mistakes count as an outage")
 	}
-	if failures.fail("last", syscall.EIO); !outage.Is(failures.err()) || !outage.Is(ErrStalled) {
+	failures.fail("last", syscall.EIO)
+	if !outage.Is(failures.err()) || !outage.Is(ErrStalled) {
 		t.Error("an outage is missed")
 	}
 }

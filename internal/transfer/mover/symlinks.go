@@ -40,7 +40,8 @@ func (s *scope) copyOf(path string) (string, bool) {
 // examineLink reads a link, and decides what its copy says. If that would be
 // dead once the buffer is gone, e becomes the file or directory that it leads to.
 func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
-	if e.text, err = readLink(fd, e.source); err != nil {
+	e.text, err = readLink(fd, e.source)
+	if err != nil {
 		return fmt.Errorf("read the link: %w", err)
 	}
 	e.target = e.text
@@ -51,11 +52,13 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 	var inScope, inBuffer, viaBuffer, relayed bool
 	end, err := c.View.trace(d.source, e.text, func(path, rest string) bool {
 		c.tally.step()
-		if _, inScope = d.scope.copyOf(path); inScope && !slices.Contains(strings.Split(rest, "/"), "..") {
+		_, inScope = d.scope.copyOf(path)
+		if inScope && !slices.Contains(strings.Split(rest, "/"), "..") {
 			return false
 		}
 		inScope = false
-		if inBuffer = c.View.bufferOf(path) != ""; inBuffer {
+		inBuffer = c.View.bufferOf(path) != ""
+		if inBuffer {
 			s, err := lstat(path)
 			viaBuffer, relayed = true, relayed || err == nil && s.is(unix.S_IFLNK)
 		}
@@ -85,7 +88,8 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 	}
 	// What a link in the buffer has passed on to may exist only on the job's nodes.
 	if _, err := lstat(end); err == nil || relayed {
-		if e.target = end; simple && c.View.bufferOf(d.source) == "" {
+		e.target = end
+		if simple && c.View.bufferOf(d.source) == "" {
 			e.target = filepath.Join(d.source, e.text) // links further on may be changed later
 		}
 	}

@@ -82,7 +82,8 @@ func (t *tally) warn(path string, reasons ...string) {
 func (t *tally) add(list *[]model.Problem, count *int64, path, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if *count++; len(*list) < model.MaxListed {
+	*count++
+	if len(*list) < model.MaxListed {
 		*list = append(*list, model.Problem{Path: path, Reason: reason})
 	}
 }

@@ -50,7 +50,8 @@ func (v View) trace(from, rest string, visit func(path, rest string) bool) (_ st
 	}
 	for links := 0; rest != ""; {
 		var name string
-		if name, rest, _ = strings.Cut(rest, "/"); name == "" {
+		name, rest, _ = strings.Cut(rest, "/")
+		if name == "" {
 			continue
 		}
 		next := filepath.Join(at, name)
@@ -58,7 +59,8 @@ func (v View) trace(from, rest string, visit func(path, rest string) bool) (_ st
 			next = v.Parents[at]
 		}
 		if v.Locate != nil {
-			if next, err = v.Locate(next, from, rest); err != nil {
+			next, err = v.Locate(next, from, rest)
+			if err != nil {
 				return "", err
 			}
 		}
@@ -75,7 +77,8 @@ func (v View) trace(from, rest string, visit func(path, rest string) bool) (_ st
 		case filepath.IsAbs(target):
 			at = "/"
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", unix.ELOOP
 		}
 		rest = target + "/" + rest

@@ -64,9 +64,11 @@ func (c *copier) copyDirectory(d *directory) {
 	}
 	s := &sieve{seen: map[uint32]struct{}{}, alike: map[uint32][]string{}}
 	err := list(d.source, unix.O_NOFOLLOW, func(names []string) bool { return start(c.sift(d, s, names)) })
-	if s.seen = nil; err == nil {
+	s.seen = nil
+	if err == nil {
 		var names []string
-		if names, err = c.distinct(d, s); len(names) > 0 {
+		names, err = c.distinct(d, s)
+		if len(names) > 0 {
 			start(names)
 		}
 	}
@@ -154,7 +156,8 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 
 func (c *copier) lookUp(d *directory, fd int, name string) (e entry, err error) {
 	e = entry{source: name, name: name, tree: d.tree, origin: origin{d.key.child(name), d.listed}}
-	if e.status, err = statAt(fd, name, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	e.status, err = statAt(fd, name, unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil {
 		return e, err
 	}
 	if e.status.is(unix.S_IFLNK) {

@@ -56,7 +56,8 @@ func (w *window) learn(size int64, took time.Duration) {
 		return
 	}
 	w.roundTime += took
-	if w.roundFiles++; w.roundFiles < w.fileLimit {
+	w.roundFiles++
+	if w.roundFiles < w.fileLimit {
 		return
 	}
 	latency := w.roundTime / time.Duration(w.roundFiles)

@@ -18,13 +18,16 @@ func (w *window) settle(latency time.Duration, parallel int) {
 
 func TestTheWindowFollowsTheStorage(t *testing.T) {
 	w := newWindow()
-	if w.settle(20*time.Millisecond, 1000); w.fileLimit != mostFiles {
+	w.settle(20*time.Millisecond, 1000)
+	if w.fileLimit != mostFiles {
 		t.Errorf("distant storage with room to spare gets %d files at once", w.fileLimit)
 	}
-	if w.settle(20*time.Millisecond, 10); w.fileLimit > 20 {
+	w.settle(20*time.Millisecond, 10)
+	if w.fileLimit > 20 {
 		t.Errorf("storage that others have crowded still gets %d files at once", w.fileLimit)
 	}
-	if w.settle(20*time.Millisecond, 100); w.fileLimit < 100 || w.fileLimit > 200 {
+	w.settle(20*time.Millisecond, 100)
+	if w.fileLimit < 100 || w.fileLimit > 200 {
 		t.Errorf("storage that serves 100 at once gets %d", w.fileLimit)
 	}
 }
@@ -54,7 +57,8 @@ func TestTheThrottleKeepsToALimitThatChanges(t *testing.T) {
 		var moved int64
 		for end := now.Add(20 * time.Second); now.Before(end); {
 			pause := th.take(bufferBytes, now)
-			if now = now.Add(pause); pause == 0 {
+			now = now.Add(pause)
+			if pause == 0 {
 				moved += bufferBytes
 			}
 		}

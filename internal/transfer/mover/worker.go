@@ -33,11 +33,14 @@ func (c *copier) work(b batch) {
 func (c *copier) copyBatch(b batch) (unflushed []*output) {
 	w := worker{copier: c, from: unix.AT_FDCWD, shared: b.shared}
 	var err error
-	if w.to, err = openDirectory(b.dir.path, unix.O_PATH); err == nil {
+	w.to, err = openDirectory(b.dir.path, unix.O_PATH)
+	if err == nil {
 		defer unix.Close(w.to)
 	}
-	if err = failed("open", b.dir.final, err); err == nil && b.dir.source != "" {
-		if w.from, err = openDirectory(b.dir.source, unix.O_PATH|unix.O_NOFOLLOW); err == nil {
+	err = failed("open", b.dir.final, err)
+	if err == nil && b.dir.source != "" {
+		w.from, err = openDirectory(b.dir.source, unix.O_PATH|unix.O_NOFOLLOW)
+		if err == nil {
 			defer unix.Close(w.from)
 		} else if errors.Is(err, unix.ENOENT) {
 			err = errVanished
@@ -93,7 +96,8 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 	if w.leadsToExisting(o) {
 		return untouched, nil
 	}
-	if v, err = w.survey(o); v == arrived {
+	v, err = w.survey(o)
+	if v == arrived {
 		w.tally.bytes.Add(o.bytes())
 	}
 	if v != write || err != nil {
@@ -102,7 +106,8 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 	if o.status.linked && o.status.is(unix.S_IFREG) {
 		source := o.status.inode
 		first, ok := w.links.claim(source)
-		switch o.digest = first.digest; {
+		o.digest = first.digest
+		switch {
 		case !ok:
 			defer func() { w.links.settle(source, o, err == nil) }()
 		case o.seen != nil && o.seen.status.inode == first.copied:
@@ -129,14 +134,18 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 		return write, w.copySymlink(o)
 	}
 	for changes := 0; ; {
-		if err = w.copyAnywhere(o); err == nil {
+		err = w.copyAnywhere(o)
+		if err == nil {
 			return write, nil
 		}
 		w.discard(o)
 		if errors.Is(err, errCutOff) {
 			o.cutOffs++
-		} else if changes++; !errors.Is(err, errChanged) || changes == attempts {
-			return write, err
+		} else {
+			changes++
+			if !errors.Is(err, errChanged) || changes == attempts {
+				return write, err
+			}
 		}
 	}
 }
@@ -144,7 +153,8 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 // survey looks at what has o's final name now, and works out what that means for o.
 func (w worker) survey(o *output) (v verdict, err error) {
 	if o.tree.guarded {
-		if v, err = w.judge(o); v != write || err != nil {
+		v, err = w.judge(o)
+		if v != write || err != nil {
 			return v, err
 		}
 	} else if !o.dir.created {
@@ -154,7 +164,8 @@ func (w worker) survey(o *output) (v verdict, err error) {
 			return write, failed("look up", o.final(), err)
 		}
 	}
-	if o.setting.inheritance = o.dir.inheritance; o.seen == nil {
+	o.setting.inheritance = o.dir.inheritance
+	if o.seen == nil {
 		return write, nil
 	}
 	existing := o.seen.status
@@ -175,7 +186,8 @@ func (w worker) survey(o *output) (v verdict, err error) {
 	if err == nil {
 		o.setting.OldNFS4, err = nfs4At(o.final(), o.dir.volume)
 	}
-	if o.setting.Old, o.setting.OldUID, o.setting.Beside = &old, existing.uid, o.conflict != ""; len(o.bases) > 0 {
+	o.setting.Old, o.setting.OldUID, o.setting.Beside = &old, existing.uid, o.conflict != ""
+	if len(o.bases) > 0 {
 		o.setting.Returns, o.setting.Staged = true, o.bases[0].rights
 	}
 	return write, failed("look up", o.final(), err)
@@ -216,7 +228,8 @@ func (w worker) create(o *output, call func(name string) error) error {
 	name := w.nameToWrite(o)
 	err := uninterrupted(func() error { return call(name) })
 	if errors.Is(err, unix.EEXIST) && !w.helping {
-		if err = unlinkAt(w.to, name); err == nil {
+		err = unlinkAt(w.to, name)
+		if err == nil {
 			err = uninterrupted(func() error { return call(name) })
 		}
 	}

@@ -137,7 +137,8 @@ func (b *bounds) checkCentral(target string) error {
 func (b *bounds) checkMounted(root string) error {
 	err, known := b.mounted[root]
 	if !known {
-		if err = CheckMounted(root); errors.Is(err, fs.ErrPermission) {
+		err = CheckMounted(root)
+		if errors.Is(err, fs.ErrPermission) {
 			err = syscall.EACCES // the user's problem, not an outage
 		} else if err != nil {
 			err = fmt.Errorf("%w: %w; mount it on this host", errOutage, err)

@@ -52,7 +52,8 @@ func start(j Job) (*worker, error) {
 	}
 	defer childOutput.Close()
 	w.output, cmd.Stdout = output, childOutput
-	if w.orders, err = cmd.StdinPipe(); err == nil {
+	w.orders, err = cmd.StdinPipe()
+	if err == nil {
 		started := make(chan error)
 		go func() {
 			// The kernel sends Pdeathsig when the starting thread ends, not the process.
@@ -151,7 +152,8 @@ func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, line L
 				}
 				return r.Outcome
 			}
-			if latest, heard = *r.Transfer, time.Now(); line.Progress != nil {
+			latest, heard = *r.Transfer, time.Now()
+			if line.Progress != nil {
 				line.Progress(latest)
 			}
 		case <-cancelled:

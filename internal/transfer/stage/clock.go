@@ -58,7 +58,8 @@ func (c *clock) mark(advanced *atomic.Bool) time.Time {
 		time.Sleep(pause)
 		advanced.Store(true)
 		var next time.Time
-		if next, err = c.now(); err == nil && next.After(first) {
+		next, err = c.now()
+		if err == nil && next.After(first) {
 			return next
 		}
 	}

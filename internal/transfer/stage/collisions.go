@@ -75,7 +75,8 @@ func (p *plan) checkCollisions() {
 func (p *plan) finalDestination(item mover.Item) string {
 	directory, name := item.Destination, ""
 	if !isDirectory(item.Source) {
-		if name = filepath.Base(item.Source); !strings.HasSuffix(directory, "/") && !isDirectory(directory) {
+		name = filepath.Base(item.Source)
+		if !strings.HasSuffix(directory, "/") && !isDirectory(directory) {
 			directory, name = filepath.Split(directory)
 		}
 	}

@@ -33,14 +33,16 @@ func (t *task) copy(ctx context.Context) (model.Transfer, error) {
 			Post:       t.post(),
 			PassOver:   t.passOver(),
 		}
-		if options.View = p.bounds.view; p.out {
+		options.View = p.bounds.view
+		if p.out {
 			options.KeepExisting = t.PossibleLoss
 		}
 		options.RoundTrip = t.roundTrip(p.out)
 		if t.Journal != "" {
 			options.JournalFile = os.NewFile(journalDescriptor, "journal")
 		}
-		if transfer, err = mover.Copy(ctx, p.items, options); err != nil {
+		transfer, err = mover.Copy(ctx, p.items, options)
+		if err != nil {
 			err = oneLine{err}
 		}
 	}

@@ -64,7 +64,8 @@ func (t *task) takeInventory(ctx context.Context, transfer model.Transfer) (mode
 			break
 		}
 	}
-	switch inv.found.Partial = err != nil; {
+	inv.found.Partial = err != nil
+	switch {
 	case ctx.Err() != nil:
 		return inv.found, context.Cause(ctx)
 	case inv.found.Files > 0 && atStake():

@@ -62,7 +62,8 @@ func (p *plan) fail(path string, err error) {
 	if errors.Is(err, errOutage) {
 		p.outage = err
 	}
-	if p.failureCount++; len(p.failures) < model.MaxListed {
+	p.failureCount++
+	if len(p.failures) < model.MaxListed {
 		p.failures = append(p.failures, model.Problem{Path: path, Reason: cause(err).Error()})
 		p.causes = append(p.causes, err)
 	} else if len(p.causes) == model.MaxListed && outage.Is(err) {
@@ -103,7 +104,8 @@ func (p *plan) addLocation(kind mover.Kind, central string, l model.Location) {
 
 func (p *plan) addEither(central string, l model.Location, into bool) {
 	before := len(p.items)
-	if p.addLocation(mover.Any, central, l); into && len(p.items) > before {
+	p.addLocation(mover.Any, central, l)
+	if into && len(p.items) > before {
 		p.items[before].Destination += "/"
 	}
 }

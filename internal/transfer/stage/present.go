@@ -56,7 +56,8 @@ func respelling(volumes map[string]string) func(string) string {
 // printable escapes what a terminal or a log would act on. Text above the limit
 // loses its middle, since its ends hold the place and the cause.
 func printable(text string, limit int) string {
-	if text = safetext.Escape(text); len(text) <= limit {
+	text = safetext.Escape(text)
+	if len(text) <= limit {
 		return text
 	}
 	const gap = "..."

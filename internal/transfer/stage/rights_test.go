@@ -116,7 +116,8 @@ func TestAColleaguesFiles(t *testing.T) {
 	s.asMember(false, "p")
 	s.sh("cd $B; printf job | tee shared protected >sticky/shared")
 	moved := s.asMember(true, "p")
-	if s.expectConflicts(moved, "p/sticky/shared.conflict-7"); moved.WarningCount != 1 || moved.Warnings[0].Path != s.central+"/p/protected" {
+	s.expectConflicts(moved, "p/sticky/shared.conflict-7")
+	if moved.WarningCount != 1 || moved.Warnings[0].Path != s.central+"/p/protected" {
 		t.Errorf("the warnings are %v", moved.Warnings)
 	}
 	s.expect(s.central+"/p", contents{"same": "older", "shared": "job", "protected": "job", "sticky/shared": "older", "sticky/shared.conflict-7": "job"})

@@ -211,7 +211,8 @@ func TestBufferWithoutASoundManifest(t *testing.T) {
 	s.check(os.WriteFile(segments[0], make([]byte, 200), 0)) // as after a power cut
 	s.sh("printf edit >case/p")
 	moved := s.out("case", ".")
-	if s.expectConflicts(moved, "case/p.conflict-7"); moved.WarningCount != 1 {
+	s.expectConflicts(moved, "case/p.conflict-7")
+	if moved.WarningCount != 1 {
 		t.Errorf("the warnings are %v", moved.Warnings)
 	}
 
@@ -282,7 +283,8 @@ func TestJobsThatSaveAtOnceLoseNothing(t *testing.T) {
 	running.Wait()
 	var conflicts int64
 	for _, o := range outcomes {
-		if conflicts += o.Transfer.ConflictCount; o.Error != "" {
+		conflicts += o.Transfer.ConflictCount
+		if o.Error != "" {
 			t.Error(o.Error)
 		}
 	}

@@ -155,7 +155,8 @@ func (t *task) step() {
 }
 
 func (t *task) count(files int64, bytes model.Size) {
-	if t.step(); files == 0 && bytes == 0 {
+	t.step()
+	if files == 0 && bytes == 0 {
 		return
 	}
 	t.advanced.Store(true)

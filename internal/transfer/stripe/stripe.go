@@ -53,7 +53,8 @@ func (fs FileSystem) Create(dir int, name string, flags int, mode uint32, f File
 	flags |= unix.O_CREAT | unix.O_EXCL
 	wanted, warning := fs.choose(f)
 	if wanted != nil {
-		if fd, err = unix.Openat(dir, name, flags|delayCreate, mode); err != nil {
+		fd, err = unix.Openat(dir, name, flags|delayCreate, mode)
+		if err != nil {
 			return -1, nil, err
 		}
 		refusal := uninterrupted(func() error { return unix.Fsetxattr(fd, fs.attribute, wanted.encode(), 0) })
@@ -67,7 +68,8 @@ func (fs FileSystem) Create(dir int, name string, flags int, mode uint32, f File
 			return -1, nil, err
 		}
 	}
-	if fd, err = unix.Openat(dir, name, flags, mode); err != nil {
+	fd, err = unix.Openat(dir, name, flags, mode)
+	if err != nil {
 		return -1, nil, err
 	}
 	return fd, warning, nil

@@ -52,7 +52,8 @@ const (
 func pack(values ...any) (b []byte) {
 	for _, v := range values {
 		var err error
-		if b, err = binary.Append(b, binary.NativeEndian, v); err != nil {
+		b, err = binary.Append(b, binary.NativeEndian, v)
+		if err != nil {
 			panic(err)
 		}
 	}
@@ -151,7 +152,8 @@ func TestChosenLayout(t *testing.T) {
 			}
 			got := make([]byte, attributeBytes)
 			size, _ := unix.Getxattr(path, fs.attribute, got)
-			if got = got[:max(size, 0)]; !bytes.Equal(got, c.want) {
+			got = got[:max(size, 0)]
+			if !bytes.Equal(got, c.want) {
 				t.Errorf("the layout is\n%x, want\n%x", got, c.want)
 			}
 		})

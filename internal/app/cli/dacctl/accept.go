@@ -24,7 +24,8 @@ A held buffer is then staged out again, and released if all is saved.`,
 			if err != nil {
 				return err
 			}
-			if status, err = call(cmd.Context(), d.patient(), api.Accept, api.Named{Name: status.UniqueName}); err != nil {
+			status, err = call(cmd.Context(), d.patient(), api.Accept, api.Named{Name: status.UniqueName})
+			if err != nil {
 				return err
 			}
 			notef(cmd.ErrOrStderr(), "the data of %s is accepted", status.Name)

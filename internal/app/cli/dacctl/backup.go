@@ -31,7 +31,8 @@ A FILE of - is standard output. This needs root, on a controller.`,
 				return err
 			}
 			data, err := json.Marshal(backup)
-			if data = append(data, '\n'); err != nil {
+			data = append(data, '\n')
+			if err != nil {
 				return err
 			}
 			if path == "-" {

@@ -99,7 +99,8 @@ where they are installed. The default suite is sequential.
 }
 
 func (b *benchRun) check(suites []string) (err error) {
-	if b.Suites, b.MPI = suites, strings.Fields(b.mpi); len(suites) == 0 {
+	b.Suites, b.MPI = suites, strings.Fields(b.mpi)
+	if len(suites) == 0 {
 		b.Suites = bench.Suites[:1]
 	}
 	for kind, lists := range map[string][2][]string{"suite": {b.Suites, bench.Suites}, "tool": {b.Tools, bench.Tools}} {
@@ -121,10 +122,12 @@ func (b *benchRun) check(suites []string) (err error) {
 		return exit.Usagef("--nodes and --sbatch need --slurm")
 	}
 	b.Processes = slices.Compact(slices.Sorted(slices.Values(b.Processes)))
-	if b.output, err = filepath.Abs(cmp.Or(b.output, time.Now().Format("bench-20060102-150405"))); err != nil {
+	b.output, err = filepath.Abs(cmp.Or(b.output, time.Now().Format("bench-20060102-150405")))
+	if err != nil {
 		return err
 	}
-	if b.central, err = filepath.Abs(cmp.Or(b.central, filepath.Dir(b.output))); err != nil {
+	b.central, err = filepath.Abs(cmp.Or(b.central, filepath.Dir(b.output)))
+	if err != nil {
 		return err
 	}
 	if b.path != "" {

@@ -20,7 +20,8 @@ func newCompareCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, paths []string) (err error) {
 		reports := make([]*bench.Report, len(paths))
 		for i, path := range paths {
-			if reports[i], err = bench.Load(path); err != nil {
+			reports[i], err = bench.Load(path)
+			if err != nil {
 				return err
 			}
 		}

@@ -32,7 +32,8 @@ func (b *benchRun) here(ctx context.Context) (_ *bench.Report, err error) {
 	}
 	if list := os.Getenv("SLURM_JOB_NODELIST"); list != "" {
 		nodes, err := outputOf(ctx, "scontrol", "show", "hostnames", list)
-		if place.Nodes = strings.Fields(nodes); err != nil {
+		place.Nodes = strings.Fields(nodes)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -43,7 +44,8 @@ func (b *benchRun) here(ctx context.Context) (_ *bench.Report, err error) {
 			return nil, err
 		}
 		report.Target = fmt.Sprintf("A buffer of %s in pool %s", status.Capacity, status.Pool)
-		if limit = cmp.Or(limit, status.ServerLinks); b.limit == 0 && status.NodeLink > 0 {
+		limit = cmp.Or(limit, status.ServerLinks)
+		if b.limit == 0 && status.NodeLink > 0 {
 			limit = min(limit, status.NodeLink*model.Size(max(len(place.Nodes), 1)))
 		}
 	}
@@ -73,7 +75,8 @@ func (b *benchRun) here(ctx context.Context) (_ *bench.Report, err error) {
 // enterBuffer points a place at this job's buffer, whose servers then do the staging.
 func (b *benchRun) enterBuffer(ctx context.Context, self string, place *bench.Place) (api.Status, error) {
 	job := enclosingJob()
-	if place.Dir = os.Getenv(model.Location{}.Variable()); job == "" || place.Dir == "" {
+	place.Dir = os.Getenv(model.Location{}.Variable())
+	if job == "" || place.Dir == "" {
 		return api.Status{}, errors.New("--in-job needs a job with a #DW jobdw line")
 	}
 	_, status, err := lookUp(ctx, job)

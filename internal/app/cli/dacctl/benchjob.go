@@ -35,7 +35,8 @@ func (b *benchRun) onNewBuffers(ctx context.Context) (*bench.Report, error) {
 		}
 		if len(part.Results) > 0 && servers > 0 && part.Results[0].Servers != servers {
 			got := part.Results[0].Servers
-			if report.Note("A buffer that asked for %d servers got %d.", servers, got); slices.ContainsFunc(report.Results, func(r bench.Result) bool { return r.Servers == got }) {
+			report.Note("A buffer that asked for %d servers got %d.", servers, got)
+			if slices.ContainsFunc(report.Results, func(r bench.Result) bool { return r.Servers == got }) {
 				continue
 			}
 		}
@@ -80,7 +81,8 @@ func (b *benchRun) innerArguments() []string {
 			args = append(args, "--"+f.Name+"="+value)
 		}
 	})
-	if args = append(args, "--size="+b.Size.Exact()); b.limit > 0 {
+	args = append(args, "--size="+b.Size.Exact())
+	if b.limit > 0 {
 		args = append(args, "--limit="+b.limit.Exact())
 	}
 	if b.path != "" {

@@ -25,7 +25,8 @@ a host with the admin role, iperf3 on those hosts, and TCP ports 5201 to 5204.`,
 		if err != nil {
 			return err
 		}
-		if list.Hosts = slices.DeleteFunc(list.Hosts, func(h api.HostStatus) bool { return h.Link == 0 }); *asJSON {
+		list.Hosts = slices.DeleteFunc(list.Hosts, func(h api.HostStatus) bool { return h.Link == 0 })
+		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), list)
 		}
 		t := table{{"NAME", "ROLES", "LINK"}}

@@ -27,7 +27,8 @@ since an earlier job may yet write it.`,
 		if err == nil {
 			err = v.judge(cmd.Context(), s, *lua)
 		}
-		if v.Accepted = err == nil; *asJSON {
+		v.Accepted = err == nil
+		if *asJSON {
 			if err != nil {
 				v.Errors = strings.Split(mistakesOf(err).Error(), "\n")
 			}

@@ -24,7 +24,8 @@ func newDestroyCommand() *cobra.Command {
 			if !status.Persistent {
 				return fmt.Errorf(`%s is a job's buffer; cancel the job, or use "dacctl discard" if it is held`, status.Name)
 			}
-			if status, err = call(cmd.Context(), d.patient(), api.DestroyPersistent, api.Named{Name: status.UniqueName}); err != nil {
+			status, err = call(cmd.Context(), d.patient(), api.DestroyPersistent, api.Named{Name: status.UniqueName})
+			if err != nil {
 				return err
 			}
 			if status.Phase == model.Erasing {

@@ -18,7 +18,8 @@ func newDiscardCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if status, err = call(cmd.Context(), d.patient(), api.Discard, api.Named{Name: status.UniqueName}); err != nil {
+			status, err = call(cmd.Context(), d.patient(), api.Discard, api.Named{Name: status.UniqueName})
+			if err != nil {
 				return err
 			}
 			for _, dropped := range status.Dropped {

@@ -52,7 +52,8 @@ func driveTable(drives []api.DriveStatus) *table {
 		var free, buffers, numa, wear, note string
 		if d.Pool != "" {
 			free, buffers = d.Free.String(), strconv.Itoa(len(d.Buffers))
-			if note = cmp.Or(d.Fault, d.Warning); note == "" && d.MediaErrors > 0 {
+			note = cmp.Or(d.Fault, d.Warning)
+			if note == "" && d.MediaErrors > 0 {
 				note = fmt.Sprint(d.MediaErrors, " media errors")
 			}
 		} else {

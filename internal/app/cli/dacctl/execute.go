@@ -23,7 +23,8 @@ func (j *job) execute(variables []string) error {
 	case status = <-tree.status:
 		err = j.end(tree, "ending the processes that the script left running")
 	case <-j.interrupts:
-		if err = j.end(tree, "stopping the script; its output will still be saved"); err == nil {
+		err = j.end(tree, "stopping the script; its output will still be saved")
+		if err == nil {
 			status = <-tree.status
 		}
 	}

@@ -37,7 +37,8 @@ func newMovesCommand(name, short string, find bufferFinder, action *api.Procedur
 			Moves: slices.DeleteFunc(orEmpty(status.Moves), func(m *model.Move) bool { return ids != nil && !slices.Contains(ids, m.ID) }),
 		}
 		if action != nil {
-			if result, err = call(cmd.Context(), d, *action, api.MovesRequest{Name: status.UniqueName, IDs: ids}); err != nil {
+			result, err = call(cmd.Context(), d, *action, api.MovesRequest{Name: status.UniqueName, IDs: ids})
+			if err != nil {
 				return err
 			}
 		}

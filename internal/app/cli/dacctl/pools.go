@@ -48,7 +48,8 @@ func findPool(ctx context.Context, name string) (model.Pool, error) {
 	view := api.View{Pools: []model.Pool{{Name: "default", Grain: model.MiB, Total: model.PiB}}}
 	if configured() {
 		var err error
-		if view, err = call(ctx, clusterDaemon(), api.GetView, api.Empty{}); err != nil {
+		view, err = call(ctx, clusterDaemon(), api.GetView, api.Empty{})
+		if err != nil {
 			return model.Pool{}, err
 		}
 	}

@@ -70,7 +70,8 @@ func (p *privateDaemon) start(ctx context.Context) error {
 			return err
 		}
 		if exited == nil {
-			if exited, err = p.spawn(program); err != nil {
+			exited, err = p.spawn(program)
+			if err != nil {
 				return fmt.Errorf("start dacd: %w", err)
 			}
 		}

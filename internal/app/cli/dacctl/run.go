@@ -79,7 +79,8 @@ func runScript(ctx context.Context, j *job, path string, args []string) error {
 	}
 	defer remove()
 	j.argv = slices.Concat(interpreter, []string{file}, args)
-	if j.daemon, err = findDaemon(); err != nil {
+	j.daemon, err = findDaemon()
+	if err != nil {
 		return err
 	}
 

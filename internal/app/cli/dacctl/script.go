@@ -54,7 +54,8 @@ func readScript(ctx context.Context, path string) (*script, error) {
 func (s *script) interpreter() ([]string, error) {
 	first, _, _ := bytes.Cut(bytes.TrimPrefix(s.text, []byte(byteOrderMark)), []byte("\n"))
 	line, found := strings.CutPrefix(string(first), "#!")
-	if line = strings.TrimSpace(line); !found || line == "" {
+	line = strings.TrimSpace(line)
+	if !found || line == "" {
 		return []string{"/bin/sh"}, nil
 	}
 	argv := []string{line}

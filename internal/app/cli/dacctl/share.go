@@ -57,7 +57,8 @@ A change applies to jobs whose buffers are set up afterwards.`,
 		}
 		if changing {
 			request.Name = status.UniqueName
-			if status, err = call(cmd.Context(), d, api.Share, request); err != nil {
+			status, err = call(cmd.Context(), d, api.Share, request)
+			if err != nil {
 				return err
 			}
 		}

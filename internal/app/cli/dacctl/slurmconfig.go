@@ -54,10 +54,12 @@ if it is named and missing, so the lines for slurm.conf name it only once it is 
 		}
 		filter := filepath.Join(filepath.Dir(cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf")), conf.FilterFile)
 		_, err := os.Stat(filter)
-		if site.WithoutFilter = name == "slurm.conf" && err != nil; site.WithoutFilter {
+		site.WithoutFilter = name == "slurm.conf" && err != nil
+		if site.WithoutFilter {
 			notef(cmd.ErrOrStderr(), "the submit filter is left out, since %s is missing; write it with dacctl slurm-config %s, and add JobSubmitPlugins=lua", filter, conf.FilterFile)
 		}
-		if site.Dacctl, err = os.Executable(); err != nil {
+		site.Dacctl, err = os.Executable()
+		if err != nil {
 			return err
 		}
 		all, err := site.Files()

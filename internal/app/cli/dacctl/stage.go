@@ -70,10 +70,12 @@ func newMoveCommand(out bool, find bufferFinder) *cobra.Command {
 		if out {
 			central, inBuffer = inBuffer, central
 		}
-		if r.Central, err = filepath.Abs(central); err != nil {
+		r.Central, err = filepath.Abs(central)
+		if err != nil {
 			return err
 		}
-		if r.Buffer, err = locate(inBuffer, status, cmd.Flags().Changed("buffer")); err != nil {
+		r.Buffer, err = locate(inBuffer, status, cmd.Flags().Changed("buffer"))
+		if err != nil {
 			return err
 		}
 		r.Name, r.Key, r.Into, r.Umask = status.UniqueName, rand.Text(), strings.HasSuffix(args[1], "/"), ownUmask()
@@ -110,7 +112,8 @@ func locate(path string, s api.Status, fromTop bool) (model.Location, error) {
 		top := os.Getenv(l.Variable())
 		resolved, _ := filepath.EvalSymlinks(top) // the working directory may be known by that
 		for _, top := range []string{top, resolved} {
-			if l.Path, err = filepath.Rel(top, absolute); err == nil && filepath.IsLocal(l.Path) {
+			l.Path, err = filepath.Rel(top, absolute)
+			if err == nil && filepath.IsLocal(l.Path) {
 				return l, nil
 			}
 		}

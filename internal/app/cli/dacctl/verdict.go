@@ -81,7 +81,8 @@ func (v *verdict) findView(ctx context.Context) (api.View, bool) {
 		v.JudgedBy = "daemon"
 		return view, true
 	}
-	if view, err = api.LoadView(api.Socket()); err == nil {
+	view, err = api.LoadView(api.Socket())
+	if err == nil {
 		v.JudgedBy = "saved-copy"
 		v.Warnings = append(v.Warnings, fmt.Sprintf("dacd does not answer at %s, so the pools are as it last saved them", api.Socket()))
 		return view, true
@@ -126,7 +127,8 @@ func (v *verdict) checkList(s model.Stage, out bool, user directive.Context) {
 		if err == nil {
 			continue
 		}
-		if shown++; shown > problemsShown {
+		shown++
+		if shown > problemsShown {
 			v.warnf(s.Line, "list %q has more mistakes", s.Central)
 			return
 		}

@@ -68,7 +68,8 @@ JOB is a job id. An array's id means all its tasks, and ID_INDEX means one.`,
 		}
 		t.add("JOB", "RESULTS", "REASON")
 		for _, j := range jobs {
-			if t.add(j.Job, string(j.Results), cell(j.Reason)); j.Results != model.ResultsSaved && j.Results != resultsNoBuffer {
+			t.add(j.Job, string(j.Results), cell(j.Reason))
+			if j.Results != model.ResultsSaved && j.Results != resultsNoBuffer {
 				unsaved = append(unsaved, j.Job)
 			}
 		}
@@ -161,11 +162,13 @@ func awaitResults(ctx context.Context, d *daemon, targets []*waitTarget) error {
 		if pending < wasPending {
 			started, askSlurmAt = time.Now(), time.Time{}
 		}
-		if wasPending = pending; len(unsure) > 0 && time.Now().After(askSlurmAt) {
+		wasPending = pending
+		if len(unsure) > 0 && time.Now().After(askSlurmAt) {
 			listed, queueErr := queue.List(ctx, ids...)
 			askSlurmAt = time.Now().Add(min(time.Since(started)/4, longestQueuePause))
 			// The records are read again, since a job may have come and gone while squeue ran.
-			if runs, err = askForResults(ctx, client, unsure); err != nil {
+			runs, err = askForResults(ctx, client, unsure)
+			if err != nil {
 				return err
 			}
 			if queueErr == nil {

@@ -31,7 +31,8 @@ func newConvertCommand() *cobra.Command {
 				return err
 			}
 			if site.Host == "" {
-				if site.Host, err = daemon.ShortHostName(); err != nil {
+				site.Host, err = daemon.ShortHostName()
+				if err != nil {
 					return err
 				}
 			}

@@ -42,7 +42,8 @@ func (s *standaloneFlags) run(command *cobra.Command) (err error) {
 		return exit.Usagef("the hold and the limits must be above zero, such as 90s or 96h")
 	}
 	if s.capacity != "" {
-		if s.Capacity, err = model.ParseSize(s.capacity); err != nil {
+		s.Capacity, err = model.ParseSize(s.capacity)
+		if err != nil {
 			return exit.Usagef("--capacity: %w", err)
 		}
 		if s.Capacity < model.MiB {

@@ -23,10 +23,12 @@ func newUpCommand(dir *string) *cobra.Command {
 	command := &cobra.Command{
 		Use: "up", Short: "Start a lab, and return when it takes jobs", Args: arguments(0),
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if spec.DriveSize, err = model.ParseSize(driveSize); err != nil {
+			spec.DriveSize, err = model.ParseSize(driveSize)
+			if err != nil {
 				return exit.Usagef("--drive-size: %w", err)
 			}
-			if spec.Config, err = readConfig(configPath); err != nil {
+			spec.Config, err = readConfig(configPath)
+			if err != nil {
 				return exit.Usagef("--config: %w", err)
 			}
 			if err := spec.Check(); err != nil {

@@ -48,7 +48,8 @@ func (r *ruleset) apply(ctx context.Context, s *script) error {
 	if err != nil {
 		return err
 	}
-	if r.listing = ""; before == r.generation || r.site.FirstPort == 0 {
+	r.listing = ""
+	if before == r.generation || r.site.FirstPort == 0 {
 		r.generation = before + 1
 	}
 	return nil

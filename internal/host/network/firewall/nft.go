@@ -54,7 +54,8 @@ func (s *script) fillSets(name string, addresses []string) error {
 		if err != nil || address.Zone() != "" {
 			return fmt.Errorf("%q is no plain IP address; correct address in that host's configuration", text)
 		}
-		if address = address.Unmap(); address.Is4() {
+		address = address.Unmap()
+		if address.Is4() {
 			v4 = append(v4, address.String())
 		} else {
 			v6 = append(v6, address.String())
@@ -68,7 +69,8 @@ func (s *script) fillSets(name string, addresses []string) error {
 func (s *script) fillSet(name, kind string, elements []string) {
 	s.do("add set", name, "{ type "+kind+"; }")
 	s.do("flush set", name, "")
-	if slices.Sort(elements); len(elements) > 0 {
+	slices.Sort(elements)
+	if len(elements) > 0 {
 		s.do("add element", name, "{ "+strings.Join(slices.Compact(elements), ", ")+" }")
 	}
 }

@@ -129,7 +129,8 @@ func (w *world) judge(j Job, m Mark, task int64) verdict {
 	var verdicts []verdict
 	for _, t := range m.terms {
 		if t.kind == "aftercorr" {
-			if t.task = allTasks; w.members(t.id)[task] != nil {
+			t.task = allTasks
+			if w.members(t.id)[task] != nil {
 				t.task = task
 			}
 		}
@@ -165,7 +166,8 @@ func (w *world) judgeTerm(t term, succeeded bool) verdict {
 	members := w.members(t.id)
 	if t.task != allTasks {
 		one := members[t.task]
-		if members = nil; one != nil {
+		members = nil
+		if one != nil {
 			members = map[int64]*member{t.task: one}
 		}
 	}
@@ -180,7 +182,8 @@ func (w *world) judgeTerm(t term, succeeded bool) verdict {
 			if !j.Buffer {
 				continue // any run on record is of an earlier job with this id
 			}
-			if v.met = v.met && good; !over {
+			v.met = v.met && good
+			if !over {
 				v.unsaved = v.unsaved || j.State != Pending && !j.Running()
 				continue
 			}

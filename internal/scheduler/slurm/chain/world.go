@@ -27,7 +27,8 @@ func newWorld(queue []Job, runs []Run) *world {
 	}
 	for i := range queue {
 		j := &queue[i]
-		if w.jobs[j.ID] = append(w.jobs[j.ID], j); j.Group != 0 && j.Group != j.ID {
+		w.jobs[j.ID] = append(w.jobs[j.ID], j)
+		if j.Group != 0 && j.Group != j.ID {
 			w.jobs[j.Group] = append(w.jobs[j.Group], j)
 		}
 	}
@@ -42,7 +43,8 @@ func newWorld(queue []Job, runs []Run) *world {
 				}
 			}
 		}
-		if w.runs[r.ID] = append(w.runs[r.ID], r); r.Slurm.Group != 0 && r.Slurm.Group != r.ID {
+		w.runs[r.ID] = append(w.runs[r.ID], r)
+		if r.Slurm.Group != 0 && r.Slurm.Group != r.ID {
 			w.runs[r.Slurm.Group] = append(w.runs[r.Slurm.Group], r)
 		}
 	}
@@ -64,7 +66,8 @@ func (w *world) members(id uint32) map[int64]*member {
 	jobKey := func(id uint32) int64 { return allTasks - int64(id) }
 	alone := false
 	for _, j := range w.jobs[id] {
-		if alone = j.Group == 0; len(j.Tasks) == 0 {
+		alone = j.Group == 0
+		if len(j.Tasks) == 0 {
 			at(jobKey(j.ID)).job = j
 		}
 		for _, task := range j.Tasks {

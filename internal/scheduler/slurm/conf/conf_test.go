@@ -19,7 +19,8 @@ func TestFilesFollowTheSite(t *testing.T) {
 		}
 	}
 	site.Plugin, site.StepLimit = Lua, 2*time.Minute
-	if files, err = site.Files(); err != nil || strings.Contains(files[1].Text, "OtherTimeout") || !strings.Contains(files[2].Text, `DACCTL = "/opt/dac/dacctl"`) {
+	files, err = site.Files()
+	if err != nil || strings.Contains(files[1].Text, "OtherTimeout") || !strings.Contains(files[2].Text, `DACCTL = "/opt/dac/dacctl"`) {
 		t.Errorf("%+v, %v", files, err)
 	}
 	for _, path := range []string{"dacctl", "/my programs/dacctl", `/a"b/dacctl`, "/a#b/dacctl"} {

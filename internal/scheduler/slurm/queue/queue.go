@@ -160,7 +160,8 @@ func parseRow(f []string) (j chain.Job, _ error) {
 		return uint32(n), err == nil
 	}
 	var isJob bool
-	if j.ID, isJob = number(f[0]); !isJob || len(f) != len(fields) {
+	j.ID, isJob = number(f[0])
+	if !isJob || len(f) != len(fields) {
 		return j, fmt.Errorf("squeue printed something other than a job: %.100q", f)
 	}
 	if task, inArray := number(f[2]); inArray {

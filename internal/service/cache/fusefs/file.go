@@ -238,7 +238,8 @@ func (f *file) append(data []byte) (n int, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.appender < 0 {
-		if f.appender, err = f.openSlot(unix.O_WRONLY | unix.O_APPEND); err != nil {
+		f.appender, err = f.openSlot(unix.O_WRONLY | unix.O_APPEND)
+		if err != nil {
 			return 0, err
 		}
 	}

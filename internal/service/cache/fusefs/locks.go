@@ -57,7 +57,8 @@ func (l *locks) holder(f *file, o owner, create bool) (*holder, error) {
 	inode := f.opened.Ino
 	l.mu.Lock()
 	h := l.holders[inode][o]
-	if l.mu.Unlock(); h != nil || !create {
+	l.mu.Unlock()
+	if h != nil || !create {
 		return h, nil
 	}
 	name := fmt.Sprint(inode)
@@ -168,7 +169,8 @@ func (f *file) Getlk(_ context.Context, id uint64, lock *fuse.FileLock, _ uint32
 		err = h.fcntl(unix.F_OFD_GETLK, found)
 	}
 	// The holder may be on another node, so it has no process id here.
-	if *out = (fuse.FileLock{Typ: uint32(found.Type), Start: uint64(found.Start), End: math.MaxInt64}); found.Len > 0 {
+	*out = (fuse.FileLock{Typ: uint32(found.Type), Start: uint64(found.Start), End: math.MaxInt64})
+	if found.Len > 0 {
 		out.End = uint64(found.Start + found.Len - 1)
 	}
 	return errnoOf(err)
@@ -215,7 +217,8 @@ func (f *file) lock(ctx context.Context, o owner, lock *fuse.FileLock, waits fun
 		if !mayWait {
 			return syscall.EAGAIN
 		}
-		if wait.Sleep(ctx, pause); ctx.Err() != nil {
+		wait.Sleep(ctx, pause)
+		if ctx.Err() != nil {
 			return syscall.EINTR // the kernel repeats the call, unless the signal's handler asks otherwise
 		}
 	}

@@ -68,7 +68,8 @@ func (m *mount) reportReleases() {
 		fresh := len(m.released)
 		waiting, m.released = append(waiting, m.released...), nil
 		m.mu.Unlock()
-		if pause = releasePause; len(waiting) == 0 {
+		pause = releasePause
+		if len(waiting) == 0 {
 			continue
 		}
 		began, mapped := time.Now(), map[uint64]bool{}
@@ -76,7 +77,8 @@ func (m *mount) reportReleases() {
 			mapped = mappedInodes()
 		}
 		// Reading the maps of a full node takes a while, and must not take a core.
-		if pause = max(pause, 10*time.Since(began)); fresh == 0 {
+		pause = max(pause, 10*time.Since(began))
+		if fresh == 0 {
 			pause = max(pause, time.Second)
 		}
 		r := cache.Request{Op: cache.Close}

@@ -62,11 +62,13 @@ func (n *node) truncate(ctx context.Context, handle fs.FileHandle, size int64) s
 	f, _ := handle.(*file)
 	if f == nil || !f.writes {
 		r := n.about(cache.Open)
-		if r.Flags = unix.O_WRONLY; size == 0 {
+		r.Flags = unix.O_WRONLY
+		if size == 0 {
 			r.Flags |= unix.O_TRUNC
 		}
 		var reply cache.Reply
-		if f, reply = n.mount.open(ctx, r); f == nil {
+		f, reply = n.mount.open(ctx, r)
+		if f == nil {
 			return reply.Errno
 		}
 		defer n.mount.release(f)
@@ -118,7 +120,8 @@ func (n *node) Listxattr(ctx context.Context, into []byte) (uint32, syscall.Errn
 
 func (n *node) Setxattr(ctx context.Context, name string, value []byte, flags uint32) syscall.Errno {
 	r := n.about(cache.Setxattr)
-	if r.Name, r.Value, r.Flags = name, value, int(flags); !isPassedOn(name) {
+	r.Name, r.Value, r.Flags = name, value, int(flags)
+	if !isPassedOn(name) {
 		return syscall.ENOTSUP
 	}
 	return n.mount.ask(ctx, r).Errno
@@ -126,7 +129,8 @@ func (n *node) Setxattr(ctx context.Context, name string, value []byte, flags ui
 
 func (n *node) Removexattr(ctx context.Context, name string) syscall.Errno {
 	r := n.about(cache.Removexattr)
-	if r.Name = name; !isPassedOn(name) {
+	r.Name = name
+	if !isPassedOn(name) {
 		return syscall.ENODATA
 	}
 	return n.mount.ask(ctx, r).Errno
