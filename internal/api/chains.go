@@ -1,10 +1,7 @@
 package api
 
 import (
-	"time"
-
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/scheduler/slurm/chain"
 )
 
 // Chains of jobs.
@@ -39,39 +36,4 @@ type RunResults struct {
 // WatchChainsRequest names the Slurm cluster whose filter is calling.
 type WatchChainsRequest struct {
 	Cluster string `json:"cluster"`
-}
-
-// A ChainRequest is for a host whose Slurm commands talk to Cluster. It carries out the
-// Orders, or else lists the Jobs, or else lists the deferred jobs and those that they wait for.
-type ChainRequest struct {
-	Cluster string        `json:"cluster"`
-	Orders  []chain.Order `json:"orders,omitempty"`
-	Jobs    []uint32      `json:"jobs,omitempty"`
-}
-
-// A ChainAnswer holds the jobs that were listed.
-type ChainAnswer struct {
-	Jobs []chain.Job `json:"jobs,omitempty"`
-}
-
-// OverlapLimit is how long a host may spend on an OverlapQuery.
-const OverlapLimit = 5 * time.Second
-
-// An OverlapQuery asks which Writers may change what the Reader stages in.
-type OverlapQuery struct {
-	Reader  Party   `json:"reader"`
-	Writers []Party `json:"writers"`
-}
-
-// A Party is a job, with where it reads or writes.
-type Party struct {
-	ID     model.ID     `json:"id,omitempty"`
-	User   model.User   `json:"user"`
-	Places model.Places `json:"places"`
-}
-
-// An Overlap names a writer. MayWrite means that its user is the reader's, or has the right to write there.
-type Overlap struct {
-	ID       model.ID `json:"id"`
-	MayWrite bool     `json:"may_write,omitempty"`
 }

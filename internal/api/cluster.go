@@ -52,8 +52,8 @@ type HostStatus struct {
 	// Buffers counts those that it serves or has attached.
 	Buffers int `json:"buffers"`
 	// Link is the bytes a second that iperf3 last got.
-	Link    model.Size `json:"link_bytes_per_second,omitempty"`
-	Traffic []Traffic  `json:"traffic,omitempty"`
+	Link    model.Size      `json:"link_bytes_per_second,omitempty"`
+	Traffic []model.Traffic `json:"traffic,omitempty"`
 	// Leader marks the controller that answered.
 	Leader bool `json:"leader,omitempty"`
 	// Unclean lists the jobs that have ended, and that it could not unmount.
@@ -96,10 +96,21 @@ const (
 
 // PlanResponse lays a buffer out.
 type PlanResponse struct {
-	UniqueName string        `json:"unique_name"`
-	Backend    string        `json:"backend"`
-	Slices     []model.Slice `json:"slices"`
-	Hosts      []HostPlan    `json:"hosts"`
+	UniqueName string         `json:"unique_name"`
+	Backend    string         `json:"backend"`
+	Slices     []PlannedSlice `json:"slices"`
+	Hosts      []HostPlan     `json:"hosts"`
+}
+
+// A PlannedSlice is the part of a buffer that lies on one drive.
+type PlannedSlice struct {
+	model.Slice
+	// Address is where its server listens.
+	Address string `json:"address,omitempty"`
+	// NUMA is its drive's zone, if that is known.
+	NUMA *int `json:"numa,omitempty"`
+	// Failed means that its drive is quarantined.
+	Failed bool `json:"failed,omitempty"`
 }
 
 // HostPlan is one server's commands and files, or why they are unknown.

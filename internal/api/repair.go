@@ -24,8 +24,8 @@ type FsckRequest struct {
 
 // FsckResponse holds what is still wrong, and what has been put right.
 type FsckResponse struct {
-	Findings []Finding `json:"findings"`
-	Repaired []Finding `json:"repaired"`
+	Findings []model.Finding `json:"findings"`
+	Repaired []model.Finding `json:"repaired"`
 	// Examined names the hosts that answered.
 	Examined []string `json:"examined"`
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -16,21 +16,21 @@ type Backend interface {
 	// grows a live volume. A slice that already holds this volume's data keeps it.
 	// Once Create has returned on all of the volume's hosts, the whole capacity
 	// is usable and InitRoot has been done.
-	Create(ctx context.Context, v model.Volume) error
+	Create(ctx context.Context, v protocol.Volume) error
 	// Serve brings this host's part back after a restart or a reboot, keeps it
 	// running, and admits v.Peers alone. It never formats.
-	Serve(ctx context.Context, v model.Volume) error
+	Serve(ctx context.Context, v protocol.Volume) error
 	// Mount shows the volume's top at path, nosuid and nodev, with v.Access. Only
 	// the daemon can write path's parent. Another volume's mount there is replaced.
-	Mount(ctx context.Context, v model.Volume, path string) error
+	Mount(ctx context.Context, v protocol.Volume, path string) error
 	// Unmount removes path, even if it is in use. A missing path is no error.
 	// After ErrUnflushed, path is gone too.
 	Unmount(ctx context.Context, path string) error
 	// Destroy stops this host's part and lets go of its slices, for the agent to erase.
 	// A volume with a manager then gets one more call, on that host, with Manager.Due set.
-	Destroy(ctx context.Context, v model.Volume) error
+	Destroy(ctx context.Context, v protocol.Volume) error
 	// Plan describes Create, and changes nothing.
-	Plan(v model.Volume) (*Plan, error)
+	Plan(v protocol.Volume) (*Plan, error)
 	// Needs lists what a host must have in order to mount, or to serve as well.
 	Needs(serves bool) Needs
 }
@@ -44,7 +44,7 @@ type Needs struct {
 
 // An Examiner is a backend that can find faults beyond a lack of its Needs.
 type Examiner interface {
-	Examine(ctx context.Context, serves bool) []api.Finding
+	Examine(ctx context.Context, serves bool) []model.Finding
 }
 
 // A Gauge is a backend whose servers know more of a volume than its mounts show. Its methods never wait.

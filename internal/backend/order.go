@@ -6,14 +6,14 @@ import (
 	"net/netip"
 	"regexp"
 
-	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/api/protocol"
 )
 
 // IsWord reports whether text is safe in a path, and in settings that have no quoting.
 var IsWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`).MatchString
 
 // CheckOrder refuses a volume that no backend on drives could act on.
-func CheckOrder(v model.Volume) error {
+func CheckOrder(v protocol.Volume) error {
 	if len(v.Slices) == 0 {
 		return errors.New("the order has no slices")
 	}

@@ -19,7 +19,7 @@ type life struct {
 
 func newLife() *life {
 	l := &life{now: time.Unix(1_800_000_000, 0), Buffer: &Buffer{
-		ID: "id", Name: "7", Phase: Queued, Capacity: GiB, JobFacts: JobFacts{ErrorFile: "/c/slurm-7.out"},
+		ID: "id", Name: "7", Phase: Queued, Capacity: GiB, JobRun: JobRun{JobFacts: JobFacts{ErrorFile: "/c/slurm-7.out"}},
 		Request: Request{StageOut: []Stage{{Line: 3, Type: Directory, Central: "/c/out", Buffer: Location{Path: "out"}}}},
 	}}
 	l.Place(&Volume{Slices: []Slice{{Host: "s1"}, {Host: "s2"}}}, "s1", l.now)

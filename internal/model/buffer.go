@@ -5,6 +5,7 @@ package model
 
 import (
 	"io/fs"
+	"slices"
 	"time"
 )
 
@@ -20,6 +21,7 @@ type User struct {
 
 // A Buffer is the stored record of one job's run, or of one persistent buffer.
 // A job that only uses persistent buffers has a record with no capacity.
+// The embedded parts are stored side by side with the other fields.
 type Buffer struct {
 	ID ID `json:"id"`
 	// Serial orders buffers by arrival. Slurm knows it as the session id.
@@ -37,20 +39,25 @@ type Buffer struct {
 	// Reason says what the buffer waits for, or why it failed or is held.
 	Reason string `json:"reason,omitempty"`
 	Want   Wants  `json:"want"`
+	// Steps holds the latest attempt at each action.
+	Steps map[Action]*Step `json:"steps,omitempty"`
+	// Moves holds the copies asked for while the buffer is in use, oldest first.
+	Moves []*Move `json:"moves,omitempty"`
+
+	Placement
+	JobRun
+	Persistence
+	Trust
+	Holding
+	Outbox
+	History
+}
+
+// Placement is where a buffer lies, and which hosts work for it.
+type Placement struct {
 	// Volume is set from placement until the space is free again.
 	Volume *Volume `json:"volume,omitempty"`
-	// Uses lists the persistent buffers that the job attaches.
-	Uses []Use `json:"uses,omitempty"`
-	// Service marks a persistent buffer that the controller keeps for a backend. Slurm never sees it.
-	Service bool `json:"service,omitempty"`
-	// Unannounced marks a persistent buffer that was made without Slurm.
-	Unannounced bool `json:"unannounced,omitempty"`
-	// AwaitsScript marks one that Slurm has made, until the setup of the job that asked for it.
-	AwaitsScript bool `json:"awaits_script,omitempty"`
-	// Shares and Expires belong to a persistent buffer.
-	Shares  []Share   `json:"shares,omitempty"`
-	Expires time.Time `json:"expires,omitzero"`
-	// Switch is where Slurm planned to run the job, if it said.
+	// Switch is where the scheduler planned to run the job, if it said.
 	Switch string `json:"switch,omitempty"`
 	// Mover is the host that leads the buffer's copies.
 	Mover string `json:"mover,omitempty"`
@@ -58,35 +65,56 @@ type Buffer struct {
 	Borrowed []string `json:"borrowed,omitempty"`
 	// NodeDevices is what placement must reserve for the nodes' raw devices.
 	NodeDevices NodeDevices `json:"seats,omitzero"`
-	// Moves holds the copies asked for while the buffer is in use, oldest first.
-	Moves []*Move `json:"moves,omitempty"`
 	// Swapping lists the nodes that may still have their swap on.
 	Swapping []string `json:"swapping,omitempty"`
 	// Replacing means that a drive failed as it was made, and that its slices are being erased for it to be placed again.
 	Replacing bool `json:"replacing,omitempty"`
+}
+
+// JobRun is what only a job's record has.
+type JobRun struct {
+	// JobName is the user's text.
+	JobName string `json:"job_name,omitempty"`
+	JobFacts
+	// Uses lists the persistent buffers that the job attaches.
+	Uses []Use `json:"uses,omitempty"`
+	// Awaits lists the jobs whose stage-out must end before this one's stage-in starts.
+	Awaits []Awaited `json:"awaits,omitempty"`
 	// ListedBy is the host whose squeue has shown its job.
 	ListedBy string `json:"listed_by,omitempty"`
 	// Slurm is what Slurm said of the job at its setup.
 	Slurm SlurmJob `json:"slurm,omitzero"`
-	// Awaits lists the jobs whose stage-out must end before this one's stage-in starts.
-	Awaits []Awaited `json:"awaits,omitempty"`
+	// Ended is when the first stage-out began, or the job was abandoned. Central
+	// files written since are a later run's.
+	Ended time.Time `json:"ended,omitzero"`
+}
+
+// Persistence is what only a persistent buffer's record has.
+type Persistence struct {
+	// Service marks one that the controller keeps for a backend. No scheduler sees it.
+	Service bool `json:"service,omitempty"`
+	// Unannounced marks one that was made without Slurm.
+	Unannounced bool `json:"unannounced,omitempty"`
+	// AwaitsScript marks one that Slurm has made, until the setup of the job that asked for it.
+	AwaitsScript bool      `json:"awaits_script,omitempty"`
+	Shares       []Share   `json:"shares,omitempty"`
+	Expires      time.Time `json:"expires,omitzero"`
+}
+
+// Trust says how far a buffer's record and its data can be relied on.
+type Trust struct {
 	// Restored means that the record is from a backup, so its job may have run since.
 	Restored bool `json:"restored,omitempty"`
 	// Recovered means that the record was made from a server's Claim, and lacks the job's directives.
 	Recovered bool `json:"recovered,omitempty"`
-	// JobName is the user's text.
-	JobName string `json:"job_name,omitempty"`
-	JobFacts
-	// Timeline, Usage and Errors are for its Report.
-	Timeline []Entry  `json:"timeline,omitempty"`
-	Usage    Usage    `json:"usage,omitzero"`
-	Errors   []string `json:"errors,omitempty"`
-	// Steps holds the latest attempt at each action.
-	Steps map[Action]*Step `json:"steps,omitempty"`
+	// Flushed means that its servers have every write on their drives, so that a power cut would lose none.
+	Flushed bool `json:"flushed,omitempty"`
+	// PossibleLoss says why the buffer may lack some of what was written to it. It lasts until the owner accepts the data.
+	PossibleLoss string `json:"doubt,omitempty"`
+}
 
-	// Ended is when the first stage-out began, or the job was abandoned. Central
-	// files written since are a later run's.
-	Ended time.Time `json:"ended,omitzero"`
+// Holding is the state of a buffer's hold.
+type Holding struct {
 	// HeldUntil is when a held buffer's last stage-out is tried.
 	HeldUntil time.Time `json:"held_until,omitzero"`
 	// Overstayed means that an outage has kept it beyond that.
@@ -94,18 +122,26 @@ type Buffer struct {
 	// Notified means that the site's hold command has run: for the hold or, once Reminded, for its coming end.
 	Notified bool `json:"notified,omitempty"`
 	Reminded bool `json:"reminded,omitempty"`
-	// ToldUnsaved means that the owner knows of a failed stage-out that Slurm has not followed with a teardown.
-	ToldUnsaved bool `json:"told_unsaved,omitempty"`
+}
+
+// An Outbox holds what the owner has yet to be told.
+type Outbox struct {
 	// Notices wait to be appended to the ErrorFile. NoticeFailures counts the failed attempts at the first.
 	Notices        []string `json:"notices,omitempty"`
 	NoticeFailures int      `json:"notice_failures,omitempty"`
+	// ToldUnsaved means that the owner knows of a failed stage-out that no teardown has followed.
+	ToldUnsaved bool `json:"told_unsaved,omitempty"`
+}
+
+// History is what has happened to a buffer, for its owner to read.
+type History struct {
+	// Timeline, Usage and Errors are for its Report.
+	Timeline []Entry  `json:"timeline,omitempty"`
+	Usage    Usage    `json:"usage,omitzero"`
+	Errors   []string `json:"errors,omitempty"`
 	// Conflicts holds the first of those of all its copies. ConflictCount is whole.
 	Conflicts     []Problem `json:"conflicts,omitempty"`
 	ConflictCount int64     `json:"conflict_count,omitempty"`
-	// Flushed means that its servers have every write on their drives, so that a power cut would lose none.
-	Flushed bool `json:"flushed,omitempty"`
-	// PossibleLoss says why the buffer may lack some of what was written to it. It lasts until the owner accepts the data.
-	PossibleLoss string `json:"doubt,omitempty"`
 	// Dropped says what was erased without being saved, and on whose word.
 	Dropped  []string  `json:"dropped,omitempty"`
 	Released time.Time `json:"released,omitzero"`
@@ -123,7 +159,7 @@ type JobFacts struct {
 // Advance does the rest.
 type Wants struct {
 	StageIn bool `json:"stage_in,omitempty"`
-	// Nodes are the hosts to attach the buffer to.
+	// Nodes are the hosts to attach the buffer to, in order of name.
 	Nodes    []string `json:"nodes,omitempty"`
 	Detach   bool     `json:"detach,omitempty"`
 	StageOut bool     `json:"stage_out,omitempty"`
@@ -194,3 +230,9 @@ func (b *Buffer) Ran() bool { return b.Steps[Attach].Succeeded() }
 
 // Hurried reports whether there is nothing to save, and so no need to wait for the job's processes.
 func (b *Buffer) Hurried() bool { return b.Want.Drop != "" || !b.Ran() }
+
+// OnNode reports whether the job was given a node.
+func (b *Buffer) OnNode(host string) bool {
+	_, found := slices.BinarySearch(b.Want.Nodes, host)
+	return found
+}

@@ -29,8 +29,8 @@ func Recover(c Claim, now time.Time, hold time.Duration) *Buffer {
 	v := &c.Volume
 	b := &Buffer{
 		ID: v.ID, Name: c.Name, Owner: v.Owner, Pool: v.Pool, Capacity: v.Total(), Created: now, Phase: Ready,
-		Volume: v, NodeDevices: v.NodeDevices, Mover: v.Slices[0].Host,
-		Steps: map[Action]*Step{Create: {Attempt: 1, Started: now, Ended: now}},
+		Placement: Placement{Volume: v, NodeDevices: v.NodeDevices, Mover: v.Slices[0].Host},
+		Steps:     map[Action]*Step{Create: {Attempt: 1, Started: now, Ended: now}},
 	}
 	if c.Persistent {
 		b.Persistent, b.Unannounced, b.Service = true, true, v.Manages

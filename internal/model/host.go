@@ -98,3 +98,14 @@ func (f HostFacts) Addresses() []string {
 
 // Is reports whether h has the role.
 func (h *Host) Is(r Role) bool { return slices.Contains(h.Roles, r) }
+
+// Traffic is the load on one of a server's interfaces.
+type Traffic struct {
+	Interface string `json:"interface"`
+	Received  Size   `json:"received_bytes"`
+	Sent      Size   `json:"sent_bytes"`
+	// Speed is in bytes a second, or 0 if it is unknown.
+	Speed Size `json:"speed_bytes_per_second"`
+	// Utilisation is the share of that which its busier direction has just used.
+	Utilisation float64 `json:"utilisation"`
+}

@@ -127,14 +127,6 @@ func (b *Buffer) distrustCopies(now time.Time) {
 	}
 }
 
-// ServicesAttempt changes with the mark, so that a job's services start again and obey it.
-func (b *Buffer) ServicesAttempt() int {
-	if b.Loss() != "" {
-		return 2
-	}
-	return 1
-}
-
 // incomplete says why a copy from b must replace nothing, or is empty.
 func (b *Buffer) incomplete() string {
 	if b.Loss() == "" && len(b.lingering()) > 0 {

@@ -73,11 +73,10 @@ func TestCopiesThatBeganBeforeTheMarkDoNotCount(t *testing.T) {
 		t.Fatal(err)
 	}
 	l.pass(0)
-	services := l.ServicesAttempt()
 	l.cutPower(t)
 	l.RecordMove(m.ID, Outcome{}, l.now)
-	if m.State != MoveFailed || l.ServicesAttempt() == services {
-		t.Errorf("the copy is %s, and the services go on as attempt %d", m.State, services)
+	if m.State != MoveFailed {
+		t.Errorf("the copy is %s", m.State)
 	}
 
 	l = running()

@@ -31,11 +31,14 @@ func (b *Buffer) notePhase(now time.Time) {
 }
 
 func (b *Buffer) noteError(action Action, host, text string) {
+	if len(b.Errors) >= maxErrors {
+		return
+	}
 	if len(text) > maxErrorBytes {
 		text = strings.ToValidUTF8(text[:maxErrorBytes], "") + "..."
 	}
 	text = fmt.Sprintf("%s on %s: %s", action, host, text)
-	if len(b.Errors) < maxErrors && !slices.Contains(b.Errors, text) {
+	if !slices.Contains(b.Errors, text) {
 		b.Errors = append(b.Errors, text)
 	}
 }

@@ -1,7 +1,5 @@
 package model
 
-import "fmt"
-
 // NodeDevices are a job's raw devices: for each node, its swap and then its block device.
 type NodeDevices struct {
 	Count int  `json:"count"`
@@ -36,14 +34,4 @@ type NodeDevice struct {
 	Address string `json:"address,omitempty"`
 	Port    int    `json:"port,omitempty"`
 	Key     string `json:"key,omitempty"`
-}
-
-// NodeDevice returns the seat of the job's node with this index, given a volume with its secret and addresses.
-func (v Volume) NodeDevice(index int) NodeDevice {
-	seat := NodeDevice{Swap: v.NodeDevices.Swap, Block: v.NodeDevices.Block}
-	if v.NodeDevices.PerSlice > 0 && index/v.NodeDevices.PerSlice < len(v.Raw) {
-		s := v.Raw[index/v.NodeDevices.PerSlice]
-		seat.Address, seat.Port, seat.Key = s.Address, s.Port, v.KeyFor(Access(fmt.Sprint("seat ", index)))
-	}
-	return seat
 }

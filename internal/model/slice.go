@@ -5,13 +5,8 @@ type Slice struct {
 	Host string `json:"host"`
 	// Size is the usable bytes.
 	Size Size `json:"size_bytes"`
-	// Address and Port are where its server listens. Address is set only in orders.
-	Address string `json:"address,omitempty"`
-	Port    int    `json:"port,omitempty"`
-	// NUMA is its drive's zone, if that is known. It is set only in orders.
-	NUMA *int `json:"numa,omitempty"`
-	// Failed means that its drive is quarantined. It is set only in orders.
-	Failed bool `json:"failed,omitempty"`
+	// Port is where its server listens.
+	Port int `json:"port,omitempty"`
 	// Number, Offset and Length make a partition of Drive. A directory has none.
 	Drive  DriveID `json:"drive,omitempty"`
 	Number int     `json:"number,omitempty"`

@@ -74,8 +74,8 @@ func verified(stages []Stage) bool {
 	return slices.ContainsFunc(stages, func(s Stage) bool { return s.Verify })
 }
 
-// Staging says what an action copies. For RunMove, attempt is the move's id.
-func (b *Buffer) Staging(action Action, attempt int) Staging {
+// Staging says what an action copies. Only RunMove has a move's number.
+func (b *Buffer) Staging(action Action, move int) Staging {
 	s := Staging{User: b.Owner, Services: b.Services(), Run: b.UniqueName(), Verify: verified(b.StagesOut()), Umask: b.Umask}
 	if task := b.Slurm.Task; task != nil && !b.Slurm.InTurn {
 		s.ArrayTask = strconv.FormatUint(uint64(*task), 10)
@@ -100,15 +100,13 @@ func (b *Buffer) Staging(action Action, attempt int) Staging {
 	case Rescue:
 		s.Out, s.RescueTo, s.PossibleLoss = true, b.Want.RescueTo, b.Loss()
 	case RunMove:
-		m := b.FindMove(attempt)
+		m := b.FindMove(move)
 		s.Out, s.Stages, s.Services, s.Verify, s.Live, s.Umask = m.Out, []Stage{m.Stage}, Services{}, m.Stage.Verify, true, cmp.Or(m.Umask, b.Umask)
 		if m.Out {
 			s.PossibleLoss = b.Loss()
 		}
 	case RunServices:
 		s.PossibleLoss = b.Loss()
-	case Notify:
-		return Staging{User: b.Owner, Umask: b.Umask, Notice: b.Notice(b.Steps[Notify].Pending[0])}
 	default:
 		return Staging{}
 	}

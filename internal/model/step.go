@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,9 @@ const (
 	Notify      Action = "notify" // appends a Notice
 )
 
+// OnNodes reports whether the action is done by a job's nodes, of which there may be thousands.
+func (a Action) OnNodes() bool { return a == Attach || a == Detach || a == Await || a == Unswap }
+
 // A Step is one attempt at an action, on some hosts at once.
 type Step struct {
 	Attempt int       `json:"attempt"`
@@ -36,8 +40,9 @@ type Step struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Pending lists the hosts that have not answered.
 	Pending []string `json:"pending,omitempty"`
-	// Errors holds what each host that failed said.
-	Errors map[string]string `json:"errors,omitempty"`
+	// Errors holds what the first 20 hosts that failed said, and AlsoFailed names the rest.
+	Errors     map[string]string `json:"errors,omitempty"`
+	AlsoFailed []string          `json:"also_failed,omitempty"`
 	// Interrupted means that the step was stopped before every host answered.
 	Interrupted bool `json:"interrupted,omitempty"`
 	// Undoes marks a stage-out that saves nothing, and only undoes a cache's unfinished write-backs before the erase.
@@ -58,6 +63,13 @@ func (s *Step) Over() bool { return s != nil && !s.Ended.IsZero() }
 
 // Succeeded reports whether every host did its part.
 func (s *Step) Succeeded() bool { return s.Over() && !s.Interrupted && len(s.Errors) == 0 }
+
+// FailedHosts lists, in order of name, the hosts whose part failed.
+func (s *Step) FailedHosts() []string {
+	hosts := slices.AppendSeq(slices.Clone(s.AlsoFailed), maps.Keys(s.Errors))
+	slices.Sort(hosts)
+	return hosts
+}
 
 // hostsShown is how many hosts a message gives details of.
 const hostsShown = 3
@@ -80,97 +92,13 @@ func (s *Step) Failure() string {
 		parts = append(parts, fmt.Sprintf("on %s: %s", host, text))
 	}
 	slices.Sort(parts)
-	if more := len(parts) - hostsShown; more > 0 {
+	if more := len(parts) + len(s.AlsoFailed) - hostsShown; more > 0 {
 		parts = append(parts[:hostsShown], fmt.Sprintf("and on %d more hosts", more))
 	}
 	if s.Interrupted {
 		parts = append(parts, "stopped by teardown")
 	}
 	return strings.Join(parts, "; ")
-}
-
-// An Outcome is one host's answer to its part of a step.
-type Outcome struct {
-	Error     string `json:"error,omitempty"`
-	Lingering bool   `json:"lingering,omitempty"`
-	// Processes holds the ids of some of those that linger.
-	Processes []int `json:"processes,omitempty"`
-	// Unflushed means that a node's last writes are not known to have reached the servers.
-	Unflushed bool `json:"unflushed,omitempty"`
-	// Swapping means that a node may still have its swap on.
-	Swapping bool      `json:"swapping,omitempty"`
-	Outage   bool      `json:"outage,omitempty"`
-	Transfer *Transfer `json:"transfer,omitempty"`
-	// Reading is taken at the ends of a life, which those that come by the clock would miss.
-	Reading *Reading `json:"reading,omitempty"`
-	// Faults says what is wrong with each drive that is to blame.
-	Faults map[DriveID]string `json:"faults,omitempty"`
-}
-
-// Record takes a host's answer. It ignores one that is late or repeated, and
-// reports whether anything changed.
-func (b *Buffer) Record(action Action, attempt int, host string, o Outcome, now time.Time) bool {
-	s := b.Steps[action]
-	if s == nil || s.Attempt != attempt || !slices.Contains(s.Pending, host) {
-		return false
-	}
-	s.Pending = slices.DeleteFunc(s.Pending, func(h string) bool { return h == host })
-	switch {
-	case s.Undoes:
-		b.noteConflicts(o.Transfer, now)
-		s.Interrupted, o.Transfer = true, nil // so that nobody takes the results for saved
-	case action == StageOut && !b.Saves() && o.Error != "": // it only looked for leftovers
-		o.Error, o.Transfer = "", &Transfer{Leftovers: Leftovers{Partial: true}}
-	case action == StageOut && !b.Saves():
-	case action == StageOut || action == Rescue:
-		o = b.judge(o)
-		b.noteConflicts(o.Transfer, now)
-	case action == Notify:
-		b.recordNotice(o.Error == "")
-	}
-	if o.Error != "" {
-		if s.Errors == nil {
-			s.Errors = map[string]string{}
-		}
-		s.Errors[host] = o.Error
-		if action != Notify { // another host may yet deliver it
-			b.noteError(action, host, o.Error)
-		}
-	}
-	if o.Lingering {
-		s.Lingering = append(s.Lingering, host)
-		if len(o.Processes) > 0 && len(s.Processes) < hostsShown {
-			if s.Processes == nil {
-				s.Processes = map[string][]int{}
-			}
-			s.Processes[host] = o.Processes
-		}
-	}
-	if action == Detach || action == Unswap {
-		b.Swapping = slices.DeleteFunc(b.Swapping, func(h string) bool { return h == host })
-		if o.Swapping {
-			b.Swapping = append(b.Swapping, host)
-		}
-	}
-	if o.Unflushed && b.PossibleLoss == "" {
-		b.PossibleLoss = "the servers did not confirm the last writes of " + host
-		b.distrustCopies(now)
-	}
-	if o.Transfer != nil {
-		s.Transfer = o.Transfer
-	}
-	s.Outage = s.Outage || o.Outage
-	if action == Create && len(o.Faults) > 0 && !b.Service && !b.Restored {
-		s.Pending, b.Replacing = nil, true // the other servers would wait for this one
-		b.erase(now)
-	}
-	if len(s.Pending) == 0 {
-		s.Ended = now
-	}
-	if s.Succeeded() && (action == Create || action == Grow) {
-		b.Volume.Made = len(b.Volume.Slices)
-	}
-	return true
 }
 
 // begin starts a new attempt. With no hosts it has succeeded already.

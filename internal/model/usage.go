@@ -136,7 +136,7 @@ func (b *Buffer) Measure(host string, r Reading, now time.Time) map[DriveID]IO {
 	if b.Volume == nil {
 		return nil
 	}
-	if r.Fill != nil && slices.Contains(b.Want.Nodes, host) {
+	if r.Fill != nil && b.OnNode(host) {
 		u.Now, u.Peak = *r.Fill, u.Peak.Most(*r.Fill)
 	}
 	if r.Peak != nil && slices.Contains(b.Volume.Hosts(), host) {

@@ -37,7 +37,7 @@ func TestAdvice(t *testing.T) {
 		// One slice can fill while the others are empty.
 		"ran out of room, so writes waited or failed; ask for capacity=13GiB": {Bytes: GiB, FullAt: 10 * GiB},
 	} {
-		b := &Buffer{Capacity: 10 * GiB, Usage: Usage{Peak: peak}, Steps: map[Action]*Step{Attach: {Ended: now}, Detach: {Ended: now}}}
+		b := &Buffer{Capacity: 10 * GiB, History: History{Usage: Usage{Peak: peak}}, Steps: map[Action]*Step{Attach: {Ended: now}, Detach: {Ended: now}}}
 		if got := strings.Join(b.Report(Pool{Grain: GiB, InodesPerGrain: 100}, now).Advice, "\n"); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%+v gave %q, want %q", peak, got, want)
 		}

@@ -1,13 +1,10 @@
 package model
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 )
 
-// A Volume is the file system behind a buffer, as hosts need to know it.
+// A Volume is the file system behind a buffer, as it is stored.
 type Volume struct {
 	ID       ID     `json:"id"`
 	Pool     string `json:"pool"`
@@ -34,16 +31,6 @@ type Volume struct {
 	Manager *Manager `json:"manager,omitempty"`
 	// Manages means that the volume is such a service, and holds no files.
 	Manages bool `json:"manages,omitempty"`
-
-	// The rest is set only in orders.
-
-	// Peers tells a server the addresses that may connect, the servers' included.
-	Peers []string `json:"peers,omitempty"`
-	// Damaged tells a copy that a drive is missing or quarantined, so that some files are not worth waiting for.
-	Damaged bool `json:"damaged,omitempty"`
-	// Access and Key tell a host how to mount.
-	Access Access `json:"access,omitempty"`
-	Key    string `json:"key,omitempty"`
 }
 
 // A Layout is the pool's settings as they were when a volume was placed.
@@ -61,8 +48,6 @@ type Manager struct {
 	Host   string `json:"host"`
 	// Due means that the volume's slices are erased, and only its registration is left.
 	Due bool `json:"due,omitempty"`
-	// NIDs are its addresses on LNet. They are set only in orders.
-	NIDs []string `json:"nids,omitempty"`
 }
 
 // An Access is what a mount may do.
@@ -75,19 +60,6 @@ const (
 	GuestRead  Access = "read"  // everybody is the owner, and nothing can be written
 	GuestWrite Access = "write" // everybody is the owner
 )
-
-// KeyFor derives the password for one kind of mount from the volume's secret.
-func (v Volume) KeyFor(a Access) string {
-	mac := hmac.New(sha256.New, []byte(v.Secret))
-	mac.Write([]byte(a))
-	return hex.EncodeToString(mac.Sum(nil)[:16])
-}
-
-// ForClient returns v with the key for one kind of mount in place of its secret.
-func (v Volume) ForClient(a Access) Volume {
-	v.Access, v.Key, v.Secret, v.Raw = a, v.KeyFor(a), "", nil
-	return v
-}
 
 // All returns the slices of the file system, and then the raw ones.
 func (v *Volume) All() []Slice { return append(slices.Clip(v.Slices), v.Raw...) }
@@ -131,36 +103,6 @@ func (v *Volume) Drives() []DriveID {
 		}
 	}
 	return drives
-}
-
-// ZoneOn returns the NUMA zone of a host's slices, or nil unless they share one.
-func (v Volume) ZoneOn(host string) *int {
-	var zone *int
-	for _, s := range v.Slices {
-		if s.Host != host {
-			continue
-		}
-		if s.NUMA == nil || zone != nil && *zone != *s.NUMA {
-			return nil
-		}
-		zone = s.NUMA
-	}
-	return zone
-}
-
-// Stored returns v without what is set only in orders.
-func (v Volume) Stored() Volume {
-	v.Slices, v.Raw, v.Peers, v.Damaged, v.Access, v.Key = slices.Clone(v.Slices), slices.Clone(v.Raw), nil, false, "", ""
-	for _, all := range [][]Slice{v.Slices, v.Raw} {
-		for i := range all {
-			all[i].Address, all[i].NUMA, all[i].Failed = "", nil, false
-		}
-	}
-	if v.Manager != nil {
-		v.Manager = new(*v.Manager)
-		v.Manager.NIDs = nil
-	}
-	return v
 }
 
 // Lacks returns those of some slices that are not v's.

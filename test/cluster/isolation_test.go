@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 )
@@ -140,7 +141,7 @@ func secretsStaySecret(c cluster) {
 	}
 	v := stored.Record.Volume
 	secrets := []string{
-		v.Secret, v.KeyFor(model.OwnAccess), v.KeyFor(model.GuestWrite), v.KeyFor("chunkserver"),
+		v.Secret, protocol.VolumeOf(*v).KeyFor(model.OwnAccess), protocol.VolumeOf(*v).KeyFor(model.GuestWrite), protocol.VolumeOf(*v).KeyFor("chunkserver"),
 		j.inJob("c1", "awk '/secret/ {print $NF}' $AWS_SHARED_CREDENTIALS_FILE"), c.Run("root", "ctl", "cat /run/lab/compute.token"),
 		regexp.MustCompile(`"private_key":"([^"]+)"`).FindStringSubmatch(string(backup.Authority))[1],
 	}

@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/test/rig"
 )
 
@@ -78,7 +79,7 @@ func (s surface) addCalls(t *testing.T) {
 		listed[name] = true
 		s.add("call %s takes %s and gives %s", name, s.describe(call.In(2)), s.describe(call.Out(0)))
 	}
-	s.add("link takes %s and gives %s", s.describe(reflect.TypeFor[api.Report]()), s.describe(reflect.TypeFor[api.Orders]()))
+	s.add("link takes %s and gives %s", s.describe(reflect.TypeFor[protocol.Report]()), s.describe(reflect.TypeFor[protocol.Orders]()))
 	sources, _ := filepath.Glob(filepath.Join(rig.Root(t), "internal/api/*.go")) // the pattern is sound
 	for _, path := range sources {
 		for _, match := range regexp.MustCompile(`Procedure\[.*\]\{"(\w+)"\}`).FindAllStringSubmatch(read(t, path), -1) {

@@ -5,14 +5,14 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/control/state"
 	"dataaccelerator/test/rig"
 )
 
 func TestAUsersLimits(t *testing.T) {
 	c := newCluster(t, 7006, "") // with no server, every buffer is queued
 	greedy := rig.Named(t, "nobody")
-	for i := range server.MaxUserQueued {
+	for i := range state.MaxUserQueued {
 		c.dacctl(greedy, "ctl", "create", fmt.Sprint("b", i), "1MiB").Expect(0)
 	}
 	c.dacctl(greedy, "ctl", "create", "more", "1MiB").Expect(1, "the limits are 1000 and 100")

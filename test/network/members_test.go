@@ -13,6 +13,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/link"
 	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 )
@@ -134,17 +135,17 @@ func TestRoles(t *testing.T) {
 }
 
 // firstVolume takes a stopped host's orders, until one holds a volume.
-func (c *cluster) firstVolume(host string) (v model.Volume) {
+func (c *cluster) firstVolume(host string) (v protocol.Volume) {
 	ctx, cancel := context.WithTimeout(c.Context(), rig.Patience)
 	defer cancel()
-	link.NewClient(c.identity(host)).Follow(ctx, func(_ context.Context, stream api.Stream[api.Orders, api.Report]) error {
+	link.NewClient(c.identity(host)).Follow(ctx, func(_ context.Context, stream protocol.Stream[protocol.Orders, protocol.Report]) error {
 		for {
 			orders, err := stream.Receive()
 			if err != nil {
 				return err
 			}
 			for _, tasks := range orders.Tasks {
-				v = tasks[0].Volumes[""]
+				v = tasks[0].Mount.Attachments.Own()
 				cancel()
 			}
 		}

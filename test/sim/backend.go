@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/directory"
 	"dataaccelerator/internal/base/wait"
-	"dataaccelerator/internal/model"
 )
 
 // A Backend keeps each volume's files in a directory, and its slices in the Hardware.
@@ -20,7 +20,7 @@ type Backend struct {
 	MountDelay time.Duration
 }
 
-func (b Backend) located(v model.Volume) model.Volume {
+func (b Backend) located(v protocol.Volume) protocol.Volume {
 	if v.Path == "" {
 		v.Path = b.Dir
 	}
@@ -28,20 +28,20 @@ func (b Backend) located(v model.Volume) model.Volume {
 }
 
 // Create takes the slices.
-func (b Backend) Create(ctx context.Context, v model.Volume) error {
-	if err := b.Hardware.write(v, b.Host); err != nil || v.Slices[0].Host != b.Host {
+func (b Backend) Create(ctx context.Context, v protocol.Volume) error {
+	if err := b.Hardware.write(v.Stored(), b.Host); err != nil || v.Slices[0].Host != b.Host {
 		return err
 	}
 	return b.Backend.Create(ctx, b.located(v))
 }
 
 // Serve checks that the files are there.
-func (b Backend) Serve(ctx context.Context, v model.Volume) error {
+func (b Backend) Serve(ctx context.Context, v protocol.Volume) error {
 	return b.Backend.Serve(ctx, b.located(v))
 }
 
 // Mount takes MountDelay.
-func (b Backend) Mount(ctx context.Context, v model.Volume, path string) error {
+func (b Backend) Mount(ctx context.Context, v protocol.Volume, path string) error {
 	wait.Sleep(ctx, b.MountDelay)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -58,7 +58,7 @@ func (b Backend) Unmount(ctx context.Context, path string) error {
 }
 
 // Destroy removes the files, and leaves the slices for the agent to erase.
-func (b Backend) Destroy(ctx context.Context, v model.Volume) error {
+func (b Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 	if v.Manager != nil && v.Manager.Due {
 		b.Hardware.mu.Lock()
 		defer b.Hardware.mu.Unlock()
@@ -72,4 +72,4 @@ func (b Backend) Destroy(ctx context.Context, v model.Volume) error {
 }
 
 // Plan describes the directory.
-func (b Backend) Plan(v model.Volume) (*backend.Plan, error) { return b.Backend.Plan(b.located(v)) }
+func (b Backend) Plan(v protocol.Volume) (*backend.Plan, error) { return b.Backend.Plan(b.located(v)) }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/stage"
 )
@@ -18,7 +18,10 @@ func TestAnOldOrderFormatsAndErasesNothing(t *testing.T) {
 		must(t, err)
 		v := model.Volume{ID: id, Backend: backendName, Owner: model.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}}
 		v.Add([]model.Slice{{Host: "s1", Drive: "d", Number: 1, Offset: model.MiB, Length: model.GiB, Size: model.GiB}})
-		task := api.Task{TaskID: api.TaskID{Buffer: id, Action: action}, Token: "1", Volumes: map[string]model.Volume{"": v}}
+		task := protocol.Task{TaskID: protocol.TaskID{Buffer: id, Action: action}, Host: &protocol.HostTask{Name: "1", Volume: protocol.VolumeOf(v)}}
+		if action == model.Erase {
+			task.Host, task.Erase = nil, &protocol.EraseTask{Volume: &task.Host.Volume}
+		}
 		return host.Perform(t.Context(), task, stage.Line{}).Error
 	}
 	if failures := order(model.Create, "old") + order(model.Erase, "old") + order(model.Create, "new"); failures != "" {

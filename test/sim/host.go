@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/host/agent"
@@ -32,12 +32,12 @@ type machine struct {
 	room *Room
 }
 
-func (m machine) Configure(ctx context.Context, site api.Site) {
+func (m machine) Configure(ctx context.Context, site protocol.Site) {
 	site.MountRoot = m.room.MountRoot(m.Name)
 	m.Host.Configure(ctx, site)
 }
 
-func (m machine) Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome {
+func (m machine) Perform(ctx context.Context, t protocol.Task, line stage.Line) model.Outcome {
 	m.room.step(m.Name)
 	if ctx.Err() != nil {
 		return model.Outcome{Error: "killed"}
@@ -54,16 +54,16 @@ func (r *Room) step(host string) {
 
 // A wire is the controller's end of a link. Its steps come after a commit that the host has not heard of, and before one.
 type wire struct {
-	api.Stream[api.Report, api.Orders]
+	protocol.Stream[protocol.Report, protocol.Orders]
 	step func()
 }
 
-func (w wire) Send(orders *api.Orders) error {
+func (w wire) Send(orders *protocol.Orders) error {
 	w.step()
 	return w.Stream.Send(orders)
 }
 
-func (w wire) Receive() (*api.Report, error) {
+func (w wire) Receive() (*protocol.Report, error) {
 	report, err := w.Stream.Receive()
 	if err == nil {
 		w.step()
@@ -124,7 +124,7 @@ func (r *Room) follow(ctx context.Context, name string, a *agent.Agent) {
 	link, cut := context.WithCancel(ctx)
 	defer cut()
 	defer context.AfterFunc(reign, cut)()
-	controllerEnd, hostEnd := api.Pipe(link)
+	controllerEnd, hostEnd := protocol.Pipe(link)
 	go func() { _ = control.ServeHost(link, name, wire{controllerEnd, func() { r.step(name) }}); cut() }()
 	_ = a.Follow(link, hostEnd) // it ends only with the link
 }

@@ -94,7 +94,7 @@ func TestMetadataTargetsFollowTheCapAndTheHint(t *testing.T) {
 	}{{"capacity=64GiB", 64 * model.GiB, 2}, {"capacity=64GiB inodes=600k", 64 * model.GiB, 3}, {"capacity=1GiB inodes=1M", 80 * model.GiB, 4}} {
 		token := fmt.Sprint(i + 1)
 		must(t, r.job(token, "#DW jobdw "+c.keys).Do(t.Context(), "setup", "data_in"))
-		mdts := slices.DeleteFunc(r.plan(t, token).Slices, func(s model.Slice) bool { return s.Meta == 0 })
+		mdts := slices.DeleteFunc(r.plan(t, token).Slices, func(s api.PlannedSlice) bool { return s.Meta == 0 })
 		if s := r.show(t, token); s.Capacity != c.capacity || len(mdts) != c.mdts || len(s.UnusedHints) > 0 {
 			t.Errorf("%s gave %s with %d MDTs, and left %v unused", c.keys, s.Capacity, len(mdts), s.UnusedHints)
 		}

@@ -18,9 +18,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/control/admin"
 	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/control/store"
 	"dataaccelerator/internal/model"
 )
@@ -183,11 +186,11 @@ func (r *Room) Restart(name string) error {
 // StartController starts the controller, also after Stop.
 func (r *Room) StartController() error {
 	return r.launch("", func(ctx context.Context, parts *sync.WaitGroup) error {
-		settings := server.Settings{
-			Pools: []server.Pool{{Name: "default", Backend: backendName, Grain: 16 * model.GiB, Cost: moosefs.Cost}},
-			Site:  api.Site{MountRoot: "/mnt/dac", StallLimit: time.Minute, LingerLimit: time.Minute, FirstPort: 61000, LastPort: 65535},
+		settings := server.Settings{SaveView: func(v api.View) error { return api.SaveView(r.Client.Socket, v) }}
+		settings.Settings = state.Settings{
+			Pools: []state.Pool{{Name: "default", Backend: backendName, Grain: 16 * model.GiB, Cost: moosefs.Cost}},
+			Site:  protocol.Site{MountRoot: "/mnt/dac", StallLimit: time.Minute, LingerLimit: time.Minute, FirstPort: 61000, LastPort: 65535},
 			Self:  "ctl", Hold: time.Hour, StepLimit: 10 * time.Minute, AbsenceLimit: 10 * time.Minute, AbandonLimit: time.Minute,
-			SaveView: func(v api.View) error { return api.SaveView(r.Client.Socket, v) },
 		}
 		if r.Adjust != nil {
 			r.Adjust(&settings)
@@ -200,7 +203,7 @@ func (r *Room) StartController() error {
 		if err != nil {
 			return err
 		}
-		web := &http.Server{Handler: control.Handler(), ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+		web := &http.Server{Handler: admin.Admin{Controller: control, Store: r.records}.Handler(), ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
 			return api.WithCaller(ctx, api.Caller{Host: "ctl", Roles: []model.Role{model.ControllerRole}})
 		}}
 		parts.Go(control.Run)

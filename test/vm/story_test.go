@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	. "dataaccelerator/internal/backend/backendtest" //nolint:revive // the story reads better without the prefix
 	"dataaccelerator/internal/model"
@@ -23,7 +24,7 @@ import (
 type story struct {
 	*Cluster
 	t *testing.T
-	v model.Volume
+	v protocol.Volume
 }
 
 func (s story) refuses(h *Host, call Call, refusal string) {
@@ -32,7 +33,7 @@ func (s story) refuses(h *Host, call Call, refusal string) {
 	Must(s.t, h.Do(call))
 }
 
-func (s story) mountCall(v model.Volume, name string) Call {
+func (s story) mountCall(v protocol.Volume, name string) Call {
 	return Call{Method: Mount, Volume: v.ForClient(model.OwnAccess), Path: filepath.Join(s.C1.Dir, name)}
 }
 

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/backend/beegfs"
@@ -30,7 +30,7 @@ var subjects = map[string]backendtest.Subject{
 	beegfs.Name: {
 		Name: beegfs.Name, Cost: beegfs.Cost(320 * model.MiB), Layout: model.Layout{ChunkSize: model.MiB}, Slack: 32 * model.MiB, Lags: true,
 		New: func(ctx context.Context, host backend.Host) (backend.Backend, error) {
-			site := api.Site{FirstPort: backendtest.FirstPort, LastPort: backendtest.LastPort}
+			site := protocol.Site{FirstPort: backendtest.FirstPort, LastPort: backendtest.LastPort}
 			return beegfs.New(host), firewall.Guard(ctx, site, host.Name != "c1")
 		},
 		Leftovers: `pgrep -a '^beegfs-[ms]' || true; ls /proc/fs/beegfs 2>/dev/null || true; nft list ruleset | grep volume_ || true`,

@@ -115,7 +115,8 @@ func (s *apiSource) writeFields(page *bytes.Buffer, spec *ast.TypeSpec) {
 }
 
 func typeName(t ast.Expr) string {
-	return strings.TrimPrefix(strings.TrimPrefix(types.ExprString(t), "*"), "model.")
+	name := strings.TrimPrefix(types.ExprString(t), "*")
+	return strings.TrimPrefix(name, "model.")
 }
 
 // inJSON has the types whose names say nothing of their form.

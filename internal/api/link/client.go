@@ -13,6 +13,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/api/protocol"
 )
 
 // A Client is a joined host's end of the link. It is safe for concurrent use.
@@ -69,7 +70,7 @@ func (c *Client) Renew(ctx context.Context) ([]byte, error) {
 }
 
 // A Follower takes orders from a stream until it breaks.
-type Follower func(context.Context, api.Stream[api.Orders, api.Report]) error
+type Follower func(context.Context, protocol.Stream[protocol.Orders, protocol.Report]) error
 
 // Follow gives the follower one stream after another, until ctx ends.
 func (c *Client) Follow(ctx context.Context, follow Follower) {
@@ -99,7 +100,7 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 
 func (c *Client) followOnce(ctx context.Context, follow Follower, onConnected func()) error {
 	ctx, cancel := context.WithCancel(ctx)
-	client := connect.NewClient[api.Report, api.Orders](c.web, leaderURL+followPath, clientOptions(maxAnswerBytes))
+	client := connect.NewClient[protocol.Report, protocol.Orders](c.web, leaderURL+followPath, clientOptions(maxAnswerBytes))
 	bidi := client.CallBidiStream(ctx)
 	_ = bidi.Send(nil) // only the headers; Receive tells of a failure
 	// The transport notices the end of ctx only once the request's body is closed.

@@ -16,6 +16,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -23,7 +24,7 @@ import (
 type Cluster interface {
 	Enrol(context.Context, model.Host) error
 	Member(name, enrolment string) (model.Host, bool)
-	ServeHost(ctx context.Context, host string, stream api.Stream[api.Report, api.Orders]) error
+	ServeHost(ctx context.Context, host string, stream protocol.Stream[protocol.Report, protocol.Orders]) error
 }
 
 // A Server is the controller's end of every link.
@@ -158,7 +159,7 @@ func (s *Server) call(w http.ResponseWriter, r *http.Request) {
 	s.API.ServeHTTP(w, r.WithContext(api.WithCaller(r.Context(), caller)))
 }
 
-func (s *Server) follow(ctx context.Context, bidi *connect.BidiStream[api.Report, api.Orders]) error {
+func (s *Server) follow(ctx context.Context, bidi *connect.BidiStream[protocol.Report, protocol.Orders]) error {
 	v := visitOf(ctx)
 	stream := &servedStream{bidi: bidi}
 	defer stream.close(v.response)

@@ -6,20 +6,20 @@ import (
 	"sync"
 	"time"
 
-	"connectrpc.com/connect"
+	"dataaccelerator/internal/api/protocol"
 
-	"dataaccelerator/internal/api"
+	"connectrpc.com/connect"
 )
 
 // A servedStream can outlive its handler, which the stream inside must not.
 type servedStream struct {
-	bidi *connect.BidiStream[api.Report, api.Orders]
+	bidi *connect.BidiStream[protocol.Report, protocol.Orders]
 	// inUse is shared by Send and Receive.
 	inUse  sync.RWMutex
 	closed bool
 }
 
-func (s *servedStream) Send(orders *api.Orders) error {
+func (s *servedStream) Send(orders *protocol.Orders) error {
 	s.inUse.RLock()
 	defer s.inUse.RUnlock()
 	if s.closed {
@@ -28,7 +28,7 @@ func (s *servedStream) Send(orders *api.Orders) error {
 	return s.bidi.Send(orders)
 }
 
-func (s *servedStream) Receive() (*api.Report, error) {
+func (s *servedStream) Receive() (*protocol.Report, error) {
 	s.inUse.RLock()
 	defer s.inUse.RUnlock()
 	if s.closed {
@@ -49,12 +49,12 @@ func (s *servedStream) close(response *http.ResponseController) {
 
 // A followedStream starts with orders that have been received already.
 type followedStream struct {
-	*connect.BidiStreamForClient[api.Report, api.Orders]
-	first *api.Orders
+	*connect.BidiStreamForClient[protocol.Report, protocol.Orders]
+	first *protocol.Orders
 	learn func(controllers []string)
 }
 
-func (s *followedStream) Receive() (orders *api.Orders, err error) {
+func (s *followedStream) Receive() (orders *protocol.Orders, err error) {
 	orders, s.first = s.first, nil
 	if orders == nil {
 		orders, err = s.BidiStreamForClient.Receive()

@@ -13,8 +13,11 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/app/config"
+	"dataaccelerator/internal/control/admin"
 	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/control/store"
 	"dataaccelerator/internal/host/account"
 	"dataaccelerator/internal/model"
@@ -109,15 +112,16 @@ func (m *member) connectToEtcd(ctx context.Context) (*store.Election, error) {
 
 func (m *member) controllerSettings() (server.Settings, error) {
 	c := m.Controller
-	settings := server.Settings{
-		Site: api.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
-		Hold: c.Hold, HoldCommand: c.HoldCommand, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
+	settings := server.Settings{HoldCommand: c.HoldCommand, QueuePeriod: c.QueuePeriod}
+	settings.Settings = state.Settings{
+		Site: protocol.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
+		Hold: c.Hold, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
 		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
-		RsyncSlashes: c.RsyncSlashes, History: c.History, QueuePeriod: c.QueuePeriod, ExportAuthority: m.authority.Export,
+		RsyncSlashes: c.RsyncSlashes, History: c.History,
 	}
 	for _, p := range m.Pools {
 		k := kinds[p.Backend]
-		pool := server.Pool{
+		pool := state.Pool{
 			Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
 			CachesWrites: k.cachesWrites, ForgetsWrites: k.forgetsWrites, CrashesSwap: k.crashesSwap,
 			Cost: p.Cost, Layout: p.Layout, Features: rootsFeatures(),
@@ -157,9 +161,9 @@ func LookUpUID(user string) (uint32, error) {
 }
 
 // withTokens returns the controller's API, with the call that needs the authority.
-func (m *member) withTokens(control *server.Controller, advertised string) http.Handler {
+func (m *member) withTokens(control *server.Controller, records *store.Store, advertised string) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/", control.Handler())
+	mux.Handle("/", admin.Admin{Controller: control, Store: records, ExportAuthority: m.authority.Export}.Handler())
 	api.NewToken.Handle(mux, func(ctx context.Context, caller api.Caller, r api.TokenRequest) (api.TokenResponse, error) {
 		if err := control.RequireAdmin(caller); err != nil {
 			return api.TokenResponse{}, err
@@ -168,7 +172,8 @@ func (m *member) withTokens(control *server.Controller, advertised string) http.
 		if err != nil {
 			return api.TokenResponse{}, api.Invalid("%w", err)
 		}
-		err = control.Note(ctx, caller, "token", fmt.Sprintf("for %v, until %s", token.Roles, token.Expires.Format(time.RFC3339)))
+		detail := fmt.Sprintf("for %v, until %s", token.Roles, token.Expires.Format(time.RFC3339))
+		_, err = control.Call(ctx, caller, state.Note{Action: "token", Detail: detail})
 		return api.TokenResponse{Token: token.Text(), Expires: token.Expires}, err
 	})
 	return mux

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/pki"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/app/config"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/host/agent"
@@ -31,7 +31,7 @@ type clusterHost struct {
 	network   config.Network
 }
 
-func (h clusterHost) Inventory(ctx context.Context) (api.Inventory, error) {
+func (h clusterHost) Inventory(ctx context.Context) (protocol.Inventory, error) {
 	inventory, err := h.Host.Inventory(ctx)
 	inventory.Address = cmp.Or(inventory.Address, h.defaultIP())
 	if err == nil {
@@ -40,7 +40,7 @@ func (h clusterHost) Inventory(ctx context.Context) (api.Inventory, error) {
 	return inventory, err
 }
 
-func (h clusterHost) Measure(ctx context.Context) api.Meters {
+func (h clusterHost) Measure(ctx context.Context) protocol.Meters {
 	meters := h.Host.Measure(ctx)
 	if h.Drives != nil {
 		network, _ := h.describeNetwork() // doctor reports a rail that is missing
@@ -70,13 +70,13 @@ func (h clusterHost) describeNetwork() (backend.Network, error) {
 }
 
 // examine checks what only the daemon knows of.
-func (m *member) examine() []api.Finding {
+func (m *member) examine() []model.Finding {
 	findings := append(rail.Check(m.Network.Rails), firewall.Examine(context.Background())...)
 	if err := backend.CheckKernel(); err != nil {
-		findings = append(findings, api.Finding{Check: "modules", Problem: err.Error(), Fix: "upgrade its kernel"})
+		findings = append(findings, model.Finding{Check: "modules", Problem: err.Error(), Fix: "upgrade its kernel"})
 	}
 	if expires, overdue := m.identity.Overdue(time.Now()); overdue {
-		findings = append(findings, api.Finding{
+		findings = append(findings, model.Finding{
 			Check: "certificate", Problem: "its certificate has not been renewed, and expires at " + expires.Format(time.RFC3339),
 			Fix: "see its dacd's log; its state directory may be full or read-only",
 		})
@@ -126,7 +126,7 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		host.Backends[name] = k.open(backend.Host{Name: m.Name, Dir: in(name), Device: device, Network: host.describeNetwork})
 	}
 	keep := sync.OnceFunc(func() { go firewall.Keep(p.ctx) })
-	host.Guard = func(ctx context.Context, site api.Site) error {
+	host.Guard = func(ctx context.Context, site protocol.Site) error {
 		if site.FirstPort == 0 {
 			return nil // no pool opens a port
 		}

@@ -123,7 +123,7 @@ func (o *office) lead(p *process, records *store.Store, term int64) error {
 	if err != nil {
 		return err
 	}
-	handler := o.withTokens(control, o.advertised)
+	handler := o.withTokens(control, records, o.advertised)
 	server := &link.Server{
 		Cluster: control, Authority: o.authority, Lifetime: o.Controller.CertificateLifetime,
 		API: quota.Limit(handler, func(caller api.Caller) bool { return control.RequireAdmin(caller) == nil }),

@@ -13,6 +13,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/directory"
 	"dataaccelerator/internal/control/server"
@@ -111,7 +112,7 @@ func (p *process) startController(records *store.Store, settings server.Settings
 	if err := control.Enrol(p.ctx, p.self); err != nil {
 		return nil, err
 	}
-	controllerEnd, hostEnd := api.Pipe(p.ctx)
+	controllerEnd, hostEnd := protocol.Pipe(p.ctx)
 	// A pipe breaks only when the process stops.
 	p.parts.Go(func() { _ = control.ServeHost(p.ctx, p.self.Name, controllerEnd) })
 	p.start(func() error { return a.Follow(p.ctx, hostEnd) })

@@ -11,10 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/app/config"
 	"dataaccelerator/internal/backend/directory"
 	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/control/admin"
 	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 )
 
@@ -62,20 +65,22 @@ func (s Standalone) Run(ctx context.Context) error {
 		return err
 	}
 	machine := p.machine()
-	control, err := p.startController(records, server.Settings{
-		Pools: []server.Pool{{
+	settings := server.Settings{HoldCommand: s.HoldCommand, QueuePeriod: config.DefaultQueuePeriod}
+	settings.Settings = state.Settings{
+		Pools: []state.Pool{{
 			Name: "default", Backend: directory.Name, Path: poolDir, Grain: model.MiB, Capacity: capacity, Features: rootsFeatures(),
 			ForgetsWrites: true, // this host's memory holds them
 		}},
-		Site:     api.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
+		Site:     protocol.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators, History: s.History,
-		Hold: s.Hold, HoldCommand: s.HoldCommand, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
-		StepLimit: config.DefaultStepLimit, QueuePeriod: config.DefaultQueuePeriod,
-	}, p.startAgent(machine))
+		Hold: s.Hold, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
+		StepLimit: config.DefaultStepLimit,
+	}
+	control, err := p.startController(records, settings, p.startAgent(machine))
 	if err != nil {
 		return err
 	}
-	local, err := p.serveLocally(control.Handler(), machine.IsOperator)
+	local, err := p.serveLocally(admin.Admin{Controller: control, Store: records}.Handler(), machine.IsOperator)
 	if err != nil {
 		return err
 	}

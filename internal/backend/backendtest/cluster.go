@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/model/placement"
@@ -47,7 +48,7 @@ type Cluster struct {
 	nextPort *int
 	inGuests bool
 	// unreleased holds the latest form of each volume in guests.
-	unreleased map[model.ID]model.Volume
+	unreleased map[model.ID]protocol.Volume
 }
 
 // NewCluster starts a cluster that ends with the test.
@@ -84,8 +85,8 @@ func NewCluster(t testing.TB, s Subject) *Cluster {
 func (c *Cluster) Hosts() []*Host { return []*Host{c.S1, c.S2, c.C1} }
 
 // Plan returns a volume with a slice on each of the hosts given, open to every host.
-func (c *Cluster) Plan(servers ...*Host) model.Volume {
-	v := model.Volume{
+func (c *Cluster) Plan(servers ...*Host) protocol.Volume {
+	v := protocol.Volume{
 		ID: model.ID(strings.ToLower(rand.Text()[:16])), Backend: c.subject.Name, Owner: Owner,
 		Layout: c.subject.Layout, Secret: rand.Text(), Port: c.ports(c.subject.Cost.VolumePorts),
 		Peers: []string{c.S1.Address, c.S2.Address, c.C1.Address},
@@ -98,11 +99,16 @@ func (c *Cluster) Plan(servers ...*Host) model.Volume {
 }
 
 // Extend returns v with a further slice on each of the hosts given.
-func (c *Cluster) Extend(v model.Volume, servers ...*Host) model.Volume {
+func (c *Cluster) Extend(v protocol.Volume, servers ...*Host) protocol.Volume {
 	cost, daemons := c.subject.Cost, map[*Host]int{}
+	stored, addresses := v.Stored(), map[string]string{}
+	for _, s := range v.Slices {
+		addresses[s.Host] = s.Address
+	}
 	var more []model.Slice
 	for _, h := range servers {
-		s := model.Slice{Host: h.Name, Address: h.Address, Size: c.SliceSize}
+		addresses[h.Name] = h.Address
+		s := model.Slice{Host: h.Name, Size: c.SliceSize}
 		if c.subject.hasDrives() {
 			s.Port, s.Length = c.ports(1), placement.Cell(c.SliceSize, cost)
 			if c.inGuests {
@@ -110,8 +116,8 @@ func (c *Cluster) Extend(v model.Volume, servers ...*Host) model.Volume {
 			} else {
 				s.Drive = model.DriveID(newDrive(c.t, c.dir, s.Length))
 			}
-		} else if earlier := slices.Concat(v.Slices, more); len(earlier) > 0 {
-			s.Host, s.Address = earlier[0].Host, earlier[0].Address // a directory has one server
+		} else if earlier := slices.Concat(stored.Slices, more); len(earlier) > 0 {
+			s.Host = earlier[0].Host // a directory has one server
 		}
 		daemons[h]++
 		if cost.MaxDaemons == 0 || daemons[h] <= cost.MaxDaemons {
@@ -119,9 +125,12 @@ func (c *Cluster) Extend(v model.Volume, servers ...*Host) model.Volume {
 		}
 		more = append(more, s)
 	}
-	placement.Pool{Grain: c.SliceSize, Cost: cost}.AddMeta(v.Slices, more, 0)
-	v.Slices = slices.Clone(v.Slices)
-	v.Add(more)
+	placement.Pool{Grain: c.SliceSize, Cost: cost}.AddMeta(stored.Slices, more, 0)
+	stored.Add(more)
+	v.Slices, v.Capacity = slices.Clone(v.Slices), stored.Capacity
+	for _, s := range stored.Slices[len(v.Slices):] {
+		v.Slices = append(v.Slices, protocol.Slice{Slice: s, Address: addresses[s.Host]})
+	}
 	if c.inGuests {
 		c.unreleased[v.ID] = v
 	}
@@ -134,12 +143,12 @@ func (c *Cluster) ports(n int) int {
 }
 
 // Servers lists the hosts that hold v.
-func (c *Cluster) Servers(v model.Volume) []*Host {
+func (c *Cluster) Servers(v protocol.Volume) []*Host {
 	return slices.DeleteFunc(c.Hosts(), func(h *Host) bool { return !slices.Contains(v.Hosts(), h.Name) })
 }
 
 // Begin starts a method on all of v's servers, and returns a function that waits for them.
-func (c *Cluster) Begin(method Method, v model.Volume) (wait func() error) {
+func (c *Cluster) Begin(method Method, v protocol.Volume) (wait func() error) {
 	var waits []func() error
 	for _, h := range c.Servers(v) {
 		waits = append(waits, h.Begin(Call{Method: method, Volume: v}))
@@ -153,13 +162,13 @@ func (c *Cluster) Begin(method Method, v model.Volume) (wait func() error) {
 }
 
 // Do calls a method on all of v's servers at once.
-func (c *Cluster) Do(method Method, v model.Volume) {
+func (c *Cluster) Do(method Method, v protocol.Volume) {
 	c.t.Helper()
 	Must(c.t, c.Begin(method, v)())
 }
 
 // Create creates or grows v, and returns it as the controller then records it.
-func (c *Cluster) Create(v model.Volume) model.Volume {
+func (c *Cluster) Create(v protocol.Volume) protocol.Volume {
 	c.t.Helper()
 	c.Do(Create, v)
 	v.Made = len(v.Slices)
@@ -168,7 +177,7 @@ func (c *Cluster) Create(v model.Volume) model.Volume {
 }
 
 // CheckNothingIsLeft checks that no host has a process, a mount or a file, and that the drives are free.
-func (c *Cluster) CheckNothingIsLeft(volumes ...model.Volume) {
+func (c *Cluster) CheckNothingIsLeft(volumes ...protocol.Volume) {
 	c.t.Helper()
 	if c.inGuests {
 		c.checkGuestsAreClear(volumes)
@@ -190,7 +199,7 @@ func (c *Cluster) CheckNothingIsLeft(volumes ...model.Volume) {
 		return err
 	}))
 	for _, v := range volumes {
-		for _, drive := range v.Drives() {
+		for _, drive := range new(v.Stored()).Drives() {
 			device, err := os.OpenFile(string(drive), os.O_RDONLY|os.O_EXCL, 0)
 			Must(c.t, err)
 			device.Close()

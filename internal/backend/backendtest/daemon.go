@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/model"
 )
@@ -31,8 +32,8 @@ const (
 // A Call is a method and those of its arguments that it takes.
 type Call struct {
 	Method Method
-	Volume model.Volume `json:",omitzero"`
-	Path   string       `json:",omitempty"`
+	Volume protocol.Volume `json:",omitzero"`
+	Path   string          `json:",omitempty"`
 	// Limit ends the call's context. Zero means a limit that no sound call reaches.
 	Limit time.Duration `json:",omitempty"`
 	// Network, if set, stands for a guest's own.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -19,14 +20,14 @@ var fleet = struct {
 	// nextOffset, nextNumber and nextPort go on counting, so that a failed test's remains stay apart.
 	nextOffset           model.Size
 	nextNumber, nextPort int
-	manager              *model.Volume
+	manager              *protocol.Volume
 }{nextOffset: model.GiB, nextNumber: 1, nextPort: FirstPort}
 
 // InGuests returns a cluster of three guests that run ServeInGuest, for a test that runs on c1.
 // Somebody else must start a daemon again when it dies, and a server when it stops.
 func InGuests(t testing.TB, s Subject) *Cluster {
 	patience = 8 * time.Minute // emulation is slow
-	c := &Cluster{SliceSize: 512 * model.MiB, t: t, subject: s, nextPort: &fleet.nextPort, inGuests: true, unreleased: map[model.ID]model.Volume{}}
+	c := &Cluster{SliceSize: 512 * model.MiB, t: t, subject: s, nextPort: &fleet.nextPort, inGuests: true, unreleased: map[model.ID]protocol.Volume{}}
 	host := func(name, dir string) *Host {
 		h := &Host{Name: name, Address: guestAddresses[name], Dir: filepath.Join(GuestDir, dir), t: t, cluster: c}
 		h.dial()
@@ -36,8 +37,9 @@ func InGuests(t testing.TB, s Subject) *Cluster {
 	c.S1, c.S2, c.C1, c.Other = host("s1", "s1"), host("s2", "s2"), host("c1", "c1"), host("c1", "other")
 	Must(t, os.MkdirAll(c.Other.Dir, 0o755), os.Chmod(c.C1.Dir, 0o755))
 	if s.Cost.Managed && fleet.manager == nil {
-		v := model.Volume{ID: "manager", Backend: s.Name, Manages: true}
-		v.Add([]model.Slice{c.guestSlice(model.Slice{Host: "s1", Address: c.S1.Address, Size: model.GiB, Length: model.GiB})})
+		slice := c.guestSlice(model.Slice{Host: "s1", Size: model.GiB, Length: model.GiB})
+		v := protocol.Volume{ID: "manager", Backend: s.Name, Manages: true, Capacity: slice.Size}
+		v.Slices = []protocol.Slice{{Slice: slice, Address: c.S1.Address}}
 		fleet.manager = new(c.Create(v))
 	}
 	t.Cleanup(c.clearGuests)
@@ -51,7 +53,7 @@ func (c *Cluster) guestSlice(s model.Slice) model.Slice {
 }
 
 // Manager returns the volume that others are registered with.
-func (c *Cluster) Manager() model.Volume { return *fleet.manager }
+func (c *Cluster) Manager() protocol.Volume { return *fleet.manager }
 
 func (c *Cluster) clearGuests() {
 	c.Other.dial() // it shares c1's daemon, which may have been restarted
@@ -67,7 +69,7 @@ func (c *Cluster) clearGuests() {
 }
 
 // Release does what follows Destroy in guests: it erases the slices, and then calls on the manager.
-func (c *Cluster) Release(v model.Volume) {
+func (c *Cluster) Release(v protocol.Volume) {
 	c.t.Helper()
 	delete(c.unreleased, v.ID)
 	for _, h := range c.Servers(v) {
@@ -83,13 +85,13 @@ func (c *Cluster) Release(v model.Volume) {
 }
 
 // Unregistering returns v as its manager's host gets it last.
-func Unregistering(v model.Volume) model.Volume {
+func Unregistering(v protocol.Volume) protocol.Volume {
 	v.Slices, v.Manager = nil, new(*v.Manager)
 	v.Manager.Due = true
 	return v
 }
 
-func (c *Cluster) checkGuestsAreClear(volumes []model.Volume) {
+func (c *Cluster) checkGuestsAreClear(volumes []protocol.Volume) {
 	c.t.Helper()
 	for _, v := range volumes {
 		c.Release(v)
@@ -162,9 +164,9 @@ func (h *Host) rebootGuest() {
 	}
 }
 
-func (c *Cluster) register(v *model.Volume) {
+func (c *Cluster) register(v *protocol.Volume) {
 	if fleet.manager != nil {
 		v.Label = string(v.ID[:8])
-		v.Manager = &model.Manager{Buffer: fleet.manager.ID, Host: "s1", NIDs: []string{fmt.Sprint(c.S1.Address, "@tcp")}}
+		v.Manager = &protocol.Manager{Manager: model.Manager{Buffer: fleet.manager.ID, Host: "s1"}, NIDs: []string{fmt.Sprint(c.S1.Address, "@tcp")}}
 	}
 }

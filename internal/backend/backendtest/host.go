@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -90,7 +91,7 @@ func (h *Host) Begin(c Call) (wait func() error) {
 func (h *Host) Do(c Call) error { return h.Begin(c)() }
 
 // Mount mounts v under a name, and returns the directory that its owner can write.
-func (h *Host) Mount(v model.Volume, access model.Access, name string) string {
+func (h *Host) Mount(v protocol.Volume, access model.Access, name string) string {
 	h.t.Helper()
 	path := filepath.Join(h.Dir, name)
 	Must(h.t, h.Do(Call{Method: Mount, Volume: v.ForClient(access), Path: path}))

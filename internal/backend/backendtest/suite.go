@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -39,7 +40,7 @@ func RunInGuests(t *testing.T, s Subject) {
 }
 
 // checkReady checks the top of a new volume, and that df shows its capacity.
-func (c *Cluster) checkReady(v model.Volume, striped string) {
+func (c *Cluster) checkReady(v protocol.Volume, striped string) {
 	c.t.Helper()
 	top := filepath.Dir(striped) + "/"
 	for path, want := range map[string]unix.Stat_t{

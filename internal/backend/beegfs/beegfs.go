@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/backend/xfs"
@@ -39,7 +40,7 @@ func New(host backend.Host) *Backend { return &Backend{host} }
 
 // Create formats this host's new slices and serves them. On the first slice's
 // host it also waits for all the others, and then prepares the file system.
-func (b *Backend) Create(ctx context.Context, v model.Volume) error {
+func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(ctx, v)
 	if err != nil {
 		return err
@@ -79,7 +80,7 @@ func (b *Backend) complete(ctx context.Context, p part) error {
 }
 
 // Serve mounts those of this host's slices that are formatted, and starts or adopts their daemons.
-func (b *Backend) Serve(ctx context.Context, v model.Volume) error {
+func (b *Backend) Serve(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(ctx, v)
 	if err != nil {
 		return err
@@ -88,7 +89,7 @@ func (b *Backend) Serve(ctx context.Context, v model.Volume) error {
 }
 
 // Destroy kills this host's daemons, which have nothing worth saving, and so waits for no client.
-func (b *Backend) Destroy(ctx context.Context, v model.Volume) error {
+func (b *Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err != nil {
 		return err

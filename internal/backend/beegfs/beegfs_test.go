@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/pelletier/go-toml/v2"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/base/need"
@@ -43,12 +44,15 @@ func TestAgainstARecordingOfRealBeeGFS(t *testing.T) {
 
 // planFor lays out a server with two zones and two rails, which has grown once.
 func planFor(version string) (string, error) {
-	v := model.Volume{ID: "id", Secret: "the-secret", Port: 61000, Layout: model.Layout{ChunkSize: 64 * model.KiB, StripeCount: 2}}
-	slice := func(address string, zone int) model.Slice {
-		return model.Slice{Host: "s1", Address: address, NUMA: &zone, Size: model.GiB, Length: 2 * model.GiB, Meta: model.MiB}
+	v := protocol.Volume{ID: "id", Secret: "the-secret", Port: 61000, Layout: model.Layout{ChunkSize: 64 * model.KiB, StripeCount: 2}}
+	slice := func(address string, zone, batch int) protocol.Slice {
+		stored := model.Slice{Host: "s1", Size: model.GiB, Length: 2 * model.GiB, Meta: model.MiB, Batch: batch}
+		return protocol.Slice{Slice: stored, Address: address, NUMA: &zone}
 	}
-	v.Add([]model.Slice{slice("10.0.0.1", 0), slice("10.0.0.2", 1), slice("10.0.0.1", 0), slice("10.0.0.1", 1)})
-	v.Add([]model.Slice{slice("10.0.0.1", 0)})
+	v.Slices = []protocol.Slice{
+		slice("10.0.0.1", 0, 0), slice("10.0.0.2", 1, 0), slice("10.0.0.1", 0, 0), slice("10.0.0.1", 1, 0), slice("10.0.0.1", 0, 4),
+	}
+	v.Capacity = 5 * model.GiB
 	plan, err := New(backend.Host{
 		Name: "s1", Dir: "/state",
 		Execute: func(context.Context, backend.Command) (string, error) { return version + "\n", nil },

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/model"
 )
@@ -21,16 +22,16 @@ const (
 	targetsLimit = 15 * time.Second
 )
 
-func sourceOf(v model.Volume) string { return "beegfs-" + string(v.ID) }
+func sourceOf(v protocol.Volume) string { return "beegfs-" + string(v.ID) }
 
-func clientMount(v model.Volume, dir, path string) backend.Command {
+func clientMount(v protocol.Volume, dir, path string) backend.Command {
 	c := backend.Mount.With("--internal-only", "-t", Name, "-o", "nosuid,nodev,cfgFile="+filepath.Join(dir, "settings"), sourceOf(v), path)
 	c.Finish = true
 	return c
 }
 
 // Mount mounts the volume. The client's directory, with the secret, lasts only until the servers have answered.
-func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error {
+func (b *Backend) Mount(ctx context.Context, v protocol.Volume, path string) error {
 	if v.Access != model.OwnAccess {
 		return errors.New("a BeeGFS buffer cannot be shared with another user")
 	}
@@ -68,7 +69,7 @@ func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error 
 	})
 }
 
-func (b *Backend) mount(ctx context.Context, sh backend.Shell, v model.Volume, dir, path string) error {
+func (b *Backend) mount(ctx context.Context, sh backend.Shell, v protocol.Volume, dir, path string) error {
 	network, err := b.host.Network()
 	if err != nil {
 		return err

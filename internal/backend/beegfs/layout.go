@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/backend/xfs"
@@ -36,14 +37,14 @@ const bookkeeping = 48 * model.MiB
 
 // A part is a volume as one of its servers sees it.
 type part struct {
-	model.Volume
+	protocol.Volume
 	host    backend.Host
 	network backend.Network
 	major   int
 	dir     string
 }
 
-func (b *Backend) partOf(ctx context.Context, v model.Volume) (p part, err error) {
+func (b *Backend) partOf(ctx context.Context, v protocol.Volume) (p part, err error) {
 	p = part{Volume: v, host: b.host}
 	p.dir, err = b.host.VolumeDir(v.ID)
 	if err != nil {
@@ -110,14 +111,14 @@ func (p part) metadata() xfs.FileSystem {
 // firstOfGroup returns the slice whose storage daemon is to serve a new one: the
 // first that was placed with it on the same rail and zone. So growth changes no running daemon.
 func (p part) firstOfGroup(index int) int {
-	zone := func(s model.Slice) int {
+	zone := func(s protocol.Slice) int {
 		if s.NUMA == nil {
 			return -1
 		}
 		return *s.NUMA
 	}
 	s := p.Slices[index]
-	return slices.IndexFunc(p.Slices, func(other model.Slice) bool {
+	return slices.IndexFunc(p.Slices, func(other protocol.Slice) bool {
 		return other.Batch == s.Batch && other.Host == s.Host && other.Address == s.Address && zone(other) == zone(s)
 	})
 }

@@ -6,12 +6,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/model"
 )
 
 // Plan spells out Create, from the functions that Create itself uses.
-func (b *Backend) Plan(v model.Volume) (*backend.Plan, error) {
+func (b *Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	v.Made = 0

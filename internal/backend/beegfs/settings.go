@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/model"
 )
@@ -32,7 +33,7 @@ func (s *settings) port(service string, port int) {
 }
 
 // common returns what every daemon and client is told.
-func common(v model.Volume, major int, secretFile string, rdma bool) *settings {
+func common(v protocol.Volume, major int, secretFile string, rdma bool) *settings {
 	s := &settings{major: major}
 	s.set("sysMgmtdHost", v.Slices[0].Address)
 	s.port("Mgmtd", v.Port+managerPort)
@@ -147,7 +148,7 @@ func (p part) storageServer(first int, indexes []int) daemon {
 	return p.newDaemon(storage, storagePrefix+strconv.Itoa(first), first, s)
 }
 
-func clientSettings(v model.Volume, major int, secretFile string, port int, rdma bool) string {
+func clientSettings(v protocol.Volume, major int, secretFile string, port int, rdma bool) string {
 	s := common(v, major, secretFile, rdma)
 	s.port("Client", port)
 	if major == 7 {

@@ -13,8 +13,8 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/moby/sys/mountinfo"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/model"
 )
 
 // Name is this backend's name in settings and records.
@@ -23,13 +23,13 @@ const Name = "directory"
 // A Backend keeps each volume under its pool's directory, which only the daemon may write.
 type Backend struct{}
 
-func top(v model.Volume) string { return filepath.Join(v.Path, string(v.ID)) }
+func top(v protocol.Volume) string { return filepath.Join(v.Path, string(v.ID)) }
 
 // Needs nothing.
 func (Backend) Needs(bool) backend.Needs { return backend.Needs{} }
 
 // Create makes the volume's directory.
-func (Backend) Create(_ context.Context, v model.Volume) error {
+func (Backend) Create(_ context.Context, v protocol.Volume) error {
 	if v.Made > 0 {
 		return nil // growth changes only the count
 	}
@@ -37,14 +37,14 @@ func (Backend) Create(_ context.Context, v model.Volume) error {
 }
 
 // Plan spells out Create.
-func (Backend) Plan(v model.Volume) (*backend.Plan, error) {
+func (Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	plan := backend.NewPlan()
 	plan.Run(backend.Furnishing(top(v), v.Owner)...)
 	return plan, nil
 }
 
 // Serve checks that the volume is still there.
-func (Backend) Serve(_ context.Context, v model.Volume) error {
+func (Backend) Serve(_ context.Context, v protocol.Volume) error {
 	if _, err := os.Stat(top(v)); err != nil {
 		return fmt.Errorf("the buffer's directory is gone; is %s mounted? %w", v.Path, err)
 	}
@@ -52,7 +52,7 @@ func (Backend) Serve(_ context.Context, v model.Volume) error {
 }
 
 // Mount links path to the volume.
-func (b Backend) Mount(ctx context.Context, v model.Volume, path string) error {
+func (b Backend) Mount(ctx context.Context, v protocol.Volume, path string) error {
 	if err := b.Serve(ctx, v); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (Backend) Unmount(_ context.Context, path string) error {
 }
 
 // Destroy removes the volume's directory. It follows no link.
-func (Backend) Destroy(_ context.Context, v model.Volume) error {
+func (Backend) Destroy(_ context.Context, v protocol.Volume) error {
 	if _, err := os.Stat(v.Path); err != nil && v.Made > 0 {
 		return fmt.Errorf("the buffer may only be out of sight; is %s mounted? %w", v.Path, err)
 	}

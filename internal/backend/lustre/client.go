@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
@@ -19,7 +20,7 @@ func clientMount(source, path string) backend.Command {
 }
 
 // Mount mounts the volume. Lustre has no key, and cannot make a guest act as the owner.
-func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error {
+func (b *Backend) Mount(ctx context.Context, v protocol.Volume, path string) error {
 	if v.Access == model.GuestRead || v.Access == model.GuestWrite {
 		return errors.New("a Lustre buffer cannot be shared with another user")
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/model"
 )
@@ -45,12 +46,12 @@ var isLabel = regexp.MustCompile(`^[a-z0-9]{8}$`).MatchString
 
 // A part is a volume as one of its servers sees it.
 type part struct {
-	model.Volume
+	protocol.Volume
 	host backend.Host
 	dir  string
 }
 
-func (b *Backend) partOf(v model.Volume) (part, error) {
+func (b *Backend) partOf(v protocol.Volume) (part, error) {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err == nil && !v.Manages {
 		_, err = source(v)
@@ -59,7 +60,7 @@ func (b *Backend) partOf(v model.Volume) (part, error) {
 }
 
 // source spells the volume as mount takes it.
-func source(v model.Volume) (string, error) {
+func source(v protocol.Volume) (string, error) {
 	if v.Manager == nil || len(v.Manager.NIDs) == 0 || !isLabel(v.Label) {
 		return "", errors.New("the order lacks the file system's name or its MGS; has the MGS's server left the cluster?")
 	}
@@ -67,12 +68,12 @@ func source(v model.Volume) (string, error) {
 }
 
 // mgsNode has commas between the NIDs, which makes them those of one host.
-func mgsNode(v model.Volume) string { return strings.Join(v.Manager.NIDs, ",") }
+func mgsNode(v protocol.Volume) string { return strings.Join(v.Manager.NIDs, ",") }
 
 // targets lists the volume's targets. Indices are consecutive, and growth changes none.
 func (p part) targets() []target {
 	if p.Manages {
-		return []target{{part: p, kind: mgs, partition: p.Slices[0]}}
+		return []target{{part: p, kind: mgs, partition: p.Slices[0].Slice}}
 	}
 	var all []target
 	mdts := 0

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/model"
 )
 
 var (
@@ -92,10 +92,10 @@ func (l need) fix() string {
 }
 
 // Examine checks an LNet that dacd leaves to the site. It loads nothing.
-func (b *Backend) Examine(ctx context.Context, serves bool) (findings []api.Finding) {
+func (b *Backend) Examine(ctx context.Context, serves bool) (findings []model.Finding) {
 	n, err := b.host.Network()
 	if err != nil {
-		return []api.Finding{{Check: "lnet", Problem: err.Error(), Fix: "correct address or rails in its dacd.toml"}}
+		return []model.Finding{{Check: "lnet", Problem: err.Error(), Fix: "correct address or rails in its dacd.toml"}}
 	}
 	if n.Apply {
 		return nil
@@ -105,13 +105,13 @@ func (b *Backend) Examine(ctx context.Context, serves bool) (findings []api.Find
 	}
 	lacking, err := lacks(ctx, b.host.Shell(), n)
 	if isDefault := len(n.Rails) <= 1 && n.LNet == "tcp" && len(n.Routes) == 0; backend.ExitStatus(err) != 0 && !isDefault {
-		return []api.Finding{{
+		return []model.Finding{{
 			Check: "lnet", Problem: "LNet is not running, and by default would take one TCP interface and no routes",
 			Fix: `set routing = "apply" under [network], or start the site's lnet service`,
 		}}
 	}
 	for _, l := range lacking {
-		findings = append(findings, api.Finding{Check: "lnet", Problem: "LNet lacks " + l.what, Fix: l.fix()})
+		findings = append(findings, model.Finding{Check: "lnet", Problem: "LNet lacks " + l.what, Fix: l.fix()})
 	}
 	return findings
 }

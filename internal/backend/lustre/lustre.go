@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/model"
 )
 
 // Name is this backend's name in settings and records.
@@ -51,7 +51,7 @@ func (*Backend) Needs(serves bool) backend.Needs {
 
 // Create formats and starts this host's targets, and waits until its MDTs can
 // use all of the others. The first slice's host then prepares the top directory.
-func (b *Backend) Create(ctx context.Context, v model.Volume) error {
+func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (b *Backend) Create(ctx context.Context, v model.Volume) error {
 }
 
 // Serve starts those of this host's targets that have ever run.
-func (b *Backend) Serve(ctx context.Context, v model.Volume) error {
+func (b *Backend) Serve(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func (b *Backend) start(ctx context.Context, p part, mayFormat bool) error {
 }
 
 // Destroy stops this host's targets or, at last, has the MGS forget the volume.
-func (b *Backend) Destroy(ctx context.Context, v model.Volume) error {
+func (b *Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/model"
@@ -28,7 +29,7 @@ func TestAnOSTOfAnySizeFitsItsSlice(t *testing.T) {
 			for _, grains := range []model.Size{1, 3, 90} {
 				cost := Cost(mdtSize, 1)
 				s := model.Slice{Size: grains * grain, Length: grains * placement.Cell(grain, cost), Meta: grains * mdtSize}
-				o := target{part: part{Volume: model.Volume{Layout: Layout(grain, cost)}}, kind: ost, partition: s.Data()}
+				o := target{part: part{Volume: protocol.Volume{Layout: Layout(grain, cost)}}, kind: ost, partition: s.Data()}
 				if size, _ := o.sizes(); size >= s.Data().Length {
 					t.Errorf("%d grains of %s with MDTs of %s: the OST is cut to its partition's %s", grains, grain, mdtSize, size)
 				}
@@ -50,7 +51,7 @@ func TestIndicesAreConsecutiveFromOneTo288Drives(t *testing.T) {
 		backendtest.Must(t, err)
 		pool.AddMeta(nil, slices, 0)
 		next := map[kind]int{}
-		for _, target := range (part{Volume: model.Volume{Slices: slices}}).targets() {
+		for _, target := range (part{Volume: protocol.Volume{Slices: protocol.SlicesOf(slices)}}).targets() {
 			if target.index != next[target.kind] {
 				t.Fatalf("of %d drives, %s follows index %d", count, target.name(), next[target.kind]-1)
 			}

@@ -3,12 +3,12 @@ package lustre
 import (
 	"fmt"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/model"
 )
 
 // Plan spells out Create, from the functions that Create itself uses.
-func (b *Backend) Plan(v model.Volume) (*backend.Plan, error) {
+func (b *Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	v.Made = 0
 	p, err := b.partOf(v)
 	if err != nil {

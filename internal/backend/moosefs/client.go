@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/wait"
-	"dataaccelerator/internal/model"
 )
 
 // A client is the mfsmount behind one mount point. It is not supervised: open
@@ -29,7 +29,7 @@ func (c client) settings() string { return filepath.Join(c.dir, "mount.cfg") }
 func (c client) log() string      { return filepath.Join(c.dir, "log") }
 
 // serves reports whether the client runs, with the key of this volume and access.
-func (c client) serves(v model.Volume) bool {
+func (c client) serves(v protocol.Volume) bool {
 	settings, _ := os.ReadFile(c.settings())
 	if !bytes.Contains(settings, []byte("="+v.Key+"\n")) {
 		return false
@@ -39,7 +39,7 @@ func (c client) serves(v model.Volume) bool {
 	return process != nobody
 }
 
-func (c client) start(ctx context.Context, v model.Volume) error {
+func (c client) start(ctx context.Context, v protocol.Volume) error {
 	program, err := mfsmount.Path()
 	if err != nil {
 		return err

@@ -11,16 +11,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	bt "dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/model"
 )
 
-func partOn(h *bt.Host, v model.Volume) part {
+func partOn(h *bt.Host, v protocol.Volume) part {
 	return part{Volume: v, dir: filepath.Join(h.StateDir(), "volumes", string(v.ID))}
 }
 
 // leaveFree takes the rest of the first slice as files would, without the cost of writing them.
-func leaveFree(t *testing.T, h *bt.Host, v model.Volume, left model.Size) {
+func leaveFree(t *testing.T, h *bt.Host, v protocol.Volume, left model.Size) {
 	t.Helper()
 	dir := partOn(h, v).sliceDir(0)
 	free, err := freeRoom(dir)
@@ -31,7 +32,7 @@ func leaveFree(t *testing.T, h *bt.Host, v model.Volume, left model.Size) {
 }
 
 // nearlyFull returns a volume that is full after 20 MiB, and takes no new chunk after 52 MiB.
-func nearlyFull(t *testing.T) (*bt.Cluster, model.Volume) {
+func nearlyFull(t *testing.T) (*bt.Cluster, protocol.Volume) {
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
 	p := partOn(c.S1, v)

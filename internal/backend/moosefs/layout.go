@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
-	"dataaccelerator/internal/model"
 )
 
 // The entries of a volume's directory.
@@ -27,12 +27,12 @@ const (
 
 // A part is a volume as one of its servers sees it.
 type part struct {
-	model.Volume
+	protocol.Volume
 	host backend.Host
 	dir  string
 }
 
-func (b *Backend) partOf(v model.Volume) (part, error) {
+func (b *Backend) partOf(v protocol.Volume) (part, error) {
 	dir, err := b.host.VolumeDir(v.ID)
 	switch {
 	case err != nil:
@@ -43,7 +43,7 @@ func (b *Backend) partOf(v model.Volume) (part, error) {
 	return part{Volume: v, host: b.host, dir: dir}, backend.CheckOrder(v)
 }
 
-func masterAddress(v model.Volume, port int) string {
+func masterAddress(v protocol.Volume, port int) string {
 	return net.JoinHostPort(v.Slices[0].Address, strconv.Itoa(v.Port+port))
 }
 
@@ -74,7 +74,7 @@ func (p part) ownChunkservers(count int) []chunkserver {
 
 // A chunkserver serves slices of one host, at the address and port of the first.
 type chunkserver struct {
-	model.Slice
+	protocol.Slice
 	indexes []int
 }
 
@@ -83,7 +83,7 @@ func (c chunkserver) address() string { return net.JoinHostPort(c.Address, strco
 // chunkservers gives a daemon to each slice that has paid for one. The others
 // are dealt out to the daemons that were placed with them, so growth never
 // changes a running daemon.
-func chunkservers(placed []model.Slice) []chunkserver {
+func chunkservers(placed []protocol.Slice) []chunkserver {
 	var all []chunkserver
 	onHost, dealt := map[string][]int{}, map[string]int{}
 	for i, s := range placed {

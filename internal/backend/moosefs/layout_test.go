@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	bt "dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/model"
@@ -32,7 +33,7 @@ func TestGrowthLeavesChunkserversAlone(t *testing.T) {
 				}
 				all = append(all, s)
 			}
-			after := chunkservers(all)
+			after := chunkservers(protocol.SlicesOf(all))
 			if len(after) != len(before)+paid || len(before) > 0 && !cmp.Equal(before, after[:len(before)], cmp.AllowUnexported(chunkserver{})) {
 				t.Fatalf("with %d more paid for, %v became %v", paid, before, after)
 			}
@@ -54,22 +55,22 @@ func TestGrowthLeavesChunkserversAlone(t *testing.T) {
 
 func TestEverySliceHasAMargin(t *testing.T) {
 	for grain := Cost.MinSlice; grain < 64*model.TiB; grain *= 2 {
-		if m := margin(model.Slice{Size: grain, Length: placement.Cell(grain, Cost)}); m < 128*model.MiB {
+		if m := margin(protocol.Slice{Slice: model.Slice{Size: grain, Length: placement.Cell(grain, Cost)}}); m < 128*model.MiB {
 			t.Errorf("a slice of %s has a margin of %s, less than two chunks", grain, m)
 		}
 	}
 }
 
 func TestBadOrdersAreRefused(t *testing.T) {
-	for text, spoil := range map[string]func(*model.Volume){
-		"not a volume's identity": func(v *model.Volume) { v.ID = "../other" },
-		"lacks the volume's":      func(v *model.Volume) { v.Secret = "" },
-		"no slices":               func(v *model.Volume) { v.Slices = nil },
-		"2 finished slices of 1":  func(v *model.Volume) { v.Made = 2 },
-		`"127.0.0.1"`:             func(v *model.Volume) { v.Slices[0].Address = "127.0.0.1" },
-		"needs the IPv4 address":  func(v *model.Volume) { v.Slices[0].Address = "fd00::1" },
+	for text, spoil := range map[string]func(*protocol.Volume){
+		"not a volume's identity": func(v *protocol.Volume) { v.ID = "../other" },
+		"lacks the volume's":      func(v *protocol.Volume) { v.Secret = "" },
+		"no slices":               func(v *protocol.Volume) { v.Slices = nil },
+		"2 finished slices of 1":  func(v *protocol.Volume) { v.Made = 2 },
+		`"127.0.0.1"`:             func(v *protocol.Volume) { v.Slices[0].Address = "127.0.0.1" },
+		"needs the IPv4 address":  func(v *protocol.Volume) { v.Slices[0].Address = "fd00::1" },
 	} {
-		v := model.Volume{ID: "id", Secret: "secret", Slices: []model.Slice{{Host: "s1", Address: "10.0.0.1"}}}
+		v := protocol.Volume{ID: "id", Secret: "secret", Slices: []protocol.Slice{{Slice: model.Slice{Host: "s1"}, Address: "10.0.0.1"}}}
 		spoil(&v)
 		wantError(t, New(backend.Host{Name: "s1", Dir: t.TempDir()}).Create(t.Context(), v), text)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
 	"dataaccelerator/internal/base/wait"
@@ -54,7 +55,7 @@ func New(host backend.Host) *Backend { return &Backend{host: host} }
 
 // Create formats this host's new slices and serves them. On the first slice's
 // host it also waits for all the others, and then prepares the file system.
-func (b *Backend) Create(ctx context.Context, v model.Volume) error {
+func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
 		return err
@@ -90,7 +91,7 @@ func (b *Backend) furnish(ctx context.Context, p part) error {
 }
 
 // Serve mounts this host's finished slices, and starts or adopts their daemons.
-func (b *Backend) Serve(ctx context.Context, v model.Volume) error {
+func (b *Backend) Serve(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
 		return err
@@ -133,7 +134,7 @@ func (b *Backend) start(ctx context.Context, p part, count int) error {
 }
 
 // Destroy ends this host's daemons and unmounts its slices.
-func (b *Backend) Destroy(ctx context.Context, v model.Volume) error {
+func (b *Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err != nil {
 		return err

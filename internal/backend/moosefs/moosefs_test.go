@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/host/network/firewall"
@@ -14,7 +14,7 @@ import (
 var subject = backendtest.Subject{
 	Name: Name, Cost: Cost, Guests: true, Needs: new(Backend).Needs(true),
 	New: func(ctx context.Context, host backend.Host) (backend.Backend, error) {
-		site := api.Site{FirstPort: backendtest.FirstPort, LastPort: backendtest.LastPort}
+		site := protocol.Site{FirstPort: backendtest.FirstPort, LastPort: backendtest.LastPort}
 		return New(host), firewall.Guard(ctx, site, host.Name != "c1")
 	},
 }

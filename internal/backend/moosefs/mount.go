@@ -12,9 +12,9 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/wait"
-	"dataaccelerator/internal/model"
 )
 
 // busyGrace is how long processes may go on using a mount that has been detached.
@@ -27,7 +27,7 @@ const sendLimit = 75 * time.Second
 const mountAttempts = 3
 
 // Mount waits until the master lets this host in, and then starts a client that outlives dacd.
-func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error {
+func (b *Backend) Mount(ctx context.Context, v protocol.Volume, path string) error {
 	if err := backend.CheckOrder(v); err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (b *Backend) Mount(ctx context.Context, v model.Volume, path string) error 
 }
 
 // tryKey tells a firewall that is still closed, which is worth waiting for, from a wrong key.
-func tryKey(ctx context.Context, v model.Volume) error {
+func tryKey(ctx context.Context, v protocol.Volume) error {
 	m, err := dialMaster(ctx, masterAddress(v, clientPort))
 	if err != nil {
 		return err

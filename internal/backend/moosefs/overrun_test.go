@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	bt "dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/host/supervise"
 	"dataaccelerator/internal/model"
@@ -18,7 +19,7 @@ import (
 
 // overrun makes small files, leaves the first slice only its last megabytes, and then
 // has all the files grow where they lie. It returns a check that each reads back.
-func overrun(t *testing.T, c *bt.Cluster, v model.Volume, before func()) (check func()) {
+func overrun(t *testing.T, c *bt.Cluster, v protocol.Volume, before func()) (check func()) {
 	const writers, start = 4, 100_001
 	dir := c.C1.Mount(v, model.OwnAccess, "job")
 	data := bt.Noise(1, 60*model.MiB)

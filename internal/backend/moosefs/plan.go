@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/model"
 )
 
 // Plan spells out Create, from the functions that Create itself uses.
-func (b *Backend) Plan(v model.Volume) (*backend.Plan, error) {
+func (b *Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	p, err := b.partOf(v)
 	if err != nil {
 		return nil, err

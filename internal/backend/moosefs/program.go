@@ -4,9 +4,9 @@ import (
 	"context"
 	"regexp"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/xfs"
+	"dataaccelerator/internal/model"
 )
 
 var (
@@ -24,10 +24,10 @@ func (*Backend) Needs(serves bool) backend.Needs {
 }
 
 // Examine finds a MooseFS of another series, whose master speaks another protocol.
-func (b *Backend) Examine(ctx context.Context, _ bool) []api.Finding {
+func (b *Backend) Examine(ctx context.Context, _ bool) []model.Finding {
 	output, _ := backend.Execute(ctx, mfsmount.With("-V")) // its absence is among the Needs
 	if match := regexp.MustCompile(`MFS version:? (\d+\.\d+)`).FindStringSubmatch(output); match != nil && match[1] != "3.0" {
-		return []api.Finding{{Check: "programs", Problem: "it has MooseFS " + match[1], Fix: "install MooseFS 3.0, as in Debian 12, or use another backend"}}
+		return []model.Finding{{Check: "programs", Problem: "it has MooseFS " + match[1], Fix: "install MooseFS 3.0, as in Debian 12, or use another backend"}}
 	}
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
-	"dataaccelerator/internal/model"
 )
 
 // A client claims a file until its eleventh report after the file was closed, and reports
@@ -27,7 +27,7 @@ const (
 )
 
 // watchRounds hurries a mount's client whenever the volume's server asks, and follows up the writes that it drops, until it ends.
-func (b *Backend) watchRounds(c client, v model.Volume) error {
+func (b *Backend) watchRounds(c client, v protocol.Volume) error {
 	process, pid, err := c.findWithPID()
 	if process == nobody {
 		return err
@@ -64,7 +64,7 @@ func (b *Backend) watchRounds(c client, v model.Volume) error {
 	return nil
 }
 
-func readRound(v model.Volume) (uint32, error) {
+func readRound(v protocol.Volume) (uint32, error) {
 	conn, err := dialMaster(context.Background(), masterAddress(v, clientPort))
 	if err != nil {
 		return 0, err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -120,7 +121,7 @@ func (p part) driveList(c chunkserver) string {
 
 // clientSettings puts the client's port for the mfs* tools on the broadcast
 // address, to which TCP cannot connect. That port believes any uid it is told.
-func clientSettings(v model.Volume) string {
+func clientSettings(v protocol.Volume) string {
 	retries := 60
 	if v.Damaged {
 		retries = 2 // or each lost file would keep the others waiting for minutes

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/model"
@@ -20,7 +21,7 @@ const (
 )
 
 // margin is the rest of a slice, which takes the chunks that are under way when it becomes full.
-func margin(s model.Slice) model.Size {
+func margin(s protocol.Slice) model.Size {
 	headers := s.Size / 1000
 	return max(s.Length-xfs.LogSize-bookkeeping-spare-headers-s.Size, 0)
 }
@@ -41,7 +42,7 @@ func freeRoom(path string) (model.Size, error) {
 
 func (p part) fileSystem(index int) xfs.FileSystem {
 	return xfs.FileSystem{
-		Host: p.host, Partition: p.Slices[index], UUID: backend.NewUUID("moosefs slice 1", p.ID, index),
+		Host: p.host, Partition: p.Slices[index].Slice, UUID: backend.NewUUID("moosefs slice 1", p.ID, index),
 		Dir: p.sliceDir(index), Finished: index < p.Made,
 	}
 }

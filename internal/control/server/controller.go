@@ -1,152 +1,176 @@
-// Package server admits requests and reconciles buffers with hosts.
+// Package server runs the controller. It turns calls, hosts' reports and the passing of time into
+// events for package state, and carries out their effects: commits, orders, replies and log lines.
 //
-// Requests and hosts' reports edit working copies of the records, under one
-// lock that is never held across I/O. One goroutine commits all edited records
-// together. Callers and hosts only ever see what has been committed.
+// Its one lock is held only while the core decides, and never across I/O.
 package server
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
+	"crypto/rand"
 	"sync"
 	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/wake"
+	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/control/store"
-	"dataaccelerator/internal/model"
 )
 
-// A Controller is the one writer of the records.
+// Settings are the site's choices: the core's, and those that need I/O.
+type Settings struct {
+	state.Settings
+	// HoldCommand, if set, tells a buffer's owner of a hold.
+	HoldCommand string
+	// QueuePeriod, if set, is how often the scheduler is asked which jobs it still knows.
+	QueuePeriod time.Duration
+	// SaveView keeps the copy that answers while the daemon is down.
+	SaveView func(api.View) error
+}
+
+// A Controller is a running core. It is safe for concurrent use.
 type Controller struct {
 	Settings
-	store   *store.Store
-	life    context.Context
-	started time.Time
-	edited  wake.Signal
-	// forgetting rings when the oldest released buffer is due to go.
-	forgetting *time.Timer
+	store *store.Store
+	life  context.Context
+	// commits has room for the one commit that the core allows at a time.
+	commits        chan *state.Commit
+	log            *logQueue
+	resultsChanged wake.Signal
+	ended          endedListing
 
-	mu sync.Mutex
-	// active holds the buffers that are not yet released, and history the rest, oldest first.
-	active  map[model.ID]*entry
-	history []*entry
-	// badDetaches holds the few in history that a node failed to unmount.
-	badDetaches map[*entry]bool
-	// named lists the buffers of each name, oldest first.
-	named      map[string][]*entry
-	dirty      map[model.ID]*entry
-	lastSerial int32
-	hosts      map[string]*model.Host
-	drives     map[model.DriveID]*model.Drive
-	// staged holds the changes to hosts and drives that the next commit makes.
-	staged map[string]store.Change
-	// committed is closed by that commit.
-	committed chan struct{}
-	site      api.Site
-	lastPort  map[string]int
-	links     map[string]*link
-	// absent says since when each known host has had no link.
-	absent map[string]time.Time
-	view   api.View
-	// storedBoots holds each host's boot id as the store has it.
-	storedBoots map[string]string
-	// surveys holds each host's last account of itself.
-	surveys map[string]*survey
-	// events holds the entries of the audit record that the next commit makes.
-	events    []model.Event
-	lastEvent int64
-	// totals and driveIO count since the start.
-	totals  api.Totals
-	driveIO map[model.DriveID]model.IO
-	// copies holds those that share Bandwidth.
-	copies        map[api.TaskID]*meter
-	copiesChanged wake.Signal
-	chains        chainState
+	mu          sync.Mutex
+	core        *state.Core
+	connections map[string]*connection
+	// replies holds a channel, with room for its reply, for each call that is waiting.
+	replies  map[state.CallID]chan state.Reply
+	lastCall state.CallID
+	// timer sends a Tick at next.
+	timer *time.Timer
+	next  time.Time
 }
 
 // Open loads the records. The controller works until life ends; call Run next.
 func Open(life context.Context, s *store.Store, settings Settings) (*Controller, error) {
+	stored, err := load(life, s)
+	if err != nil {
+		return nil, err
+	}
+	settings.RandomText = rand.Text
+	core, err := state.New(settings.Settings, stored, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if err := settings.SaveView(core.View()); err != nil {
+		return nil, err
+	}
 	c := &Controller{
-		Settings: settings, store: s, life: life, started: time.Now(), edited: wake.New(),
-		active: map[model.ID]*entry{}, named: map[string][]*entry{}, dirty: map[model.ID]*entry{}, badDetaches: map[*entry]bool{},
-		links: map[string]*link{}, absent: map[string]time.Time{}, storedBoots: map[string]string{},
-		hosts: map[string]*model.Host{}, drives: map[model.DriveID]*model.Drive{}, lastPort: map[string]int{},
-		staged: map[string]store.Change{}, committed: make(chan struct{}), site: settings.Site,
-		copies: map[api.TaskID]*meter{}, copiesChanged: wake.New(), surveys: map[string]*survey{},
-		totals: api.Totals{Steps: map[model.Action]api.StepTotal{}, Phases: map[model.Phase]api.PhaseTotal{}}, driveIO: map[model.DriveID]model.IO{},
+		Settings: settings, store: s, life: life, commits: make(chan *state.Commit, 1), log: newLogQueue(), resultsChanged: wake.New(),
+		core: core, connections: map[string]*connection{}, replies: map[state.CallID]chan state.Reply{},
 	}
-	c.chains.changed = wake.New()
-	c.site.Operators, c.forgetting = settings.Operators, time.AfterFunc(gatherLimit, c.edited.Set)
-	if err := cmp.Or(s.CheckWhole(life), c.loadHardware()); err != nil {
-		return nil, err
+	c.Handle(state.Tick{})
+	return c, nil
+}
+
+// Run does the controller's I/O until its life ends.
+func (c *Controller) Run() {
+	if c.QueuePeriod > 0 {
+		go c.followSlurm()
+		go c.followChains()
 	}
+	go c.log.write()
+	defer c.log.close()
+	c.commitAll()
+}
+
+// Handle gives the core an event.
+func (c *Controller) Handle(event state.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.handle(event)
+}
+
+// handle needs the lock. It only queues the effects, and so keeps them in the order of their events.
+func (c *Controller) handle(event state.Event) {
+	effects := c.core.Handle(time.Now(), event)
+	if effects.Commit != nil {
+		c.commits <- effects.Commit
+	}
+	for _, host := range effects.Removed {
+		c.cut(host)
+	}
+	for host, orders := range effects.Orders {
+		c.connections[host].queue(orders)
+	}
+	c.log.add(effects.Logs)
+	for _, reply := range effects.Replies {
+		c.replies[reply.Call] <- reply
+		delete(c.replies, reply.Call)
+	}
+	for _, b := range effects.Holds {
+		go c.announceHold(b)
+	}
+	if effects.ResultsChanged {
+		c.resultsChanged.Set()
+	}
+	c.setTimer(effects.Next)
+}
+
+func (c *Controller) setTimer(next time.Time) {
+	if next.Equal(c.next) {
+		return
+	}
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	c.next = next
+	if !next.IsZero() && c.life.Err() == nil {
+		c.timer = time.AfterFunc(time.Until(next), c.tick)
+	}
+}
+
+func (c *Controller) tick() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.next = time.Time{} // the same deadline needs a new timer if the wall clock has been set back
+	c.handle(state.Tick{})
+}
+
+// Call gives the core a request, and waits for its reply.
+func (c *Controller) Call(ctx context.Context, caller api.Caller, request state.Request) (state.Reply, error) {
+	replied := make(chan state.Reply, 1)
+	c.mu.Lock()
+	c.lastCall++
+	id := c.lastCall
+	c.replies[id] = replied
+	c.handle(state.Call{ID: id, Caller: caller, Request: request})
+	c.mu.Unlock()
+
 	var err error
-	c.lastEvent, err = s.LastEvent(life)
-	if err != nil {
-		return nil, err
+	select {
+	case reply := <-replied:
+		return reply, reply.Err
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-c.life.Done():
+		err = api.Unavailable("dacd is stopping")
 	}
-	records, err := store.Buffers.Load(life, s)
-	if err != nil {
-		return nil, err
-	}
-	released, err := store.History.Load(life, s)
-	if err != nil {
-		return nil, err
-	}
-	records = append(records, released...)
-	slices.SortFunc(records, func(a, b *model.Buffer) int { return cmp.Compare(a.Serial, b.Serial) })
-
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, b := range records {
-		if _, found := c.pool(b.Pool); !found && b.Volume != nil {
-			return nil, fmt.Errorf("pool %s still holds the buffer %s; put it back in the configuration until that is gone", b.Pool, b.Name)
-		}
-		c.add(b).saved = store.Clone(b)
-		c.noteForChains(nil, b)
-	}
-	slices.SortFunc(c.history, func(a, b *entry) int { return a.work.Released.Compare(b.work.Released) })
-	for _, e := range c.active {
-		c.dispatch(e)
-	}
-	c.reconcileAll()
-	c.view = c.makeView(c.ledger())
-	time.AfterFunc(gatherLimit, c.edited.Set)
-	time.AfterFunc(c.AbsenceLimit, c.edited.Set)
-	return c, c.SaveView(c.view)
+	c.handle(state.HangUp{ID: id})
+	delete(c.replies, id)
+	return state.Reply{}, err
 }
 
-func (c *Controller) loadHardware() error {
-	hosts, err := store.Hosts.Load(c.life, c.store)
-	if err != nil {
-		return err
-	}
-	drives, err := store.Drives.Load(c.life, c.store)
-	if err != nil {
-		return err
-	}
-	for _, h := range hosts {
-		c.hosts[h.Name], c.absent[h.Name], c.storedBoots[h.Name] = h, c.started, h.Boot
-	}
-	for _, d := range drives {
-		c.drives[d.ID] = d
-	}
-	c.updateSite()
-	return nil
-}
-
-// Idle reports whether nothing will happen until somebody calls or a hold ends.
-func (c *Controller) Idle() bool {
+// Inspect lets look read the core as it is now. It runs under the lock, so it must do no I/O.
+func (c *Controller) Inspect(look func(*state.Core)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, e := range c.active {
-		atRest := e.work.Phase == model.Held && e.work.Notified || e.work.Persistent && e.work.Phase == model.Ready && !slices.ContainsFunc(e.work.Moves, (*model.Move).InFlight)
-		if !atRest || e.work.Notifying() || e.edits != e.savedEdits {
-			return false
-		}
-	}
-	return true
+	c.handle(state.Tick{})
+	look(c.core)
+}
+
+// Read is Inspect, for a question with one answer.
+func Read[Answer any](c *Controller, question func(*state.Core) Answer) (answer Answer) {
+	c.Inspect(func(core *state.Core) { answer = question(core) })
+	return answer
 }

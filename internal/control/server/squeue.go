@@ -1,105 +1,69 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 )
 
-// awaitsSlurm is true of a buffer that only Slurm's teardown would end.
-func awaitsSlurm(b *model.Buffer) bool {
-	return !b.Persistent && b.Live() && !b.Want.Teardown && !strings.HasPrefix(b.Name, api.RunPrefix)
-}
+const (
+	// QueueLimit is how long one listing of Slurm's queue is waited for.
+	QueueLimit = 20 * time.Second
+	// longestListingRest bounds the time that setups leave to slurmctld between two listings.
+	longestListingRest = 3 * time.Second
+)
 
 // followSlurm ends the jobs that squeue has left out twice. That squeue may be another
 // cluster's, so it must be of the cluster that set the job up, or have listed the job before.
 func (c *Controller) followSlurm() {
 	var failed bool
 	for wait.Sleep(c.life, c.QueuePeriod); c.life.Err() == nil; wait.Sleep(c.life, c.QueuePeriod) {
-		source, listed, unlisted, err := c.sortByQueue(c.life)
-		host := source.host
+		listing, err := c.ListQueue(c.life)
 		if err != nil && !failed && c.life.Err() == nil {
 			slog.Warn("cannot ask Slurm for its jobs, so a buffer that it forgets will stay", "error", err)
 		}
 		failed = err != nil
-		c.mu.Lock()
-		for _, e := range listed {
-			e.listed, e.unlisted = time.Now(), 0
-			if e.work.ListedBy == "" || host < e.work.ListedBy {
-				c.edit(e, func(b *model.Buffer) { b.ListedBy = host })
-			}
-		}
-		for _, e := range unlisted {
-			if source.knows(e.work) {
-				e.unlisted++
-				if e.unlisted >= 2 {
-					c.endForgotten(nil, e)
-				}
-			}
-		}
-		c.mu.Unlock()
+		c.Handle(listing)
 	}
 }
 
-// A queueSource is the host whose squeue answered, and its cluster's name if that is known.
-type queueSource struct{ host, cluster string }
-
-// knows reports whether the source would list b's job if Slurm still had it.
-func (s queueSource) knows(b *model.Buffer) bool {
-	if s.cluster != "" && b.Slurm.Cluster != "" {
-		return s.cluster == b.Slurm.Cluster
-	}
-	return b.ListedBy == s.host
-}
-
-// adminHosts returns the connected hosts that may have Slurm's commands, in order of name.
-func (c *Controller) adminHosts() (hosts []string) {
-	for name := range c.links {
-		if h := c.hosts[name]; h.Is(model.AdminRole) || h.Is(model.ControllerRole) {
-			hosts = append(hosts, name)
-		}
-	}
-	slices.Sort(hosts)
-	return hosts
-}
-
-// sortByQueue divides the jobs that await Slurm by whether it knows them.
-func (c *Controller) sortByQueue(ctx context.Context) (source queueSource, listed, unlisted []*entry, _ error) {
-	c.mu.Lock()
-	jobs := c.inOrder(awaitsSlurm) // before asking, so that none is newer than the answer
-	tokens, hosts, cluster := names(jobs), c.adminHosts(), c.chains.cluster
-	c.mu.Unlock()
+// ListQueue divides the jobs that await Slurm by whether it knows them.
+func (c *Controller) ListQueue(ctx context.Context) (listing state.QueueListed, _ error) {
+	// They are read before Slurm is asked, so that none is newer than the answer.
+	jobs := slices.DeleteFunc(Read(c, (*state.Core).Buffers), func(b *model.Buffer) bool { return !state.AwaitsSlurm(b) })
 	if len(jobs) == 0 {
-		return source, nil, nil, nil
+		return listing, nil
 	}
-	source, known, err := c.askSlurm(ctx, hosts, cluster)
+	source, known, err := c.AskSlurm(ctx)
 	if err != nil {
-		return source, nil, nil, err
+		return listing, err
 	}
-	for i, e := range jobs {
-		if known[tokens[i]] {
-			listed = append(listed, e)
+	listing.Source = source
+	for _, b := range jobs {
+		if known[b.Name] {
+			listing.Listed = append(listing.Listed, b.ID)
 		} else {
-			unlisted = append(unlisted, e)
+			listing.Unlisted = append(listing.Unlisted, b.ID)
 		}
 	}
-	return source, listed, unlisted, nil
+	return listing, nil
 }
 
-// askSlurm takes the first answer in order of name, so that it is usually the same host's.
-func (c *Controller) askSlurm(ctx context.Context, hosts []string, cluster string) (queueSource, map[string]bool, error) {
+// AskSlurm takes the first answer in order of name, so that it is usually the same host's.
+func (c *Controller) AskSlurm(ctx context.Context) (state.QueueSource, map[string]bool, error) {
+	hosts, cluster := Read(c, (*state.Core).AdminHosts), Read(c, (*state.Core).SlurmCluster)
 	failure := errors.New("no admin host is connected")
 	for _, host := range hosts {
-		answer, err := c.ask(ctx, host, api.HostRequest{Queue: true})
+		answer, err := c.Ask(ctx, host, protocol.HostRequest{Queue: true})
 		if answer.Queue == nil {
 			failure = fmt.Errorf("on %s: %s", host, answer.Error)
 			if err != nil {
@@ -115,20 +79,56 @@ func (c *Controller) askSlurm(ctx context.Context, hosts []string, cluster strin
 		for _, id := range answer.Queue.Jobs {
 			known[id] = true
 		}
-		return queueSource{host, answer.Queue.Cluster}, known, nil
+		return state.QueueSource{Host: host, Cluster: answer.Queue.Cluster}, known, nil
 	}
-	return queueSource{}, nil, failure
+	return state.QueueSource{}, nil, failure
 }
 
-// endForgotten does what Slurm's teardown would have: the buffer is saved, and then released or held.
-func (c *Controller) endForgotten(caller *api.Caller, e *entry) {
-	if awaitsSlurm(e.work) {
-		c.auditBuffer(caller, "teardown", e.work, "Slurm does not know its job")
-		c.edit(e, func(b *model.Buffer) {
-			b.Want.Teardown = true
-			if b.Ended.IsZero() && b.Ran() {
-				b.Ended = cmp.Or(e.listed, b.Steps[model.Attach].Ended) // what central storage got since may be a rerun's
-			}
-		})
+func runsUnderSlurm(b *model.Buffer) bool { return b.Phase == model.Running && b.Slurm.Cluster != "" }
+
+// An endedListing is the latest answer of endedInSlurm.
+type endedListing struct {
+	sync.Mutex
+	started, next time.Time
+	jobs          map[uint32]bool
+}
+
+// endedInSlurm returns the jobs that are running by our records, but not by Slurm's.
+// Slurm sets up many jobs at once, and sends its whole queue each time, so callers share a listing.
+func (c *Controller) endedInSlurm() map[uint32]bool {
+	asked, l := time.Now(), &c.ended
+	l.Lock()
+	defer l.Unlock()
+	if l.started.After(asked) {
+		return l.jobs
 	}
+	wait.Sleep(c.life, time.Until(l.next))
+	l.started, l.jobs = time.Now(), map[uint32]bool{}
+	var running []uint32
+	for _, b := range Read(c, (*state.Core).Buffers) {
+		if runsUnderSlurm(b) {
+			id, _ := state.JobID(b)
+			running = append(running, id)
+		}
+	}
+	if len(running) == 0 {
+		return l.jobs
+	}
+	ctx, cancel := context.WithTimeout(c.life, QueueLimit)
+	defer cancel()
+	jobs, err := c.askAboutChains(ctx, protocol.ChainRequest{Jobs: running})
+	if err != nil {
+		slog.Warn("cannot ask Slurm whether the jobs that write a job's input have ended", "error", err)
+	}
+	for _, j := range jobs {
+		l.jobs[j.ID] = !j.Running() && slices.Contains(running, j.ID) // an array's id lists its pending tasks too
+	}
+	l.next = time.Now().Add(min(3*time.Since(l.started), longestListingRest))
+	return l.jobs
+}
+
+// independent is true of two tasks of one array. They often share a directory, and one's hold
+// must not stop the rest. Tasks that run in turn are a chain, though.
+func independent(b, other *model.Buffer) bool {
+	return b.Slurm.Group != 0 && b.Slurm.Group == other.Slurm.Group && b.Name != other.Name && !b.Slurm.InTurn
 }

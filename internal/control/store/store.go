@@ -108,15 +108,6 @@ func (t Table[Record]) Put(key string, record *Record) Change {
 // Delete returns the change that removes key.
 func (t Table[Record]) Delete(key string) Change { return Change{clientv3.OpDelete(t.prefix + key)} }
 
-// Clone returns a copy of record that shares no memory with it.
-func Clone[Record any](record *Record) *Record {
-	clone := new(Record)
-	if err := json.Unmarshal(encode(record), clone); err != nil {
-		panic(fmt.Sprintf("a %T does not survive storage: %v", record, err))
-	}
-	return clone
-}
-
 func encode(value any) []byte {
 	data, err := json.Marshal(value)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wake"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/stage"
@@ -21,14 +21,14 @@ type Machine interface {
 	// BootID differs after each start of the kernel.
 	BootID() string
 	// Configure is called before any task that the settings bear on.
-	Configure(context.Context, api.Site)
+	Configure(context.Context, protocol.Site)
 	// Perform does one task, and returns soon after ctx ends.
-	Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome
+	Perform(ctx context.Context, t protocol.Task, line stage.Line) model.Outcome
 	// Sweep undoes the attachments that the controller gave up on while the host was away, and reports whether there were any.
 	Sweep(ctx context.Context, keepTokens map[string]bool) bool
-	Inventory(context.Context) (api.Inventory, error)
-	Measure(context.Context) api.Meters
-	Answer(context.Context, api.HostRequest) (api.Answer, error)
+	Inventory(context.Context) (protocol.Inventory, error)
+	Measure(context.Context) protocol.Meters
+	Answer(context.Context, protocol.HostRequest) (protocol.Answer, error)
 }
 
 // An Agent runs the tasks that the controller assigns. It stores none:
@@ -44,9 +44,9 @@ type Agent struct {
 
 	mu     sync.Mutex
 	lanes  map[model.ID]*lane
-	unsent map[api.TaskID]api.Result
+	unsent map[protocol.TaskID]protocol.Result
 	// report holds the rest of what is unsent.
-	report api.Report
+	report protocol.Report
 }
 
 // New returns an agent whose tasks last until life ends, with or without a controller.
@@ -54,7 +54,7 @@ func New(life context.Context, machine Machine) *Agent {
 	bootStored, storeBoot := context.WithCancel(life)
 	return &Agent{
 		life: life, machine: machine, news: wake.New(), bootStored: bootStored, storeBoot: storeBoot,
-		lanes: map[model.ID]*lane{}, unsent: map[api.TaskID]api.Result{},
+		lanes: map[model.ID]*lane{}, unsent: map[protocol.TaskID]protocol.Result{},
 	}
 }
 
@@ -73,13 +73,13 @@ func (a *Agent) Wait() {
 }
 
 // Follow takes orders from the stream until it breaks. Call it again with a new one.
-func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Report]) error {
+func (a *Agent) Follow(ctx context.Context, stream protocol.Stream[protocol.Orders, protocol.Report]) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	a.mu.Lock()
-	a.report = api.Report{Requests: map[int]api.Answer{}}
+	a.report = protocol.Report{Requests: map[int]protocol.Answer{}}
 	a.mu.Unlock()
-	errands := make(chan api.HostRequest)
+	errands := make(chan protocol.HostRequest)
 	go a.survey(ctx, errands)
 	go a.meter(ctx)
 	go func() {
@@ -107,7 +107,7 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 		if orders.Whole {
 			a.awaitCancelled(ctx)
 			if a.machine.Sweep(a.life, attachedTokens(orders)) {
-				orders.Requests = append(orders.Requests, api.HostRequest{}) // for a new inventory
+				orders.Requests = append(orders.Requests, protocol.HostRequest{}) // for a new inventory
 			}
 		}
 		for _, errand := range orders.Requests {
@@ -121,29 +121,32 @@ func (a *Agent) Follow(ctx context.Context, stream api.Stream[api.Orders, api.Re
 	}
 }
 
-func attachedTokens(orders *api.Orders) map[string]bool {
+func attachedTokens(orders *protocol.Orders) map[string]bool {
 	tokens := map[string]bool{}
 	for _, tasks := range orders.Tasks {
 		for _, t := range tasks {
-			if t.Action == model.Attach || t.Action == model.Detach || t.Action == model.Unswap {
-				tokens[t.Token] = true
+			if t.Mount != nil {
+				tokens[t.Mount.Token] = true
+			}
+			if t.Unmount != nil {
+				tokens[t.Unmount.Token] = true
 			}
 		}
 	}
 	return tokens
 }
 
-func (a *Agent) takeReport() *api.Report {
+func (a *Agent) takeReport() *protocol.Report {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	report := a.report
 	report.Results = slices.Collect(maps.Values(a.unsent))
-	a.report = api.Report{Requests: map[int]api.Answer{}}
+	a.report = protocol.Report{Requests: map[int]protocol.Answer{}}
 	clear(a.unsent)
 	return &report
 }
 
-func (a *Agent) obey(orders *api.Orders) {
+func (a *Agent) obey(orders *protocol.Orders) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for id, tasks := range orders.Tasks {
@@ -173,7 +176,7 @@ func (a *Agent) obey(orders *api.Orders) {
 	}
 }
 
-func (a *Agent) post(r api.Result) {
+func (a *Agent) post(r protocol.Result) {
 	a.unsent[r.Task] = r
 	a.news.Set()
 }

@@ -5,29 +5,31 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/stage"
 )
 
 // A performer is a machine that only does tasks.
-type performer func(context.Context, api.Task, func(model.Transfer)) model.Outcome
+type performer func(context.Context, protocol.Task, func(model.Transfer)) model.Outcome
 
-func (performer) BootID() string                                   { return "this boot" }
-func (performer) Acknowledge(int64) error                          { return nil }
-func (performer) Sweep(context.Context, map[string]bool) bool      { return false }
-func (performer) Measure(context.Context) api.Meters               { return api.Meters{} }
-func (performer) Configure(context.Context, api.Site)              {}
-func (performer) Inventory(context.Context) (api.Inventory, error) { return api.Inventory{}, nil }
-func (performer) Answer(context.Context, api.HostRequest) (api.Answer, error) {
-	return api.Answer{}, nil
+func (performer) BootID() string                              { return "this boot" }
+func (performer) Acknowledge(int64) error                     { return nil }
+func (performer) Sweep(context.Context, map[string]bool) bool { return false }
+func (performer) Measure(context.Context) protocol.Meters     { return protocol.Meters{} }
+func (performer) Configure(context.Context, protocol.Site)    {}
+func (performer) Inventory(context.Context) (protocol.Inventory, error) {
+	return protocol.Inventory{}, nil
 }
-func (p performer) Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome {
+func (performer) Answer(context.Context, protocol.HostRequest) (protocol.Answer, error) {
+	return protocol.Answer{}, nil
+}
+func (p performer) Perform(ctx context.Context, t protocol.Task, line stage.Line) model.Outcome {
 	return p(ctx, t, line.Progress)
 }
 
 // results returns the next report that has any.
-func results(link api.Stream[api.Report, api.Orders]) (*api.Report, error) {
+func results(link protocol.Stream[protocol.Report, protocol.Orders]) (*protocol.Report, error) {
 	for {
 		if report, err := link.Receive(); err != nil || len(report.Results) > 0 {
 			return report, err
@@ -35,18 +37,18 @@ func results(link api.Stream[api.Report, api.Orders]) (*api.Report, error) {
 	}
 }
 
-func orders(whole bool, actions ...model.Action) *api.Orders {
-	o := &api.Orders{Whole: whole, Tasks: map[model.ID][]api.Task{}}
+func orders(whole bool, actions ...model.Action) *protocol.Orders {
+	o := &protocol.Orders{Whole: whole, Tasks: map[model.ID][]protocol.Task{}}
 	for _, action := range actions {
-		o.Tasks["b"] = append(o.Tasks["b"], api.Task{TaskID: api.TaskID{Buffer: "b", Action: action, Attempt: 1}})
+		o.Tasks["b"] = append(o.Tasks["b"], protocol.Task{TaskID: protocol.TaskID{Buffer: "b", Action: action, Attempt: 1}})
 	}
 	return o
 }
 
 // connect gives the agent a new link and its first orders.
-func connect(t *testing.T, a *Agent, first *api.Orders) (api.Stream[api.Report, api.Orders], context.CancelFunc) {
+func connect(t *testing.T, a *Agent, first *protocol.Orders) (protocol.Stream[protocol.Report, protocol.Orders], context.CancelFunc) {
 	ctx, cut := context.WithCancel(t.Context())
-	controllerEnd, hostEnd := api.Pipe(ctx)
+	controllerEnd, hostEnd := protocol.Pipe(ctx)
 	go func() { _ = a.Follow(ctx, hostEnd) }()
 	if err := controllerEnd.Send(first); err != nil {
 		t.Fatal(err)
@@ -59,7 +61,7 @@ func TestAnEraseWaitsForTheCopyThatItCancels(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stopped := make(chan struct{})
 		erased := false
-		a := New(t.Context(), performer(func(ctx context.Context, task api.Task, _ func(model.Transfer)) model.Outcome {
+		a := New(t.Context(), performer(func(ctx context.Context, task protocol.Task, _ func(model.Transfer)) model.Outcome {
 			if task.Action == model.Erase {
 				erased = true
 				return model.Outcome{}
@@ -88,7 +90,7 @@ func TestWorkOutlivesALinkAndIsDoneOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		finish := make(chan struct{})
 		runs := 0
-		a := New(t.Context(), performer(func(context.Context, api.Task, func(model.Transfer)) model.Outcome {
+		a := New(t.Context(), performer(func(context.Context, protocol.Task, func(model.Transfer)) model.Outcome {
 			runs++
 			<-finish
 			return model.Outcome{}
@@ -109,7 +111,7 @@ func TestWorkOutlivesALinkAndIsDoneOnce(t *testing.T) {
 
 func TestABufferGrowsDuringACopy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := New(t.Context(), performer(func(ctx context.Context, task api.Task, _ func(model.Transfer)) model.Outcome {
+		a := New(t.Context(), performer(func(ctx context.Context, task protocol.Task, _ func(model.Transfer)) model.Outcome {
 			if task.Action == model.StageIn {
 				<-ctx.Done()
 			}
@@ -125,11 +127,11 @@ func TestABufferGrowsDuringACopy(t *testing.T) {
 func TestServersThatFailToStartAreTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		failures := []string{"no drive", "no drive", ""}
-		a := New(t.Context(), performer(func(context.Context, api.Task, func(model.Transfer)) (o model.Outcome) {
+		a := New(t.Context(), performer(func(context.Context, protocol.Task, func(model.Transfer)) (o model.Outcome) {
 			o.Error, failures = failures[0], failures[1:]
 			return o
 		}))
-		link, _ := connect(t, a, orders(true, api.Serve))
+		link, _ := connect(t, a, orders(true, protocol.Serve))
 		for serving := false; !serving; {
 			report, err := results(link)
 			if err != nil {

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/host/attach"
@@ -26,16 +26,22 @@ type attachment struct {
 	Version   int    `json:"version"`
 	MountRoot string `json:"mount_root"`
 	UID       uint32 `json:"uid"`
-	// Volumes holds only each one's backend and access.
-	Volumes map[string]model.Volume `json:"volumes"`
+	// Volumes has the job's own under "", and its persistent buffers by name.
+	Volumes map[string]notedVolume `json:"volumes"`
 	// Unflushed keeps a failed flush known until the controller has heard of it.
 	Unflushed bool `json:"unflushed,omitempty"`
 }
 
-func (h *Host) note(node attach.Node, t api.Task, unflushed bool) error {
-	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]model.Volume{}, unflushed}
-	for name, v := range t.Volumes {
-		note.Volumes[name] = model.Volume{Backend: v.Backend, Access: v.Access}
+// A notedVolume has only what unmounting needs to know: its backend and its access.
+type notedVolume struct {
+	model.Volume
+	Access model.Access `json:"access,omitempty"`
+}
+
+func (h *Host) note(node attach.Node, t protocol.MountTask, unflushed bool) error {
+	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]notedVolume{}, unflushed}
+	for _, a := range t.Attachments {
+		note.Volumes[a.Name] = notedVolume{Volume: model.Volume{Backend: a.Volume.Backend}, Access: a.Volume.Access}
 	}
 	data, err := json.Marshal(note)
 	if err != nil {
@@ -49,21 +55,21 @@ func (h *Host) readNote(token string) (note attachment, _ error) {
 	return note, err
 }
 
-func (h *Host) attach(ctx context.Context, node attach.Node, t api.Task) error {
+func (h *Host) attach(ctx context.Context, node attach.Node, t protocol.MountTask) error {
 	if err := errors.Join(h.note(node, t, false), makeMountRoot(node.MountRoot)); err != nil {
 		return err
 	}
 	return node.Attach(ctx, t)
 }
 
-// detach repeats the news of a failed flush to the same order. Only a sweep forgets it.
-func (h *Host) detach(ctx context.Context, node attach.Node, t api.Task) error {
+// detach repeats the news of a failed flush to the same order. A sweep, or a later order, has forgetLoss set.
+func (h *Host) detach(ctx context.Context, node attach.Node, t protocol.MountTask, forgetLoss bool) error {
 	if err := node.Detach(ctx, t); errors.Is(err, backend.ErrUnflushed) {
 		return errors.Join(err, h.note(node, t, true))
 	} else if err != nil {
 		return err
 	}
-	if note, _ := h.readNote(t.Token); note.Unflushed && t.Action == model.Detach { // there is none after an earlier success
+	if note, _ := h.readNote(t.Token); note.Unflushed && !forgetLoss { // there is none after an earlier success
 		return backend.ErrUnflushed
 	}
 	return files.Remove(filepath.Join(h.AttachedDir, t.Token))
@@ -97,12 +103,15 @@ func (h *Host) sweepJob(ctx context.Context, token string) error {
 	if err != nil {
 		return err
 	}
-	t := api.Task{Token: token, Owner: model.User{UID: note.UID}, Volumes: note.Volumes}
+	t := protocol.MountTask{Job: protocol.Job{Token: token, Owner: model.User{UID: note.UID}}}
+	for name, v := range note.Volumes {
+		t.Attachments = append(t.Attachments, protocol.Attachment{Name: name, Volume: protocol.Volume{Backend: v.Backend, Access: v.Access}})
+	}
 	// The records may be the ones that are wrong, as after restoring a backup.
-	if pids, lingers := h.lingers(ctx, t, note.MountRoot, awaitLimit); lingers {
+	if pids, lingers := h.lingers(ctx, t.Job, note.MountRoot, awaitLimit); lingers {
 		return fmt.Errorf("the controller does not know it, but it still has the processes %v, so its mounts stay", pids)
 	}
-	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}, t)
+	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}, t, true)
 }
 
 func makeMountRoot(path string) error {
@@ -113,7 +122,7 @@ func makeMountRoot(path string) error {
 }
 
 // lingers waits for a job's processes, and names some of those that outlast the limit.
-func (h *Host) lingers(ctx context.Context, t api.Task, mountRoot string, limit time.Duration) (pids []int, _ bool) {
+func (h *Host) lingers(ctx context.Context, t protocol.Job, mountRoot string, limit time.Duration) (pids []int, _ bool) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if h.AwaitExit != nil {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
 )
@@ -63,15 +63,15 @@ func (h *Host) rivalOf(all map[model.ID]*model.Claim, id model.ID, s model.Slice
 }
 
 // checkClaim returns the volume to act on, which counts as made all that this host knows to be.
-func (h *Host) checkClaim(all map[model.ID]*model.Claim, v model.Volume) (model.Volume, error) {
+func (h *Host) checkClaim(all map[model.ID]*model.Claim, v protocol.Volume) (protocol.Volume, error) {
 	for _, s := range v.All() {
-		if rival := h.rivalOf(all, v.ID, s); rival != nil {
+		if rival := h.rivalOf(all, v.ID, s.Slice); rival != nil {
 			return v, fmt.Errorf("its slice of drive %s belongs to %s@%s; run dacctl fsck", s.Drive, rival.Name, rival.Volume.ID)
 		}
 	}
 	if own := all[v.ID]; own != nil {
 		common := min(len(v.Slices), len(own.Volume.Slices))
-		if !slices.EqualFunc(v.Slices[:common], own.Volume.Slices[:common], model.Slice.SamePlace) {
+		if !slices.EqualFunc(protocol.StoredSlices(v.Slices[:common]), own.Volume.Slices[:common], model.Slice.SamePlace) {
 			return v, fmt.Errorf("%s holds other slices of it than are on record; run dacctl fsck", h.Name)
 		}
 		v.Made = max(v.Made, min(own.Volume.Made, len(v.Slices)))
@@ -80,7 +80,7 @@ func (h *Host) checkClaim(all map[model.ID]*model.Claim, v model.Volume) (model.
 }
 
 // vetted returns the volume that a task may serve, without claiming it.
-func (h *Host) vetted(v model.Volume) (_ model.Volume, err error) {
+func (h *Host) vetted(v protocol.Volume) (_ protocol.Volume, err error) {
 	err = h.withClaims(func(all map[model.ID]*model.Claim) (err error) {
 		v, err = h.checkClaim(all, v)
 		return err
@@ -89,8 +89,8 @@ func (h *Host) vetted(v model.Volume) (_ model.Volume, err error) {
 }
 
 // claim returns once the volume's slices are durably its own. A claim never shrinks.
-func (h *Host) claim(t api.Task, v model.Volume) error {
-	c := &model.Claim{Name: t.Token, Persistent: t.Persistent, Volume: v.Stored()}
+func (h *Host) claim(t protocol.HostTask, v protocol.Volume) error {
+	c := &model.Claim{Name: t.Name, Persistent: t.Persistent, Volume: v.Stored()}
 	var was *model.Claim
 	err := h.withClaims(func(all map[model.ID]*model.Claim) error {
 		if _, err := h.checkClaim(all, v); err != nil {
@@ -125,17 +125,16 @@ func (h *Host) setClaim(id model.ID, c *model.Claim) {
 
 // erasable returns what the release of v means on this host: its claimed slices
 // too, and none that another buffer has been given since.
-func (h *Host) erasable(v model.Volume) (own []model.Slice, _ error) {
+func (h *Host) erasable(v protocol.Volume) (own []protocol.Slice, _ error) {
 	err := h.withClaims(func(all map[model.ID]*model.Claim) error {
 		own = v.All()
 		if c := all[v.ID]; c != nil {
-			for _, s := range v.Lacks(c.Volume.All()) {
-				s.Failed = true // it may have been written off, so nothing must wait for it
-				own = append(own, s)
+			for _, s := range new(v.Stored()).Lacks(c.Volume.All()) {
+				own = append(own, protocol.Slice{Slice: s, Failed: true}) // it may have been written off, so nothing must wait for it
 			}
 		}
-		own = slices.DeleteFunc(slices.Clone(own), func(s model.Slice) bool {
-			return s.Host != h.Name || s.Drive == "" || h.rivalOf(all, v.ID, s) != nil
+		own = slices.DeleteFunc(slices.Clone(own), func(s protocol.Slice) bool {
+			return s.Host != h.Name || s.Drive == "" || h.rivalOf(all, v.ID, s.Slice) != nil
 		})
 		return nil
 	})

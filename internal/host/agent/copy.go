@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/host/attach"
 	"dataaccelerator/internal/model"
@@ -24,21 +24,20 @@ type stagingMounts struct {
 	users    int
 }
 
-// forStaging moves a task's mounts to a name that is never reused, and leaves out what only a job needs.
-func (h *Host) forStaging(node attach.Node, t api.Task) (attach.Node, api.Task) {
+// forStaging returns where and how a copy mounts: under the buffer's identity, which is never reused.
+func (h *Host) forStaging(node attach.Node, id model.ID, owner model.User, all protocol.Attachments) (attach.Node, protocol.MountTask) {
 	node.MountRoot, node.ExtrasDir = h.StagingDir, ""
-	t.Token, t.Private, t.Extras = string(t.Buffer), false, api.Extras{}
-	return node, t
+	return node, protocol.MountTask{Job: protocol.Job{Token: string(id), Owner: owner}, Attachments: all}
 }
 
 // borrowMounts keeps the volumes mounted until giveBack, which must be called even after an error.
-func (h *Host) borrowMounts(ctx context.Context, node attach.Node, t api.Task) (giveBack func(), err error) {
+func (h *Host) borrowMounts(ctx context.Context, node attach.Node, t protocol.MountTask) (giveBack func(), err error) {
 	h.mu.Lock()
 	if h.staged == nil {
-		h.staged = map[model.ID]*stagingMounts{}
+		h.staged = map[string]*stagingMounts{}
 	}
-	m := cmp.Or(h.staged[t.Buffer], &stagingMounts{})
-	h.staged[t.Buffer] = m
+	m := cmp.Or(h.staged[t.Token], &stagingMounts{})
+	h.staged[t.Token] = m
 	m.users++
 	h.mu.Unlock()
 	m.changing.Lock()
@@ -46,7 +45,7 @@ func (h *Host) borrowMounts(ctx context.Context, node attach.Node, t api.Task) (
 	return func() { h.giveMountsBack(context.WithoutCancel(ctx), m, node, t) }, node.Attach(ctx, t)
 }
 
-func (h *Host) giveMountsBack(ctx context.Context, m *stagingMounts, node attach.Node, t api.Task) {
+func (h *Host) giveMountsBack(ctx context.Context, m *stagingMounts, node attach.Node, t protocol.MountTask) {
 	m.changing.Lock()
 	defer m.changing.Unlock()
 	h.mu.Lock()
@@ -56,26 +55,26 @@ func (h *Host) giveMountsBack(ctx context.Context, m *stagingMounts, node attach
 		ctx, cancel := context.WithTimeout(ctx, unmountLimit)
 		defer cancel()
 		if err := node.Detach(ctx, t); err != nil {
-			slog.Warn("a copy's mounts stay until the buffer is erased", "buffer", t.Buffer, "error", err)
+			slog.Warn("a copy's mounts stay until the buffer is erased", "buffer", t.Token, "error", err)
 		}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m.users--
 	if m.users == 0 {
-		delete(h.staged, t.Buffer)
+		delete(h.staged, t.Token)
 	}
 }
 
 // copy mounts the volumes for as long as it takes.
-func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.Task, line stage.Line) (model.Outcome, error) {
-	mountRoot, token := node.MountRoot, t.Token
-	node, t = h.forStaging(node, t)
+func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t protocol.Task, line stage.Line) (model.Outcome, error) {
+	c, mountRoot := t.Copy, node.MountRoot
+	node, mounts := h.forStaging(node, t.Buffer, c.Owner, c.Attachments)
 	mounting, cancel := context.WithTimeout(ctx, max(site.StallLimit, time.Minute))
 	defer cancel()
-	giveBack, err := h.borrowMounts(mounting, node, t)
+	giveBack, err := h.borrowMounts(mounting, node, mounts)
 	defer func() {
-		if writesThrough(node, t) { // MooseFS's client takes over a second to end, while the links are idle
+		if writesThrough(node, mounts) { // MooseFS's client takes over a second to end, while the links are idle
 			go giveBack()
 		} else {
 			giveBack()
@@ -85,20 +84,19 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.
 		return model.Outcome{Outage: true}, err
 	}
 	job := stage.Job{
-		Staging: t.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
-		MountRoot: mountRoot, Token: token, Persistent: t.Persistent,
-		RunServices: t.Action == model.RunServices, NUMA: t.Volumes[""].ZoneOn(h.Name),
+		Staging: c.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
+		MountRoot: mountRoot, Token: c.Token, Persistent: c.Persistent, Help: t.Helping,
+		RunServices: t.Action == model.RunServices, NUMA: c.Attachments.Own().ZoneOn(h.Name),
 	}
-	for name := range t.Volumes {
-		job.Roots[name] = model.MountPoint(node.MountRoot, t.Token, name)
+	for _, a := range c.Attachments {
+		job.Roots[a.Name] = model.MountPoint(node.MountRoot, mounts.Token, a.Name)
 	}
-	_, job.Help = api.Helped(t.Action)
 	if !job.Help {
 		job.Journal, job.StallLimit = h.journalOf(t.TaskID), site.StallLimit
 		err = os.MkdirAll(filepath.Dir(job.Journal), 0o700)
 	}
 	if err == nil && t.Action == model.StageIn && job.Services.Cache != nil {
-		err = backend.MakeDir(filepath.Join(job.Roots[""], model.CacheDir), t.Owner, 0o700)
+		err = backend.MakeDir(filepath.Join(job.Roots[""], model.CacheDir), c.Owner, 0o700)
 	}
 	if err != nil {
 		return model.Outcome{Outage: true}, err
@@ -110,9 +108,9 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site api.Site, t api.
 	return outcome, nil
 }
 
-func writesThrough(node attach.Node, t api.Task) bool {
-	for _, v := range t.Volumes {
-		if _, does := node.Backends[v.Backend].(backend.WriteThrough); !does {
+func writesThrough(node attach.Node, t protocol.MountTask) bool {
+	for _, a := range t.Attachments {
+		if _, does := node.Backends[a.Volume.Backend].(backend.WriteThrough); !does {
 			return false
 		}
 	}
@@ -120,10 +118,10 @@ func writesThrough(node attach.Node, t api.Task) bool {
 }
 
 // journalOf names a file that all attempts at a copy share.
-func (h *Host) journalOf(t api.TaskID) string {
+func (h *Host) journalOf(t protocol.TaskID) string {
 	name := string(t.Action)
 	if t.Action == model.RunMove {
-		name = fmt.Sprint(name, ".", t.Attempt)
+		name = fmt.Sprint(name, ".", t.Move)
 	}
 	return filepath.Join(h.JournalDir, string(t.Buffer), name)
 }

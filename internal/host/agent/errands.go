@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"os"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/host/attach"
 	"dataaccelerator/internal/model"
 )
 
 // Answer does whichever errand e is.
-func (h *Host) Answer(ctx context.Context, e api.HostRequest) (answer api.Answer, err error) {
+func (h *Host) Answer(ctx context.Context, e protocol.HostRequest) (answer protocol.Answer, err error) {
 	switch {
 	case e.Examine != nil:
 		answer.Findings = h.examine(ctx, *e.Examine)
@@ -53,7 +53,7 @@ func (h *Host) listedPath(ctx context.Context, path string) (string, error) {
 	return "", err
 }
 
-func (h *Host) plan(v model.Volume) (string, error) {
+func (h *Host) plan(v protocol.Volume) (string, error) {
 	b, err := attach.Node{Backends: h.Backends}.Backend(v)
 	if err != nil {
 		return "", err

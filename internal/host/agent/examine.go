@@ -11,9 +11,10 @@ import (
 	"syscall"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/stage"
 )
 
@@ -21,11 +22,11 @@ import (
 const pathLimit = 10 * time.Second
 
 // examine finds what would keep this host from doing its part.
-func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
-	var findings []api.Finding
+func (h *Host) examine(ctx context.Context, e protocol.Examination) []model.Finding {
+	var findings []model.Finding
 	site, err := h.guardedSite(ctx)
 	if err != nil {
-		findings = append(findings, api.Finding{Check: "firewall", Problem: err.Error(), Fix: "install the package nftables"})
+		findings = append(findings, model.Finding{Check: "firewall", Problem: err.Error(), Fix: "install the package nftables"})
 	}
 	if h.Examine != nil {
 		findings = append(findings, h.Examine()...)
@@ -41,14 +42,14 @@ func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
 				findings = append(findings, examiner.Examine(ctx, serves)...)
 			}
 		} else {
-			findings = append(findings, api.Finding{
+			findings = append(findings, model.Finding{
 				Check: "programs", Problem: "its dacd has no " + name + " backend", Fix: "upgrade it, or run it as root",
 			})
 		}
 	}
 	for _, dir := range e.Directories {
 		if err := answersInTime(ctx, dir, checkPoolDirectory); err != nil {
-			findings = append(findings, api.Finding{
+			findings = append(findings, model.Finding{
 				Check: "pools", Problem: err.Error(), Fix: "mount it without root_squash, and let only its owner write in it",
 			})
 		}
@@ -56,7 +57,7 @@ func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
 	if serves {
 		for _, root := range site.CentralRoots {
 			if err := answersInTime(ctx, root, stage.CheckMounted); err != nil && !errors.Is(err, fs.ErrPermission) { // root may be squashed
-				findings = append(findings, api.Finding{
+				findings = append(findings, model.Finding{
 					Check: "central", Problem: err.Error(), Fix: "mount it, or correct central_roots on the controller",
 				})
 			}
@@ -65,11 +66,11 @@ func (h *Host) examine(ctx context.Context, e api.Examination) []api.Finding {
 	return findings
 }
 
-func checkNeeds(ctx context.Context, needs backend.Needs) []api.Finding {
-	var findings []api.Finding
+func checkNeeds(ctx context.Context, needs backend.Needs) []model.Finding {
+	var findings []model.Finding
 	for _, p := range needs.Programs {
 		if _, err := p.Path(); err != nil {
-			findings = append(findings, api.Finding{
+			findings = append(findings, model.Finding{
 				Check: "programs", Problem: p.Name + " is not on dacd's PATH", Fix: "install the package " + p.Package,
 			})
 		}
@@ -77,7 +78,7 @@ func checkNeeds(ctx context.Context, needs backend.Needs) []api.Finding {
 	known, _ := os.ReadFile("/proc/filesystems") // without it, modprobe decides
 	for _, name := range needs.FileSystems {
 		if !strings.Contains(string(known), "\t"+name+"\n") && exec.CommandContext(ctx, "modprobe", "--dry-run", name).Run() != nil {
-			findings = append(findings, api.Finding{
+			findings = append(findings, model.Finding{
 				Check: "modules", Problem: "the running kernel has no " + name + " module", Fix: "install it for this kernel's version",
 			})
 		}

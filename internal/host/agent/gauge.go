@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
 )
@@ -18,20 +18,20 @@ type gauge struct {
 }
 
 // startGauge looks until ctx ends, for at most a twentieth of the time.
-func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
+func (h *Host) startGauge(ctx context.Context, id model.ID, t protocol.MountTask, path string) {
 	if h.Gauge == nil || !t.Gauge {
 		return
 	}
 	g := new(gauge)
 	ctx, g.stop = context.WithCancel(ctx)
-	if old, had := h.gauges.Swap(t.Buffer, g); had {
+	if old, had := h.gauges.Swap(id, g); had {
 		old.(*gauge).stop()
 	}
 	go func() {
-		defer h.gauges.CompareAndDelete(t.Buffer, g)
+		defer h.gauges.CompareAndDelete(id, g)
 		for wait.Sleep(ctx, model.MeterPeriod); ctx.Err() == nil; {
 			began := time.Now()
-			if fill, err := h.Gauge(ctx, t.Volumes[""], path); err == nil {
+			if fill, err := h.Gauge(ctx, t.Attachments.Own(), path); err == nil {
 				g.fill.Store(&fill)
 			}
 			wait.Sleep(ctx, max(model.MeterPeriod, 20*time.Since(began)))
@@ -40,7 +40,7 @@ func (h *Host) startGauge(ctx context.Context, t api.Task, path string) {
 }
 
 // lastFill keeps a job's end waiting only briefly. It is nil if there is nothing to tell.
-func (h *Host) lastFill(ctx context.Context, t api.Task, path string) *model.Reading {
+func (h *Host) lastFill(ctx context.Context, t protocol.UnmountTask, path string) *model.Reading {
 	if h.Gauge == nil || !t.Gauge || t.Hurry {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (h *Host) lastFill(ctx context.Context, t api.Task, path string) *model.Rea
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	var fill model.Fill
-	if wait.Within(context.WithoutCancel(ctx), 2*time.Second, func() (err error) { fill, err = h.Gauge(ctx, t.Volumes[""], path); return err }) != nil {
+	if wait.Within(context.WithoutCancel(ctx), 2*time.Second, func() (err error) { fill, err = h.Gauge(ctx, t.Attachments.Own(), path); return err }) != nil {
 		return nil
 	}
 	return &model.Reading{Fill: &fill}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/host/attach"
 	"dataaccelerator/internal/host/network/fabrics"
@@ -40,13 +41,13 @@ type Host struct {
 	// Mounts is whether jobs or users run here.
 	Mounts bool
 	// Examine, if set, adds the daemon's own findings to an examination.
-	Examine func() []api.Finding
+	Examine func() []model.Finding
 	// AwaitExit, if set, stands for attach.AwaitExit on a host that has no processes of its own.
 	AwaitExit func(ctx context.Context, token string, uid uint32) error
 	// Gauge, if set, says how full a mounted buffer is.
-	Gauge func(ctx context.Context, v model.Volume, path string) (model.Fill, error)
+	Gauge func(ctx context.Context, v protocol.Volume, path string) (model.Fill, error)
 	// Guard, if set, closes volumes' ports to this host's users, and to hosts that are no peers.
-	Guard func(context.Context, api.Site) error
+	Guard func(context.Context, protocol.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
 	StagingDir string
 	// These are the daemon's alone, and on one file system.
@@ -59,13 +60,13 @@ type Host struct {
 	gauges    sync.Map
 	operators atomic.Pointer[[]uint32]
 	mu        sync.Mutex
-	site      api.Site
+	site      protocol.Site
 	guarded   bool
-	staged    map[model.ID]*stagingMounts
+	staged    map[string]*stagingMounts
 }
 
 // Configure takes the site's settings.
-func (h *Host) Configure(ctx context.Context, site api.Site) {
+func (h *Host) Configure(ctx context.Context, site protocol.Site) {
 	h.operators.Store(&site.Operators)
 	h.mu.Lock()
 	h.site, h.guarded = site, false
@@ -85,7 +86,7 @@ func (h *Host) IsOperator(uid uint32) bool {
 }
 
 // guardedSite returns the settings, with an error while the ports are not closed.
-func (h *Host) guardedSite(ctx context.Context) (api.Site, error) {
+func (h *Host) guardedSite(ctx context.Context) (protocol.Site, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.guarded && h.Guard != nil {
@@ -98,24 +99,27 @@ func (h *Host) guardedSite(ctx context.Context) (api.Site, error) {
 }
 
 // Perform does one task.
-func (h *Host) Perform(ctx context.Context, t api.Task, line stage.Line) model.Outcome {
+func (h *Host) Perform(ctx context.Context, t protocol.Task, line stage.Line) model.Outcome {
 	outcome, err := h.perform(ctx, t, line)
 	if err != nil {
 		outcome.Error = err.Error()
 	}
 	if outcome.Error != "" && ctx.Err() == nil {
-		slog.Warn("task failed", "buffer", t.Buffer, "token", t.Token, "action", t.Action, "error", outcome.Error)
+		slog.Warn("task failed", "buffer", t.Buffer, "action", t.Action, "error", outcome.Error)
 	}
 	return outcome
 }
 
-func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcome model.Outcome, err error) {
+func (h *Host) perform(ctx context.Context, t protocol.Task, line stage.Line) (outcome model.Outcome, err error) {
 	site, err := h.guardedSite(ctx)
 	if err != nil && t.Action != model.Detach && t.Action != model.Unswap && t.Action != model.Erase {
 		return model.Outcome{Outage: true}, err
 	}
 	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}
-	if _, helps := api.Helped(t.Action); helps {
+	switch {
+	case t.Host != nil:
+		return h.hostVolume(ctx, node, t)
+	case t.Copy != nil && t.Helping:
 		select { // most copies are too small to call for help, and then nothing is mounted
 		case call := <-line.Inbox:
 			line.First = &call
@@ -123,52 +127,60 @@ func (h *Host) perform(ctx context.Context, t api.Task, line stage.Line) (outcom
 		case <-ctx.Done():
 			return outcome, ctx.Err()
 		}
-	}
-	switch t.Action {
-	case model.Create, model.Grow:
-		err = h.serve(ctx, node, t)
-		if err != nil {
-			outcome.Faults = h.probe(ctx, t.Volumes[""], t.Action == model.Create)
-		}
-		outcome.Reading = h.count(t.Volumes[""])
-		return outcome, err
-	case api.Serve:
-		return outcome, h.serve(ctx, node, t)
-	case model.StageIn, model.StageOut, model.Rescue, model.RunMove, model.RunServices:
+	case t.Copy != nil:
 		return h.copy(ctx, node, site, t, line)
-	case model.Attach:
-		err = h.attach(ctx, node, t)
+	case t.Mount != nil:
+		err = h.attach(ctx, node, *t.Mount)
 		if err == nil {
-			h.startGauge(ctx, t, model.MountPoint(node.MountRoot, t.Token, "")) // the order stands while the job runs
+			h.startGauge(ctx, t.Buffer, *t.Mount, model.MountPoint(node.MountRoot, t.Mount.Token, "")) // the order stands while the job runs
 		}
 		return outcome, err
-	case model.Detach, model.Unswap:
-		if !t.Hurry {
-			outcome.Processes, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, site.LingerLimit)
-		}
-		if ctx.Err() != nil {
-			return outcome, ctx.Err()
-		}
-		outcome.Reading = h.lastFill(ctx, t, model.MountPoint(node.MountRoot, t.Token, ""))
-		err = h.detach(ctx, node, t)
-		outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
-		return outcome, err
-	case model.Notify:
-		job := stage.Job{Staging: t.Staging, StallLimit: noticeLimit}
-		if !t.Staging.Notice.OnNode {
+	case t.Unmount != nil:
+		return h.unmount(ctx, node, t, site.LingerLimit)
+	case t.Notify != nil:
+		n := t.Notify
+		job := stage.Job{Staging: model.Staging{User: n.Owner, Umask: n.Umask, Notice: &n.Notice}, StallLimit: noticeLimit}
+		if !n.Notice.OnNode {
 			job.CentralRoots = site.CentralRoots // any other path would lead to this host's own disk
 		}
 		return stage.Run(ctx, job, stage.Line{}), nil
-	case model.Await:
-		outcome.Processes, outcome.Lingering = h.lingers(ctx, t, node.MountRoot, awaitLimit)
+	case t.Await != nil:
+		outcome.Processes, outcome.Lingering = h.lingers(ctx, *t.Await, node.MountRoot, awaitLimit)
 		return outcome, nil
-	case model.Erase:
-		outcome.Reading = h.count(t.Volumes[""])
-		err = h.erase(ctx, node, t)
+	case t.Erase != nil:
+		v := *cmp.Or(t.Erase.Volume, new(protocol.Volume))
+		outcome.Reading = h.count(v.Stored())
+		err = h.erase(ctx, node, t.Buffer, t.Erase.Volume)
 		if err != nil {
-			outcome.Faults = h.probe(ctx, t.Volumes[""], false)
+			outcome.Faults = h.probe(ctx, v, false)
 		}
 		return outcome, err
 	}
-	return outcome, fmt.Errorf("this host's dacd does not know the action %q; upgrade it", t.Action)
+	return outcome, fmt.Errorf("the order to %s has no payload", t.Action)
+}
+
+func (h *Host) hostVolume(ctx context.Context, node attach.Node, t protocol.Task) (outcome model.Outcome, _ error) {
+	err := h.serve(ctx, node, t)
+	if t.Action == protocol.Serve {
+		return outcome, err
+	}
+	if err != nil {
+		outcome.Faults = h.probe(ctx, t.Host.Volume, t.Action == model.Create)
+	}
+	outcome.Reading = h.count(t.Host.Volume.Stored())
+	return outcome, err
+}
+
+func (h *Host) unmount(ctx context.Context, node attach.Node, t protocol.Task, lingerLimit time.Duration) (outcome model.Outcome, _ error) {
+	u := t.Unmount
+	if !u.Hurry {
+		outcome.Processes, outcome.Lingering = h.lingers(ctx, u.Job, node.MountRoot, lingerLimit)
+	}
+	if ctx.Err() != nil {
+		return outcome, ctx.Err()
+	}
+	outcome.Reading = h.lastFill(ctx, *u, model.MountPoint(node.MountRoot, u.Token, ""))
+	err := h.detach(ctx, node, u.MountTask, t.Action == model.Unswap)
+	outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
+	return outcome, err
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -22,7 +22,7 @@ type Drives interface {
 }
 
 // Inventory describes this host.
-func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err error) {
+func (h *Host) Inventory(ctx context.Context) (inventory protocol.Inventory, err error) {
 	inventory.HostFacts, inventory.Boot = h.Facts, h.Boot
 	if h.Drives != nil {
 		inventory.Devices, err = h.Drives.List(ctx)
@@ -39,19 +39,19 @@ func (h *Host) Inventory(ctx context.Context) (inventory api.Inventory, err erro
 	return inventory, err
 }
 
-func (h *Host) holdings() (*api.Holdings, error) {
-	holdings := new(api.Holdings)
+func (h *Host) holdings() (holdings protocol.Holdings, _ error) {
 	notes, err := os.ReadDir(h.AttachedDir)
 	if err != nil {
-		return nil, err
+		return holdings, err
 	}
 	for _, note := range notes {
 		holdings.Attached = append(holdings.Attached, note.Name())
 	}
-	return holdings, h.withClaims(func(all map[model.ID]*model.Claim) error {
+	err = h.withClaims(func(all map[model.ID]*model.Claim) error {
 		for _, c := range all {
 			holdings.Claims = append(holdings.Claims, c.On(h.Name))
 		}
 		return nil
 	})
+	return holdings, err
 }

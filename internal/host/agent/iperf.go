@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
 )
@@ -35,7 +35,7 @@ func iperf(ctx context.Context, address, role string, args ...string) *exec.Cmd 
 	return cmd
 }
 
-func runIperf(ctx context.Context, e api.Iperf) (model.Size, error) {
+func runIperf(ctx context.Context, e protocol.Iperf) (model.Size, error) {
 	if _, err := exec.LookPath("iperf3"); err != nil {
 		return 0, errors.New("iperf3 is not installed; install it")
 	}

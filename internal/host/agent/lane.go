@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/stage"
 )
@@ -13,7 +13,7 @@ import (
 // A lane runs one buffer's tasks one after another, so that an erase never
 // overtakes the work that it cancelled.
 type lane struct {
-	tasks map[api.TaskID]*task
+	tasks map[protocol.TaskID]*task
 	// last is closed when every task so far has returned, and lastServing when
 	// those that run servers have. They do not wait for a copy, which may take hours.
 	// lastStep leaves out the copies that run beside a job, for which its nodes do not wait.
@@ -24,20 +24,20 @@ type lane struct {
 
 type task struct {
 	cancel context.CancelFunc
-	result *api.Result
+	result *protocol.Result
 	inbox  chan model.PeerMessage
 }
 
-func (a *Agent) assign(id model.ID, tasks []api.Task) {
+func (a *Agent) assign(id model.ID, tasks []protocol.Task) {
 	l := a.lanes[id]
 	if l == nil {
-		l = &lane{tasks: map[api.TaskID]*task{}, last: make(chan struct{})}
+		l = &lane{tasks: map[protocol.TaskID]*task{}, last: make(chan struct{})}
 		close(l.last)
 		l.lastServing, l.lastStep, l.lastServices = l.last, l.last, l.last
 		a.lanes[id] = l
 	}
 	for taskID, t := range l.tasks {
-		if !slices.ContainsFunc(tasks, func(wanted api.Task) bool { return wanted.TaskID == taskID }) {
+		if !slices.ContainsFunc(tasks, func(wanted protocol.Task) bool { return wanted.TaskID == taskID }) {
 			t.cancel()
 			delete(l.tasks, taskID)
 			delete(a.unsent, taskID)
@@ -65,10 +65,10 @@ func (a *Agent) retire(id model.ID) {
 // inboxLetters is far more than a copy's hosts send while one of them is busy.
 const inboxLetters = 1024
 
-func (a *Agent) start(l *lane, t api.Task) {
+func (a *Agent) start(l *lane, t protocol.Task) {
 	ctx, cancel := context.WithCancel(a.life)
 	state := &task{cancel: cancel}
-	action, _ := api.Helped(t.Action)
+	action := t.Action
 	if action.Copies() {
 		state.inbox = make(chan model.PeerMessage, inboxLetters)
 	}
@@ -81,7 +81,7 @@ func (a *Agent) start(l *lane, t api.Task) {
 		bootStored = a.bootStored.Done()
 	}
 	switch action {
-	case model.Create, model.Grow, api.Serve:
+	case model.Create, model.Grow, protocol.Serve:
 		turn, l.lastServing, bootStored = l.lastServing, returned, a.bootStored.Done()
 	case model.RunServices:
 		turn, l.lastStep, earlierServices, l.lastServices = l.lastServing, earlierSteps, l.lastServices, returned
@@ -116,7 +116,7 @@ func (a *Agent) start(l *lane, t api.Task) {
 // servePause separates attempts to bring a volume's servers back, as when its drive appears late.
 const servePause = 5 * time.Second
 
-func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
+func (a *Agent) run(ctx context.Context, t protocol.Task, state *task) {
 	outcome := a.machine.Perform(ctx, t, a.lineFor(ctx, t.TaskID, state))
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -124,9 +124,9 @@ func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
 	if ctx.Err() != nil {
 		return
 	}
-	state.result = &api.Result{Task: t.TaskID, Done: true, Outcome: outcome}
+	state.result = &protocol.Result{Task: t.TaskID, Done: true, Outcome: outcome}
 	a.post(*state.result)
-	if _, helps := api.Helped(t.Action); (helps || t.Action == api.Serve || t.Action == model.RunServices) && outcome.Error != "" {
+	if (t.Helping || t.Action == protocol.Serve || t.Action == model.RunServices) && outcome.Error != "" {
 		// No step waits for this order, so nobody else would repeat it.
 		time.AfterFunc(servePause, func() {
 			a.mu.Lock()
@@ -139,7 +139,7 @@ func (a *Agent) run(ctx context.Context, t api.Task, state *task) {
 	}
 }
 
-func (a *Agent) lineFor(ctx context.Context, id api.TaskID, state *task) stage.Line {
+func (a *Agent) lineFor(ctx context.Context, id protocol.TaskID, state *task) stage.Line {
 	whileRunning := func(do func()) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -151,12 +151,12 @@ func (a *Agent) lineFor(ctx context.Context, id api.TaskID, state *task) stage.L
 	return stage.Line{
 		Inbox: state.inbox,
 		Progress: func(progress model.Transfer) {
-			whileRunning(func() { a.post(api.Result{Task: id, Outcome: model.Outcome{Transfer: &progress}}) })
+			whileRunning(func() { a.post(protocol.Result{Task: id, Outcome: model.Outcome{Transfer: &progress}}) })
 		},
 		Send: func(letter model.PeerMessage) {
 			whileRunning(func() {
-				if len(a.report.Messages) < api.MaxMessages {
-					a.report.Messages = append(a.report.Messages, api.TaskMessage{Task: id, PeerMessage: letter})
+				if len(a.report.Messages) < protocol.MaxMessages {
+					a.report.Messages = append(a.report.Messages, protocol.TaskMessage{Task: id, PeerMessage: letter})
 				}
 			})
 		},

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
@@ -25,8 +25,8 @@ func (a *Agent) meter(ctx context.Context) {
 }
 
 // Measure waits for neither a drive nor a mount.
-func (h *Host) Measure(context.Context) api.Meters {
-	meters := api.Meters{Buffers: map[model.ID]model.Reading{}}
+func (h *Host) Measure(context.Context) protocol.Meters {
+	meters := protocol.Meters{Buffers: map[model.ID]model.Reading{}}
 	var claims []*model.Claim
 	_ = h.withClaims(func(all map[model.ID]*model.Claim) error { // the inventory reports a failure
 		claims = slices.Collect(maps.Values(all))

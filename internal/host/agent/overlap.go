@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/host/account"
 	"dataaccelerator/internal/model"
@@ -22,15 +22,15 @@ import (
 // findOverlaps says which writers may change what the reader stages in. Paths
 // are the users' own, so coreutils follow them, with those users' rights.
 // Where a file system does not answer in time, they count as they are written.
-func findOverlaps(ctx context.Context, q api.OverlapQuery) []api.Overlap {
-	ctx, cancel := context.WithTimeout(ctx, api.OverlapLimit)
+func findOverlaps(ctx context.Context, q protocol.OverlapQuery) []protocol.Overlap {
+	ctx, cancel := context.WithTimeout(ctx, protocol.OverlapLimit)
 	defer cancel()
 	reads := chain.NewPathSet(asUser(ctx, q.Reader.User).resolve(false, q.Reader.Places)[0])
-	byUser := map[model.User][]api.Party{}
+	byUser := map[model.User][]protocol.Party{}
 	for _, w := range q.Writers {
 		byUser[w.User] = append(byUser[w.User], w)
 	}
-	overlaps := []api.Overlap{}
+	overlaps := []protocol.Overlap{}
 	for user, writers := range byUser {
 		var places []model.Places
 		for _, w := range writers {
@@ -39,7 +39,7 @@ func findOverlaps(ctx context.Context, q api.OverlapQuery) []api.Overlap {
 		as := asUser(ctx, user)
 		for i, paths := range as.resolve(true, places...) {
 			if shared, found := reads.Overlap(paths); found {
-				overlaps = append(overlaps, api.Overlap{ID: writers[i].ID, MayWrite: user.UID == q.Reader.User.UID || as.mayWrite(shared)})
+				overlaps = append(overlaps, protocol.Overlap{ID: writers[i].ID, MayWrite: user.UID == q.Reader.User.UID || as.mayWrite(shared)})
 			}
 		}
 	}
@@ -65,7 +65,7 @@ func asUser(ctx context.Context, user model.User) deputy {
 		}
 		output := make(chan []byte, 1)
 		// A process that a dead file system holds outlasts even SIGKILL.
-		err := wait.Within(ctx, api.OverlapLimit, func() error {
+		err := wait.Within(ctx, protocol.OverlapLimit, func() error {
 			text, err := cmd.Output()
 			output <- text
 			return err

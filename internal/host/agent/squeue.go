@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/scheduler/slurm/chain"
 	"dataaccelerator/internal/scheduler/slurm/queue"
 )
@@ -16,16 +16,16 @@ import (
 const ordersLimit = 20 * time.Second
 
 // askSlurm lists every job that Slurm has not forgotten, ended ones included.
-func askSlurm(ctx context.Context) (*api.Queue, error) {
+func askSlurm(ctx context.Context) (*protocol.Queue, error) {
 	ids, err := queue.IDs(ctx)
 	if err != nil {
 		return nil, err
 	}
 	cluster, _ := queue.Cluster(ctx) // without it, only jobs that this host has listed count as forgotten
-	return &api.Queue{Jobs: ids, Cluster: cluster}, nil
+	return &protocol.Queue{Jobs: ids, Cluster: cluster}, nil
 }
 
-func runChainErrand(ctx context.Context, e api.ChainRequest) (*api.ChainAnswer, error) {
+func runChainErrand(ctx context.Context, e protocol.ChainRequest) (*protocol.ChainAnswer, error) {
 	cluster, err := queue.Cluster(ctx)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func runChainErrand(ctx context.Context, e api.ChainRequest) (*api.ChainAnswer, 
 				break
 			}
 		}
-		return &api.ChainAnswer{}, errors.Join(errs...)
+		return &protocol.ChainAnswer{}, errors.Join(errs...)
 	}
 	jobs, err := queue.List(ctx, e.Jobs...)
 	if err != nil {
@@ -53,7 +53,7 @@ func runChainErrand(ctx context.Context, e api.ChainRequest) (*api.ChainAnswer, 
 	if len(e.Jobs) == 0 {
 		jobs = inChains(jobs)
 	}
-	return &api.ChainAnswer{Jobs: jobs}, nil
+	return &protocol.ChainAnswer{Jobs: jobs}, nil
 }
 
 // inChains keeps the deferred jobs, and those that they wait for.

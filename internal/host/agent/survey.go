@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 )
 
 // surveyPeriod is how soon a drive that was pulled, or has worn, is noticed unasked.
@@ -14,8 +14,8 @@ const surveyPeriod = time.Minute
 
 // survey reports the inventory at once, after each errand, and now and then.
 // Requests run one at a time, and their answers belong to one link.
-func (a *Agent) survey(ctx context.Context, errands <-chan api.HostRequest) {
-	answers := map[int]api.Answer{}
+func (a *Agent) survey(ctx context.Context, errands <-chan protocol.HostRequest) {
+	answers := map[int]protocol.Answer{}
 	for {
 		inventory, err := a.machine.Inventory(ctx)
 		a.mu.Lock()

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/base/wait"
@@ -22,43 +22,37 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-type volumeMethod func(backend.Backend, context.Context, model.Volume) error
+type volumeMethod func(backend.Backend, context.Context, protocol.Volume) error
 
 // serve claims slices before it formats them. Those that it only serves are claimed once they prove to hold the volume.
-func (h *Host) serve(ctx context.Context, node attach.Node, t api.Task) error {
-	v, has := t.Volumes[""]
-	if !has {
-		return nil
-	}
-	v, err := h.vetted(v)
+func (h *Host) serve(ctx context.Context, node attach.Node, t protocol.Task) error {
+	v, err := h.vetted(t.Host.Volume)
 	method := backend.Backend.Serve
-	err = cmp.Or(checkIdentity(t), err)
-	if err == nil && t.Action != api.Serve {
-		method, err = backend.Backend.Create, h.claim(t, v)
+	err = cmp.Or(checkIdentity(t.Buffer, &v), err)
+	if err == nil && t.Action != protocol.Serve {
+		method, err = backend.Backend.Create, h.claim(*t.Host, v)
 	}
 	if err != nil {
 		return err
 	}
-	t.Volumes = map[string]model.Volume{"": v}
-	if err := errors.Join(onOwnVolume(ctx, node, t, method), h.Target.Export(ctx, v)); err != nil {
+	if err := errors.Join(onOwnVolume(ctx, node, v, method), h.Target.Export(ctx, v)); err != nil {
 		return err
 	}
-	return h.claim(t, v)
+	return h.claim(*t.Host, v)
 }
 
-func checkIdentity(t api.Task) error {
-	if v, has := t.Volumes[""]; has && v.ID != t.Buffer || !filepath.IsLocal(string(t.Buffer)) {
-		return fmt.Errorf("the order for buffer %q names volume %q", t.Buffer, v.ID)
+func checkIdentity(id model.ID, v *protocol.Volume) error {
+	if !filepath.IsLocal(string(id)) {
+		return fmt.Errorf("%q is no buffer's identity", id)
+	}
+	if v != nil && v.ID != id {
+		return fmt.Errorf("the order for buffer %q names volume %q", id, v.ID)
 	}
 	return nil
 }
 
-func onOwnVolume(ctx context.Context, node attach.Node, t api.Task, method volumeMethod) error {
-	v, has := t.Volumes[""]
-	if !has {
-		return nil
-	}
-	here := func(s model.Slice) bool { return s.Host == node.Name }
+func onOwnVolume(ctx context.Context, node attach.Node, v protocol.Volume, method volumeMethod) error {
+	here := func(s protocol.Slice) bool { return s.Host == node.Name }
 	if slices.ContainsFunc(v.Raw, here) && !slices.ContainsFunc(v.Slices, here) {
 		return nil // this host has no part in the file system
 	}
@@ -69,28 +63,38 @@ func onOwnVolume(ctx context.Context, node attach.Node, t api.Task, method volum
 	return method(b, ctx, v)
 }
 
-func (h *Host) erase(ctx context.Context, node attach.Node, t api.Task) error {
-	if err := checkIdentity(t); err != nil {
+// erase takes a nil volume for a job that has none of its own.
+func (h *Host) erase(ctx context.Context, node attach.Node, id model.ID, v *protocol.Volume) error {
+	if err := checkIdentity(id, v); err != nil {
 		return err
 	}
+	if v != nil {
+		if err := h.destroy(ctx, node, *v); err != nil {
+			return err
+		}
+	}
+	if err := os.RemoveAll(filepath.Join(h.JournalDir, string(id))); err != nil {
+		return err
+	}
+	return h.unclaim(id)
+}
+
+func (h *Host) destroy(ctx context.Context, node attach.Node, v protocol.Volume) error {
 	// A daemon that was killed during a copy left its mounts.
-	node, t = h.forStaging(node, t)
-	if err := node.Detach(ctx, t); err != nil && !errors.Is(err, backend.ErrUnflushed) {
+	node, mounts := h.forStaging(node, v.ID, v.Owner, protocol.Attachments{{Volume: v}})
+	if err := node.Detach(ctx, mounts); err != nil && !errors.Is(err, backend.ErrUnflushed) {
 		return err
 	}
-	if err := errors.Join(onOwnVolume(ctx, node, t, backend.Backend.Destroy), h.Target.Unexport(ctx, t.Volumes[""])); err != nil {
+	if err := errors.Join(onOwnVolume(ctx, node, v, backend.Backend.Destroy), h.Target.Unexport(ctx, v)); err != nil {
 		return err
 	}
-	if err := errors.Join(h.eraseSlices(ctx, t.Volumes[""]), os.RemoveAll(filepath.Join(h.JournalDir, string(t.Buffer)))); err != nil {
-		return err
-	}
-	return h.unclaim(t.Buffer)
+	return h.eraseSlices(ctx, v)
 }
 
 // failedLimit bounds the attempt to erase a slice of a quarantined drive, which may hang.
 const failedLimit = 30 * time.Second
 
-func (h *Host) eraseSlices(ctx context.Context, v model.Volume) error {
+func (h *Host) eraseSlices(ctx context.Context, v protocol.Volume) error {
 	own, err := h.erasable(v)
 	if err != nil {
 		return err
@@ -99,11 +103,11 @@ func (h *Host) eraseSlices(ctx context.Context, v model.Volume) error {
 	for _, s := range own {
 		erasures.Go(func() error {
 			if !s.Failed {
-				return h.eraseSlice(ctx, s)
+				return h.eraseSlice(ctx, s.Slice)
 			}
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, s) }); err != nil {
+			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, s.Slice) }); err != nil {
 				slog.Warn("a failed drive may still hold a buffer's data", "buffer", v.ID, "error", err)
 				return errors.Join(os.WriteFile(h.unerasedMark(s.Drive), nil, 0o600), files.FlushDir(filepath.Dir(h.TermFile)))
 			}
@@ -132,7 +136,7 @@ func (h *Host) eraseSlice(ctx context.Context, s model.Slice) error {
 
 // probe finds the drives that are to blame for a failure. One that is absent
 // may come back with data, so it counts only against a volume that has none.
-func (h *Host) probe(ctx context.Context, v model.Volume, empty bool) map[model.DriveID]string {
+func (h *Host) probe(ctx context.Context, v protocol.Volume, empty bool) map[model.DriveID]string {
 	own, _ := h.erasable(v) // without the claims, no slice is known to be safe to touch
 	faults := map[model.DriveID]string{}
 	for _, s := range own {

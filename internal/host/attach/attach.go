@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
@@ -26,7 +26,7 @@ type Node struct {
 }
 
 // Backend returns the backend that a volume needs.
-func (n Node) Backend(v model.Volume) (backend.Backend, error) {
+func (n Node) Backend(v protocol.Volume) (backend.Backend, error) {
 	if b := n.Backends[v.Backend]; b != nil {
 		return b, nil
 	}
@@ -34,10 +34,10 @@ func (n Node) Backend(v model.Volume) (backend.Backend, error) {
 }
 
 // Attach mounts the task's volumes. What is already mounted stays.
-func (n Node) Attach(ctx context.Context, t api.Task) error {
-	for name, v := range t.Volumes {
-		path := model.MountPoint(n.MountRoot, t.Token, name)
-		if err := n.mount(ctx, v, path, t.Owner); err != nil {
+func (n Node) Attach(ctx context.Context, t protocol.MountTask) error {
+	for _, a := range t.Attachments {
+		path := model.MountPoint(n.MountRoot, t.Token, a.Name)
+		if err := n.mount(ctx, a.Volume, path, t.Owner); err != nil {
 			return fmt.Errorf("mount %s: %w", path, err)
 		}
 	}
@@ -51,7 +51,7 @@ func (n Node) Attach(ctx context.Context, t api.Task) error {
 	return renameio.Symlink(private, model.PrivateLink(n.MountRoot, t.Token))
 }
 
-func isGuest(v model.Volume) bool {
+func isGuest(v protocol.Volume) bool {
 	return v.Access == model.GuestRead || v.Access == model.GuestWrite
 }
 
@@ -61,7 +61,7 @@ func gated(path string) (gate, inner string) {
 	return gate, filepath.Join(gate, "top")
 }
 
-func (n Node) mount(ctx context.Context, v model.Volume, path string, user model.User) error {
+func (n Node) mount(ctx context.Context, v protocol.Volume, path string, user model.User) error {
 	b, err := n.Backend(v)
 	if err != nil {
 		return err
@@ -80,19 +80,19 @@ func (n Node) mount(ctx context.Context, v model.Volume, path string, user model
 }
 
 // Detach undoes as much of Attach as was done.
-func (n Node) Detach(ctx context.Context, t api.Task) error {
+func (n Node) Detach(ctx context.Context, t protocol.MountTask) error {
 	err := n.removeExtras(ctx, t.Token)
 	if errors.Is(err, ErrSwapping) { // the swap may lie in a mount
 		return fmt.Errorf("%w, so its mounts stay: %w", err, backend.ErrUnflushed)
 	}
 	errs := []error{err, files.Remove(model.PrivateLink(n.MountRoot, t.Token))}
-	for name, v := range t.Volumes {
-		errs = append(errs, n.unmount(ctx, v, model.MountPoint(n.MountRoot, t.Token, name)))
+	for _, a := range t.Attachments {
+		errs = append(errs, n.unmount(ctx, a.Volume, model.MountPoint(n.MountRoot, t.Token, a.Name)))
 	}
 	return errors.Join(errs...)
 }
 
-func (n Node) unmount(ctx context.Context, v model.Volume, path string) error {
+func (n Node) unmount(ctx context.Context, v protocol.Volume, path string) error {
 	b, err := n.Backend(v)
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/host/account"
 	"dataaccelerator/internal/host/supervise"
@@ -42,20 +42,20 @@ func (j job) inBuffer(name string) string {
 	return filepath.Join(model.MountPoint(j.MountRoot, j.token, ""), name)
 }
 
-func (n Node) addExtras(ctx context.Context, t api.Task) error {
-	if t.Extras == (api.Extras{}) {
+func (n Node) addExtras(ctx context.Context, t protocol.MountTask) error {
+	if t.Extras == (protocol.Extras{}) {
 		return nil
 	}
 	j := n.job(t.Token)
 	if err := os.MkdirAll(j.dir, 0o700); err != nil {
 		return err
 	}
-	if _, err := backend.WritePrivate(j.own(bufferNote), string(t.Buffer)); err != nil {
+	if _, err := backend.WritePrivate(j.own(bufferNote), string(t.Attachments.Own().ID)); err != nil {
 		return err
 	}
 	user, err := account.OfJob(ctx, t.Owner)
 	if err == nil && t.Extras.NodeDevice != nil {
-		err = j.addDevices(ctx, t.Buffer, *t.Extras.NodeDevice, user.User)
+		err = j.addDevices(ctx, t.Attachments.Own().ID, *t.Extras.NodeDevice, user.User)
 	}
 	if err == nil && t.Extras.Cache != nil {
 		err = j.mountCache(ctx, *t.Extras.Cache, user)

@@ -9,12 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
 // Gauge returns how full the buffer at a mount point is. Another program
 // looks, because a daemon that waited for a hung mount could not be restarted.
-func Gauge(ctx context.Context, v model.Volume, path string) (fill model.Fill, _ error) {
+func Gauge(ctx context.Context, v protocol.Volume, path string) (fill model.Fill, _ error) {
 	if v.Path != "" { // a directory pool shares its file system
 		return walk(ctx, path+"/")
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/scheduler/slurm/conf"
 )
 
@@ -32,7 +33,7 @@ if it finds a problem. This needs root, on a host with the admin role.`,
 		case errors.Is(err, exec.ErrNotFound):
 			notef(cmd.ErrOrStderr(), "Slurm's settings were not checked, since its commands are not on PATH")
 		case err != nil:
-			d.Findings = append(d.Findings, api.Finding{Check: "slurm", Problem: err.Error(), Fix: "start slurmctld, or set SLURM_CONF"})
+			d.Findings = append(d.Findings, model.Finding{Check: "slurm", Problem: err.Error(), Fix: "start slurmctld, or set SLURM_CONF"})
 		default:
 			d.Findings = append(d.Findings, answers.Check(d)...)
 		}

@@ -6,22 +6,22 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/safetext"
+	"dataaccelerator/internal/model"
 )
 
-func problems(findings []api.Finding) error {
+func problems(findings []model.Finding) error {
 	if len(findings) == 0 {
 		return nil
 	}
 	return fmt.Errorf("problems found: %d", len(findings))
 }
 
-func describeFinding(f api.Finding) string {
+func describeFinding(f model.Finding) string {
 	return safetext.Escape(strings.TrimPrefix(f.Host+": "+f.Check+": "+f.Problem, ": "))
 }
 
-func printFindings(cmd *cobra.Command, findings []api.Finding, examined int) {
+func printFindings(cmd *cobra.Command, findings []model.Finding, examined int) {
 	for _, f := range findings {
 		fmt.Fprintf(cmd.OutOrStdout(), "%s\n    fix: %s\n", describeFinding(f), safetext.Escape(f.Fix))
 	}

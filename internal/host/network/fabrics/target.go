@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/loop"
 	"dataaccelerator/internal/host/network/firewall"
 	"dataaccelerator/internal/model"
@@ -23,17 +24,17 @@ type Target struct {
 	Device func(context.Context, model.Slice) (string, error)
 }
 
-func (t *Target) holds(v model.Volume) bool {
-	return t != nil && slices.ContainsFunc(v.Raw, func(s model.Slice) bool { return s.Host == t.Host })
+func (t *Target) holds(v protocol.Volume) bool {
+	return t != nil && slices.ContainsFunc(v.Raw, func(s protocol.Slice) bool { return s.Host == t.Host })
 }
 
 // guardID keeps these admissions apart from those of the file system.
-func guardID(v model.Volume) model.ID { return v.ID + "_raw" }
+func guardID(v protocol.Volume) model.ID { return v.ID + "_raw" }
 
 func portDir(port int) string { return fmt.Sprint(targetDir, "/ports/", port) }
 
 // Export serves the seats that lie on this host. What is already served stays.
-func (t *Target) Export(ctx context.Context, v model.Volume) error {
+func (t *Target) Export(ctx context.Context, v protocol.Volume) error {
 	if !t.holds(v) {
 		return nil
 	}
@@ -41,7 +42,7 @@ func (t *Target) Export(ctx context.Context, v model.Volume) error {
 	for index := range v.NodeDevices.Count {
 		if s := v.Raw[min(index/v.NodeDevices.PerSlice, len(v.Raw)-1)]; s.Host == t.Host {
 			offset := v.NodeDevices.Size() * model.Size(index%v.NodeDevices.PerSlice)
-			if err := t.exportSeat(ctx, v.ID, v.NodeDevice(index), s, offset); err != nil {
+			if err := t.exportSeat(ctx, v.ID, v.NodeDevice(index), s.Slice, offset); err != nil {
 				return fmt.Errorf("serve slice %d of drive %s over NVMe/TCP: %w", s.Number, s.Drive, err)
 			}
 			ports = append(ports, s.Port)
@@ -113,7 +114,7 @@ func link(item, dir string) error {
 }
 
 // Unexport cuts the nodes off, and frees the slices.
-func (t *Target) Unexport(ctx context.Context, v model.Volume) error {
+func (t *Target) Unexport(ctx context.Context, v protocol.Volume) error {
 	if !t.holds(v) {
 		return nil
 	}

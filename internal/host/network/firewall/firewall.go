@@ -15,7 +15,7 @@ import (
 	"regexp"
 	"slices"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
@@ -24,7 +24,7 @@ var validID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 // Guard closes the site's ports on its servers to this host's users. If this
 // host serves, it also closes its own to other hosts that are not admitted.
 // Admissions stay as they are. A site without ports needs no guard.
-func Guard(ctx context.Context, site api.Site, serves bool) error {
+func Guard(ctx context.Context, site protocol.Site, serves bool) error {
 	if site.FirstPort == 0 {
 		return nil
 	}
@@ -44,7 +44,7 @@ func Guard(ctx context.Context, site api.Site, serves bool) error {
 	return nil
 }
 
-func (s *script) guard(site api.Site, serves bool) error {
+func (s *script) guard(site protocol.Site, serves bool) error {
 	if err := s.fillSets("servers", site.Servers); err != nil {
 		return err
 	}

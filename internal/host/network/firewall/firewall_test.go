@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 )
@@ -88,7 +88,7 @@ func (h *host) run(command string) string {
 	return string(output)
 }
 
-func (h *host) guard(site api.Site, serves bool) {
+func (h *host) guard(site protocol.Site, serves bool) {
 	h.t.Helper()
 	h.must(func() error { return Guard(h.t.Context(), site, serves) })
 }
@@ -138,7 +138,7 @@ func (h *host) reaches(uid int, addresses []string, open ...int) {
 var (
 	serverAt  = []string{"192.0.2.1", "2001:db8::1"}
 	clientAt  = []string{"192.0.2.2", "2001:db8::2"}
-	site      = api.Site{FirstPort: 61000, LastPort: 61002, Servers: serverAt}
+	site      = protocol.Site{FirstPort: 61000, LastPort: 61002, Servers: serverAt}
 	listening = []int{999, 61000, 61001, 61002, 61003}
 )
 
@@ -268,7 +268,7 @@ func TestOtherTablesStayAndGuardRepeats(t *testing.T) {
 	h := newHost(t)
 	h.run("nft add table inet site")
 	before := h.run("nft list ruleset")
-	h.guard(api.Site{Servers: serverAt}, true)
+	h.guard(protocol.Site{Servers: serverAt}, true)
 	if after := h.run("nft list ruleset"); after != before {
 		t.Errorf("a site without ports got rules:\n%s", after)
 	}
@@ -290,7 +290,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 		`"fe80::1%eth0" is no plain IP`: func() error { return Admit(ctx, "a", []int{61000}, []string{"fe80::1%eth0"}) },
 		"70000 is no port":              func() error { return Admit(ctx, "a", []int{70000}, clientAt) },
 		`"a b" is no buffer's identity`: func() error { return Revoke(ctx, "a b") },
-		"9-8 is no range":               func() error { return Guard(ctx, api.Site{FirstPort: 9, LastPort: 8}, true) },
+		"9-8 is no range":               func() error { return Guard(ctx, protocol.Site{FirstPort: 9, LastPort: 8}, true) },
 	} {
 		if err := h.try(call); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

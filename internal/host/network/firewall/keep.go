@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
 )
@@ -28,7 +28,7 @@ const (
 type ruleset struct {
 	sync.Mutex
 	// site has no ports until Guard has succeeded.
-	site       api.Site
+	site       protocol.Site
 	serves     bool
 	admissions map[model.ID]*admission
 	// generation is the kernel's count of transactions, as of when the table was last known to be right.
@@ -146,15 +146,15 @@ func watch(ctx context.Context) error {
 }
 
 // Examine reports rules that are missing now. It puts them back if it can.
-func Examine(ctx context.Context) []api.Finding {
+func Examine(ctx context.Context) []model.Finding {
 	const fix = "have the site's firewall flush only its own tables, and leave " + table + " alone"
 	switch wasWrong, err := wanted.restore(ctx); {
 	case wasWrong && err != nil:
-		return []api.Finding{{Check: "firewall", Problem: "rules that close the buffers' ports are missing, and cannot be put back: " + err.Error(), Fix: fix}}
+		return []model.Finding{{Check: "firewall", Problem: "rules that close the buffers' ports are missing, and cannot be put back: " + err.Error(), Fix: fix}}
 	case wasWrong:
-		return []api.Finding{{Check: "firewall", Problem: "rules that close the buffers' ports were missing until now", Fix: fix}}
+		return []model.Finding{{Check: "firewall", Problem: "rules that close the buffers' ports were missing until now", Fix: fix}}
 	case err != nil:
-		return []api.Finding{{Check: "firewall", Problem: "the rules that close the buffers' ports may be missing: " + err.Error(), Fix: "see that nft works for root"}}
+		return []model.Finding{{Check: "firewall", Problem: "the rules that close the buffers' ports may be missing: " + err.Error(), Fix: "see that nft works for root"}}
 	}
 	return nil
 }

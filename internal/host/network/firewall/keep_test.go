@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
 )
 
@@ -31,7 +30,7 @@ func guardedServer(t *testing.T) (server, client *host) {
 	return server, client
 }
 
-func (h *host) examine() (findings []api.Finding) {
+func (h *host) examine() (findings []model.Finding) {
 	h.must(func() error { findings = Examine(h.t.Context()); return nil })
 	return findings
 }

@@ -5,23 +5,23 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/vishvananda/netlink"
+	"dataaccelerator/internal/model"
 
-	"dataaccelerator/internal/api"
+	"github.com/vishvananda/netlink"
 )
 
 const applyHint = `set routing = "apply" under [network] in dacd.toml`
 
 // Check finds the rails that are down, or that would share one link. It asks
 // the kernel what it would do, so a site's own way of routing passes too.
-func Check(names []string) []api.Finding {
+func Check(names []string) []model.Finding {
 	all, err := ports()
 	if err != nil {
-		return []api.Finding{{Check: "rails", Problem: err.Error(), Fix: "see dacd's log"}}
+		return []model.Finding{{Check: "rails", Problem: err.Error(), Fix: "see dacd's log"}}
 	}
-	var findings []api.Finding
+	var findings []model.Finding
 	report := func(fix, format string, args ...any) {
-		f := api.Finding{Check: "rails", Problem: fmt.Sprintf(format, args...), Fix: fix}
+		f := model.Finding{Check: "rails", Problem: fmt.Sprintf(format, args...), Fix: fix}
 		if !slices.Contains(findings, f) {
 			findings = append(findings, f)
 		}

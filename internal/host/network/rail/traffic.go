@@ -4,18 +4,17 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
 )
 
 // Traffic returns the kernel's counts for each rail.
-func Traffic(rails []model.Rail) (all []api.Traffic) {
+func Traffic(rails []model.Rail) (all []model.Traffic) {
 	const bytesPerMegabit = 125_000
 	for _, r := range rails {
 		read := func(name string) model.Size {
 			return model.Size(max(readNumber(filepath.Join("/sys/class/net", r.Interface, name), 0), 0))
 		}
-		t := api.Traffic{Interface: r.Interface, Received: read("statistics/rx_bytes"), Sent: read("statistics/tx_bytes"), Speed: read("speed") * bytesPerMegabit}
+		t := model.Traffic{Interface: r.Interface, Received: read("statistics/rx_bytes"), Sent: read("statistics/tx_bytes"), Speed: read("speed") * bytesPerMegabit}
 		// RDMA passes those by. Its port counts in words of four bytes.
 		port := fmt.Sprintf("device/infiniband/*/ports/%d/counters", read("dev_port")+1)
 		if found, _ := filepath.Glob(filepath.Join("/sys/class/net", r.Interface, port)); len(found) == 1 {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
 )
 
 // Answers is what a running slurmctld says of itself.
@@ -64,10 +65,10 @@ func setting(text, name string) string {
 }
 
 // Check compares Slurm's answers with the cluster.
-func (a Answers) Check(d api.Diagnosis) []api.Finding {
-	var findings []api.Finding
+func (a Answers) Check(d api.Diagnosis) []model.Finding {
+	var findings []model.Finding
 	report := func(fix, format string, args ...any) {
-		findings = append(findings, api.Finding{Check: "slurm", Problem: fmt.Sprintf(format, args...), Fix: fix})
+		findings = append(findings, model.Finding{Check: "slurm", Problem: fmt.Sprintf(format, args...), Fix: fix})
 	}
 	plugin := strings.TrimPrefix(setting(a.Config, "BurstBufferType"), "burst_buffer/")
 	if plugin != "datawarp" && plugin != "lua" {

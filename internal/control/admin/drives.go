@@ -1,0 +1,66 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/control/state"
+	"dataaccelerator/internal/model"
+)
+
+func (a Admin) listDrives(ctx context.Context, caller api.Caller, _ api.Empty) (api.DrivesResponse, error) {
+	a.rescan(ctx, caller, func(h *model.Host) bool { return h.Is(model.StorageRole) })
+	return api.DrivesResponse{Drives: server.Read(a.Controller, (*state.Core).DriveStatuses)}, nil
+}
+
+func (a Admin) adopt(ctx context.Context, caller api.Caller, r api.AdoptRequest) (none api.DriveStatus, _ error) {
+	c := a.Controller
+	pool, found := c.FindPool(r.Pool)
+	if !found || !pool.OnDrives() {
+		return none, api.Invalid("%q is no pool of drives; dacctl pools lists the pools", cmp.Or(r.Pool, pool.Name))
+	}
+	// The caller may go away, but a label must not be left without its record.
+	ctx = context.WithoutCancel(ctx)
+	listed, err := c.Require(ctx, r.Host, protocol.HostRequest{Identify: r.Path})
+	if err != nil {
+		return none, err
+	}
+	path := cmp.Or(listed.Path, r.Path) // it may be a link, as in /dev/disk/by-id
+	reply, err := c.Call(ctx, caller, state.RecordDrive{Host: r.Host, Path: path, Pool: pool.Name})
+	if err == nil && reply.Drive.Missing {
+		err = a.label(ctx, caller, reply.Drive, r.Force)
+	}
+	if err != nil {
+		return none, err
+	}
+	return server.Read(c, func(core *state.Core) api.DriveStatus { return core.DriveStatus(reply.Drive) }), nil
+}
+
+// label has the host write a recorded drive's label, and drops the record if it refuses.
+func (a Admin) label(ctx context.Context, caller api.Caller, d model.Drive, force bool) error {
+	_, refusal := a.Controller.Require(ctx, d.Host, protocol.HostRequest{Adopt: d.Path, Drive: d.ID, Force: force})
+	switch {
+	case errors.Is(refusal, server.ErrNoAnswer):
+		return api.Failed("%s has not finished erasing %s; dacctl drives shows it as missing until it has", d.Host, d.Path)
+	case refusal != nil:
+		return cmp.Or(a.change(ctx, caller, state.UnrecordDrive{ID: d.ID}), refusal)
+	}
+	return a.change(ctx, caller, state.Sync{})
+}
+
+func (a Admin) changeDrive(ctx context.Context, caller api.Caller, r api.ChangeRequest) (api.Empty, error) {
+	reply, err := a.Controller.Call(ctx, caller, state.ChangeDrive(r))
+	d := reply.Drive
+	if err != nil || r.Change != api.Remove || d.Missing {
+		return api.Empty{}, err
+	}
+	if _, err := a.Controller.Require(ctx, d.Host, protocol.HostRequest{Forget: true, Drive: d.ID}); err != nil {
+		slog.Warn("a removed drive keeps its label, so adopting it again needs --force", "drive", d.ID, "error", err)
+	}
+	return api.Empty{}, nil
+}

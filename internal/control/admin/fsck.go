@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/control/state"
+	"dataaccelerator/internal/model"
+)
+
+// A flaw is a finding, with its repair if there is one.
+type flaw struct {
+	model.Finding
+	repair func(context.Context, Admin, api.Caller) error
+}
+
+func (a Admin) fsck(ctx context.Context, caller api.Caller, r api.FsckRequest) (api.FsckResponse, error) {
+	response := api.FsckResponse{Findings: []model.Finding{}, Repaired: []model.Finding{}}
+	flaws, examined := a.findFlaws(ctx, caller)
+	if r.Repair {
+		failures := map[model.Finding]error{}
+		for _, f := range flaws {
+			if f.repair != nil {
+				failures[f.Finding] = f.repair(ctx, a, caller)
+			}
+		}
+		before := flaws
+		flaws, examined = a.findFlaws(ctx, caller)
+		for _, f := range before {
+			i := slices.IndexFunc(flaws, func(now flaw) bool { return now.Finding == f.Finding })
+			if err := failures[f.Finding]; i >= 0 && err != nil {
+				flaws[i].Fix = err.Error()
+			} else if i < 0 && err == nil && f.repair != nil {
+				response.Repaired = append(response.Repaired, f.Finding)
+			}
+		}
+	}
+	for _, f := range flaws {
+		response.Findings = append(response.Findings, f.Finding)
+	}
+	response.Examined = examined
+	return response, ctx.Err()
+}
+
+// findFlaws also returns the hosts that gave an account of themselves.
+func (a Admin) findFlaws(ctx context.Context, caller api.Caller) (flaws []flaw, examined []string) {
+	listing, err := a.Controller.ListQueue(ctx)
+	if err != nil {
+		flaws = append(flaws, flaw{Finding: model.Finding{
+			Check: "slurm", Problem: "its queue is unknown: " + err.Error(), Fix: "start slurmctld, and put squeue on an admin host's PATH",
+		}})
+	}
+	asked := time.Now()
+	a.rescan(ctx, caller, func(*model.Host) bool { return true })
+	a.Controller.Inspect(func(core *state.Core) {
+		var ofHosts []flaw
+		ofHosts, examined = hostFlaws(core, asked)
+		buffers := core.Buffers()
+		flaws = slices.Concat(flaws, ofHosts, forgottenFlaws(buffers, listing.Unlisted), strayFlaws(core),
+			recordFlaws(core, examined, asked), lossFlaws(buffers))
+	})
+	return flaws, examined
+}
+
+// byRequest returns a repair that the core can do alone.
+func byRequest(request state.Request) func(context.Context, Admin, api.Caller) error {
+	return func(ctx context.Context, a Admin, caller api.Caller) error { return a.change(ctx, caller, request) }
+}
+
+// recoverStray puts on record the slices that some hosts hold of a buffer.
+func (a Admin) recoverStray(ctx context.Context, caller api.Caller, id model.ID, hosts []string) error {
+	var claim *model.Claim
+	for _, host := range hosts {
+		answer, _ := a.Controller.Ask(ctx, host, protocol.HostRequest{Recall: id}) // any one of them will do
+		got := answer.Claim
+		if got != nil && got.Volume.ID == id && (claim == nil || len(got.Volume.Slices) > len(claim.Volume.Slices)) {
+			claim = got
+		}
+	}
+	if claim == nil {
+		return fmt.Errorf("start the dacd of %s, and try again", hosts[0])
+	}
+	return a.change(ctx, caller, state.Recover(*claim))
+}

@@ -1,0 +1,49 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/model"
+)
+
+// ErrNoAnswer means that a host may yet do what it was asked.
+var ErrNoAnswer = errors.New("no answer")
+
+// Ask sends a host one request, and waits for its answer.
+func (c *Controller) Ask(ctx context.Context, host string, request protocol.HostRequest) (none protocol.Answer, _ error) {
+	answered := make(chan protocol.Answer, 1)
+	c.mu.Lock()
+	conn := c.connections[host]
+	if conn == nil {
+		c.mu.Unlock()
+		return none, api.Failed("no host named %q is connected; see dacctl nodes", host)
+	}
+	conn.lastRequest++
+	request.Number = conn.lastRequest
+	conn.answers[request.Number] = answered
+	conn.queue(&protocol.Orders{Tasks: map[model.ID][]protocol.Task{}, Requests: []protocol.HostRequest{request}})
+	c.mu.Unlock()
+	select {
+	case answer := <-answered:
+		return answer, nil
+	case <-conn.ctx.Done():
+		return none, api.Failed("%w from %s, which disconnected; try again", ErrNoAnswer, host)
+	case <-time.After(c.StepLimit):
+		return none, api.Failed("%w from %s within %s; it may be erasing a drive, so see its dacd's log", ErrNoAnswer, host, c.StepLimit)
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// Require is Ask, with the host's failure as its error.
+func (c *Controller) Require(ctx context.Context, host string, request protocol.HostRequest) (protocol.Answer, error) {
+	answer, err := c.Ask(ctx, host, request)
+	if answer.Error != "" {
+		err = api.Failed("on %s: %s", host, answer.Error)
+	}
+	return answer, err
+}

@@ -1,0 +1,64 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/control/state"
+	"dataaccelerator/internal/model"
+)
+
+// A job's input may be what another, which has ended, has yet to stage out. We
+// look for such jobs at its setup, so that it waits without taking space, and
+// again at its data_in. Jobs that end later are not waited for, or a busy
+// directory could keep it waiting for ever. Only jobs that have run are waited
+// for, and those wait for nobody, so there are no cycles.
+
+// findAwaited returns the jobs whose stage-out must come before b's stage-in.
+func (c *Controller) findAwaited(ctx context.Context, b *model.Buffer) (awaited []model.Awaited) {
+	reads := b.Reads()
+	if !reads.Any() {
+		return nil
+	}
+	writers := c.endedWriters(b, reads)
+	if len(writers) == 0 {
+		return nil
+	}
+	host := Read(c, func(core *state.Core) string { return core.AnyServer(b) })
+	query := protocol.OverlapQuery{Reader: protocol.Party{User: b.Owner, Places: reads}}
+	for _, w := range writers {
+		query.Writers = append(query.Writers, w.Party)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*protocol.OverlapLimit)
+	defer cancel()
+	answer, _ := c.Ask(ctx, host, protocol.HostRequest{Overlaps: &query}) // without an answer, paths count as they are written
+	mayWrite := map[model.ID]bool{}
+	for _, o := range answer.Overlaps {
+		mayWrite[o.ID] = o.MayWrite
+	}
+	for _, w := range writers {
+		if trusted, overlaps := mayWrite[w.ID]; overlaps || w.Plainly {
+			// Anybody can name a path, so another user's hold counts only if that user may write there.
+			trusted = trusted || w.User.UID == b.Owner.UID
+			awaited = append(awaited, model.Awaited{ID: w.ID, ThroughHold: trusted && !independent(b, w.Record)})
+		}
+	}
+	return awaited
+}
+
+// endedWriters leaves out the writers that are still running. Slurm may start
+// a successor before it has called post_run for its predecessor, so it is asked.
+func (c *Controller) endedWriters(b *model.Buffer, reads model.Places) []state.Writer {
+	look := func(core *state.Core) []state.Writer { return core.Writers(b, reads) }
+	writers := Read(c, look)
+	var ended map[uint32]bool
+	if slices.ContainsFunc(writers, func(w state.Writer) bool { return runsUnderSlurm(w.Record) && !independent(b, w.Record) }) {
+		ended = c.endedInSlurm()
+		writers = Read(c, look) // the listing leaves out a job whose post_run came meanwhile
+	}
+	return slices.DeleteFunc(writers, func(w state.Writer) bool {
+		id, _ := state.JobID(w.Record)
+		return w.Record.Phase == model.Running && !ended[id] && w.Record.Name != b.Name
+	})
+}

@@ -1,0 +1,46 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/control/state"
+	"dataaccelerator/internal/model"
+)
+
+func (c *Controller) describe(_ context.Context, caller api.Caller, r api.Job) (s api.Status, err error) {
+	c.Inspect(func(core *state.Core) { s, err = core.Describe(caller, r.Token) })
+	return s, err
+}
+
+func (c *Controller) show(_ context.Context, caller api.Caller, r api.Named) (s api.Status, err error) {
+	guest := c.guest(caller)
+	c.Inspect(func(core *state.Core) { s, err = core.Show(caller, guest, r.Name) })
+	return s, err
+}
+
+// list describes the records outside the lock, since there may be thousands.
+func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListRequest) (api.ListResponse, error) {
+	guest := c.guest(caller)
+	listed := Read(c, func(core *state.Core) []state.Listed { return core.List(caller, guest, r.All) })
+	slices.SortFunc(listed, func(a, b state.Listed) int { return cmp.Compare(a.Record.Serial, b.Record.Serial) })
+	response := api.ListResponse{Buffers: []api.Status{}}
+	for _, l := range listed {
+		s := c.Status(l.Record)
+		s.Request, s.Steps, s.Moves, s.Conflicts = model.Request{}, nil, nil, nil
+		s.Activity = l.Activity
+		response.Buffers = append(response.Buffers, s)
+	}
+	return response, nil
+}
+
+func (c *Controller) results(_ context.Context, caller api.Caller, r api.ResultsRequest) (response api.ResultsResponse, err error) {
+	c.Inspect(func(core *state.Core) { response, err = core.Results(caller, r) })
+	return response, err
+}
+
+func (c *Controller) view(context.Context, api.Caller, api.Empty) (api.View, error) {
+	return Read(c, (*state.Core).View), nil
+}

@@ -1,0 +1,162 @@
+package state
+
+import (
+	"cmp"
+	"log/slog"
+	"reflect"
+	"slices"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+)
+
+// A Commit is all the changes since the last one. A crash can cut it short, so its parts
+// must be stored in the order of these fields, and each list in its own order.
+type Commit struct {
+	// Events come first, so that no action takes effect without its entry in the audit record.
+	Events []model.Event
+	// Forgotten lists the released buffers that leave the history.
+	Forgotten []model.ID
+	// Drives has nil for each one that is removed.
+	Drives map[model.DriveID]*model.Drive
+	// Buffers has the released ones first, so that space is freed before it is given again.
+	Buffers []*model.Buffer
+	// Hosts has nil for each one that is removed. They come after the buffers that a server's restart
+	// has marked as possibly damaged. In the other order, a crash would forget the restart.
+	Hosts map[string]*model.Host
+	// View is set if it has changed.
+	View *api.View
+}
+
+// commits is what the next commit will hold, and the one that is on its way.
+type commits struct {
+	// due means that there may be something to store.
+	due       bool
+	buffers   map[model.ID]*entry
+	hosts     map[string]bool
+	drives    map[model.DriveID]bool
+	events    []model.Event
+	lastEvent int64
+	calls     []*call
+	writing   *pendingCommit
+}
+
+func newCommits(lastEvent int64) commits {
+	return commits{buffers: map[model.ID]*entry{}, hosts: map[string]bool{}, drives: map[model.DriveID]bool{}, lastEvent: lastEvent}
+}
+
+type pendingCommit struct {
+	Commit
+	snapshots []snapshot
+	calls     []*call
+}
+
+type snapshot struct {
+	entry  *entry
+	record *model.Buffer
+	edits  int
+}
+
+// touch puts an entry's working record into the next commit.
+func (c *Core) touch(e *entry) {
+	e.edits++
+	e.touched = c.now
+	c.commits.buffers[e.work.ID] = e
+	c.commits.due = true
+}
+
+func (c *Core) startCommit() {
+	if !c.commits.due && !c.passed(c.forgettingDue()) {
+		return
+	}
+	p := &pendingCommit{snapshots: c.takeSnapshots(), calls: c.commits.calls}
+	for _, s := range p.snapshots {
+		p.Buffers = append(p.Buffers, s.record)
+	}
+	p.Events = c.commits.events
+	p.Forgotten = c.forgetHistory()
+	p.Drives = cloneChanged(c.commits.drives, c.drives)
+	p.Hosts = cloneChanged(c.commits.hosts, c.hosts)
+	if view := c.makeView(); !reflect.DeepEqual(view, c.view) {
+		p.View = &view
+	}
+	c.commits = newCommits(c.commits.lastEvent)
+	c.commits.writing = p
+	c.effects.Commit = &p.Commit
+}
+
+func (c *Core) takeSnapshots() (all []snapshot) {
+	for _, e := range c.commits.buffers {
+		all = append(all, snapshot{e, model.Clone(e.work), e.edits})
+	}
+	slices.SortFunc(all, func(x, y snapshot) int {
+		return cmp.Or(y.record.Released.Compare(x.record.Released), cmp.Compare(x.record.Serial, y.record.Serial))
+	})
+	for _, s := range all {
+		c.auditLosses(s.entry)
+	}
+	return all
+}
+
+func cloneChanged[Key comparable, Record any](changed map[Key]bool, all map[Key]*Record) map[Key]*Record {
+	clones := map[Key]*Record{}
+	for key := range changed {
+		clones[key] = nil
+		if record := all[key]; record != nil {
+			clones[key] = model.Clone(record)
+		}
+	}
+	return clones
+}
+
+// publish lets hosts and callers see what the store now holds.
+func (c *Core) publish() {
+	p := c.commits.writing
+	c.commits.writing = nil
+	if p.View != nil {
+		c.view = *p.View
+	}
+	c.logEvents(p.Events)
+	// All are replaced before any is acted on, since a job's orders name its persistent buffers.
+	for _, s := range p.snapshots {
+		c.replaceSaved(s)
+	}
+	for _, s := range p.snapshots {
+		c.actOnSaved(s.entry)
+	}
+	for _, h := range p.Hosts {
+		if h != nil {
+			c.confirmBoot(h)
+		}
+	}
+	for _, waiting := range p.calls {
+		c.answer(waiting)
+	}
+}
+
+func (c *Core) replaceSaved(s snapshot) {
+	was, b := s.entry.saved, s.record
+	if was == nil || was.Phase != b.Phase {
+		c.log(slog.LevelInfo, "buffer "+string(b.Phase), "name", b.UniqueName(), "uid", b.Owner.UID, "reason", b.Reason)
+	}
+	c.count(was, b)
+	c.noteForChains(was, b)
+	s.entry.saved, s.entry.savedEdits = b, s.edits
+}
+
+func (c *Core) actOnSaved(e *entry) {
+	c.dispatch(e)
+	for _, use := range e.saved.Uses {
+		// A persistent buffer admits the nodes of its jobs, and its expiry waits for them.
+		if used := c.active[use.ID]; used != nil && used.saved != nil {
+			c.dispatch(used)
+			c.reconcile(used)
+		}
+	}
+	for _, waiting := range slices.Clone(e.calls) {
+		c.answerIfSettled(waiting)
+	}
+	if e.saved.Phase == model.Released {
+		c.retire(e)
+	}
+}

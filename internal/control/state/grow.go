@@ -1,0 +1,77 @@
+package state
+
+import (
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+)
+
+var growable = inPhase(model.Ready, model.StagingIn, model.Staged, model.Attaching, model.Running)
+
+// Grow raises a buffer's capacity.
+type Grow api.GrowRequest
+
+func (r Grow) start(c *Core, caller api.Caller) (wait, error) {
+	e, err := c.findOwn(caller, r.Name)
+	if err != nil {
+		return wait{}, err
+	}
+	settled := func(b *model.Buffer) bool { return b.Steps[model.Grow] == nil || b.Steps[model.Grow].Over() }
+	return wait{entry: e, settled: settled, verdict: grown}, c.wantGrowth(caller, e, r.Capacity)
+}
+
+func grown(b *model.Buffer) error {
+	if step := b.Steps[model.Grow]; step != nil && !step.Succeeded() {
+		return api.Failed("growth failed %s; the data is intact, and dacctl grow %s %s tries again", step.Failure(), b.Name, b.Capacity.Exact())
+	}
+	return nil
+}
+
+func (c *Core) wantGrowth(caller api.Caller, e *entry, capacity model.Size) error {
+	b := e.work
+	if b.Service {
+		return api.Failed("%s holds no files, and needs no more room", b.Name)
+	}
+	if c.hasStrays(b.ID) {
+		return api.Failed("%s has slices that are not on record; have an administrator run dacctl fsck --repair first", b.Name)
+	}
+	if b.Volume == nil || !growable(b) {
+		return api.Failed("%s is %s, with %s of its own; only a buffer that is made and in use can grow", b.Name, b.Phase, b.Capacity)
+	}
+	pool, _ := c.FindPool(b.Pool)
+	if pool.Backend != b.Volume.Backend {
+		return api.Failed("%s is on %s, which pool %s no longer uses; make a new buffer", b.Name, b.Volume.Backend, b.Pool)
+	}
+	if capacity > model.MaxSize {
+		return api.Invalid("%s is above the limit of %s; ask for less", capacity, model.MaxSize)
+	}
+	total := capacity.RoundUp(pool.Grain)
+	extra := total - b.Capacity
+	last := b.Steps[model.Grow]
+	switch {
+	case extra < 0 && !overshot(b, total):
+		return api.Invalid("%s already has %s and cannot shrink; give a larger total, or +%s to add that much",
+			b.Name, b.Capacity, capacity.Exact())
+	case extra <= 0:
+		if last.Over() && !last.Succeeded() {
+			c.edit(e, func(b *model.Buffer) { b.Grow(nil, c.now) })
+		}
+		return nil
+	case last != nil && !last.Over():
+		return api.Failed("%s is still growing to %s; wait for that to end", b.Name, b.Capacity)
+	}
+	more, err := c.ledger().allot(pool, b, extra)
+	if err != nil {
+		return api.Failed("%s cannot grow now; ask for less, or later: it would be %s", b.Name, err)
+	}
+	c.edit(e, func(b *model.Buffer) { b.Grow(more, c.now) })
+	c.auditBuffer(&caller, "grow", b, "to "+b.Capacity.String())
+	return nil
+}
+
+// overshot reports whether b may have more than a total only because it was last given
+// whole drives. A repeated call asks for such a total, and must succeed.
+func overshot(b *model.Buffer, total model.Size) bool {
+	all := b.Volume.Slices
+	before := model.Usable(all[:all[len(all)-1].Batch])
+	return b.Request.Job.WholeDrives() && total > before && total >= b.Request.Job.Capacity
+}

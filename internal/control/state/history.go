@@ -1,0 +1,66 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"dataaccelerator/internal/model"
+)
+
+// Released buffers stay on record for a while, within a bound on memory.
+const (
+	defaultHistoryAge = 30 * 24 * time.Hour
+	historyCount      = 10_000
+)
+
+func (s *Settings) historyAge() time.Duration { return cmp.Or(s.History, defaultHistoryAge) }
+
+// retire puts a released buffer into history.
+func (r *records) retire(e *entry) {
+	b := e.work
+	delete(r.active, b.ID)
+	r.history = append(r.history, e)
+	if detach := b.Steps[model.Detach]; detach != nil && len(detach.Errors) > 0 {
+		r.badDetaches[e] = true
+	}
+	if b.Results() == model.ResultsLost {
+		r.lost[e] = true
+	}
+}
+
+// forgettingDue returns when the oldest released buffer leaves the history, or zero if there is none.
+func (c *Core) forgettingDue() time.Time {
+	if len(c.history) == 0 {
+		return time.Time{}
+	}
+	return c.history[0].work.Released.Add(c.historyAge())
+}
+
+func (c *Core) forgetHistory() (forgotten []model.ID) {
+	for len(c.history) > historyCount || c.passed(c.forgettingDue()) {
+		old := c.history[0]
+		c.history[0] = nil
+		c.history = c.history[1:]
+		delete(c.badDetaches, old)
+		delete(c.lost, old)
+		name := old.work.Name
+		c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old })
+		if len(c.named[name]) == 0 {
+			delete(c.named, name)
+		}
+		forgotten = append(forgotten, old.work.ID)
+	}
+	return forgotten
+}
+
+// lastErrorFile returns that of the owner's last job on a persistent buffer, which has none of its own.
+func (r *records) lastErrorFile(persistent *model.Buffer) string {
+	for _, e := range slices.Backward(r.history) {
+		job := e.work
+		if job.ErrorFile != "" && job.Owner.UID == persistent.Owner.UID && uses(job, persistent.ID) {
+			return job.ErrorFile
+		}
+	}
+	return ""
+}

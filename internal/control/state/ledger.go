@@ -1,0 +1,227 @@
+package state
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/placement"
+)
+
+// A ledger is what the placed buffers hold at one moment. It is derived from
+// their records, so it cannot drift from them.
+type ledger struct {
+	c          *Core
+	used, held map[string]model.Size
+	usedBy     map[poolUser]model.Size
+	taken      map[model.DriveID][]model.Slice
+	memory     map[string]model.Size
+	ports      map[hostPort]bool
+	// aside is what the buffer that is being placed has been given already.
+	aside model.Size
+}
+
+type poolUser struct {
+	pool string
+	uid  uint32
+}
+
+type hostPort struct {
+	host string
+	port int
+}
+
+func (c *Core) ledger() *ledger {
+	l := &ledger{
+		c: c, used: map[string]model.Size{}, held: map[string]model.Size{}, usedBy: map[poolUser]model.Size{},
+		taken: map[model.DriveID][]model.Slice{}, memory: map[string]model.Size{}, ports: map[hostPort]bool{},
+	}
+	for _, e := range c.active {
+		if v := e.work.Volume; v != nil {
+			l.enter(v)
+			if !e.work.HeldUntil.IsZero() {
+				l.held[v.Pool] += v.Total()
+			}
+		}
+	}
+	for _, s := range c.surveys {
+		for _, stray := range s.Strays {
+			l.enter(&stray.Volume)
+		}
+	}
+	return l
+}
+
+func (l *ledger) enter(v *model.Volume) {
+	if !v.Manages { // no job can ever have that space
+		l.used[v.Pool] += v.Total()
+		l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Total()
+	}
+	pool, _ := l.c.FindPool(v.Pool)
+	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // all may have been written off
+		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
+	}
+	for _, s := range v.All() {
+		if s.Drive != "" {
+			l.taken[s.Drive] = append(l.taken[s.Drive], s)
+			l.memory[s.Host] += s.Memory
+			l.ports[hostPort{s.Host, s.Port}] = true
+		}
+	}
+}
+
+// drives returns a pool's drives that are in service, on the servers that pass the test.
+func (l *ledger) drives(p Pool, test func(host string) bool) placement.Pool {
+	result := placement.Pool{Grain: p.Grain, Cost: p.Cost, Taken: l.taken, Servers: map[string]placement.Server{}}
+	for _, d := range l.c.drives {
+		if h := l.c.hosts[d.Host]; d.Pool == p.Name && d.InService() && h != nil && !h.Drained && test(d.Host) {
+			result.Drives = append(result.Drives, *d)
+			result.Servers[d.Host] = placement.Server{Switch: h.Switch, Memory: h.Memory - l.memory[d.Host]}
+		}
+	}
+	return result
+}
+
+// mayHold returns the test for the hosts that can be given slices of b now.
+func (l *ledger) mayHold(p Pool, b *model.Buffer) func(host string) bool {
+	return func(host string) bool { return l.c.surveyed(host) && (!p.OnNodes || b.OnNode(host)) }
+}
+
+// emptyDrives returns a pool's drives as they would be with no buffer on them.
+func (c *Core) emptyDrives(p Pool) placement.Pool {
+	return (&ledger{c: c}).drives(p, func(string) bool { return true })
+}
+
+// room returns a pool's size and free space. A server that is away for long
+// offers no space, but still counts towards what may be asked for.
+func (l *ledger) room(p Pool) (total, free model.Size) {
+	if !p.OnDrives() {
+		return p.Capacity, max(p.Capacity-l.used[p.Name], 0)
+	}
+	total = l.used[p.Name]
+	pool := l.drives(p, func(string) bool { return true })
+	for _, d := range pool.Drives {
+		_, room := pool.Room(d)
+		total += room
+		if !l.c.longAbsent(d.Host) {
+			free += room
+		}
+	}
+	return total, free
+}
+
+// allot finds slices for a new or a growing buffer, or says what it must wait for.
+func (l *ledger) allot(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
+	var more []model.Slice
+	var err error
+	if p.OnDrives() {
+		more, err = l.allotDrives(p, b, capacity)
+	} else {
+		more, err = l.allotDirectory(p, b, capacity)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w in pool %s, where held buffers have %s", err, p.Name, l.held[p.Name])
+	}
+	if size := model.Usable(more); l.overLimit(p, b.Owner, size+l.aside) {
+		return nil, fmt.Errorf("waiting for the owner's other buffers: needs %s, they hold %s, and pool %s gives one user %s",
+			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
+	}
+	for i, s := range more {
+		if p.Cost.VolumePorts > 0 {
+			more[i].Port, err = l.claimPorts(s.Host, 1)
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return more, nil
+}
+
+func (l *ledger) allotDrives(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
+	pool := l.drives(p, l.mayHold(p, b))
+	request := placement.Request{Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil}
+	var old []model.Slice
+	if b.Volume != nil {
+		old = b.Volume.Slices
+	} else {
+		request.MaxServers = b.Request.Job.MaxServers()
+	}
+	more, err := pool.Place(request)
+	pool.AddMeta(old, more, b.Request.Job.Inodes())
+	return more, err
+}
+
+func (l *ledger) overLimit(p Pool, user model.User, more model.Size) bool {
+	return p.UserLimit > 0 && l.usedBy[poolUser{p.Name, user.UID}]+more > p.UserLimit
+}
+
+func (l *ledger) allotDirectory(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
+	if _, free := l.room(p); capacity > free {
+		return nil, fmt.Errorf("%w: needs %s, and %s is free", placement.ErrNoRoom, capacity, free)
+	}
+	host := l.c.AnyServer(b)
+	if b.Volume != nil {
+		host = b.Volume.Slices[0].Host
+	}
+	if host == "" {
+		return nil, fmt.Errorf("%w: no storage server is connected", placement.ErrNoRoom)
+	}
+	return []model.Slice{{Host: host, Size: capacity}}, nil
+}
+
+// allotRaw finds the slices for a buffer's seats, each with a port.
+func (l *ledger) allotRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
+	if b.NodeDevices.Slices() == 0 {
+		return nil, nil
+	}
+	size, _ := b.NodeDevices.SliceSize(p.Grain)
+	raw, err := l.drives(p, l.mayHold(p, b)).PlaceUnsplit(b.NodeDevices.Slices(), size)
+	if err != nil {
+		return nil, fmt.Errorf("%w in pool %s", err, p.Name)
+	}
+	for i, s := range raw {
+		raw[i].Port, err = l.claimPorts(s.Host, 1)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return raw, nil
+}
+
+// besides returns a ledger in which the slices are taken, and leaves l as it is.
+func (l *ledger) besides(taken []model.Slice) *ledger {
+	if len(taken) == 0 {
+		return l
+	}
+	other := *l
+	other.taken, other.aside = maps.Clone(l.taken), model.Usable(taken)
+	for _, s := range taken {
+		other.taken[s.Drive] = append(slices.Clip(other.taken[s.Drive]), s)
+	}
+	return &other
+}
+
+// claimPorts goes round the range, so that a port rests long before its next use.
+func (l *ledger) claimPorts(host string, count int) (int, error) {
+	first, last := l.c.Site.FirstPort, l.c.Site.LastPort
+	run := 0
+	for range last - first + count {
+		port := l.c.lastPort[host] + 1
+		if port < first || port > last {
+			port, run = first, 0
+		}
+		l.c.lastPort[host] = port
+		run++
+		if l.ports[hostPort{host, port}] {
+			run = 0
+		}
+		if run == count {
+			for p := port - count + 1; p <= port; p++ {
+				l.ports[hostPort{host, p}] = true
+			}
+			return port - count + 1, nil
+		}
+	}
+	return 0, fmt.Errorf("waiting for a free port on %s, between %d and %d", host, first, last)
+}

@@ -1,0 +1,86 @@
+package state
+
+import (
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/model"
+)
+
+func (c *Core) connect(host string) {
+	if c.hosts[host] == nil {
+		c.effects.Removed = append(c.effects.Removed, host)
+		return
+	}
+	c.links[host] = new(link)
+	delete(c.absent, host)
+	c.ordersTo(host).Site = new(c.site)
+	c.sendWhole(host)
+	c.liftLimits(host, c.ordersTo(host).Tasks)
+	c.linkChanged(host)
+}
+
+func (c *Core) disconnect(host string) {
+	if !c.Connected(host) {
+		return
+	}
+	delete(c.links, host)
+	c.absent[host] = c.now
+	c.linkChanged(host)
+	c.reviewAt(c.now.Add(c.AbsenceLimit)) // its steps then fail, and its space leaves the view
+}
+
+func (c *Core) linkChanged(host string) {
+	c.placementDue = true // even a node's link matters, to the rerun of a job that still swaps there
+	if c.hosts[host].Is(model.StorageRole) {
+		c.roomChanged()
+	}
+}
+
+func (c *Core) longAbsent(host string) bool {
+	since, absent := c.absent[host]
+	return absent && c.now.Sub(since) >= c.AbsenceLimit
+}
+
+func (c *Core) sendWhole(host string) {
+	orders := c.ordersTo(host)
+	orders.Whole, orders.Term, orders.Boot = true, c.Term, c.storedBoots[host]
+	for id, e := range c.active {
+		if tasks := e.tasksOf(host); tasks != nil {
+			orders.Tasks[id] = tasks
+		}
+	}
+}
+
+// Sweep sends a host its whole assignment again, so that it undoes the mounts which that leaves out.
+type Sweep struct{ Host string }
+
+func (r Sweep) start(c *Core, _ api.Caller) (wait, error) {
+	if c.Connected(r.Host) {
+		c.sendWhole(r.Host)
+	}
+	return wait{}, nil
+}
+
+func (c *Core) takeReport(host string, report *protocol.Report) {
+	h, l := c.hosts[host], c.links[host]
+	if l == nil {
+		return
+	}
+	if inventory := report.Inventory; inventory != nil {
+		c.takeInventory(h, l, inventory)
+		c.takeBoot(h, inventory.Boot)
+		c.takeHoldings(h, inventory.Holdings)
+		if h.Is(model.StorageRole) {
+			c.noteFlushes()
+		}
+	}
+	if report.Meters != nil {
+		c.takeMeters(host, l, report.Meters)
+	}
+	for _, r := range report.Results {
+		c.takeResult(host, r)
+	}
+	for _, m := range report.Messages {
+		c.relay(host, m)
+	}
+}

@@ -1,0 +1,160 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+)
+
+// Enrol records a host that has proved its right to join. Repeating it
+// succeeds, but a name that is taken under another enrolment is refused.
+type Enrol model.Host
+
+func (r Enrol) start(c *Core, _ api.Caller) (wait, error) {
+	h := model.Host(r)
+	if !model.NamePattern.MatchString(h.Name) {
+		return wait{}, api.Invalid("%q cannot name a host; use Slurm's node name, of up to 64 letters, digits, dots, dashes and underscores", h.Name)
+	}
+	known := c.hosts[h.Name]
+	switch {
+	case known == nil:
+		h.Joined = c.now
+		known = &h
+		c.absent[h.Name] = c.now
+		c.audit(nil, model.Event{Action: "join", Object: h.Name, Detail: fmt.Sprint(h.Roles)})
+	case known.Is(model.ControllerRole) && h.Is(model.ControllerRole):
+		known.Enrolment = h.Enrolment // one that was restored has a new key
+	case known.Enrolment != h.Enrolment:
+		return wait{}, api.Failed("a host named %s has already joined; run dacctl nodes remove %[1]s first, or choose another name", h.Name)
+	}
+	wasInSite := inSite(known)
+	known.Roles = h.Roles
+	c.putHost(known)
+	if wasInSite {
+		c.updateSite()
+	}
+	return untilCommitted, nil
+}
+
+// inSite is true of the few hosts whose addresses every other must know.
+func inSite(h *model.Host) bool {
+	return h.Is(model.StorageRole) || h.Is(model.ControllerRole) || h.Listen != ""
+}
+
+func (c *Core) putHost(h *model.Host) {
+	c.hosts[h.Name] = h
+	c.commits.hosts[h.Name] = true
+	c.roomChanged()
+	if inSite(h) {
+		c.updateSite()
+	}
+}
+
+// updateSite tells every host when the addresses of servers or controllers change.
+func (c *Core) updateSite() {
+	var addresses []string
+	c.servers = nil
+	for _, h := range c.hosts {
+		if h.Is(model.StorageRole) {
+			c.servers = append(c.servers, h.Name)
+			addresses = append(addresses, h.Addresses()...)
+		}
+	}
+	slices.Sort(c.servers)
+	slices.Sort(addresses)
+	controllers := c.Controllers("")
+	if slices.Equal(addresses, c.site.Servers) && slices.Equal(controllers, c.site.Controllers) {
+		return
+	}
+	c.site.Servers, c.site.Controllers = addresses, controllers
+	site := c.site
+	for host := range c.links {
+		c.ordersTo(host).Site = &site
+	}
+}
+
+// RecordLink stores the rate that was measured through a host's network.
+type RecordLink struct {
+	Host string
+	Rate model.Size
+}
+
+func (r RecordLink) start(c *Core, _ api.Caller) (wait, error) {
+	if h := c.hosts[r.Host]; h != nil {
+		h.Link = r.Rate
+		c.putHost(h)
+	}
+	return untilCommitted, nil
+}
+
+// ChangeHost drains, undrains or removes a host.
+type ChangeHost api.ChangeRequest
+
+func (r ChangeHost) start(c *Core, caller api.Caller) (wait, error) {
+	h := c.hosts[r.Name]
+	if h == nil {
+		return wait{}, api.NotFound("no host is named %q; dacctl nodes lists them", r.Name)
+	}
+	switch r.Change {
+	case api.Drain, api.Undrain:
+		h.Drained = r.Change == api.Drain
+		c.putHost(h)
+	case api.Remove:
+		if err := c.removeHost(h, r.Force); err != nil {
+			return wait{}, err
+		}
+	default:
+		return wait{}, unknownChange(r.Change)
+	}
+	c.audit(&caller, model.Event{Action: string(r.Change), Object: h.Name})
+	return untilCommitted, nil
+}
+
+func unknownChange(change api.Change) error {
+	return api.Invalid("%q is no change; give drain, undrain or remove", change)
+}
+
+func (c *Core) removeHost(h *model.Host, force bool) error {
+	if h.Is(model.ControllerRole) && (c.Connected(h.Name) || h.Name == c.Self) {
+		return api.Failed("%s is a running controller, and cannot be removed; if another can lead, stop its dacd first", h.Name)
+	}
+	if err := c.vacate(h.Name, c.buffersOn()[h.Name], force && !c.Connected(h.Name), h.Name, ""); err != nil {
+		return err
+	}
+	for _, d := range c.drives {
+		if d.Host == h.Name {
+			c.deleteDrive(d.ID)
+		}
+	}
+	c.effects.Removed = append(c.effects.Removed, h.Name)
+	delete(c.links, h.Name)
+	delete(c.absent, h.Name)
+	delete(c.surveys, h.Name)
+	delete(c.hosts, h.Name)
+	delete(c.storedBoots, h.Name)
+	c.commits.hosts[h.Name] = true
+	c.updateSite()
+	c.review() // steps may be waiting for it
+	return nil
+}
+
+// vacate refuses to let hardware go while buffers are on it. Dead hardware may
+// go unerased, since adopting a drive again erases all of it.
+func (c *Core) vacate(name string, buffers []*entry, dead bool, host string, drive model.DriveID) error {
+	if len(buffers) > 0 && !dead || slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Phase != model.Erasing }) {
+		return api.Failed("%s still has the buffers %s; drain it, and remove it once they are gone. "+
+			"If it is dead, end, destroy or discard them, and add --force", name, strings.Join(names(buffers), ", "))
+	}
+	for _, e := range buffers {
+		if v := e.work.Volume; v != nil && v.Path != "" && c.AnyServer(e.work) == "" {
+			return api.Failed("no other server could erase the directory of %s; start or undrain one first", e.work.Name)
+		}
+	}
+	for _, e := range buffers {
+		c.edit(e, func(b *model.Buffer) { b.WriteOff(host, drive, c.AnyServer(b), c.now) })
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+package state
+
+import (
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/model"
+)
+
+// An order is one task, for some hosts.
+type order struct {
+	id protocol.TaskID
+	// hosts are in order of name.
+	hosts []string
+	// payload returns one host's task, without its id. What it points to is shared, and never changed.
+	payload func(host string) protocol.Task
+}
+
+func (o order) isFor(host string) bool {
+	_, found := slices.BinarySearch(o.hosts, host)
+	return found
+}
+
+func (e *entry) hasTask(host string, id protocol.TaskID) bool {
+	return slices.ContainsFunc(e.orders, func(o order) bool { return o.id == id && o.isFor(host) })
+}
+
+// tasksOf returns a host's part of the orders.
+func (e *entry) tasksOf(host string) (tasks []protocol.Task) {
+	for _, o := range e.orders {
+		if o.isFor(host) {
+			task := o.payload(host)
+			task.TaskID = o.id
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks
+}
+
+// dispatch acts on a stored record: it updates the assignments that have
+// changed, and has a new hold announced.
+func (c *Core) dispatch(e *entry) {
+	b, before := e.saved, e.orders
+	e.orders = c.ordersOf(b)
+	changed := map[string]bool{}
+	addHostsOnlyIn(changed, before, e.orders)
+	addHostsOnlyIn(changed, e.orders, before)
+	for host := range changed {
+		if c.Connected(host) {
+			c.ordersTo(host).Tasks[b.ID] = e.tasksOf(host)
+		}
+	}
+	maps.DeleteFunc(e.progress, func(id protocol.TaskID, _ *model.Transfer) bool { return !e.hasTask(b.Mover, id) })
+	c.trackCopies(e, before)
+	if b.Phase == model.Held && !b.Notified && !e.work.Notified && !e.announcing {
+		e.announcing = true
+		c.effects.Holds = append(c.effects.Holds, b)
+	}
+}
+
+// addHostsOnlyIn adds to a set the hosts that have a task in some orders, and not in the others.
+func addHostsOnlyIn(set map[string]bool, some, others []order) {
+	for _, o := range some {
+		var other order
+		if i := slices.IndexFunc(others, func(other order) bool { return other.id == o.id }); i >= 0 {
+			other = others[i]
+		}
+		if slices.Equal(o.hosts, other.hosts) {
+			continue
+		}
+		for _, host := range o.hosts {
+			if !other.isFor(host) {
+				set[host] = true
+			}
+		}
+	}
+}
+
+// An orderList collects the orders that follow from one stored record.
+type orderList struct {
+	core   *Core
+	buffer *model.Buffer
+	orders []order
+	// served is the buffer's volume as its servers are told of it, or nil.
+	served *protocol.Volume
+}
+
+// ordersOf derives the hosts' work from a record.
+func (c *Core) ordersOf(b *model.Buffer) []order {
+	l := orderList{core: c, buffer: b, served: c.servedVolume(b)}
+	if b.Steps[model.Create].Succeeded() && b.Phase != model.Erasing && b.Volume != nil {
+		peers := crc32.ChecksumIEEE([]byte(strings.Join(l.served.Peers, " ")))
+		l.add(protocol.TaskID{Action: protocol.Serve, Revision: peers}, b.Volume.Hosts(), l.hostTask())
+	}
+	l.addStep(model.Grow)
+	l.addStep(model.Notify)
+	if b.Phase == model.Attaching || b.Phase == model.Running {
+		// The order stands while the job runs, so a node that restarts keeps its mounts.
+		id := protocol.TaskID{Action: model.Attach, Attempt: b.Steps[model.Attach].Attempt}
+		mount := l.mountTasks()
+		l.add(id, b.Want.Nodes, func(node string) protocol.Task { return protocol.Task{Mount: new(mount(node))} })
+	} else {
+		action, _ := b.Current()
+		l.addStep(action)
+	}
+	if attached(b) && b.Services().Any() && b.Want.Drop == "" {
+		// The services start again when the mark of a possible loss comes or goes, so that they obey it.
+		l.addCopy(protocol.TaskID{Action: model.RunServices, Revision: revision(b.Loss() != "")})
+	}
+	for _, m := range b.Moves {
+		if m.State == model.MoveRunning {
+			l.addCopy(protocol.TaskID{Action: model.RunMove, Move: m.ID})
+		}
+	}
+	return l.orders
+}
+
+func revision(changed bool) uint32 {
+	if changed {
+		return 1
+	}
+	return 0
+}
+
+func (l *orderList) add(id protocol.TaskID, hosts []string, payload func(string) protocol.Task) {
+	if !slices.IsSorted(hosts) {
+		hosts = slices.Sorted(slices.Values(hosts))
+	}
+	id.Buffer = l.buffer.ID
+	l.orders = append(l.orders, order{id, hosts, payload})
+}
+
+// addStep orders the latest attempt at an action, from the hosts that have not answered.
+func (l *orderList) addStep(action model.Action) {
+	b := l.buffer
+	step := b.Steps[action]
+	if step == nil || len(step.Pending) == 0 {
+		return
+	}
+	id := protocol.TaskID{Action: action, Attempt: step.Attempt}
+	switch action {
+	case model.Create, model.Grow:
+		l.add(id, step.Pending, l.hostTask())
+	case model.Erase:
+		l.add(id, step.Pending, forAll(protocol.Task{Erase: &protocol.EraseTask{Volume: l.served}}))
+	case model.Detach, model.Unswap:
+		hurry, mount := b.Hurried() || action == model.Unswap, l.mountTasks()
+		id.Revision = revision(hurry)
+		l.add(id, step.Pending, func(node string) protocol.Task {
+			return protocol.Task{Unmount: &protocol.UnmountTask{MountTask: mount(node), Hurry: hurry}}
+		})
+	case model.Await:
+		l.add(id, step.Pending, forAll(protocol.Task{Await: new(jobOf(b))}))
+	case model.Notify:
+		notify := &protocol.NotifyTask{Owner: b.Owner, Umask: b.Umask, Notice: *b.Notice(step.Pending[0])}
+		l.add(id, step.Pending, forAll(protocol.Task{Notify: notify}))
+	default:
+		l.addCopy(id)
+	}
+}
+
+func (l *orderList) hostTask() func(string) protocol.Task {
+	return forAll(protocol.Task{Host: &protocol.HostTask{Name: l.buffer.Name, Persistent: l.buffer.Persistent, Volume: *l.served}})
+}
+
+func forAll(task protocol.Task) func(string) protocol.Task {
+	return func(string) protocol.Task { return task }
+}
+
+func jobOf(b *model.Buffer) protocol.Job { return protocol.Job{Token: b.Name, Owner: b.Owner} }
+
+// servedVolume returns the buffer's own volume, with its secret and its peers, or nil.
+func (c *Core) servedVolume(b *model.Buffer) *protocol.Volume {
+	if b.Volume == nil {
+		return nil
+	}
+	hosts := b.Volume.Hosts()
+	jobs := []*model.Buffer{b}
+	if b.Persistent {
+		for _, e := range c.users(b.ID) {
+			if e.saved != nil {
+				jobs = append(jobs, e.saved)
+			}
+		}
+	}
+	for _, job := range jobs {
+		hosts = append(hosts, job.Mover)
+		hosts = append(hosts, job.Helpers()...)
+		hosts = append(hosts, c.strayNodes(job)...)
+		if attached(job) {
+			hosts = append(hosts, job.Want.Nodes...)
+		}
+	}
+	v := c.addressed(b.Volume)
+	for _, name := range hosts {
+		if h := c.hosts[name]; h != nil {
+			v.Peers = append(v.Peers, h.Addresses()...)
+		}
+	}
+	slices.Sort(v.Peers)
+	v.Peers = slices.Compact(v.Peers)
+	return &v
+}
+
+// ServedVolume returns a buffer's stored record, and its volume as its servers are told of it.
+func (c *Core) ServedVolume(caller api.Caller, name string) (*model.Buffer, *protocol.Volume, error) {
+	e, err := c.findOwn(caller, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return e.saved, c.servedVolume(e.saved), nil
+}

@@ -1,0 +1,228 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+)
+
+// gatherLimit is how long a controller that has just started waits for its
+// servers, so that the first to connect does not get every buffer.
+const gatherLimit = 4 * time.Second
+
+// A Placement is one run of the step that gives queued buffers their space.
+type Placement struct {
+	// Placed and Waiting hold unique names, oldest first. Each waiting buffer's record has its reason.
+	Placed, Waiting []string
+}
+
+// roomChanged has placement run, and the view made afresh.
+func (c *Core) roomChanged() {
+	c.placementDue = true
+	c.commits.due = true
+}
+
+// A standing is the part of a record that placement depends on.
+type standing struct {
+	phase            model.Phase
+	size             model.Size
+	held, hasNodes   bool
+	awaits, swapping int
+}
+
+// trackStanding has placement run if a change to a buffer can bear on it.
+func (c *Core) trackStanding(e *entry) {
+	b, was := e.work, e.standing
+	is := standing{phase: b.Phase, held: !b.HeldUntil.IsZero(), hasNodes: len(b.Want.Nodes) > 0, awaits: len(b.Awaits), swapping: len(b.Swapping)}
+	if b.Volume != nil {
+		is.size = b.Volume.Total()
+	}
+	if is == was {
+		return
+	}
+	e.standing = is
+	if is.awaits > 0 {
+		c.awaiting[e] = true
+	} else {
+		delete(c.awaiting, e)
+	}
+	changesRoom := is.size != was.size || is.held != was.held
+	// Jobs wait for persistent buffers, for earlier runs of their own, and for each other's results.
+	mayBeAwaited := b.Persistent || len(c.named[b.Name]) > 1 || len(c.awaiting) > 0
+	if is.phase == model.Queued || changesRoom || mayBeAwaited {
+		c.placementDue = true
+	}
+}
+
+// place gives space to the queued buffers that fit, oldest first. One that does not fit
+// lets younger ones pass, since it may be waiting for a hold of days to end.
+func (c *Core) place() {
+	c.followAwaited()
+	c.placementDue = false
+	c.keepManager()
+	report := new(Placement)
+	c.effects.Placement = report
+	queue := c.inOrder(func(b *model.Buffer) bool { return b.Phase == model.Queued && len(b.Awaits) == 0 })
+	if len(queue) == 0 {
+		return
+	}
+	l := c.ledger()
+	for _, e := range queue {
+		name := e.work.UniqueName()
+		err := c.dependency(e.work)
+		if err == nil {
+			err = c.placeOne(l, e)
+		}
+		if err == nil {
+			report.Placed = append(report.Placed, name)
+			c.log(slog.LevelInfo, "placed", "name", name, "pool", e.work.Pool, "servers", len(e.work.Volume.Hosts()), "drives", len(e.work.Volume.Drives()))
+			continue
+		}
+		report.Waiting = append(report.Waiting, name)
+		if err.Error() != e.work.Reason {
+			c.edit(e, func(b *model.Buffer) { b.Reason = err.Error() })
+		}
+	}
+}
+
+// placeOne gives a buffer its space, or says what it must wait for.
+func (c *Core) placeOne(l *ledger, e *entry) error {
+	b := e.work
+	if b.Capacity == 0 {
+		return c.placeWithoutVolume(e)
+	}
+	pool, found := c.FindPool(b.Pool)
+	if !found {
+		return fmt.Errorf("waiting for pool %s, which is no longer in the configuration", b.Pool)
+	}
+	v, err := c.newVolume(l, pool, b)
+	if err != nil {
+		return err
+	}
+	l.enter(v)
+	fileServers := (&model.Volume{Slices: v.Slices}).Hosts()
+	c.edit(e, func(b *model.Buffer) { b.Place(v, pick(fileServers, b), c.now) })
+	return nil
+}
+
+// placeWithoutVolume finds the servers for a job that only uses persistent buffers.
+func (c *Core) placeWithoutVolume(e *entry) error {
+	borrowed := c.borrowServers(e.work)
+	mover := cmp.Or(pick(borrowed, e.work), c.AnyServer(e.work))
+	if mover == "" && e.work.UsesMover() {
+		return errors.New("waiting for a storage server to connect")
+	}
+	c.edit(e, func(b *model.Buffer) {
+		b.Borrowed = borrowed
+		b.Place(nil, mover, c.now)
+	})
+	return nil
+}
+
+func (c *Core) newVolume(l *ledger, pool Pool, b *model.Buffer) (*model.Volume, error) {
+	manager, err := c.managerFor(pool)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := l.allotRaw(pool, b)
+	if err != nil {
+		return nil, err
+	}
+	files, err := l.besides(raw).allot(pool, b, b.Capacity-model.Usable(raw))
+	if err != nil {
+		return nil, err
+	}
+	v := &model.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path, Layout: pool.Layout}
+	v.Raw, v.NodeDevices = raw, b.NodeDevices
+	if manager != nil {
+		v.Manager, v.Label = manager, volumeLabel(b)
+	}
+	v.Add(files)
+	if pool.OnDrives() {
+		v.Secret = c.RandomText()
+	}
+	if pool.Cost.VolumePorts > 0 {
+		v.Port, err = l.claimPorts(files[0].Host, pool.Cost.VolumePorts)
+	}
+	return v, err
+}
+
+// waitsForNodes is true of a queued buffer that can only be placed once its job has been given nodes.
+func (s *Settings) waitsForNodes(b *model.Buffer) bool {
+	pool, _ := s.FindPool(b.Pool)
+	return pool.OnNodes && b.Phase == model.Queued && b.Capacity > 0 && len(b.Want.Nodes) == 0
+}
+
+// dependency says what a queued buffer must wait for, other than space.
+func (c *Core) dependency(b *model.Buffer) error {
+	if c.waitsForNodes(b) {
+		return errors.New("waiting for the job's nodes to be chosen, since it will lie on their drives")
+	}
+	if c.now.Sub(c.started) < gatherLimit {
+		for _, name := range c.servers {
+			if c.hosts[name].Joined.Before(c.started) && c.surveys[name] == nil {
+				return fmt.Errorf("waiting for %s to connect", name)
+			}
+		}
+	}
+	for _, use := range b.Uses {
+		if other := c.active[use.ID]; other == nil || other.work.Phase != model.Ready {
+			return fmt.Errorf("waiting for the persistent buffer %s to be made", use.Name)
+		}
+	}
+	for _, earlier := range c.named[b.Name] {
+		if c.blocksRerun(earlier.work, b) {
+			return errors.New("waiting for an earlier run with this job id to be saved")
+		}
+	}
+	return nil
+}
+
+// blocksRerun reports whether a job must wait for another of its name.
+// The two have the same mount points, and one's input may be the other's output.
+func (hw *hardware) blocksRerun(old, b *model.Buffer) bool {
+	if old.Serial >= b.Serial || old.Persistent || b.Persistent || !old.HeldUntil.IsZero() {
+		return false
+	}
+	mounted := old.Phase == model.Detaching || old.Phase == model.Unswapping && slices.ContainsFunc(old.Swapping, hw.Connected)
+	saving := old.Phase == model.StagingOut || old.Phase == model.Finished && old.Ran()
+	return mounted || saving && old.Owner.UID == b.Owner.UID
+}
+
+// borrowServers returns the connected servers of the persistent buffers that a job stages.
+func (c *Core) borrowServers(b *model.Buffer) (servers []string) {
+	stages := slices.Concat(b.Request.StageIn, b.Request.StageOut)
+	for _, use := range b.Uses {
+		if !slices.ContainsFunc(stages, func(s model.Stage) bool { return s.Type == model.List || s.Buffer.Persistent == use.Name }) {
+			continue
+		}
+		for _, host := range c.active[use.ID].work.Volume.Hosts() {
+			if c.Connected(host) && !c.hosts[host].Drained && !slices.Contains(servers, host) {
+				servers = append(servers, host)
+			}
+		}
+	}
+	return servers
+}
+
+// enqueue puts a new buffer on record. A nil caller is the controller itself.
+func (c *Core) enqueue(caller *api.Caller, b *model.Buffer) *entry {
+	b.ID, b.Serial = model.ID(c.newID()), c.lastSerial+1
+	b.Created, b.Phase = c.now, model.Queued
+	b.Request = *model.Clone(&b.Request) // so that it compares equal with itself across a restart
+	e := c.add(b, c.now)
+	c.auditBuffer(caller, "create", b, b.Capacity.String()+" in pool "+b.Pool)
+	c.touch(e)
+	c.reconcile(e)
+	return e
+}
+
+// newID returns an identity for a buffer or a drive.
+func (s *Settings) newID() string { return strings.ToLower(s.RandomText()[:12]) }

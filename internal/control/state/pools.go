@@ -1,0 +1,87 @@
+package state
+
+import (
+	"slices"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/placement"
+)
+
+// A Pool is one pool's settings.
+type Pool struct {
+	Name, Backend string
+	Grain         model.Size
+	// UserLimit, if set, bounds one user's buffers together.
+	UserLimit model.Size
+	Features  []model.Feature
+	// CrashesSwap means that a node must never swap to a file in its volumes.
+	CrashesSwap bool
+	// Cost is the backend's, for a pool of drives.
+	Cost   model.Cost
+	Layout model.Layout
+	// CachesWrites means that a node may hold what its job has written and closed.
+	CachesWrites bool
+	// ForgetsWrites means that a server's crash can lose writes that a job saw succeed.
+	ForgetsWrites bool
+	// OnNodes means that a job's buffer lies on the drives of its own nodes, so that it is placed only once those are known.
+	OnNodes bool
+	// Path and Capacity describe a pool in a directory that every host sees.
+	Path     string
+	Capacity model.Size
+}
+
+// OnDrives is false of a pool in a directory.
+func (p Pool) OnDrives() bool { return p.Path == "" }
+
+// offer describes the pool to its users, but for its size.
+func (p Pool) offer() model.Pool {
+	return model.Pool{
+		Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Features: p.Features,
+		InodesPerGrain: p.Cost.InodesPerGrain(),
+	}
+}
+
+// FindPool finds a pool by name. Empty means the default one.
+func (s *Settings) FindPool(name string) (Pool, bool) {
+	i := slices.IndexFunc(s.Pools, func(p Pool) bool { return p.Name == name || name == "" })
+	if i < 0 {
+		return Pool{}, false
+	}
+	return s.Pools[i], true
+}
+
+// size gives b its pool and its rounded capacity.
+func (c *Core) size(b *model.Buffer, poolName string, capacity model.Size) error {
+	pool, found := c.FindPool(poolName)
+	if !found {
+		return api.Invalid("there is no pool %q; the default is %q", poolName, c.Pools[0].Name)
+	}
+	total := c.view.Pools[slices.IndexFunc(c.view.Pools, func(p model.Pool) bool { return p.Name == pool.Name })].Total
+	if capacity > 0 && capacity <= total {
+		capacity = pool.offer().Needs(capacity, b.Request.Job.Inodes())
+	}
+	if capacity <= 0 || capacity > total {
+		return api.Invalid("pool %s holds %s, so it cannot give %s; ask for more than nothing and no more than that",
+			pool.Name, total, capacity)
+	}
+	if pool.UserLimit > 0 && capacity > pool.UserLimit {
+		return api.Invalid("pool %s gives one user %s, so it cannot give %s; ask for less", pool.Name, pool.UserLimit, capacity)
+	}
+	b.Pool, b.Capacity = pool.Name, capacity
+	return nil
+}
+
+// checkWholeDrives refuses a request that its owner's limit would keep waiting in an empty pool.
+func (c *Core) checkWholeDrives(b *model.Buffer) error {
+	pool, _ := c.FindPool(b.Pool)
+	if !b.Request.Job.WholeDrives() || !pool.OnDrives() || pool.UserLimit == 0 {
+		return nil
+	}
+	drives, _ := c.emptyDrives(pool).Place(placement.Request{Capacity: b.Capacity, WholeDrives: true})
+	if whole := model.Usable(drives); whole > pool.UserLimit {
+		return api.Invalid("whole drives would come to %s, and pool %s gives one user %s; do without optimization_strategy=interference",
+			whole, pool.Name, pool.UserLimit)
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/model"
+)
+
+// An entry is one buffer in memory.
+type entry struct {
+	work *model.Buffer
+	// saved is what the store holds. It is replaced, never changed.
+	saved *model.Buffer
+	// edits counts changes to work; savedEdits is its value when saved was taken.
+	edits, savedEdits int
+	// touched is when it was last edited.
+	touched time.Time
+	// due is when it must next be reconciled, or zero.
+	due   time.Time
+	calls []*call
+	// standing is what placement last knew of it.
+	standing standing
+
+	// orders are those that follow from saved.
+	orders []order
+	// gathered holds the nodes' answers that are not in work yet.
+	gathered gathering
+	// progress holds that of the running copies, which is not worth storing.
+	progress map[protocol.TaskID]*model.Transfer
+	// recent holds its last readings.
+	recent []model.Count
+
+	// keepers counts the Keep calls for it, and keptUntil is when the last one ended.
+	keepers   int
+	keptUntil time.Time
+	// announcing means that the site's hold command is running for it.
+	announcing bool
+	// writing means that its job or copies may be writing. written is the last time that any may have written to its volume.
+	writing bool
+	written time.Time
+	// listed is when squeue last showed its job, and unlisted how often it has left it out since.
+	listed   time.Time
+	unlisted int
+}
+
+// records holds every buffer.
+type records struct {
+	// active holds the buffers whose release is not stored yet, and history the rest, oldest first.
+	active  map[model.ID]*entry
+	history []*entry
+	// named lists the buffers of each name, oldest first.
+	named map[string][]*entry
+	// awaiting holds those that wait for other jobs' results.
+	awaiting map[*entry]bool
+	// badDetaches holds the few in history that a node failed to unmount, and lost those whose results were not saved.
+	badDetaches, lost map[*entry]bool
+	lastSerial        int32
+}
+
+func newRecords() records {
+	return records{
+		active: map[model.ID]*entry{}, named: map[string][]*entry{},
+		awaiting: map[*entry]bool{}, badDetaches: map[*entry]bool{}, lost: map[*entry]bool{},
+	}
+}
+
+func (r *records) add(b *model.Buffer, now time.Time) *entry {
+	e := &entry{work: b, progress: map[protocol.TaskID]*model.Transfer{}, keptUntil: now}
+	if b.Phase == model.Released {
+		r.retire(e)
+	} else {
+		r.active[b.ID] = e
+	}
+	r.named[b.Name] = append(r.named[b.Name], e)
+	r.lastSerial = max(r.lastSerial, b.Serial)
+	return e
+}
+
+// latest returns the newest job, or persistent buffer, of a name.
+func (r *records) latest(name string, persistent bool) *entry {
+	for _, e := range slices.Backward(r.named[name]) {
+		if e.work.Persistent == persistent {
+			return e
+		}
+	}
+	return nil
+}
+
+// inOrder returns the active buffers that pass the test, oldest first.
+func (r *records) inOrder(test func(*model.Buffer) bool) []*entry {
+	var entries []*entry
+	for _, e := range r.active {
+		if test(e.work) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.work.Serial, b.work.Serial) })
+	return entries
+}
+
+// Buffers returns the stored records that are not released, oldest first. They never change.
+func (r *records) Buffers() (all []*model.Buffer) {
+	for _, e := range r.inOrder(anyBuffer) {
+		if e.saved != nil {
+			all = append(all, e.saved)
+		}
+	}
+	return all
+}
+
+func names(entries []*entry) []string {
+	var result []string
+	for _, e := range entries {
+		result = append(result, e.work.Name)
+	}
+	return result
+}
+
+// find resolves a name as people give it. A job id will do while it is
+// unambiguous; among released buffers it means the newest.
+func (r *records) find(name string, visible func(*model.Buffer) bool) (*entry, error) {
+	short, id, exact := strings.Cut(name, "@")
+	var newest *entry
+	var unreleased []*entry
+	for _, e := range r.named[short] {
+		if e.saved == nil || !visible(e.work) || exact && e.work.ID != model.ID(id) {
+			continue
+		}
+		newest = e
+		if e.work.Phase != model.Released && e.work.Phase != model.Erasing {
+			unreleased = append(unreleased, e)
+		}
+	}
+	switch {
+	case newest == nil:
+		return nil, api.NotFound("you have no buffer named %q; dacctl ls --all lists yours", name)
+	case len(unreleased) == 0:
+		return newest, nil
+	case len(unreleased) == 1:
+		return unreleased[0], nil
+	}
+	var choices []string
+	for _, e := range unreleased {
+		choices = append(choices, e.work.UniqueName()+" ("+string(e.work.Phase)+")")
+	}
+	return nil, api.Invalid("%s names %d buffers; give one of %s", name, len(choices), strings.Join(choices, ", "))
+}
+
+func uses(job *model.Buffer, persistent model.ID) bool {
+	return slices.ContainsFunc(job.Uses, func(u model.Use) bool { return u.ID == persistent })
+}
+
+// users returns the jobs that may still read or write a persistent buffer.
+func (r *records) users(id model.ID) []*entry {
+	return r.inOrder(func(b *model.Buffer) bool {
+		i := slices.IndexFunc(b.Uses, func(u model.Use) bool { return u.ID == id })
+		if i < 0 || b.Phase == model.Erasing || b.Phase == model.Released {
+			return false
+		}
+		if b.Phase != model.Held {
+			return true
+		}
+		// A held job's unsaved output may lie there.
+		use := b.Uses[i]
+		return use.Guest != model.GuestRead && (b.Services().Any() || b.SavesFrom(use.Name))
+	})
+}

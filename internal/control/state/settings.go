@@ -1,0 +1,46 @@
+package state
+
+import (
+	"time"
+
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/model"
+)
+
+// Settings are the site's choices.
+type Settings struct {
+	// Pools has the default pool first.
+	Pools []Pool
+	// Site is sent to every host, with its Servers filled in.
+	Site protocol.Site
+	// OnlyHost, in standalone mode, is the host that every node name means.
+	OnlyHost string
+	// Operators may act for other users, beside root.
+	Operators []uint32
+	// ManagerDrive, if set, is the drive that Lustre's MGS has to itself, as HOST:PATH or an id.
+	ManagerDrive string
+	// Hold is how long an unsaved buffer is kept.
+	Hold time.Duration
+	// History, if set, replaces the time that released buffers stay on record.
+	History time.Duration
+	// StepLimit bounds making, growing, attaching and detaching a buffer.
+	// A detach has Site.LingerLimit on top.
+	StepLimit time.Duration
+	// AbsenceLimit is how long a step waits for a host that is not connected.
+	AbsenceLimit time.Duration
+	// AbandonLimit is how long a job without Slurm outlives its dacctl.
+	AbandonLimit time.Duration
+	// Bandwidth, if set, is the bytes a second that all copies share.
+	Bandwidth model.Size
+	// LoopSwap allows swap on a file in a buffer.
+	LoopSwap bool
+	// RsyncSlashes copies a directory itself, not its contents, unless its source ends in a slash.
+	RsyncSlashes bool
+	// Verify has every copy read back.
+	Verify bool
+	// Self is this controller's host. Term is its turn as the leader, if it has rivals.
+	Self string
+	Term int64
+	// RandomText returns 26 letters and digits that cannot be guessed, for identities and secrets.
+	RandomText func() string
+}

@@ -1,0 +1,114 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/directive"
+)
+
+// Setup asks for a job's buffer.
+type Setup struct {
+	api.SetupRequest
+	Owner Account
+	// Request is what the script asks for.
+	Request model.Request
+	// Awaits lists the jobs whose results must be saved before this one's input is read.
+	Awaits []model.Awaited
+}
+
+// Draft returns the record that r would make, before any judgement.
+func (r Setup) Draft(s *Settings, caller api.Caller) *model.Buffer {
+	b := &model.Buffer{Name: r.Token, Owner: r.Owner.User, Request: r.Request}
+	b.JobFacts, b.Awaits = r.Facts, r.Awaits
+	b.ErrorFile = usableErrorFile(b.ErrorFile)
+	b.JobName = fmt.Sprintf("%.100s", strings.ToValidUTF8(r.JobName, "?"))
+	if s.IsOperator(caller) {
+		b.Slurm = r.Slurm
+	}
+	return b
+}
+
+func (r Setup) start(c *Core, caller api.Caller) (wait, error) {
+	if err := cmp.Or(c.CheckToken(caller, r.Token), c.RequireActsFor(caller, r.Owner.UID)); err != nil {
+		return wait{}, err
+	}
+	b := r.Draft(&c.Settings, caller)
+	previous := c.latest(b.Name, false)
+	if previous != nil && previous.work.Phase != model.Released && previous.work.HeldUntil.IsZero() {
+		if !c.actsFor(caller, previous.work.Owner.UID) {
+			return wait{}, api.Denied("job %s belongs to another user", b.Name)
+		}
+		if repeats(b, previous.work) {
+			return untilMade(previous), nil
+		}
+	}
+	c.applyLifetimes(b) // even if the job is refused, its persistent buffers exist
+	if err := c.checkBufferLimit(caller); err != nil {
+		return wait{}, err
+	}
+	if err := c.checkJob(b, r); err != nil {
+		return wait{}, err
+	}
+	if err := c.claimPersistent(b, r.Owner); err != nil {
+		return wait{}, err
+	}
+	b.Switch = c.commonSwitch(r.Nodes)
+	if previous != nil && previous.work.Live() {
+		// The scheduler has forgotten that run, and will never ask for its results.
+		c.edit(previous, func(old *model.Buffer) { old.Want.Teardown, old.Want.Superseded = true, true })
+	}
+	return untilMade(c.enqueue(&caller, b)), nil
+}
+
+// repeats reports whether a setup asks again for a run that is on record, and not for a new one.
+func repeats(b, old *model.Buffer) bool {
+	over := old.Want.Detach || old.Want.Teardown || old.Phase == model.Failed
+	return !over && old.Owner.UID == b.Owner.UID && reflect.DeepEqual(old.Request, *model.Clone(&b.Request))
+}
+
+func untilMade(e *entry) wait {
+	return wait{entry: e, settled: not(inPhase(model.Creating)), verdict: made}
+}
+
+func made(b *model.Buffer) error {
+	if b.Phase == model.Queued || b.Steps[model.Create].Succeeded() {
+		return nil
+	}
+	return stopped(b)
+}
+
+// checkJob judges a request again, now that its paths are final, and fills in what follows from it.
+func (c *Core) checkJob(b *model.Buffer, r Setup) error {
+	own := b.Request
+	own.Create = nil // those buffers exist by now
+	err := errors.Join(directive.CheckPools(own, c.view.Pools), directive.CheckRoots(own, c.Site.CentralRoots))
+	if err != nil {
+		return api.Invalid("%w", err)
+	}
+	b.Pool = c.Pools[0].Name
+	if job := b.Request.Job; job != nil {
+		name := cmp.Or(job.Pool, r.Pool) // Slurm's default pool comes before ours
+		if err := c.size(b, name, max(job.Capacity, r.Booked)); err != nil {
+			return err
+		}
+		if err := c.reserveNodeDevices(b, max(r.NodeCount, 1)); err != nil {
+			return err
+		}
+		return c.checkWholeDrives(b)
+	}
+	return nil
+}
+
+// usableErrorFile drops a path that no notice could be appended to. That is no reason to refuse a job.
+func usableErrorFile(path string) string {
+	if !strings.HasPrefix(path, "/") || len(path) > directive.MaxPathBytes || strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/") {
+		return ""
+	}
+	return path
+}

@@ -1,0 +1,47 @@
+package state
+
+import (
+	"time"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/model"
+)
+
+// makeView counts queued buffers as used, as Slurm does.
+func (c *Core) makeView() api.View {
+	l := c.ledger()
+	view := api.View{
+		MountRoot: c.Site.MountRoot, CentralRoots: c.Site.CentralRoots, RsyncSlashes: c.RsyncSlashes, StepLimit: c.StepLimit,
+		Sessions: []api.Session{}, Unsaved: c.unsavedJobs(),
+	}
+	queued := map[string]model.Size{}
+	for _, e := range c.inOrder(not(inPhase(model.Released))) {
+		b := e.work
+		// One that waits for its owner's limit, or for another job's results, must not keep other users out.
+		if pool, _ := c.FindPool(b.Pool); b.Phase == model.Queued && len(b.Awaits) == 0 && !l.overLimit(pool, b.Owner, b.Capacity) {
+			queued[b.Pool] = min(queued[b.Pool]+b.Capacity, model.MaxSize)
+		}
+		// Slurm would adopt a token that is no job id as a persistent buffer.
+		if b.Live() && !b.Service && (b.Persistent || c.inView(b)) {
+			created := b.Created
+			if b.Unannounced {
+				// Slurm ignores a session that it did not make until it is older than OtherTimeout.
+				created = created.Add(-24 * time.Hour)
+			}
+			view.Sessions = append(view.Sessions, api.Session{
+				ID: b.Serial, Token: b.Name, Owner: b.Owner.UID, Created: created.Unix(), Pool: b.Pool, Capacity: b.Capacity,
+			})
+		}
+	}
+	for _, p := range c.Pools {
+		total, free := l.room(p)
+		offer := p.offer()
+		offer.Features = c.features(p)
+		offer.Total, offer.Free = total, max(free-queued[p.Name], 0)
+		view.Pools = append(view.Pools, offer)
+	}
+	return view
+}
+
+// View returns what the scheduler polls for, as of the last commit.
+func (c *Core) View() api.View { return c.view }
