@@ -46,7 +46,7 @@ func (l *life) deliver(o Outcome) {
 	for l.pass(0); l.notifyingNow(); l.pass(0) {
 		step := l.Steps[Notify]
 		if o.Error == "" {
-			l.errorFile += l.Staging(Notify, step.Attempt).Notice.Text + "\n"
+			l.errorFile += l.Notice(l.Steps[Notify].Pending[0]).Text + "\n"
 		}
 		l.Record(Notify, step.Attempt, step.Pending[0], o, l.now)
 	}
