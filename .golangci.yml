@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm, install]
+  build-tags: [vm, install, upgrade]
 linters:
   enable:
     - bodyclose

@@ -3,6 +3,7 @@ export CGO_ENABLED = 0
 PREFIX = /usr/local
 ARCHES = amd64 arm64
 DEBIAN_13 = /var/cache/dac-debian-13
+RELEASE = f0aab15
 
 STAMP := -X dataaccelerator/internal/base/version.fromGit=$(shell scripts/version.sh)
 GOLANGCI_LINT := .tools/golangci-lint-v2.13.2
@@ -10,7 +11,7 @@ NFPM := .tools/nfpm-v2.45.2
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build install package demo bench test test-install test-slurm-24.11 test-vm soak lint clean
+.PHONY: build install package demo bench test test-short test-upgrade test-install test-slurm-24.11 test-vm soak lint clean
 
 build:
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
@@ -32,6 +33,9 @@ test:
 	go test -timeout 30m -parallel 8 ./...
 	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
 
+test-upgrade:
+	go test -tags upgrade -count 1 -v ./test/upgrade -release $(RELEASE)
+
 test-install: package
 	go test -tags install -timeout 1h -count 1 -v ./test/install
 	go test -timeout 1h -count 1 -v ./test/deploy -package "$$(ls -t $(CURDIR)/dist/*_$$(go env GOARCH).deb | head -n 1)"
@@ -51,7 +55,7 @@ bench: build
 
 lint: $(GOLANGCI_LINT)
 	go mod tidy -diff
-	go vet -tags vm,install ./...
+	go vet -tags vm,install,upgrade ./...
 	$(GOLANGCI_LINT) run --allow-serial-runners ./...
 	shellcheck $(SHELL_FILES)
 	$(if $(LUA_FILES),luacheck --quiet $(LUA_FILES))

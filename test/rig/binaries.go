@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"dataaccelerator/internal/base/need"
 )
 
 // binDir is made and removed by Main.
@@ -30,6 +32,7 @@ func Main(m *testing.M) {
 // any user can read. The first call in a process builds them.
 func Binaries(t testing.TB) string {
 	t.Helper()
+	need.Patience(t)
 	if binDir == "" {
 		t.Fatal("call rig.Main from this package's TestMain")
 	}

@@ -14,6 +14,8 @@ import (
 // A Standalone is a real "dacd --standalone", run by Self in a directory of its own.
 type Standalone struct {
 	Dir, Socket string
+	// Programs is the directory of the dacd that is started, and of dacctl.
+	Programs string
 
 	t       testing.TB
 	flags   []string
@@ -24,10 +26,16 @@ type Standalone struct {
 // ends, and its log is shown if the test failed.
 func StartStandalone(t testing.TB, flags ...string) *Standalone {
 	t.Helper()
-	dir := Self().TempDir(t)
-	d := &Standalone{Dir: dir, Socket: filepath.Join(dir, api.SocketName), t: t, flags: flags}
+	d := NewStandalone(t, flags...)
 	d.Start()
 	return d
+}
+
+// NewStandalone is StartStandalone for a test that calls Start itself.
+func NewStandalone(t testing.TB, flags ...string) *Standalone {
+	t.Helper()
+	dir := Self().TempDir(t)
+	return &Standalone{Dir: dir, Socket: filepath.Join(dir, api.SocketName), Programs: Binaries(t), t: t, flags: flags}
 }
 
 // Start starts the daemon again after Stop or Kill.
@@ -46,7 +54,7 @@ func (d *Standalone) Reboot() {
 
 func (d *Standalone) startUnder(wrapper ...string) {
 	d.t.Helper()
-	argv := slices.Concat(wrapper, []string{filepath.Join(Binaries(d.t), "dacd"), "--standalone", d.Dir}, d.flags)
+	argv := slices.Concat(wrapper, []string{filepath.Join(d.Programs, "dacd"), "--standalone", d.Dir}, d.flags)
 	p := Start(d.t, Self().Command(argv[0], argv[1:]...))
 	d.process = p
 	d.t.Cleanup(func() {
@@ -92,7 +100,7 @@ func (d *Standalone) PID() int { return d.process.PID() }
 
 // Dacctl prepares a dacctl command that u sends to this daemon.
 func (d *Standalone) Dacctl(u User, args ...string) *exec.Cmd {
-	cmd := u.Command(filepath.Join(Binaries(d.t), "dacctl"), args...)
+	cmd := u.Command(filepath.Join(d.Programs, "dacctl"), args...)
 	cmd.Env = append(cmd.Env, api.SocketVariable+"="+d.Socket)
 	return cmd
 }

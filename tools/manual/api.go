@@ -123,6 +123,7 @@ func typeName(t ast.Expr) string {
 var inJSON = map[string]string{
 	"[]byte": "base64", "time.Time": "time", "time.Duration": "nanoseconds", "json.RawMessage": "JSON", "Size": "bytes",
 	"Empty": "`{}`", "float64": "number", "int": "integer", "int32": "integer", "int64": "integer", "uint32": "integer", "uint64": "integer",
+	"fs.FileMode": "integer",
 }
 
 // spell gives a type as JSON has it, and notes the objects that need a table.
