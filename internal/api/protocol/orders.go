@@ -17,15 +17,15 @@ type Orders struct {
 	// Term comes with Whole, if controllers take turns. A host obeys none below the highest that it has seen.
 	Term int64 `json:"term,omitempty"`
 	// Boot is the host's boot id as the controller has stored it. It comes with Whole, and when it changes.
-	// A host with another starts no volume's servers and no copy, since its restart has yet to be reckoned with.
+	// A host with another starts no volume's servers and no copy, since its buffers may not yet be marked as possibly damaged.
 	Boot string `json:"boot,omitempty"`
 	// Tasks replaces each named buffer's tasks, which run in order. A task that
 	// is no longer listed is cancelled; that alone never erases anything.
 	Tasks map[model.ID][]Task `json:"tasks"`
 	// Site comes with the first orders, and whenever it changes.
 	Site     *Site         `json:"site,omitempty"`
-	Requests []HostRequest `json:"errands,omitempty"`
-	Messages []TaskMessage `json:"mail,omitempty"`
+	Requests []HostRequest `json:"requests,omitempty"`
+	Messages []TaskMessage `json:"messages,omitempty"`
 }
 
 // Site is the controller's settings that every host follows.
@@ -44,13 +44,13 @@ type Site struct {
 	Operators []uint32 `json:"operators,omitempty"`
 }
 
-// TaskMessage is a letter from or to a task.
+// A TaskMessage passes between the tasks of one copy, on different hosts.
 type TaskMessage struct {
 	Task TaskID `json:"task"`
 	model.PeerMessage
 }
 
-// MaxMessages bounds the letters that wait in any one place. Beyond it they are dropped, which copies survive.
+// MaxMessages bounds the messages that wait in any one place. Beyond it they are dropped, which copies survive.
 const MaxMessages = 4096
 
 // Merge adds later orders to those that have not been sent yet.

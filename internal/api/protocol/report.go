@@ -7,9 +7,9 @@ type Report struct {
 	Results   []Result   `json:"results,omitempty"`
 	Inventory *Inventory `json:"inventory,omitempty"`
 	Meters    *Meters    `json:"meters,omitempty"`
-	// Requests holds the answers by number.
-	Requests map[int]Answer `json:"errands,omitempty"`
-	Messages []TaskMessage  `json:"mail,omitempty"`
+	// Answers holds each by the number of its request.
+	Answers  map[int]Answer `json:"answers,omitempty"`
+	Messages []TaskMessage  `json:"messages,omitempty"`
 }
 
 // A Result is a task's outcome or, until Done, its progress.

@@ -26,11 +26,11 @@ func (a Admin) adopt(ctx context.Context, caller api.Caller, r api.AdoptRequest)
 	}
 	// The caller may go away, but a label must not be left without its record.
 	ctx = context.WithoutCancel(ctx)
-	listed, err := c.Require(ctx, r.Host, protocol.HostRequest{Identify: r.Path})
+	listed, err := server.Ask(ctx, c, r.Host, protocol.IdentifyDevice, r.Path)
 	if err != nil {
 		return none, err
 	}
-	path := cmp.Or(listed.Path, r.Path) // it may be a link, as in /dev/disk/by-id
+	path := cmp.Or(listed, r.Path) // it may be a link, as in /dev/disk/by-id
 	reply, err := c.Call(ctx, caller, state.RecordDrive{Host: r.Host, Path: path, Pool: pool.Name})
 	if err == nil && reply.Drive.Missing {
 		err = a.label(ctx, caller, reply.Drive, r.Force)
@@ -43,7 +43,7 @@ func (a Admin) adopt(ctx context.Context, caller api.Caller, r api.AdoptRequest)
 
 // label has the host write a recorded drive's label, and drops the record if it refuses.
 func (a Admin) label(ctx context.Context, caller api.Caller, d model.Drive, force bool) error {
-	_, refusal := a.Controller.Require(ctx, d.Host, protocol.HostRequest{Adopt: d.Path, Drive: d.ID, Force: force})
+	_, refusal := server.Ask(ctx, a.Controller, d.Host, protocol.AdoptDrive, protocol.Adoption{Path: d.Path, Drive: d.ID, Force: force})
 	switch {
 	case errors.Is(refusal, server.ErrNoAnswer):
 		return api.Failed("%s has not finished erasing %s; dacctl drives shows it as missing until it has", d.Host, d.Path)
@@ -59,7 +59,7 @@ func (a Admin) changeDrive(ctx context.Context, caller api.Caller, r api.ChangeR
 	if err != nil || r.Change != api.Remove || d.Missing {
 		return api.Empty{}, err
 	}
-	if _, err := a.Controller.Require(ctx, d.Host, protocol.HostRequest{Forget: true, Drive: d.ID}); err != nil {
+	if _, err := server.Ask(ctx, a.Controller, d.Host, protocol.ForgetDrive, d.ID); err != nil {
 		slog.Warn("a removed drive keeps its label, so adopting it again needs --force", "drive", d.ID, "error", err)
 	}
 	return api.Empty{}, nil

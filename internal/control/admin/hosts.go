@@ -29,7 +29,7 @@ func (a Admin) rescan(ctx context.Context, caller api.Caller, chosen func(*model
 	var scans sync.WaitGroup
 	for _, h := range server.Read(a.Controller, (*state.Core).Hosts) {
 		if chosen(&h) {
-			scans.Go(func() { _, _ = a.Controller.Ask(ctx, h.Name, protocol.HostRequest{}) })
+			scans.Go(func() { _, _ = server.Ask(ctx, a.Controller, h.Name, protocol.Rescan, protocol.None{}) })
 		}
 	}
 	scans.Wait()

@@ -27,7 +27,8 @@ func (a Admin) measureLinks(ctx context.Context, caller api.Caller, _ api.Empty)
 	addresses := map[string][]string{}
 	for _, h := range server.Read(a.Controller, (*state.Core).HostStatuses) {
 		if h.Connected && slices.Contains(h.Roles, model.StorageRole) {
-			servers, addresses[h.Name] = append(servers, h.Name), h.Addresses()
+			servers = append(servers, h.Name)
+			addresses[h.Name] = h.Addresses()
 		} else if h.Connected && slices.Contains(h.Roles, model.ComputeRole) {
 			nodes = append(nodes, h.Name)
 		}
@@ -42,8 +43,8 @@ func (a Admin) measureLinks(ctx context.Context, caller api.Caller, _ api.Empty)
 		}
 		return a.change(ctx, caller, state.RecordLink{Host: host, Rate: rate})
 	}
-	for _, server := range servers {
-		if err := measure(server, []string{server}, nodes); err != nil {
+	for _, host := range servers {
+		if err := measure(host, []string{host}, nodes); err != nil {
 			return none, err
 		}
 	}
@@ -56,15 +57,16 @@ func (a Admin) measureLinks(ctx context.Context, caller api.Caller, _ api.Empty)
 // iperfBetween returns the sum of what every node gets from every address of every server, all at once.
 func (a Admin) iperfBetween(ctx context.Context, servers, nodes []string, addresses map[string][]string) (model.Size, error) {
 	reach := make([][]string, len(nodes))
-	for _, server := range servers {
+	for _, host := range servers {
 		var serve []string
 		for i := range nodes {
-			for _, address := range addresses[server] {
+			for _, address := range addresses[host] {
 				listener := net.JoinHostPort(address, fmt.Sprint(firstIperfPort+i))
-				serve, reach[i] = append(serve, listener), append(reach[i], listener)
+				serve = append(serve, listener)
+				reach[i] = append(reach[i], listener)
 			}
 		}
-		if _, err := a.Controller.Require(ctx, server, protocol.HostRequest{Iperf: &protocol.Iperf{Serve: serve}}); err != nil {
+		if _, err := server.Ask(ctx, a.Controller, host, protocol.ServeIperf, serve); err != nil {
 			return 0, err
 		}
 	}
@@ -72,8 +74,8 @@ func (a Admin) iperfBetween(ctx context.Context, servers, nodes []string, addres
 	var clients errgroup.Group
 	for i, node := range nodes {
 		clients.Go(func() error {
-			answer, err := a.Controller.Require(ctx, node, protocol.HostRequest{Iperf: &protocol.Iperf{Reach: reach[i]}})
-			sum.Add(int64(answer.Rate))
+			rate, err := server.Ask(ctx, a.Controller, node, protocol.RunIperf, reach[i])
+			sum.Add(int64(rate))
 			return err
 		})
 	}

@@ -2,11 +2,13 @@ package admin
 
 import (
 	"context"
+	"errors"
 
 	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/control/server"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 )
@@ -30,11 +32,14 @@ func (a Admin) plan(ctx context.Context, caller api.Caller, r api.Named) (respon
 	response.Hosts = make([]api.HostPlan, len(v.Hosts()))
 	for i, host := range v.Hosts() {
 		questions.Go(func() error {
-			answer, err := a.Controller.Ask(ctx, host, protocol.HostRequest{Plan: v})
-			if err != nil {
-				answer.Error = "its dacd does not answer"
+			script, err := server.Ask(ctx, a.Controller, host, protocol.PlanVolume, *v)
+			plan := api.HostPlan{Host: host, Script: script}
+			if failure, answered := errors.AsType[*server.HostError](err); answered {
+				plan.Error = failure.Problem
+			} else if err != nil {
+				plan.Error = "its dacd does not answer"
 			}
-			response.Hosts[i] = api.HostPlan{Host: host, Script: answer.Plan, Error: answer.Error}
+			response.Hosts[i] = plan
 			return ctx.Err()
 		})
 	}

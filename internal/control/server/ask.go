@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -12,6 +13,32 @@ import (
 
 // ErrNoAnswer means that a host may yet do what it was asked.
 var ErrNoAnswer = errors.New("no answer")
+
+// A HostError is a host's own word that it could not do what it was asked.
+type HostError struct{ Host, Problem string }
+
+func (e *HostError) Error() string { return "on " + e.Host + ": " + e.Problem }
+
+// Ask sends a host one request, and waits for its answer. With a HostError it also returns what the host did give.
+func Ask[In, Out any](ctx context.Context, c *Controller, host string, kind protocol.RequestKind[In, Out], in In) (out Out, _ error) {
+	payload, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	answer, err := c.Ask(ctx, host, protocol.HostRequest{Kind: kind.Name, Payload: payload, Inventory: kind.Inventory})
+	if err != nil {
+		return out, err
+	}
+	if answer.Payload != nil {
+		if err := json.Unmarshal(answer.Payload, &out); err != nil {
+			return out, api.Failed("read the answer of %s to %s: %w", host, kind.Name, err)
+		}
+	}
+	if answer.Error != "" {
+		return out, api.Failed("%w", &HostError{Host: host, Problem: answer.Error})
+	}
+	return out, nil
+}
 
 // Ask sends a host one request, and waits for its answer.
 func (c *Controller) Ask(ctx context.Context, host string, request protocol.HostRequest) (none protocol.Answer, _ error) {

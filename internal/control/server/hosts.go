@@ -147,7 +147,7 @@ func (c *Controller) receive(host string, conn *connection, report *protocol.Rep
 	}
 	// This comes first, so that whoever asked finds the inventory that came with the answer.
 	c.handle(state.Reported{Host: host, Report: report})
-	for number, answer := range report.Requests {
+	for number, answer := range report.Answers {
 		if answered := conn.answers[number]; answered != nil {
 			answered <- answer
 			delete(conn.answers, number)

@@ -77,10 +77,10 @@ func (a *Agent) Follow(ctx context.Context, stream protocol.Stream[protocol.Orde
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	a.mu.Lock()
-	a.report = protocol.Report{Requests: map[int]protocol.Answer{}}
+	a.report = protocol.Report{}
 	a.mu.Unlock()
-	errands := make(chan protocol.HostRequest)
-	go a.survey(ctx, errands)
+	requests := &responder{Agent: a, link: ctx, turns: map[string]*sync.Mutex{}}
+	go requests.rescanPeriodically()
 	go a.meter(ctx)
 	go func() {
 		for a.news.Wait(ctx) {
@@ -101,23 +101,28 @@ func (a *Agent) Follow(ctx context.Context, stream protocol.Stream[protocol.Orde
 			a.machine.Configure(a.life, *orders.Site)
 		}
 		a.obey(orders) // first, since the same orders cancel the copies that must not start
-		if orders.Boot == a.machine.BootID() || orders.Boot == "" && orders.Whole {
+		if orders.Boot == a.machine.BootID() {
 			a.storeBoot()
 		}
 		if orders.Whole {
 			a.awaitCancelled(ctx)
 			if a.machine.Sweep(a.life, attachedTokens(orders)) {
-				orders.Requests = append(orders.Requests, protocol.HostRequest{}) // for a new inventory
+				go requests.rescan()
 			}
 		}
-		for _, errand := range orders.Requests {
-			go func() { // a sick drive must not hold up other orders
-				select {
-				case errands <- errand:
-				case <-ctx.Done():
-				}
-			}()
+		for _, request := range orders.Requests {
+			requests.accept(request)
 		}
+	}
+}
+
+// addToReport changes the next report, unless the link that the change is meant for has ended.
+func (a *Agent) addToReport(link context.Context, add func(*protocol.Report)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if link.Err() == nil {
+		add(&a.report)
+		a.news.Set()
 	}
 }
 
@@ -141,7 +146,7 @@ func (a *Agent) takeReport() *protocol.Report {
 	defer a.mu.Unlock()
 	report := a.report
 	report.Results = slices.Collect(maps.Values(a.unsent))
-	a.report = protocol.Report{Requests: map[int]protocol.Answer{}}
+	a.report = protocol.Report{}
 	clear(a.unsent)
 	return &report
 }

@@ -38,7 +38,7 @@ func results(link protocol.Stream[protocol.Report, protocol.Orders]) (*protocol.
 }
 
 func orders(whole bool, actions ...model.Action) *protocol.Orders {
-	o := &protocol.Orders{Whole: whole, Tasks: map[model.ID][]protocol.Task{}}
+	o := &protocol.Orders{Whole: whole, Boot: "this boot", Tasks: map[model.ID][]protocol.Task{}}
 	for _, action := range actions {
 		o.Tasks["b"] = append(o.Tasks["b"], protocol.Task{TaskID: protocol.TaskID{Buffer: "b", Action: action, Attempt: 1}})
 	}

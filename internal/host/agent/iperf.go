@@ -35,20 +35,35 @@ func iperf(ctx context.Context, address, role string, args ...string) *exec.Cmd 
 	return cmd
 }
 
-func runIperf(ctx context.Context, e protocol.Iperf) (model.Size, error) {
+func needIperf() error {
 	if _, err := exec.LookPath("iperf3"); err != nil {
-		return 0, errors.New("iperf3 is not installed; install it")
+		return errors.New("iperf3 is not installed; install it")
 	}
-	for _, address := range e.Serve {
+	return nil
+}
+
+// serveIperf returns at once. Each listener ends after one client.
+func (*Host) serveIperf(ctx context.Context, addresses []string) (none protocol.None, _ error) {
+	if err := needIperf(); err != nil {
+		return none, err
+	}
+	for _, address := range addresses {
 		go func() {
 			ctx, cancel := context.WithTimeout(ctx, iperfLimit)
 			defer cancel()
 			_ = iperf(ctx, address, "--bind", "--server", "--one-off").Run() // its client tells of a failure
 		}()
 	}
+	return none, nil
+}
+
+func (*Host) runIperf(ctx context.Context, addresses []string) (model.Size, error) {
+	if err := needIperf(); err != nil {
+		return 0, err
+	}
 	var bits atomic.Int64
 	var clients errgroup.Group
-	for _, address := range e.Reach {
+	for _, address := range addresses {
 		clients.Go(func() error {
 			return wait.Poll(ctx, iperfLimit/2, 100*time.Millisecond, func(ctx context.Context) error {
 				output, failure := iperf(ctx, address, "--client", "--json", "--reverse", "--parallel", "4", "--time", "4").Output()

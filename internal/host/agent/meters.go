@@ -16,10 +16,7 @@ import (
 func (a *Agent) meter(ctx context.Context) {
 	for wait.Sleep(ctx, model.MeterPeriod); ctx.Err() == nil; wait.Sleep(ctx, model.MeterPeriod) {
 		if meters := a.machine.Measure(ctx); len(meters.Buffers)+len(meters.Rails) > 0 {
-			a.mu.Lock()
-			a.report.Meters = &meters
-			a.news.Set()
-			a.mu.Unlock()
+			a.addToReport(ctx, func(report *protocol.Report) { report.Meters = &meters })
 		}
 	}
 }
