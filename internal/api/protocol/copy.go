@@ -2,17 +2,15 @@ package protocol
 
 import (
 	"io/fs"
+	"time"
 
 	"dataaccelerator/internal/model"
 )
 
 // A CopyTask has a server copy between a job's attachments and central storage, as its user.
 type CopyTask struct {
-	Job
-	// Persistent means that there is no job, and Token is a persistent buffer's name.
-	Persistent  bool          `json:"persistent,omitempty"`
-	Attachments Attachments   `json:"attachments,omitempty"`
-	Staging     model.Staging `json:"staging"`
+	Staging
+	Attachments Attachments `json:"attachments,omitempty"`
 }
 
 // A NotifyTask has a host append to a job's error file, as its user.
@@ -21,3 +19,96 @@ type NotifyTask struct {
 	Umask  *fs.FileMode `json:"umask,omitempty"`
 	Notice model.Notice `json:"notice"`
 }
+
+// A Staging is work that a host does on a user's files, with that user's rights.
+type Staging struct {
+	Job
+	// Persistent means that there is no job, and Token is a persistent buffer's name.
+	Persistent bool `json:"persistent,omitempty"`
+	// Run names the job's run, as Buffer.UniqueName does.
+	Run string `json:"run,omitempty"`
+	// ArrayTask is the job's index in an array whose tasks run side by side. Otherwise it is empty.
+	ArrayTask string `json:"array_task,omitempty"`
+	// Umask is the job's, if that is known.
+	Umask *fs.FileMode `json:"umask,omitempty"`
+	// Services are the job's. A background copy, a helper and a notice are told of none.
+	Services model.Services `json:"services,omitzero"`
+	// Verify has the data read back.
+	Verify bool `json:"verify,omitempty"`
+	// Rate, unless zero, limits the bytes a second until a PeerMessage says otherwise.
+	Rate model.Size `json:"rate,omitempty"`
+	// Helpers counts the other hosts that can take parts of a copy.
+	Helpers int `json:"helpers,omitempty"`
+
+	StagingPayload
+}
+
+// A StagingPayload says which work a Staging is. Exactly one field is set.
+type StagingPayload struct {
+	StageIn     *StageIn      `json:"stage_in,omitempty"`
+	StageOut    *StageOut     `json:"stage_out,omitempty"`
+	Undo        *Undo         `json:"undo,omitempty"`
+	Rescue      *Rescue       `json:"rescue,omitempty"`
+	Move        *Move         `json:"move,omitempty"`
+	RunServices *RunServices  `json:"run_services,omitempty"`
+	Help        *Help         `json:"help,omitempty"`
+	Notice      *model.Notice `json:"notice,omitempty"`
+}
+
+// A StageIn copies a job's input into its buffers, and prepares its services.
+type StageIn struct {
+	Stages []model.Stage `json:"stages,omitempty"`
+	// WantMark asks for Transfer.Mark.
+	WantMark bool `json:"want_mark,omitempty"`
+}
+
+// A StageOut copies a job's results to central storage, and finishes its services.
+type StageOut struct {
+	Stages []model.Stage `json:"stages,omitempty"`
+	// Mark is the one that the stage-in returned. What has changed since is the job's work.
+	Mark time.Time `json:"mark,omitzero"`
+	// SpareAfter protects a later run's output: a destination file written
+	// after this time is left alone, and counts as a failure.
+	SpareAfter time.Time `json:"spare_after,omitzero"`
+	// PossibleLoss, if set, says why the buffer may lack some writes. Its files must then replace no others.
+	PossibleLoss string `json:"possible_loss,omitempty"`
+	// WantLeftovers asks for Transfer.Leftovers.
+	WantLeftovers bool `json:"want_leftovers,omitempty"`
+	// Copied lists what background copies have moved, which is no leftover.
+	Copied []model.Copied `json:"copied,omitempty"`
+	// Objects means that the striped tree has been a bucket.
+	Objects bool `json:"objects,omitempty"`
+}
+
+// An Undo has a job's services take back their unfinished writes to central storage, before its buffer is erased unsaved.
+type Undo struct {
+	// PossibleLoss is as in a StageOut.
+	PossibleLoss string `json:"possible_loss,omitempty"`
+}
+
+// A Rescue copies the whole of a job's own buffer to a central directory.
+type Rescue struct {
+	To string `json:"to"`
+	// PossibleLoss is as in a StageOut.
+	PossibleLoss string `json:"possible_loss,omitempty"`
+}
+
+// A Move is a background copy. The buffer is in use meanwhile, so each file must appear whole.
+type Move struct {
+	Stage model.Stage `json:"stage"`
+	// Out is true for a copy from the buffer to central storage.
+	Out bool `json:"out,omitempty"`
+	// PossibleLoss is as in a StageOut. Only a copy out has it.
+	PossibleLoss string `json:"possible_loss,omitempty"`
+}
+
+// A RunServices runs a job's services until the task is withdrawn.
+type RunServices struct {
+	// Address is where the services listen. Without one they serve only their own host.
+	Address string `json:"address,omitempty"`
+	// PossibleLoss is as in a StageOut.
+	PossibleLoss string `json:"possible_loss,omitempty"`
+}
+
+// A Help takes parts of a copy that another host leads, until the task is withdrawn. The leader says what to copy.
+type Help struct{}

@@ -1,6 +1,10 @@
 package state
 
 import (
+	"cmp"
+	"slices"
+	"strconv"
+
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
@@ -8,24 +12,79 @@ import (
 // addCopy orders a copy from the buffer's mover, and help with it from its other servers.
 func (l *orderList) addCopy(id protocol.TaskID) {
 	b := l.buffer
-	task := forAll(protocol.Task{Copy: &protocol.CopyTask{
-		Job: jobOf(b), Persistent: b.Persistent, Attachments: l.core.attachments(b), Staging: l.core.staging(b, id),
-	}})
-	l.add(id, []string{b.Mover}, task)
+	lead := protocol.CopyTask{Staging: l.core.staging(b, id), Attachments: l.core.attachments(b)}
+	l.add(id, []string{b.Mover}, forAll(protocol.Task{Copy: &lead}))
+
+	help := protocol.CopyTask{Attachments: lead.Attachments, Staging: protocol.Staging{
+		Job: lead.Job, Persistent: lead.Persistent, Umask: lead.Umask,
+		StagingPayload: protocol.StagingPayload{Help: &protocol.Help{}},
+	}}
 	id.Helping = true
-	l.add(id, b.Helpers(), task)
+	l.add(id, b.Helpers(), forAll(protocol.Task{Copy: &help}))
 }
 
-// staging adds the site's choices to what a task copies.
-func (c *Core) staging(b *model.Buffer, id protocol.TaskID) model.Staging {
-	s := b.Staging(id.Action, id.Move)
-	s.Verify = s.Verify || c.Verify
-	s.Helpers = len(b.Helpers())
-	s.Rate = min(c.Bandwidth, model.KiB) // its real rate follows at once
-	if mover := c.hosts[b.Mover]; mover != nil && id.Action == model.RunServices {
-		s.Address = mover.Address
+// staging says what the buffer's mover does for a task.
+func (c *Core) staging(b *model.Buffer, id protocol.TaskID) protocol.Staging {
+	s := protocol.Staging{
+		Job: jobOf(b), Persistent: b.Persistent, Run: b.UniqueName(), Umask: b.Umask,
+		Verify:  c.Verify || anyVerified(b.StagesOut()),
+		Rate:    min(c.Bandwidth, model.KiB), // its real rate follows at once
+		Helpers: len(b.Helpers()),
+	}
+	if id.Action != model.RunMove {
+		s.Services = b.Services()
+	}
+	if task := b.Slurm.Task; task != nil && !b.Slurm.InTurn {
+		s.ArrayTask = strconv.FormatUint(uint64(*task), 10)
+	}
+	switch {
+	case id.Action == model.StageIn:
+		s.StageIn = &protocol.StageIn{Stages: b.Request.StageIn, WantMark: b.Volume != nil && s.Services.Cache == nil}
+		s.Verify = c.Verify || anyVerified(b.Request.StageIn)
+	case id.Action == model.StageOut && b.Undoing():
+		s.Undo = &protocol.Undo{PossibleLoss: b.Loss()}
+		s.Services = model.Services{Cache: s.Services.Cache}
+	case id.Action == model.StageOut:
+		s.StageOut = stageOutOf(b)
+	case id.Action == model.Rescue:
+		s.Rescue = &protocol.Rescue{To: b.Want.RescueTo, PossibleLoss: b.Loss()}
+	case id.Action == model.RunMove:
+		m := b.FindMove(id.Move)
+		s.Move = &protocol.Move{Stage: m.Stage, Out: m.Out}
+		if m.Out {
+			s.Move.PossibleLoss = b.Loss()
+		}
+		s.Verify = c.Verify || m.Stage.Verify
+		s.Umask = cmp.Or(m.Umask, b.Umask)
+	case id.Action == model.RunServices:
+		s.RunServices = &protocol.RunServices{PossibleLoss: b.Loss()}
+		if mover := c.hosts[b.Mover]; mover != nil {
+			s.RunServices.Address = mover.Address
+		}
 	}
 	return s
+}
+
+func stageOutOf(b *model.Buffer) *protocol.StageOut {
+	out := &protocol.StageOut{
+		Stages:        b.StagesOut(),
+		PossibleLoss:  b.Incomplete(),
+		WantLeftovers: b.MayHaveLeftovers(),
+		Copied:        b.Copied(),
+		Objects:       b.Request.Job.Has(model.Object),
+	}
+	if in := b.Steps[model.StageIn]; in != nil && in.Transfer != nil {
+		out.Mark = in.Transfer.Mark
+	}
+	// An attempt that begins after the job's end is a retry, and a later run may have saved its results by now.
+	if step := b.Steps[model.StageOut]; step != nil && step.Started.After(b.Ended) {
+		out.SpareAfter = b.Ended
+	}
+	return out
+}
+
+func anyVerified(stages []model.Stage) bool {
+	return slices.ContainsFunc(stages, func(s model.Stage) bool { return s.Verify })
 }
 
 // relay passes a message between a copy's leader and its helpers, and between no others.

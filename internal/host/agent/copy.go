@@ -85,13 +85,12 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t
 	}
 	job := stage.Job{
 		Staging: c.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
-		MountRoot: mountRoot, Token: c.Token, Persistent: c.Persistent, Help: t.Helping,
-		RunServices: t.Action == model.RunServices, NUMA: c.Attachments.Own().ZoneOn(h.Name),
+		MountRoot: mountRoot, NUMA: c.Attachments.Own().ZoneOn(h.Name),
 	}
 	for _, a := range c.Attachments {
 		job.Roots[a.Name] = model.MountPoint(node.MountRoot, mounts.Token, a.Name)
 	}
-	if !job.Help {
+	if job.Help == nil {
 		job.Journal, job.StallLimit = h.journalOf(t.TaskID), site.StallLimit
 		err = os.MkdirAll(filepath.Dir(job.Journal), 0o700)
 	}

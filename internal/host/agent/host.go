@@ -139,7 +139,8 @@ func (h *Host) perform(ctx context.Context, t protocol.Task, line stage.Line) (o
 		return h.unmount(ctx, node, t, site.LingerLimit)
 	case t.Notify != nil:
 		n := t.Notify
-		job := stage.Job{Staging: model.Staging{User: n.Owner, Umask: n.Umask, Notice: &n.Notice}, StallLimit: noticeLimit}
+		job := stage.Job{Staging: protocol.Staging{Job: protocol.Job{Owner: n.Owner}, Umask: n.Umask}, StallLimit: noticeLimit}
+		job.Notice = &n.Notice
 		if !n.Notice.OnNode {
 			job.CentralRoots = site.CentralRoots // any other path would lead to this host's own disk
 		}

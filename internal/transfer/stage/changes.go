@@ -18,12 +18,12 @@ import (
 var errChanged = errors.New("changed since stage-in")
 
 // unchanged reports whether the job certainly wrote nothing in its buffer.
-func (t *task) unchanged(ctx context.Context, top string) bool {
+func (t *task) unchanged(ctx context.Context, top string, mark time.Time) bool {
 	if nodes, err := usedPrivateDirectories(top); err != nil || len(nodes) > 0 {
 		return false
 	}
 	return t.walk(ctx, unix.AT_FDCWD, filepath.Join(top, model.StripedDir), func(_ int, _ string, st *unix.Stat_t, err error) error {
-		if err == nil && !time.Unix(st.Ctim.Unix()).Before(t.Mark) {
+		if err == nil && !time.Unix(st.Ctim.Unix()).Before(mark) {
 			return errChanged
 		}
 		return err
@@ -57,19 +57,13 @@ func isEmpty(directory string) bool {
 }
 
 // savesFromPersistent reports whether a persistent buffer may have something that the stage-out was to save.
-func (t *task) savesFromPersistent() bool {
-	var sources []model.Location
-	for _, s := range t.Stages {
+func (t *task) savesFromPersistent(stages []model.Stage) bool {
+	sources := t.serviceSources()
+	for _, s := range stages {
 		if _, own := t.Roots[""]; s.Type == model.List && (len(t.Roots) > 1 || !own) {
 			return true
 		}
 		sources = append(sources, s.Buffer)
-	}
-	if c := t.Services.Checkpoint; c != nil {
-		sources = append(sources, c.Source)
-	}
-	for _, j := range t.Services.Journals {
-		sources = append(sources, j.Source)
 	}
 	return slices.ContainsFunc(sources, func(l model.Location) bool {
 		_, err := os.Lstat(filepath.Join(t.Roots[l.Persistent], model.StripedDir, l.Path))

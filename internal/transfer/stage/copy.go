@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime/debug"
+	"time"
 
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/mover"
@@ -14,30 +14,42 @@ import (
 // pointers, so collecting more often costs little.
 const garbagePercent = 20
 
-func (t *task) copy(ctx context.Context) (model.Transfer, error) {
-	debug.SetGCPercent(garbagePercent)
-	p, err := t.plan(ctx)
-	if err != nil {
-		return model.Transfer{}, err
+// copyRules are what differs between the kinds of copy.
+type copyRules struct {
+	// scratch means that nobody uses the destination, so files need not appear whole.
+	scratch bool
+	// exclusive means that nothing else writes in the job's own buffer until the copy has ended.
+	exclusive bool
+	// spareAfter and possibleLoss are as in protocol.StageOut.
+	spareAfter   time.Time
+	possibleLoss string
+	// passOver, if set, is called once the plan is checked, and returns mover.Options.PassOver.
+	passOver func() func(sourceDir, destinationDir, name string) bool
+}
+
+// copy carries out a plan, and adds the plan's own failures to the mover's.
+func (p *plan) copy(ctx context.Context, rules copyRules) (transfer model.Transfer, err error) {
+	t := p.task
+	if err := p.check(ctx); err != nil {
+		p.items = nil
+		return transfer, err
 	}
-	t.planned = p.items
-	var transfer model.Transfer
 	if len(p.items) > 0 {
 		options := mover.Options{
-			StallLimit: t.StallLimit,
-			SpareAfter: t.SpareAfter,
-			Scratch:    !p.out && !p.usesPersistent && !t.Live,
-			Progress:   t.record,
-			Verify:     t.Verify,
-			Rate:       t.rate.Load,
-			Post:       t.post(),
-			PassOver:   t.passOver(),
+			StallLimit:   t.StallLimit,
+			SpareAfter:   rules.spareAfter,
+			KeepExisting: rules.possibleLoss,
+			Scratch:      rules.scratch,
+			Progress:     t.record,
+			Verify:       t.Verify,
+			Rate:         t.rate.Load,
+			Post:         t.post(),
+			View:         p.bounds.view,
+			RoundTrip:    t.roundTrip(p.out, rules.exclusive),
 		}
-		options.View = p.bounds.view
-		if p.out {
-			options.KeepExisting = t.PossibleLoss
+		if rules.passOver != nil {
+			options.PassOver = rules.passOver()
 		}
-		options.RoundTrip = t.roundTrip(p.out)
 		if t.Journal != "" {
 			options.JournalFile = os.NewFile(journalDescriptor, "journal")
 		}

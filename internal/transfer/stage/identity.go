@@ -17,13 +17,13 @@ type identity account.Account
 
 // identify decides who copies. It gives up on a slow directory service when ctx ends.
 func identify(ctx context.Context, j Job) (identity, error) {
-	if j.User.UID == 0 && len(j.CentralRoots) > 0 {
+	if j.Owner.UID == 0 && len(j.CentralRoots) > 0 {
 		return identity{}, errors.New("nothing is staged as root; submit the job as an ordinary user")
 	}
-	if self := os.Geteuid(); self != 0 && uint32(self) != j.User.UID {
-		return identity{}, fmt.Errorf("this daemon runs as uid %d and cannot copy for uid %d; run it as root", self, j.User.UID)
+	if self := os.Geteuid(); self != 0 && uint32(self) != j.Owner.UID {
+		return identity{}, fmt.Errorf("this daemon runs as uid %d and cannot copy for uid %d; run it as root", self, j.Owner.UID)
 	}
-	found, err := account.OfJob(ctx, j.User)
+	found, err := account.OfJob(ctx, j.Owner)
 	if ctx.Err() != nil {
 		err = fmt.Errorf("the copy was stopped: %w", context.Cause(ctx))
 	}

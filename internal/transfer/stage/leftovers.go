@@ -13,9 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/service/checkpoint"
+	"dataaccelerator/internal/transfer/mover"
 )
 
 // countingLimit bounds what the list of leftovers adds to a stage-out. The question of a hold is always answered in full.
@@ -26,6 +27,10 @@ var errEnough = errors.New("enough is known")
 // An inventory finds what a job wrote in its own buffer that nothing has saved.
 type inventory struct {
 	*task
+	// mark is when the stage-in ended, by the buffer's clock.
+	mark time.Time
+	// anyPlanned means that the stage_out lines named something to copy.
+	anyPlanned bool
 	// saved holds the sources of the stage_out lines, and the checkpoints that are on central storage.
 	saved map[string]bool
 	// checkpointed means that the run has saved one, which the job may have removed since.
@@ -38,13 +43,15 @@ type inventory struct {
 }
 
 // takeInventory follows a stage-out that succeeded. It fails if the job's lines saved nothing of what the job wrote.
-func (t *task) takeInventory(ctx context.Context, transfer model.Transfer) (model.Leftovers, error) {
+func (t *task) takeInventory(
+	ctx context.Context, out *protocol.StageOut, planned []mover.Item, transfer model.Transfer,
+) (model.Leftovers, error) {
 	top, err := filepath.EvalSymlinks(t.Roots[""])
 	if err != nil {
 		return model.Leftovers{}, err
 	}
-	inv := t.newInventory(filepath.Join(top, model.StripedDir))
-	mustSave := len(t.Stages) > 0 || t.Services.Checkpoint != nil
+	inv := t.newInventory(filepath.Join(top, model.StripedDir), out, planned)
+	mustSave := len(out.Stages) > 0 || t.hasCheckpoints()
 	var asked, savedNothing bool
 	atStake := func() bool {
 		if !asked {
@@ -70,49 +77,31 @@ func (t *task) takeInventory(ctx context.Context, transfer model.Transfer) (mode
 		return inv.found, context.Cause(ctx)
 	case inv.found.Files > 0 && atStake():
 		return inv.found, fmt.Errorf("the job wrote %s, such as %s, and its %s none of it; dacctl rescue saves the whole buffer",
-			inv.found, inv.found.Largest[0].Path, t.savingLines())
+			inv.found, inv.found.Largest[0].Path, t.savingLines(out.Stages))
 	}
 	return inv.found, nil
 }
 
-func (t *task) savingLines() string {
-	switch {
-	case t.Services.Checkpoint == nil:
-		return "stage_out lines saved"
-	case len(t.Stages) == 0:
-		return "checkpoint line, with no checkpoint marked complete, saved"
+// accountFor adds a path to a set. It may be a link, and then what it leads to is accounted for too.
+func accountFor(set map[string]bool, path string) {
+	directory, _ := filepath.EvalSymlinks(filepath.Dir(path))
+	set[filepath.Join(directory, filepath.Base(path))] = true
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		set[target] = true
 	}
-	return "stage_out and checkpoint lines saved"
 }
 
-func (t *task) newInventory(striped string) *inventory {
-	inv := &inventory{task: t, saved: map[string]bool{}, followed: map[string]bool{}, copied: map[string]time.Time{}}
-	add := func(to map[string]bool, path string) {
-		// A source may be a link, and then both it and what it leads to are accounted for.
-		directory, _ := filepath.EvalSymlinks(filepath.Dir(path))
-		to[filepath.Join(directory, filepath.Base(path))] = true
-		if target, err := filepath.EvalSymlinks(path); err == nil {
-			to[target] = true
-		}
+func (t *task) newInventory(striped string, out *protocol.StageOut, planned []mover.Item) *inventory {
+	inv := &inventory{
+		task: t, mark: out.Mark, anyPlanned: len(planned) > 0,
+		saved: map[string]bool{}, followed: map[string]bool{}, copied: map[string]time.Time{},
 	}
-	place := func(l model.Location) string {
-		return filepath.Join(t.Roots[l.Persistent], model.StripedDir, l.Path)
-	}
-	for _, item := range t.planned {
+	for _, item := range planned {
 		t.advanced.Store(true)
-		add(inv.saved, filepath.Clean(item.Source))
+		accountFor(inv.saved, filepath.Clean(item.Source))
 	}
-	if c := t.Services.Checkpoint; c != nil {
-		add(inv.followed, filepath.Join(place(c.Source), checkpoint.CommitsDir))
-		for _, name := range t.savedCheckpoints() {
-			inv.checkpointed = true
-			add(inv.saved, filepath.Join(place(c.Source), name))
-		}
-	}
-	for _, j := range t.Services.Journals {
-		add(inv.followed, place(j.Source))
-	}
-	for _, c := range t.Copied {
+	inv.addServices()
+	for _, c := range out.Copied {
 		if path := filepath.Join(striped, c.Path); c.Until.After(inv.copied[path]) {
 			inv.copied[path] = c.Until
 		}
@@ -134,9 +123,9 @@ func (inv *inventory) visit(path string, st *unix.Stat_t, err error) error {
 }
 
 // written reports whether an entry is a file or link that the job has made or changed.
-func (t *task) written(st *unix.Stat_t) bool {
+func (inv *inventory) written(st *unix.Stat_t) bool {
 	kind := st.Mode & unix.S_IFMT
-	return (kind == unix.S_IFREG || kind == unix.S_IFLNK) && !time.Unix(st.Ctim.Unix()).Before(t.Mark)
+	return (kind == unix.S_IFREG || kind == unix.S_IFLNK) && !time.Unix(st.Ctim.Unix()).Before(inv.mark)
 }
 
 func (inv *inventory) copiedSince(path string, changed time.Time) bool {
@@ -163,7 +152,7 @@ func (inv *inventory) savedAny(ctx context.Context, top string, transfer model.T
 	for source := range inv.saved {
 		if !files.Within(source, filepath.Clean(top)) {
 			// The mark is of another file system's clock, so whatever came from a persistent buffer counts.
-			if _, err := os.Lstat(source); err == nil && (transfer.Files > 0 || len(inv.planned) == 0) {
+			if _, err := os.Lstat(source); err == nil && (transfer.Files > 0 || !inv.anyPlanned) {
 				return true
 			}
 			continue

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"dataaccelerator/internal/model"
@@ -12,10 +11,8 @@ import (
 )
 
 // roundTrip has the mover keep the buffers' manifests.
-func (t *task) roundTrip(out bool) *mover.RoundTrip {
-	name, _, _ := strings.Cut(t.Run, "@")
-	// The mark that follows a stage-in waits for the buffer's clock to tick.
-	r := &mover.RoundTrip{Job: cmp.Or(t.Token, name, "job"), Out: out, Exclusive: t.WantMark || out && !t.Live}
+func (t *task) roundTrip(out, exclusive bool) *mover.RoundTrip {
+	r := &mover.RoundTrip{Job: cmp.Or(t.jobID(), "job"), Out: out, Exclusive: exclusive}
 	if !t.Persistent {
 		r.Own = t.tops()[""]
 	}
@@ -27,9 +24,6 @@ func (t *task) roundTrip(out bool) *mover.RoundTrip {
 // no user has a say in these paths. If this fails, the copy that needs the
 // directory says so.
 func (t *task) makeManifestDirectories() {
-	if t.Help || t.RunServices {
-		return
-	}
 	for _, top := range t.Roots {
 		var striped, made syscall.Stat_t
 		path := filepath.Join(top, model.ManifestDir)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"dataaccelerator/internal/base/safetext"
+	"dataaccelerator/internal/model"
 )
 
 const (
@@ -17,15 +18,15 @@ const (
 )
 
 // appendNotice adds the notice to the job's error file. A job that never started has none yet.
-func (t *task) appendNotice() error {
-	if _, err := newBounds(t.Job).central(t.Notice.File, false); err != nil {
-		return fmt.Errorf("%s: %w", t.Notice.File, cause(err))
+func (t *task) appendNotice(n *model.Notice) error {
+	if _, err := newBounds(t.Job).central(n.File, false); err != nil {
+		return fmt.Errorf("%s: %w", n.File, cause(err))
 	}
-	if info, err := os.Stat(t.Notice.File); err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(n.File); err == nil && !info.Mode().IsRegular() {
 		return nil // the job's messages go nowhere, or to a reader that has gone
 	}
 	// O_NONBLOCK, in case a pipe has taken the file's place.
-	f, err := os.OpenFile(t.Notice.File, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0o666)
+	f, err := os.OpenFile(n.File, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0o666)
 	if err != nil {
 		return err
 	}
@@ -38,7 +39,7 @@ func (t *task) appendNotice() error {
 	if _, err := f.ReadAt(tail, info.Size()-int64(len(tail))); err != nil {
 		return err
 	}
-	text := []byte(noticePrefix + safetext.EscapeLines(t.Notice.Text, "\n"+noticePrefix) + "\n")
+	text := []byte(noticePrefix + safetext.EscapeLines(n.Text, "\n"+noticePrefix) + "\n")
 	if bytes.Contains(tail, text) {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/mover"
 )
@@ -32,10 +33,11 @@ func (t *task) isStagedOut(r route) bool {
 
 // passOver leaves to the services what they save in the same place. The stage-out would
 // take a journal's copy for somebody's edit, and write over checkpoints that are saved.
-func (t *task) passOver() func(sourceDir, destinationDir, name string) bool {
-	if !t.Out || t.RescueTo != "" || t.PossibleLoss != "" || !t.Services.Any() {
+func (t *task) passOver(out *protocol.StageOut, planned []mover.Item) func(sourceDir, destinationDir, name string) bool {
+	if out.PossibleLoss != "" || !t.Services.Any() {
 		return nil
 	}
+	t.planned = planned
 	bounds, owns := newBounds(t.Job), map[route]func(name string) bool{}
 	shared := func(source model.Location, destination string) (route, bool) {
 		from, sourceErr := bounds.inBuffer(source)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"syscall"
 
 	"dataaccelerator/internal/base/outage"
@@ -30,12 +31,13 @@ type plan struct {
 	outage error
 }
 
-func (t *task) plan(ctx context.Context) (*plan, error) {
-	p := &plan{task: t, out: t.Out || t.RescueTo != "", bounds: newBounds(t.Job)}
-	if t.RescueTo != "" {
-		p.addRescue(ctx)
-	}
-	for _, s := range t.Stages {
+func (t *task) newPlan(out bool) *plan {
+	debug.SetGCPercent(garbagePercent)
+	return &plan{task: t, out: out, bounds: newBounds(t.Job)}
+}
+
+func (p *plan) addStages(ctx context.Context, stages ...model.Stage) {
+	for _, s := range stages {
 		switch s.Type {
 		case model.List:
 			p.addList(ctx, s.Central)
@@ -49,13 +51,17 @@ func (t *task) plan(ctx context.Context) (*plan, error) {
 			p.fail(s.Central, fmt.Errorf("this host does not know type=%s; upgrade it", s.Type))
 		}
 	}
+}
+
+// check returns an error if nothing of the plan may be copied.
+func (p *plan) check(ctx context.Context) error {
 	if p.outage != nil {
-		return nil, p.outage
+		return p.outage
 	}
 	if p.out {
 		p.checkCollisions()
 	}
-	return p, ctx.Err()
+	return ctx.Err()
 }
 
 func (p *plan) fail(path string, err error) {

@@ -203,6 +203,6 @@ func TestUnprivilegedDaemonServesOnlyItsOwnUser(t *testing.T) {
 		t.Fatal(o.Error)
 	}
 	s.expect(s.striped, contents{"f": "f"})
-	j.User.UID++
+	j.Owner.UID++
 	s.expectFailure(run(j), "run it as root")
 }

@@ -10,13 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/service/cache"
 	"dataaccelerator/internal/transfer/mover"
 )
 
 // addRescue plans a copy of everything in the job's own buffer.
-func (p *plan) addRescue(ctx context.Context) {
-	top, to := p.task.Roots[""], p.task.RescueTo
+func (p *plan) addRescue(ctx context.Context, to string) {
+	top := p.task.Roots[""]
 	if top == "" {
 		p.fail(to, errors.New("the job has no buffer of its own to rescue"))
 		return
@@ -32,28 +31,10 @@ func (p *plan) addRescue(ctx context.Context) {
 	if err != nil {
 		p.fail(private, err)
 	}
-	if p.task.Services.Cache != nil {
-		p.addUnsaved(filepath.Join(top, model.CacheDir), to)
-	}
+	p.addRescuedServices(top, to)
 	to += "/" + unusedName(striped, model.PrivateDir)
 	for _, node := range nodes {
 		p.add(mover.Any, to+"/"+node, filepath.Join(private, node))
-	}
-}
-
-// addUnsaved plans a copy of what a cache has not written back, under the names that the job gave it.
-func (p *plan) addUnsaved(slots, to string) {
-	all, err := cache.ListUnsaved(slots)
-	if err != nil {
-		p.fail(slots, err)
-	}
-	taken := map[string]bool{}
-	for _, f := range all {
-		if taken[f.Path] {
-			f.Path += "." + filepath.Base(f.Slot)
-		}
-		taken[f.Path] = true
-		p.add(mover.File, to+"/"+f.Path, f.Slot)
 	}
 }
 

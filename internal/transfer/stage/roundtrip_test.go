@@ -32,7 +32,7 @@ func (s *site) sh(commands string) {
 func (s *site) in(central, inBuffer string) {
 	s.Helper()
 	j := s.job(false, line(model.Either, s.central+"/"+central, inBuffer))
-	j.WantMark = true
+	j.StageIn.WantMark = true
 	s.succeed(j)
 }
 
@@ -163,8 +163,7 @@ func TestWhatWasSavedIsTheNewBase(t *testing.T) {
 	save := func(commands string, want contents, conflicts ...string) {
 		t.Helper()
 		s.sh(commands)
-		j := s.job(true, line(model.Directory, s.central+"/out", "."))
-		j.Live = true
+		j := s.move(true, line(model.Directory, s.central+"/out", "."))
 		s.expectConflicts(s.succeed(j), conflicts...)
 		s.expect(s.central+"/out", want)
 	}
@@ -177,8 +176,7 @@ func TestWhatWasSavedIsTheNewBase(t *testing.T) {
 	save("printf ten >$B/d/r", contents{"d/r": "ten"})
 
 	s.sh("printf fresh >out/d/r")
-	j := s.job(false, line(model.Directory, s.central+"/out", "."))
-	j.Live = true
+	j := s.move(false, line(model.Directory, s.central+"/out", "."))
 	s.succeed(j)
 	save(rewrite+"rewrite $B/d/r again", contents{"d/r": "again"})
 }
@@ -231,7 +229,7 @@ func TestPossibleLossReplacesNothing(t *testing.T) {
 	s.in("case", ".")
 	s.sh("printf edit >case/a; printf job | tee $B/b >$B/c")
 	j := s.job(true, line(model.Directory, s.central+"/case", "."))
-	j.PossibleLoss = "the power was cut"
+	j.StageOut.PossibleLoss = "the power was cut"
 	if o := s.fail(j, `case/b" is not replaced: the power was cut`); o.Transfer.FailureCount != 1 {
 		t.Errorf("moved %+v", o.Transfer)
 	}
@@ -246,8 +244,7 @@ func TestDisguisedChangesWithinAWholeSecond(t *testing.T) {
 	s.top, s.central = s.volume("coarse/job"), s.dir+"/coarse/central"
 	s.striped = s.top + "/global"
 	s.write(s.central+"/case/p", "old")
-	j := s.job(false, line(model.Directory, s.central+"/case", "."))
-	j.Live = true
+	j := s.move(false, line(model.Directory, s.central+"/case", "."))
 	s.succeed(j)
 	s.sh(rewrite + "rewrite $B/p job")
 	s.expectConflicts(s.out("case", "."))

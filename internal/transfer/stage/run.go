@@ -8,22 +8,20 @@ import (
 	"fmt"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
 )
 
 // WorkerArgument is the first argument that tells a program's main to call Work.
 const WorkerArgument = "stage-worker"
 
-// A Job is one copy on this host, or the services of a running job.
+// A Job is a Staging, with what only this host knows.
 type Job struct {
-	model.Staging
-	// Roots holds the top of each volume, by persistent name. "" is the job's own.
+	protocol.Staging
+	// Roots holds the top of each volume, by persistent name. "" is the job's own, or the persistent buffer that Token names.
 	Roots map[string]string `json:"roots"`
-	// MountRoot and Token say where the job's nodes have those volumes, which its symbolic links may spell out.
+	// MountRoot is where the job's nodes have those volumes, which its symbolic links may spell out.
 	MountRoot string `json:"mount_root"`
-	Token     string `json:"token"`
-	// Persistent means that there is no job: Token names a persistent buffer, which is the volume "".
-	Persistent bool `json:"persistent"`
 	// CentralRoots, unless empty, confines central paths to these directories.
 	// Each must lie on another file system than the host's own, and uid 0 is refused.
 	CentralRoots []string `json:"central_roots"`
@@ -32,10 +30,6 @@ type Job struct {
 	Journal string `json:"journal"`
 	// StallLimit is how long the copy may make no progress. Zero means no limit.
 	StallLimit time.Duration `json:"stall_limit"`
-	// Help means that another host leads the copy. This one takes shares of it until it is stopped.
-	Help bool `json:"help"`
-	// RunServices means that it runs the Services until it is stopped.
-	RunServices bool `json:"tend"`
 	// NUMA, if set, is the zone to run in.
 	NUMA *int `json:"-"`
 }
@@ -90,7 +84,7 @@ func Run(ctx context.Context, j Job, line Line) model.Outcome {
 	ended := make(chan struct{})
 	defer close(ended)
 	go w.instruct(order{j, who}, line, ended)
-	if j.RunServices {
+	if j.RunServices != nil {
 		j.StallLimit = 0 // it may be idle, and each of its copies watches itself
 	}
 	return w.supervise(ctx, j.StallLimit, line)

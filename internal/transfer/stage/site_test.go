@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 )
@@ -118,11 +119,27 @@ func (s *site) mountWholeSeconds(name string) {
 	s.Cleanup(func() { s.check(syscall.Unmount(mount, syscall.MNT_DETACH)) })
 }
 
+// job returns a stage-out or a stage-in.
 func (s *site) job(out bool, stages ...model.Stage) Job {
+	if out {
+		return s.jobWith(protocol.StagingPayload{StageOut: &protocol.StageOut{Stages: stages}})
+	}
+	return s.jobWith(protocol.StagingPayload{StageIn: &protocol.StageIn{Stages: stages}})
+}
+
+func (s *site) move(out bool, stage model.Stage) Job {
+	return s.jobWith(protocol.StagingPayload{Move: &protocol.Move{Out: out, Stage: stage}})
+}
+
+func (s *site) rescue(to string) Job {
+	return s.jobWith(protocol.StagingPayload{Rescue: &protocol.Rescue{To: to}})
+}
+
+func (s *site) jobWith(payload protocol.StagingPayload) Job {
 	return Job{
-		Staging:   model.Staging{Out: out, User: s.user, Stages: stages},
-		Roots:     map[string]string{"": s.top},
-		MountRoot: s.dir + "/mnt", Token: "7",
+		Staging:    protocol.Staging{Job: protocol.Job{Token: "7", Owner: s.user}, StagingPayload: payload},
+		Roots:      map[string]string{"": s.top},
+		MountRoot:  s.dir + "/mnt",
 		Journal:    s.TempDir() + "/journal",
 		StallLimit: time.Minute,
 	}

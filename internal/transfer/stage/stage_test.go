@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 )
@@ -72,11 +73,11 @@ func TestMarkOnAFileSystemOfWholeSeconds(t *testing.T) {
 	s.top = s.volume("coarse/job")
 	s.write(s.central+"/f", "1")
 	in := s.job(false, line(model.File, s.central+"/f", "f"))
-	in.WantMark = true
+	in.StageIn.WantMark = true
 	out := s.job(true, line(model.File, s.central+"/result", "result"))
-	out.Mark = s.succeed(in).Mark
-	if out.Mark.Nanosecond() != 0 || !s.fail(out).Transfer.Unchanged {
-		t.Errorf("an untouched buffer counts as changed, with mark %v", out.Mark)
+	out.StageOut.Mark = s.succeed(in).Mark
+	if out.StageOut.Mark.Nanosecond() != 0 || !s.fail(out).Transfer.Unchanged {
+		t.Errorf("an untouched buffer counts as changed, with mark %v", out.StageOut.Mark)
 	}
 	s.write(s.top+"/global/f", "2")
 	if s.fail(out).Transfer.Unchanged {
@@ -145,9 +146,7 @@ func TestNothingIsSavedIntoTheDoomedBuffer(t *testing.T) {
 	s.write(s.striped+"/f", "f")
 	s.check(os.Symlink(s.striped, s.central+"/link"))
 	s.fail(s.job(true, line(model.File, s.central+"/link/copy", "f")), "will be erased")
-	j := s.job(true)
-	j.RescueTo = s.striped + "/rescued"
-	s.fail(j, "will be erased")
+	s.fail(s.rescue(s.striped+"/rescued"), "will be erased")
 	s.expect(s.striped, contents{"f": "f"})
 }
 
@@ -183,7 +182,7 @@ func TestCentralRootsConfinePaths(t *testing.T) {
 		confined(false, line(model.File, s.central+"/old", "exit/f")),
 	} {
 		if s.fail(j, "not on central storage").Outage {
-			t.Errorf("%v counts as an outage", j.Stages)
+			t.Errorf("%+v%+v counts as an outage", j.StageIn, j.StageOut)
 		}
 	}
 	s.expect(outside, contents{})
@@ -191,7 +190,7 @@ func TestCentralRootsConfinePaths(t *testing.T) {
 	j := confined(true, line(model.File, outside+"/home/saved/f", "f"))
 	s.succeed(j)
 	s.expect(s.central+"/saved", contents{"f": "f"})
-	j.User = model.User{}
+	j.Owner = model.User{}
 	s.fail(j, "nothing is staged as root")
 }
 
@@ -228,15 +227,15 @@ func TestUnchangedSeesEveryKindOfWrite(t *testing.T) {
 			s := newSite(t)
 			s.write(s.central+"/in/d/f", "1")
 			in := s.job(false, line(model.Directory, s.central+"/in", "."))
-			in.WantMark = true
+			in.StageIn.WantMark = true
 			out := s.job(true, line(model.File, s.central+"/result", "result"))
 			if s.fail(out).Transfer.Unchanged {
 				t.Error("unchanged without a mark")
 			}
-			out.Mark = s.succeed(in).Mark
+			out.StageOut.Mark = s.succeed(in).Mark
 			change(s)
 			if got := s.fail(out).Transfer.Unchanged; got != (name == "nothing") {
-				t.Errorf("unchanged is %v, with mark %v", got, out.Mark)
+				t.Errorf("unchanged is %v, with mark %v", got, out.StageOut.Mark)
 			}
 		})
 	}
@@ -245,10 +244,10 @@ func TestUnchangedSeesEveryKindOfWrite(t *testing.T) {
 func TestJobWithNoVolumeIsUnchanged(t *testing.T) {
 	s := newSite(t)
 	j := s.job(false)
-	j.Roots, j.WantMark = map[string]string{"shared": s.top}, true
-	j.Mark = s.succeed(j).Mark
-	j.Out, j.WantMark = true, false
-	j.Stages = []model.Stage{{Type: model.File, Central: s.central + "/f", Buffer: model.Location{Persistent: "shared", Path: "f"}}}
+	j.Roots = map[string]string{"shared": s.top}
+	j.StageIn.WantMark = true
+	j.StagingPayload = protocol.StagingPayload{StageOut: &protocol.StageOut{Mark: s.succeed(j).Mark}}
+	j.StageOut.Stages = []model.Stage{{Type: model.File, Central: s.central + "/f", Buffer: model.Location{Persistent: "shared", Path: "f"}}}
 	if !s.fail(j, "$DW_PERSISTENT_STRIPED_shared/f").Transfer.Unchanged {
 		t.Error("counts as changed")
 	}
@@ -262,19 +261,14 @@ func TestRescueTakesEverything(t *testing.T) {
 	for _, path := range []string{s.striped + "/locked/f", s.striped + "/locked", s.striped, s.top + "/private/n1"} {
 		s.check(os.Chmod(path, 0))
 	}
-	rescue := func(to string) {
-		j := s.job(true)
-		j.RescueTo = to
-		s.succeed(j)
-	}
-	rescue(s.central + "/first")
+	s.succeed(s.rescue(s.central + "/first"))
 	s.expect(s.central+"/first", contents{"locked/f": "f", "private/n1/log": "one"})
 	if _, err := os.Stat(s.central + "/first/private/n2"); err == nil {
 		t.Error("an empty private directory was copied")
 	}
 
 	s.write(s.striped+"/private/n1/log", "shared")
-	rescue(s.central + "/second")
+	s.succeed(s.rescue(s.central + "/second"))
 	s.expect(s.central+"/second", contents{"locked/f": "f", "private/n1/log": "shared", "private.1/n1/log": "one"})
 }
 
@@ -291,7 +285,7 @@ func TestRetrySkipsWhatIsFinishedAndSparesLaterOutput(t *testing.T) {
 	s.write(s.striped+"/c", "c")
 	s.write(s.central+"/c", "later")
 	j = s.job(true, line(model.File, s.central+"/c", "c"))
-	j.SpareAfter = time.Now().Add(-time.Hour)
+	j.StageOut.SpareAfter = time.Now().Add(-time.Hour)
 	s.fail(j)
 	s.expect(s.central, contents{"a": "a", "b": "b", "c": "later"})
 }

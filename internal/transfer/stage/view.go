@@ -82,8 +82,10 @@ func (m mountPoints) locate(path, from, rest string) (string, error) {
 		return own, nil
 	case name == model.PrivateLink("", token):
 		return privateDirectory(filepath.Join(own, model.PrivateDir), from, rest)
-	case name == model.Beside("", token, model.CacheThing) && m.job.Services.Cache != nil:
-		return mover.View{}.Follow("/", m.job.Services.Cache.Dir)
+	default:
+		if directory := m.job.serviceDirectory(name); directory != "" {
+			return mover.View{}.Follow("/", directory)
+		}
 	}
 	return path, nil
 }

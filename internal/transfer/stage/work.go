@@ -15,9 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"dataaccelerator/internal/base/outage"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/transfer/mover"
 )
 
 const (
@@ -46,12 +44,11 @@ func Work() int {
 		close(orphaned)
 	}()
 
-	clock, err := t.prepare()
 	result := make(chan model.Outcome, 1)
-	if err != nil {
+	if err := t.prepare(); err != nil {
 		result <- failure(model.Transfer{}, err)
 	} else {
-		go func() { result <- t.run(ctx, clock) }()
+		go func() { result <- t.run(ctx) }()
 	}
 	out := json.NewEncoder(os.Stdout)
 	ticks := time.Tick(reportInterval)
@@ -82,7 +79,10 @@ func Work() int {
 // A task is a Job inside the worker.
 type task struct {
 	Job
+	serviceState
 	who identity
+	// clock is nil unless a stage-in wants a mark.
+	clock *clock
 
 	// advanced is a sign of life. Without one the worker sends no report, and
 	// its parent takes the silence for a stall.
@@ -90,8 +90,6 @@ type task struct {
 
 	inbox, outbox chan model.PeerMessage
 	rate          atomic.Int64
-	// planned holds what the copy set out to do.
-	planned []mover.Item
 
 	mu     sync.Mutex
 	latest model.Transfer
@@ -101,16 +99,15 @@ type task struct {
 }
 
 // prepare does the little that needs root, and becomes the user.
-func (t *task) prepare() (*clock, error) {
-	var c *clock
-	if top := t.Roots[""]; t.WantMark && !t.Help && top != "" {
-		c = openClock(top, t.who)
+func (t *task) prepare() error {
+	if top := t.Roots[""]; t.StageIn != nil && t.StageIn.WantMark && top != "" {
+		t.clock = openClock(top, t.who)
 	}
-	if t.Notice == nil {
+	if t.StageIn != nil || t.StageOut != nil || t.Rescue != nil || t.Move != nil {
 		t.makeManifestDirectories()
 	}
 	syscall.Umask(int(*cmp.Or(t.Umask, new(usualUmask)) & fs.ModePerm))
-	return c, t.who.assume()
+	return t.who.assume()
 }
 
 func (t *task) record(progress model.Transfer) {
@@ -126,37 +123,6 @@ func (t *task) snapshot() *model.Transfer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return new(t.withServices(t.latest))
-}
-
-func (t *task) run(ctx context.Context, c *clock) model.Outcome {
-	if t.Help {
-		mover.Help(ctx, t.post())
-		return failure(model.Transfer{}, context.Cause(ctx))
-	}
-	if t.Notice != nil {
-		return present(model.Transfer{}, t.appendNotice(), nil)
-	}
-	var transfer model.Transfer
-	var err error
-	if t.RunServices {
-		err = t.tend(ctx)
-	} else {
-		transfer, err = t.copyAndServe(ctx)
-	}
-	top := t.Roots[""]
-	switch {
-	case err == nil && t.WantMark && top == "":
-		transfer.Mark = time.Now()
-	case err == nil && t.WantMark:
-		transfer.Mark = c.mark(&t.advanced)
-	case err == nil && t.WantLeftovers:
-		transfer.Leftovers, err = t.takeInventory(ctx, transfer)
-	case err != nil && t.Out && t.RescueTo == "" && !t.Live:
-		transfer.Unchanged = !t.savesFromPersistent() && (top == "" || !t.Mark.IsZero() && t.unchanged(ctx, top))
-	}
-	outcome := present(transfer, err, t.Roots)
-	outcome.Outage = outage.Is(err) || err != nil && t.Out && t.centralRefusesAll()
-	return outcome
 }
 
 // oneLine makes joined errors fit a reason.

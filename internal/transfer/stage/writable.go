@@ -6,18 +6,17 @@ import (
 	"path/filepath"
 	"slices"
 
+	"dataaccelerator/internal/model"
+
 	"golang.org/x/sys/unix"
 )
 
 // centralRefusesAll reports whether a destination's file system is read-only or full. A stage-out that
 // fails for another reason may write nothing, and so not find out, but no rescue could succeed either.
-func (t *task) centralRefusesAll() bool {
-	var destinations []string
-	for _, s := range t.Stages {
+func (t *task) centralRefusesAll(stages []model.Stage) bool {
+	destinations := t.serviceDestinations()
+	for _, s := range stages {
 		destinations = append(destinations, s.Central)
-	}
-	if c := t.Services.Checkpoint; c != nil {
-		destinations = append(destinations, c.Destination)
 	}
 	return slices.ContainsFunc(destinations, func(path string) bool {
 		var st unix.Statfs_t

@@ -1,0 +1,128 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/base/outage"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// run does the work that the task's payload names.
+func (t *task) run(ctx context.Context) model.Outcome {
+	switch p := t.StagingPayload; {
+	case p.StageIn != nil:
+		return t.outcome(t.stageIn(ctx, p.StageIn))
+	case p.StageOut != nil:
+		transfer, err := t.stageOut(ctx, p.StageOut)
+		return t.savingOutcome(transfer, err, p.StageOut.Stages...)
+	case p.Undo != nil:
+		return t.outcome(t.addServices(model.Transfer{}, nil, t.undoServices(ctx, p.Undo)))
+	case p.Rescue != nil:
+		return t.savingOutcome(t.rescue(ctx, p.Rescue))
+	case p.Move != nil:
+		return t.move(ctx, p.Move)
+	case p.RunServices != nil:
+		return t.outcome(model.Transfer{}, t.runServices(ctx, p.RunServices))
+	case p.Help != nil:
+		mover.Help(ctx, t.post())
+		return failure(model.Transfer{}, context.Cause(ctx))
+	case p.Notice != nil:
+		return present(model.Transfer{}, t.appendNotice(p.Notice), nil)
+	}
+	return failure(model.Transfer{}, errors.New("the order to copy has no payload"))
+}
+
+func (t *task) stageIn(ctx context.Context, in *protocol.StageIn) (model.Transfer, error) {
+	p := t.newPlan(false)
+	p.addStages(ctx, in.Stages...)
+	// The mark waits for the buffer's clock to tick, and the job starts only after that.
+	transfer, err := p.copy(ctx, copyRules{scratch: !p.usesPersistent, exclusive: in.WantMark})
+	if err != nil {
+		return transfer, err
+	}
+	transfer, err = t.addServices(transfer, nil, t.beginServices(ctx))
+	switch {
+	case err != nil || !in.WantMark:
+	case t.Roots[""] == "":
+		transfer.Mark = time.Now()
+	default:
+		transfer.Mark = t.clock.mark(&t.advanced)
+	}
+	return transfer, err
+}
+
+func (t *task) stageOut(ctx context.Context, out *protocol.StageOut) (model.Transfer, error) {
+	t.beforeStageOut(out)
+	p := t.newPlan(true)
+	p.addStages(ctx, out.Stages...)
+	transfer, err := p.copy(ctx, copyRules{
+		exclusive: true, spareAfter: out.SpareAfter, possibleLoss: out.PossibleLoss,
+		passOver: func() func(sourceDir, destinationDir, name string) bool { return t.passOver(out, p.items) },
+	})
+	transfer, err = t.addServices(transfer, err, t.finishServices(ctx, out, p.items))
+	switch {
+	case err != nil:
+		transfer.Unchanged = t.nothingToSave(ctx, out)
+	case out.WantLeftovers:
+		transfer.Leftovers, err = t.takeInventory(ctx, out, p.items, transfer)
+	}
+	return transfer, err
+}
+
+// nothingToSave reports whether a stage-out that failed has certainly left no results behind.
+func (t *task) nothingToSave(ctx context.Context, out *protocol.StageOut) bool {
+	if t.savesFromPersistent(out.Stages) {
+		return false
+	}
+	top := t.Roots[""]
+	if top == "" {
+		return true
+	}
+	return !out.Mark.IsZero() && t.unchanged(ctx, top, out.Mark)
+}
+
+func (t *task) rescue(ctx context.Context, r *protocol.Rescue) (model.Transfer, error) {
+	p := t.newPlan(true)
+	p.addRescue(ctx, r.To)
+	return p.copy(ctx, copyRules{exclusive: true, possibleLoss: r.PossibleLoss})
+}
+
+func (t *task) move(ctx context.Context, m *protocol.Move) model.Outcome {
+	p := t.newPlan(m.Out)
+	p.addStages(ctx, m.Stage)
+	transfer, err := p.copy(ctx, copyRules{possibleLoss: m.PossibleLoss})
+	if m.Out {
+		return t.savingOutcome(transfer, err, m.Stage)
+	}
+	return t.outcome(transfer, err)
+}
+
+// addServices adds what the services have moved, and their failures, to a copy's.
+func (t *task) addServices(transfer model.Transfer, err, failures error) (model.Transfer, error) {
+	if failures != nil {
+		err = oneLine{errors.Join(err, failures)}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.withServices(transfer), err
+}
+
+// outcome words a result for the job's owner, and says whether a failure is the site's.
+func (t *task) outcome(transfer model.Transfer, err error) model.Outcome {
+	outcome := present(transfer, err, t.Roots)
+	outcome.Outage = outage.Is(err)
+	return outcome
+}
+
+// savingOutcome is outcome for a copy to central storage, whose failure is also the site's if that takes no writes at all.
+func (t *task) savingOutcome(transfer model.Transfer, err error, stages ...model.Stage) model.Outcome {
+	outcome := t.outcome(transfer, err)
+	if err != nil && !outcome.Outage {
+		outcome.Outage = t.centralRefusesAll(stages)
+	}
+	return outcome
+}
