@@ -91,3 +91,53 @@ func (b *Buffer) unsaved() (all []string) {
 	}
 	return all
 }
+
+// Save reports whether a service saves results.
+func (s Services) Save() bool { return len(s.Destinations()) > 0 }
+
+// TakeBuffer reports whether a service keeps its own data in the job's buffer, in place of the job's files.
+func (s Services) TakeBuffer() bool { return s.Cache != nil }
+
+// Undoing returns those that have something to undo before their buffer is erased unsaved.
+func (s Services) Undoing() Services { return Services{Cache: s.Cache} }
+
+// Sources returns the directories in buffers that the services save.
+func (s Services) Sources() (all []Location) {
+	if c := s.Checkpoint; c != nil {
+		all = append(all, c.Source)
+	}
+	for _, j := range s.Journals {
+		all = append(all, j.Source)
+	}
+	return all
+}
+
+// Destinations returns the central directories that the services write.
+func (s Services) Destinations() (all []string) {
+	if c := s.Checkpoint; c != nil {
+		all = append(all, c.Destination)
+	}
+	for _, j := range s.Journals {
+		all = append(all, j.Destination)
+	}
+	if s.Cache != nil && !s.Cache.ReadOnly {
+		all = append(all, s.Cache.Dir)
+	}
+	return all
+}
+
+// Shown returns the central directory that a service shows at a path on the job's nodes.
+func (s Services) Shown(mountRoot, token, path string) (central string, found bool) {
+	if s.Cache != nil && path == Beside(mountRoot, token, CacheThing) {
+		return s.Cache.Dir, true
+	}
+	return "", false
+}
+
+// Dirs names the directories that the services need at the top of the job's buffer.
+func (s Services) Dirs() []string {
+	if s.Cache != nil {
+		return []string{CacheDir}
+	}
+	return nil
+}
