@@ -10,6 +10,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler"
 )
 
 // tokenPattern keeps tokens safe as file names.
@@ -40,7 +41,9 @@ func (s *Settings) needsKeeper(b *model.Buffer) bool {
 func (s *Settings) inView(b *model.Buffer) bool { return !strings.HasPrefix(b.Name, api.RunPrefix) }
 
 // slurmState is what the core knows of Slurm.
-type slurmState struct {
+type slurmState = schedulerState
+
+type schedulerState struct {
 	// cluster is the name of the Slurm cluster that calls us. Until one has, no
 	// job is touched: a daemon that Slurm does not use knows nothing of its jobs.
 	cluster string
@@ -60,7 +63,7 @@ func (c *Core) noteForChains(was, b *model.Buffer) {
 }
 
 // NameCluster learns the cluster's name, if it has one, and gives that to Slurm's jobs whose setup did not learn it, so that it outlasts a restart.
-type NameCluster struct{ Cluster string }
+type NameCluster struct{ Scheduler, Cluster string }
 
 func (e NameCluster) apply(c *Core) {
 	c.slurm.cluster = cmp.Or(e.Cluster, c.slurm.cluster)
@@ -161,10 +164,10 @@ func AwaitsSlurm(b *model.Buffer) bool {
 }
 
 // A QueueSource is the host whose squeue answered, and its cluster's name if that is known.
-type QueueSource struct{ Host, Cluster string }
+type QueueSource = scheduler.Source
 
 // knows reports whether the source would list b's job if Slurm still had it.
-func (s QueueSource) knows(b *model.Buffer) bool {
+func knows(s QueueSource, b *model.Buffer) bool {
 	if s.Cluster != "" && b.Slurm.Cluster != "" {
 		return s.Cluster == b.Slurm.Cluster
 	}
@@ -203,7 +206,7 @@ func (l QueueListed) apply(c *Core) {
 	}
 	for _, id := range l.Unlisted {
 		e := c.active[id]
-		if e == nil || !l.Source.knows(e.work) {
+		if e == nil || !knows(l.Source, e.work) {
 			continue
 		}
 		e.unlisted++

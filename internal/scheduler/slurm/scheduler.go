@@ -1,0 +1,37 @@
+package slurm
+
+import (
+	"strings"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/scheduler"
+)
+
+// Scheduler is Slurm as the daemon sees it. The rest of this package runs in dacctl.
+type Scheduler struct{}
+
+var (
+	_ scheduler.Lister     = Scheduler{}
+	_ scheduler.EndChecker = Scheduler{}
+	_ scheduler.Chainer    = Scheduler{}
+	_ scheduler.Responder  = Scheduler{}
+)
+
+// Traits makes its jobs public, since squeue shows them to every user anyway.
+func (Scheduler) Traits() scheduler.Traits {
+	return scheduler.Traits{Name: "Slurm", InView: true, PublicResults: true}
+}
+
+// Owns is true of job ids.
+func (Scheduler) Owns(token string) bool {
+	const maxDigits = 20
+	return token != "" && len(token) <= maxDigits && strings.Trim(token, "0123456789") == ""
+}
+
+// Authorize admits only the hosts on which slurmctld may run.
+func (Scheduler) Authorize(caller api.Caller) error {
+	if !caller.OnAdminHost() {
+		return api.Denied("Slurm's calls must come from a host with the admin role, which %s lacks", caller.Host)
+	}
+	return nil
+}
