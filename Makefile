@@ -8,10 +8,11 @@ RELEASE = f0aab15
 STAMP := -X dataaccelerator/internal/base/version.fromGit=$(shell scripts/version.sh)
 GOLANGCI_LINT := .tools/golangci-lint-v2.13.2
 NFPM := .tools/nfpm-v2.45.2
+SHORT_TESTS = ./cmd/... ./internal/... ./test/compat ./test/layout
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build install package demo bench test test-short test-upgrade test-install test-slurm-24.11 test-vm soak lint clean
+.PHONY: build install package demo bench test test-short race-build test-upgrade test-install test-slurm-24.11 test-vm soak lint clean
 
 build:
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
@@ -28,10 +29,18 @@ package: $(NFPM)
 demo: build
 	@sh examples/demo.sh bin "$$(go env GOROOT)/src"
 
+# The labs take longest, so they are named first.
 test:
 	@scripts/install-packages.sh --check
-	go test -timeout 30m -parallel 8 ./...
+	go test -timeout 30m -parallel 8 ./test/cluster ./...
+	CGO_ENABLED=1 go test -race -short $(SHORT_TESTS)
 	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
+
+test-short:
+	go test -short $(SHORT_TESTS)
+
+race-build:
+	CGO_ENABLED=1 go build -race $(SHORT_TESTS) ./test/sim
 
 test-upgrade:
 	go test -tags upgrade -count 1 -v ./test/upgrade -release $(RELEASE)

@@ -17,7 +17,7 @@ var controllers = []string{"ctl", "ctl2", "ctl3"}
 
 func TestThreeControllers(t *testing.T) {
 	need.Program(t, lab.Etcd.Name, lab.Etcd.DebianPackage)
-	c := newCluster(t, "--controllers", "3", "--compute", "1", "--drive-size", "4GiB")
+	c := newClusterFirst(t, "--controllers", "3", "--compute", "1", "--drive-size", "4GiB")
 	// This job writes through all that follows.
 	id := c.submit("alice", "steady", smallest+"\n#DW stage_out type=file source=$DW_JOB_STRIPED/count destination=/central/alice/count\n"+
 		"i=0; until [ -e steady.go ]; do i=$((i + 1)); echo $i | dd of=$DW_JOB_STRIPED/count oflag=append conv=notrunc,fsync status=none; echo $i >steady.at; sleep 0.2; done\n")

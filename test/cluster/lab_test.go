@@ -40,6 +40,13 @@ func newCluster(t *testing.T, flags ...string) cluster {
 	return cluster{rig.StartLab(t, flags...), t}
 }
 
+// newClusterFirst is for the longest test, which would otherwise keep the run waiting for it at the end.
+func newClusterFirst(t *testing.T, flags ...string) cluster {
+	takeTurn(t, runningLabs)
+	t.Parallel()
+	return cluster{rig.StartLab(t, flags...), t}
+}
+
 // newClusterAlone is for tests that move gigabytes, which beside the other labs would pass their patience.
 func newClusterAlone(t *testing.T, flags ...string) cluster {
 	return cluster{rig.StartLab(t, flags...), t}

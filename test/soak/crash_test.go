@@ -13,22 +13,32 @@ import (
 	"dataaccelerator/test/sim"
 )
 
-// Each life cycle runs once for each of its steps, with one process killed at that step.
+// A life is a life cycle, and the point from which it differs from those before it.
+type life struct {
+	service service
+	fate    fate
+	from    milestone
+}
+
+var lives = []life{
+	{none, finishes, started}, {none, cancelled, started}, {none, hurried, worked},
+	{none, retried, worked}, {none, rescued, held}, {none, discarded, held},
+	{inFlight, forgotten, started}, {kept, finishes, started},
+}
+
+// Each life cycle runs once for each of its own steps, with one process killed at that step.
 func TestCrashAtEveryStep(t *testing.T) {
-	for _, life := range []struct {
-		service service
-		fate    fate
-	}{{none, finishes}, {none, cancelled}, {none, hurried}, {none, retried}, {none, rescued}, {none, discarded}, {inFlight, forgotten}, {kept, finishes}} {
+	for _, life := range lives {
 		for _, victim := range []string{"controller", "agent", "dacctl"} {
 			t.Run(fmt.Sprint(life.service, " ", life.fate, "/", victim), func(t *testing.T) {
 				t.Parallel()
-				crashAtEveryStep(t, life.service, life.fate, victim)
+				crashAtEveryStep(t, life, victim)
 			})
 		}
 	}
 }
 
-func crashAtEveryStep(t *testing.T, s service, f fate, victim string) {
+func crashAtEveryStep(t *testing.T, l life, victim string) {
 	var room *sim.Room
 	var stepsLeft atomic.Int64
 	var current atomic.Pointer[job]
@@ -49,16 +59,20 @@ func crashAtEveryStep(t *testing.T, s service, f fate, victim string) {
 		go func() { restarted <- room.Restart(host) }()
 	})
 	for step := int64(1); ; step++ {
-		j := &job{site: at, ctx: t.Context(), token: "1", name: fmt.Sprint(step), service: s, random: rand.New(rand.NewPCG(1, 1))}
+		j := &job{site: at, ctx: t.Context(), token: "1", name: fmt.Sprint(step), service: l.service, random: rand.New(rand.NewPCG(1, 1))}
 		j.hangUp.Store(new(context.CancelFunc(func() {})))
 		current.Store(j)
-		stepsLeft.Store(step)
-		if _, err := j.live(f); err != nil {
+		j.watch = func(m milestone) {
+			if m == l.from {
+				stepsLeft.Store(step)
+			}
+		}
+		if _, err := j.live(l.fate); err != nil {
 			t.Fatalf("after a crash at step %d: %v", step, err)
 		}
 		if stepsLeft.Swap(0) > 0 {
 			t.Logf("%d steps", step-1)
-			if step < 10 {
+			if step < 8 {
 				t.Error("that is too few to be a life cycle")
 			}
 			return

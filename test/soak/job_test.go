@@ -31,6 +31,8 @@ const (
 
 // A job copies its input to its output, so that the model knows what must be saved.
 type job struct {
+	// watch, if set, is told of each milestone.
+	watch func(milestone)
 	site
 	ctx     context.Context
 	token   string

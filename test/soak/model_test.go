@@ -33,11 +33,27 @@ var fates = []fate{finishes, forgotten, cancelled, hurried, retried, rescued, di
 const (
 	neverRan  fate = "failed before it had a result"
 	savedLate fate = "saved after a failed stage-out"
-	doubted   fate = "held, since a server had lost its power"
+	marked    fate = "held, since a server had lost its power"
 )
+
+// A milestone is a point at which lives with different fates part.
+type milestone int
+
+const (
+	started milestone = iota
+	worked
+	held
+)
+
+func (j *job) reach(m milestone) {
+	if j.watch != nil {
+		j.watch(m)
+	}
+}
 
 // live takes a job through its life, and returns how that went. An error is a broken guarantee.
 func (j *job) live(f fate) (fate, error) {
+	j.reach(started)
 	if err := j.prepare(); err != nil {
 		return f, err
 	}
@@ -60,6 +76,7 @@ func (j *job) liveAlone(f fate) (fate, error) {
 			return neverRan, cmp.Or(j.tearDown(true), error(setback{err}))
 		}
 	}
+	j.reach(worked)
 	switch f {
 	case cancelled:
 		return f, errors.Join(j.tearDown(j.random.IntN(2) == 0), j.expectReleased(false), expectAbsent(j.here("saved")))
@@ -118,28 +135,29 @@ func (j *job) hold(f fate) (fate, error) {
 	if err := errors.Join(j.tearDown(false), j.tearDown(true), os.Remove(j.here("saved"))); err != nil {
 		return f, err
 	}
+	j.reach(held)
 	return j.settle(f, f, nil)
 }
 
 // settle does what the owner of a held buffer would.
 func (j *job) settle(f, how fate, cause error) (fate, error) {
-	held := api.Named{Name: j.identity}
+	named := api.Named{Name: j.identity}
 	for range 5 {
-		s, err := call(j, api.Show, held)
+		s, err := call(j, api.Show, named)
 		if err != nil || s.Phase != model.Held {
 			return f, cmp.Or(err, fmt.Errorf("it should be held, and is %s (%s)", s.Phase, s.Reason))
 		}
 		switch {
 		case s.PossibleLoss != "":
-			return doubted, cmp.Or(errorOf(call(j, api.Discard, held)), error(setback{errors.New(s.PossibleLoss)}))
+			return marked, cmp.Or(errorOf(call(j, api.Discard, named)), error(setback{errors.New(s.PossibleLoss)}))
 		case how == discarded:
-			return f, cmp.Or(errorOf(call(j, api.Discard, held)), j.expectReleased(true), expectAbsent(j.here("saved")))
+			return f, cmp.Or(errorOf(call(j, api.Discard, named)), j.expectReleased(true), expectAbsent(j.here("saved")))
 		case how == rescued:
 			_, err = call(j, api.Rescue, api.RescueRequest{Name: j.identity, Directory: j.there("saved")})
 		default:
-			_, err = call(j, api.Retry, held)
+			_, err = call(j, api.Retry, named)
 		}
-		if s, _ := call(j, api.Show, held); err == nil || s.Phase == model.Erasing || s.Phase == model.Released {
+		if s, _ := call(j, api.Show, named); err == nil || s.Phase == model.Erasing || s.Phase == model.Released {
 			return f, cmp.Or(j.expectReleased(false), j.expectSaved(), cause)
 		}
 		f, cause = savedLate, setback{err}
