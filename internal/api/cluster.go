@@ -56,6 +56,8 @@ type HostStatus struct {
 	Traffic []model.Traffic `json:"traffic,omitempty"`
 	// Leader marks the controller that answered.
 	Leader bool `json:"leader,omitempty"`
+	// Refused says why a host that is not connected was turned away, and what to do.
+	Refused string `json:"refused,omitempty"`
 	// Unclean lists the jobs that have ended, and that it could not unmount.
 	Unclean []string `json:"unclean,omitempty"`
 }

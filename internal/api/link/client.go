@@ -100,7 +100,7 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 
 func (c *Client) followOnce(ctx context.Context, follow Follower, onConnected func()) error {
 	ctx, cancel := context.WithCancel(ctx)
-	client := connect.NewClient[protocol.Report, protocol.Orders](c.web, leaderURL+followPath, clientOptions(maxAnswerBytes))
+	client := connect.NewClient[protocol.Report, protocol.Orders](protocolCheck{c}, leaderURL+followPath, clientOptions(maxAnswerBytes))
 	bidi := client.CallBidiStream(ctx)
 	_ = bidi.Send(nil) // only the headers; Receive tells of a failure
 	// The transport notices the end of ctx only once the request's body is closed.

@@ -16,10 +16,13 @@ import (
 	"dataaccelerator/internal/model"
 )
 
+// Only the stream of orders and reports depends on protocol.Version. Joining, renewing and users' calls work across
+// versions, so a host that waits for its upgrade stays a member, and its running jobs can still call dacctl.
 const (
-	joinPath   = "/dac.v1.Link/Join"
-	renewPath  = "/dac.v1.Link/Renew"
-	followPath = "/dac.v1.Link/Follow"
+	joinPath  = "/dac.v1.Link/Join"
+	renewPath = "/dac.v1.Link/Renew"
+	// followPath is unknown to a controller of the first protocol, which checks no version and would count the host as up.
+	followPath = "/dac.v1.Link/Orders"
 
 	// A host vouches for the caller of a forwarded call with these.
 	uidHeader = "Dac-Uid"

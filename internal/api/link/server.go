@@ -25,6 +25,8 @@ type Cluster interface {
 	Enrol(context.Context, model.Host) error
 	Member(name, enrolment string) (model.Host, bool)
 	ServeHost(ctx context.Context, host string, stream protocol.Stream[protocol.Report, protocol.Orders]) error
+	// RefuseHost notes a member's attempt to connect with another protocol.
+	RefuseHost(host string, why protocol.Mismatch)
 }
 
 // A Server is the controller's end of every link.
@@ -37,40 +39,44 @@ type Server struct {
 	Lifetime time.Duration
 }
 
-// A visit is a member's request.
-type visit struct {
+// A member is the host that has made a request.
+type member struct {
 	host     model.Host
 	key      ed25519.PublicKey
 	response *http.ResponseController
 }
 
-type visitKey struct{}
+type memberKey struct{}
 
-func visitOf(ctx context.Context) visit { return ctx.Value(visitKey{}).(visit) }
+func memberOf(ctx context.Context) member { return ctx.Value(memberKey{}).(member) }
 
 // Serve answers until ctx ends, and closes the listener.
 func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.Config) error {
 	members := http.NewServeMux()
 	members.Handle(renewPath, connect.NewUnaryHandlerSimple(renewPath, s.renew, handlerOptions(maxEnrolmentBytes)))
-	members.Handle(followPath, connect.NewBidiStreamHandler(followPath, s.follow, handlerOptions(maxReportBytes)))
 	members.HandleFunc(api.ServicePath, s.call)
+	// Every other path comes here, so that a host is told of the mismatch wherever its own protocol has the stream.
+	streams := http.NewServeMux()
+	streams.Handle(followPath, connect.NewBidiStreamHandler(followPath, s.follow, handlerOptions(maxReportBytes)))
+	members.Handle("/", s.requireProtocol(streams))
 	join := connect.NewUnaryHandlerSimple(joinPath, s.join, handlerOptions(maxEnrolmentBytes))
 
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			stateBuild(w.Header())
 			response := http.NewResponseController(w)
 			if r.URL.Path == joinPath {
 				_ = response.SetReadDeadline(time.Now().Add(callLimit)) // HTTP/2 supports it
 				join.ServeHTTP(w, r)
 				return
 			}
-			v, err := s.admit(r.Context(), r.TLS)
+			m, err := s.admit(r.Context(), r.TLS)
 			if err != nil {
 				api.Refuse(w, r, err)
 				return
 			}
-			v.response = response
-			members.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitKey{}, v)))
+			m.response = response
+			members.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), memberKey{}, m)))
 		}),
 		TLSConfig: config, ReadHeaderTimeout: callLimit, IdleTimeout: time.Minute, MaxHeaderBytes: maxEnrolmentBytes,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
@@ -84,27 +90,27 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, config *tls.C
 }
 
 // admit runs for every request, since a connection may outlive its host's removal.
-func (s *Server) admit(ctx context.Context, state *tls.ConnectionState) (visit, error) {
+func (s *Server) admit(ctx context.Context, state *tls.ConnectionState) (member, error) {
 	if len(state.VerifiedChains) == 0 {
-		return visit{}, api.Denied("this needs a host's certificate; run dacd join first")
+		return member{}, api.Denied("this needs a host's certificate; run dacd join first")
 	}
 	certificate := state.VerifiedChains[0][0]
 	host := pki.HostOf(certificate)
-	record, member := s.Cluster.Member(host.Name, host.Enrolment)
-	if host.Is(model.ControllerRole) && (!member || !slices.Equal(pki.SortRoles(record.Roles), host.Roles)) {
+	record, known := s.Cluster.Member(host.Name, host.Enrolment)
+	if host.Is(model.ControllerRole) && (!known || !slices.Equal(pki.SortRoles(record.Roles), host.Roles)) {
 		// It has the authority's key, with which it could make itself any token.
 		if err := s.Cluster.Enrol(ctx, host); err != nil {
-			return visit{}, err
+			return member{}, err
 		}
-		record, member = host, true
+		record, known = host, true
 	}
-	if !member {
-		return visit{}, api.Denied("%s has been removed from the cluster; to bring it back, run dacd join there with a new token", host.Name)
+	if !known {
+		return member{}, api.Denied("%s has been removed from the cluster; to bring it back, run dacd join there with a new token", host.Name)
 	}
 	if !slices.Equal(pki.SortRoles(record.Roles), host.Roles) {
-		return visit{}, api.Denied("%s has joined with other roles since this certificate was issued; run dacd join there with a new token", host.Name)
+		return member{}, api.Denied("%s has joined with other roles since this certificate was issued; run dacd join there with a new token", host.Name)
 	}
-	return visit{host: host, key: certificate.PublicKey.(ed25519.PublicKey)}, nil // the authority certifies no other kind
+	return member{host: host, key: certificate.PublicKey.(ed25519.PublicKey)}, nil // the authority certifies no other kind
 }
 
 func (s *Server) join(ctx context.Context, r *joinRequest) (*certificateResponse, error) {
@@ -125,7 +131,7 @@ func (s *Server) join(ctx context.Context, r *joinRequest) (*certificateResponse
 			return nil, api.Denied("the token grants %v, and not %q; get one that does, or change roles in the settings", token.Roles, role)
 		}
 	}
-	if _, member := s.Cluster.Member(host.Name, host.Enrolment); r.Returning && !member {
+	if _, known := s.Cluster.Member(host.Name, host.Enrolment); r.Returning && !known {
 		return nil, api.NotFound("this key's host was removed")
 	}
 	if err := s.Cluster.Enrol(ctx, host); err != nil {
@@ -136,8 +142,8 @@ func (s *Server) join(ctx context.Context, r *joinRequest) (*certificateResponse
 }
 
 func (s *Server) renew(ctx context.Context, _ *api.Empty) (*certificateResponse, error) {
-	v := visitOf(ctx)
-	return s.issue(v.key, v.host)
+	m := memberOf(ctx)
+	return s.issue(m.key, m.host)
 }
 
 func (s *Server) issue(key ed25519.PublicKey, host model.Host) (*certificateResponse, error) {
@@ -154,17 +160,17 @@ func (s *Server) call(w http.ResponseWriter, r *http.Request) {
 		api.Refuse(w, r, api.Denied("the call does not say which user made it"))
 		return
 	}
-	host := visitOf(r.Context()).host
+	host := memberOf(r.Context()).host
 	caller := api.Caller{UID: uint32(uid), GID: uint32(gid), Host: host.Name, Roles: host.Roles}
 	s.API.ServeHTTP(w, r.WithContext(api.WithCaller(r.Context(), caller)))
 }
 
 func (s *Server) follow(ctx context.Context, bidi *connect.BidiStream[protocol.Report, protocol.Orders]) error {
-	v := visitOf(ctx)
+	m := memberOf(ctx)
 	stream := &servedStream{bidi: bidi}
-	defer stream.close(v.response)
-	slog.Info("host connected", "host", v.host.Name)
-	err := s.Cluster.ServeHost(ctx, v.host.Name, stream)
-	slog.Info("host disconnected", "host", v.host.Name, "reason", plain(err))
+	defer stream.close(m.response)
+	slog.Info("host connected", "host", m.host.Name)
+	err := s.Cluster.ServeHost(ctx, m.host.Name, stream)
+	slog.Info("host disconnected", "host", m.host.Name, "reason", plain(err))
 	return api.Unavailable("%w", plain(err))
 }

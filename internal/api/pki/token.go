@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"dataaccelerator/internal/base/text"
 	"dataaccelerator/internal/model"
 )
 
@@ -88,12 +89,12 @@ func (t Token) Digest() string {
 
 // ParseToken reads a token's claims, without verifying them. White space, as
 // from a terminal that wrapped it, is dropped. Errors never quote the text.
-func ParseToken(text string) (Token, error) {
+func ParseToken(given string) (Token, error) {
 	malformed := errors.New("this is not a whole token; copy all that dacctl token printed")
-	if len(text) > MaxTokenBytes {
+	if len(given) > MaxTokenBytes {
 		return Token{}, malformed
 	}
-	parts := tokenPattern.FindStringSubmatch(strings.Join(strings.Fields(strings.TrimPrefix(text, "\uFEFF")), ""))
+	parts := tokenPattern.FindStringSubmatch(strings.Join(strings.Fields(string(text.Decode([]byte(given)))), ""))
 	if parts == nil {
 		return Token{}, malformed
 	}
@@ -113,8 +114,8 @@ func ParseToken(text string) (Token, error) {
 }
 
 // Verify returns a token that this authority made, and that has not expired.
-func (a *Authority) Verify(text string, now time.Time) (Token, error) {
-	t, err := ParseToken(text)
+func (a *Authority) Verify(given string, now time.Time) (Token, error) {
+	t, err := ParseToken(given)
 	switch {
 	case err != nil:
 		return Token{}, err

@@ -46,7 +46,11 @@ func (c *Controller) Ask(ctx context.Context, host string, request protocol.Host
 	c.mu.Lock()
 	conn := c.connections[host]
 	if conn == nil {
+		why := c.core.Refusal(host)
 		c.mu.Unlock()
+		if why != nil {
+			return none, api.Failed("%s is refused: %s", host, why)
+		}
 		return none, api.Failed("no host named %q is connected; see dacctl nodes", host)
 	}
 	conn.lastRequest++

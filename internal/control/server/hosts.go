@@ -79,6 +79,14 @@ func (c *Controller) ServeHost(ctx context.Context, host string, stream protocol
 	}
 }
 
+// RefuseHost notes why a member gets no link, and ends any that is left from before it changed its release.
+func (c *Controller) RefuseHost(host string, why protocol.Mismatch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cut(host)
+	c.handle(state.HostRefused{Host: host, Why: why})
+}
+
 var errLinkClosed = errors.New("the link was closed, or replaced by a newer one")
 
 func (c *Controller) connect(ctx context.Context, host string) (*connection, error) {

@@ -66,7 +66,11 @@ func (c *Core) limitMoves(b *model.Buffer, clock *alarm) (changed bool) {
 	}
 	for _, m := range b.Moves {
 		if m.State == model.MoveRunning && clock.passed(since.Add(c.AbsenceLimit)) {
-			changed = b.RecordMove(m.ID, model.Outcome{Error: "the dacd of " + b.Mover + " is not connected; start it"}, c.now)
+			problem := "the dacd of " + b.Mover + " is not connected; start it"
+			if why := c.Refusal(b.Mover); why != nil {
+				problem = b.Mover + " is refused: " + why.String()
+			}
+			changed = b.RecordMove(m.ID, model.Outcome{Error: problem}, c.now) || changed
 		}
 	}
 	return changed
@@ -144,6 +148,9 @@ func (c *Core) overdueAnswers(b *model.Buffer, action model.Action, clock *alarm
 			o.Lingering = action == model.Detach || action == model.Await
 		default:
 			continue
+		}
+		if why := c.Refusal(host); why != nil {
+			o.Error = why.String()
 		}
 		answers = append(answers, model.Answer{Host: host, Outcome: o})
 	}

@@ -20,6 +20,8 @@ type hardware struct {
 	links map[string]*link
 	// absent says since when each known host has had no link.
 	absent map[string]time.Time
+	// refusals says why the last attempt to connect was refused, for some of the absent hosts.
+	refusals map[string]protocol.Mismatch
 	// storedBoots holds each host's boot id as the store has it.
 	storedBoots map[string]string
 	// surveys holds each host's last account of itself.
@@ -30,6 +32,7 @@ func newHardware() hardware {
 	return hardware{
 		hosts: map[string]*model.Host{}, drives: map[model.DriveID]*model.Drive{}, links: map[string]*link{},
 		absent: map[string]time.Time{}, storedBoots: map[string]string{}, surveys: map[string]*Survey{},
+		refusals: map[string]protocol.Mismatch{},
 	}
 }
 
@@ -44,6 +47,14 @@ type link struct {
 
 // Connected reports whether a host has a link.
 func (hw *hardware) Connected(host string) bool { return hw.links[host] != nil }
+
+// Refusal returns why a host is not let in, or nil if it is connected or has not tried.
+func (hw *hardware) Refusal(host string) *protocol.Mismatch {
+	if why, refused := hw.refusals[host]; refused {
+		return &why
+	}
+	return nil
+}
 
 // surveyed reports whether a host may be given slices: it is there, and its strays are known.
 func (hw *hardware) surveyed(host string) bool { return hw.Connected(host) && hw.surveys[host] != nil }

@@ -43,6 +43,9 @@ func (c *Core) HostStatuses() []api.HostStatus {
 		if s.Connected {
 			s.Traffic = c.links[name].traffic
 		}
+		if why := c.Refusal(name); why != nil {
+			s.Refused = why.String()
+		}
 		all = append(all, s)
 	}
 	return all

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"log/slog"
+
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
@@ -13,6 +15,7 @@ func (c *Core) connect(host string) {
 	}
 	c.links[host] = new(link)
 	delete(c.absent, host)
+	delete(c.refusals, host)
 	c.ordersTo(host).Site = new(c.site)
 	c.sendWhole(host)
 	c.liftLimits(host, c.ordersTo(host).Tasks)
@@ -27,6 +30,23 @@ func (c *Core) disconnect(host string) {
 	c.absent[host] = c.now
 	c.linkChanged(host)
 	c.reviewAt(c.now.Add(c.AbsenceLimit)) // its steps then fail, and its space leaves the view
+}
+
+// HostRefused means that a member has tried to connect with another protocol. It is away, like any host without a link.
+type HostRefused struct {
+	Host string
+	Why  protocol.Mismatch
+}
+
+func (e HostRefused) apply(c *Core) {
+	if c.hosts[e.Host] == nil {
+		return
+	}
+	c.disconnect(e.Host)
+	if c.refusals[e.Host] != e.Why { // it tries again every few seconds
+		c.refusals[e.Host] = e.Why
+		c.log(slog.LevelWarn, "host refused; its buffers stay as they are", "host", e.Host, "problem", e.Why.Problem(), "fix", e.Why.Fix())
+	}
 }
 
 func (c *Core) linkChanged(host string) {

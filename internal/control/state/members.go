@@ -132,6 +132,7 @@ func (c *Core) removeHost(h *model.Host, force bool) error {
 	c.effects.Removed = append(c.effects.Removed, h.Name)
 	delete(c.links, h.Name)
 	delete(c.absent, h.Name)
+	delete(c.refusals, h.Name)
 	delete(c.surveys, h.Name)
 	delete(c.hosts, h.Name)
 	delete(c.storedBoots, h.Name)
