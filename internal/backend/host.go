@@ -37,9 +37,6 @@ type Network struct {
 	RDMA bool
 }
 
-// A Route leads to another Lustre network, through the router with the NID Gateway.
-type Route struct{ Network, Gateway string }
-
 // VolumeDir returns the directory for this host's part of a volume.
 func (h Host) VolumeDir(id model.ID) (string, error) {
 	if !IsWord(string(id)) {

@@ -19,8 +19,6 @@ type Cost struct {
 	MaxMetas int
 	// InodeBytes is what one file takes of that partition, if that limits their number.
 	InodeBytes Size
-	// Managed means that volumes need a Manager.
-	Managed bool
 }
 
 // InodesPerGrain returns how many files each grain can hold, or 0 if there is no such limit.

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"time"
@@ -60,19 +59,6 @@ type HostFacts struct {
 
 // LNetPattern is the rule for naming a Lustre network, in the spelling that LNet prints.
 var LNetPattern = regexp.MustCompile(`^(tcp|o2ib)([1-9][0-9]{0,3})?$`)
-
-// NIDs lists the addresses on which the host serves Lustre.
-func (f HostFacts) NIDs() []string {
-	suffix := "@" + cmp.Or(f.LNet, "tcp")
-	if len(f.Rails) == 0 {
-		return []string{f.Address + suffix}
-	}
-	var nids []string
-	for _, r := range f.Rails {
-		nids = append(nids, r.Address+suffix)
-	}
-	return nids
-}
 
 // A Rail is one of a server's network interfaces.
 type Rail struct {

@@ -42,7 +42,7 @@ type Layout struct {
 	StripeCount int `json:"stripe_count,omitempty"`
 }
 
-// A Manager is a service that outlives volumes: Lustre's MGS.
+// A Manager is a service that outlives the volumes that are registered with it. Its backend gives its ManagerKind.
 type Manager struct {
 	Buffer ID     `json:"buffer"`
 	Host   string `json:"host"`

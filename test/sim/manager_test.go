@@ -9,6 +9,7 @@ import (
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend/lustre"
 	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 )
 
@@ -16,7 +17,8 @@ const mgs = "lustre-mgs"
 
 func likeLustre(managerDrive string) func(*server.Settings) {
 	return func(s *server.Settings) {
-		s.Pools[0].Cost, s.ManagerDrive = lustre.Cost(512*model.MiB, 2), managerDrive
+		s.Pools[0].Cost = lustre.Cost(512*model.MiB, 2)
+		s.Managers = map[string]state.Manager{backendName: {ManagerKind: *lustre.Descriptor.Manager, Drive: managerDrive}}
 	}
 }
 
@@ -70,7 +72,8 @@ func TestTheManagerOutlivesBuffersAndForgetsThem(t *testing.T) {
 // Sites that come from data-acc have whole drives as the grain, and a small disk for the MGS.
 func TestTheManagersDriveMayBeSmallerThanAGrain(t *testing.T) {
 	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *server.Settings) {
-		s.Pools[0].Grain, s.Pools[0].Cost, s.ManagerDrive = 1400*model.GiB, lustre.Cost(20*model.GiB, 24), "s1:/dev/sdb"
+		likeLustre("s1:/dev/sdb")(s)
+		s.Pools[0].Grain, s.Pools[0].Cost = 1400*model.GiB, lustre.Cost(20*model.GiB, 24)
 	}})
 	r.Hardware.Alter("s1", func(devices []model.Device) []model.Device {
 		small := devices[0]

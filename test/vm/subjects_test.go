@@ -22,7 +22,8 @@ var lustreCost = lustre.Cost(320*model.MiB, 2)
 
 var subjects = map[string]backendtest.Subject{
 	lustre.Name: {
-		Name: lustre.Name, Cost: lustreCost, Layout: lustre.Layout(512*model.MiB, lustreCost), Slack: 32 * model.MiB, Lags: true,
+		Name: lustre.Name, Cost: lustreCost, Layout: lustre.Layout(512*model.MiB, lustreCost), Managed: true,
+		Slack: 32 * model.MiB, Lags: true,
 		New: func(_ context.Context, host backend.Host) (backend.Backend, error) { return lustre.New(host), nil },
 		Leftovers: `{ lctl dl; lctl get_param -n mgs.MGS.filesystems; } 2>/dev/null |
 			grep -vE 'MGS|MGC|^params$| (mds MDS|ost OSS) ' || true`,

@@ -53,8 +53,8 @@ type Slice struct {
 // A Manager is a volume's manager, and how to reach it.
 type Manager struct {
 	model.Manager
-	// NIDs are its addresses on LNet.
-	NIDs []string `json:"nids,omitempty"`
+	// Addresses are in the backend's own spelling. The key is the one that the backends' recordings have.
+	Addresses []string `json:"nids,omitempty"`
 }
 
 // VolumeOf returns the order for a stored volume, with nothing added yet. The two share no memory.

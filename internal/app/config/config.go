@@ -11,7 +11,6 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/backend/moosefs"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
 )
@@ -84,8 +83,8 @@ type Controller struct {
 	LoopSwap  bool
 	// RsyncSlashes is data-acc's rule for a directory's source.
 	RsyncSlashes bool
-	// ManagerDrive is the drive that Lustre's MGS has to itself.
-	ManagerDrive string
+	// ManagerDrives holds the drive that a backend's manager has to itself, by the backend's name.
+	ManagerDrives map[string]string
 
 	Hold, History, StallLimit, LingerLimit, AbsenceLimit, StepLimit, QueuePeriod, CertificateLifetime time.Duration
 }
@@ -123,8 +122,9 @@ func defaults(path string) Config {
 			Listen: ":7421", MountRoot: "/mnt/dac", FirstPort: 61000, LastPort: 65535,
 			Hold: 4 * day, StallLimit: 10 * time.Minute, LingerLimit: 2 * time.Minute, AbsenceLimit: 2 * time.Minute,
 			StepLimit: DefaultStepLimit, QueuePeriod: DefaultQueuePeriod, CertificateLifetime: 180 * day,
+			ManagerDrives: map[string]string{},
 		},
-		Pools: []Pool{{Name: "default", Backend: moosefs.Name, Grain: defaultGrain, Cost: moosefs.Cost}},
+		Pools: []Pool{defaultPool()},
 	}
 }
 

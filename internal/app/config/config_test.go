@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"dataaccelerator/internal/backend/registry"
+	"dataaccelerator/internal/base/setting"
 	"dataaccelerator/internal/model"
 )
 
@@ -37,7 +39,11 @@ func TestSample(t *testing.T) {
 		t.Errorf("with a BOM and CRLF: %v\n%s", err, diff)
 	}
 	docs := read(t, "../../../docs/reference/settings.md")
-	for _, table := range []keys{c.Network.keys(), c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Status.keys(), c.Pools[0].keys()} {
+	tables := []setting.Keys{c.Network.keys(), c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Status.keys(), c.Pools[0].keys()}
+	for _, kind := range registry.All {
+		tables = append(tables, kind.NewPool().Keys())
+	}
+	for _, table := range tables {
 		for key := range table {
 			if !strings.Contains(docs, "`"+key+"`") || !strings.Contains(fullSample(t), "\n"+key+" = ") {
 				t.Errorf("the docs or the sample lack %s", key)

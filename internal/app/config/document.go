@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"dataaccelerator/internal/base/setting"
+
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 )
@@ -27,9 +29,6 @@ type mistake struct {
 	line int
 	text string
 }
-
-// keys maps each key of a table to what takes its value.
-type keys map[string]func(value any) error
 
 func parseDocument(path string, text []byte) (*document, error) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
@@ -96,7 +95,7 @@ func (d *document) refuse(place, format string, args ...any) {
 }
 
 // take hands out a table's values, and reports whether all were good.
-func (d *document) take(place, title string, table map[string]any, known keys) bool {
+func (d *document) take(place, title string, table map[string]any, known setting.Keys) bool {
 	before := len(d.mistakes)
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		if set := known[key]; set == nil {
@@ -110,7 +109,7 @@ func (d *document) take(place, title string, table map[string]any, known keys) b
 }
 
 // table takes a table at the top of the file.
-func (d *document) table(name string, known keys) func(any) error {
+func (d *document) table(name string, known setting.Keys) setting.Reader {
 	return func(value any) error {
 		table, ok := value.(map[string]any)
 		if !ok {

@@ -3,15 +3,13 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 
-	"dataaccelerator/internal/backend/beegfs"
-	"dataaccelerator/internal/backend/directory"
-	"dataaccelerator/internal/backend/lustre"
-	"dataaccelerator/internal/backend/moosefs"
+	"dataaccelerator/internal/backend"
+	"dataaccelerator/internal/backend/registry"
+	"dataaccelerator/internal/base/setting"
 	"dataaccelerator/internal/model"
 )
 
@@ -27,48 +25,20 @@ type Pool struct {
 	Layout model.Layout
 }
 
-const (
-	defaultGrain = 16 * model.GiB
-	// leastMeta is what XFS accepts, and what an MDT needs beside its journal.
-	leastMeta = 320 * model.MiB
-)
+const defaultGrain = 16 * model.GiB
 
-// keyOwners names the one backend that each of these keys is for.
-var keyOwners = map[string]string{
-	"mdt_size": lustre.Name, "max_mdts": lustre.Name,
-	"meta_size": beegfs.Name, "chunk_size": beegfs.Name, "stripe_count": beegfs.Name,
-}
+func newPool() Pool { return Pool{Name: "default", Backend: registry.All[0].Name} }
 
-func (p *Pool) keys() keys {
-	return keys{
-		"name":         one(&p.Name, "default", parseName),
-		"backend":      one(&p.Backend, moosefs.Name, oneOf[string](moosefs.Name, lustre.Name, beegfs.Name, directory.Name)),
-		"grain":        one(&p.Grain, "16GiB", parseSize),
-		"user_limit":   one(&p.UserLimit, "10TiB", parseSize),
-		"path":         one(&p.Path, "/scratch/dac", parsePath),
-		"capacity":     one(&p.Capacity, "100TiB", parseSize),
-		"mdt_size":     one(&p.Cost.Meta, "512MiB", parseMetaSize),
-		"max_mdts":     count(&p.Cost.MaxMetas, lustre.DefaultMaxMDTs, lustre.MostMDTs),
-		"meta_size":    one(&p.Cost.Meta, "512MiB", parseMetaSize),
-		"chunk_size":   one(&p.Layout.ChunkSize, "1MiB", parseChunkSize),
-		"stripe_count": count(&p.Layout.StripeCount, 4, beegfs.MostStripes),
+// keys returns the keys that every backend has.
+func (p *Pool) keys() setting.Keys {
+	return setting.Keys{
+		"name":       setting.Text(&p.Name, "default", parseName),
+		"backend":    setting.Text(&p.Backend, registry.All[0].Name, setting.OneOf(registry.Names()...)),
+		"grain":      setting.Text(&p.Grain, "16GiB", parseSize),
+		"user_limit": setting.Text(&p.UserLimit, "10TiB", parseSize),
+		"path":       setting.Text(&p.Path, "/scratch/dac", parsePath),
+		"capacity":   setting.Text(&p.Capacity, "100TiB", parseSize),
 	}
-}
-
-func parseMetaSize(text string) (model.Size, error) {
-	size, err := model.ParseSize(text)
-	if err == nil && size < leastMeta {
-		err = fmt.Errorf("%q is too small for a file system; give %s or more", text, leastMeta.Exact())
-	}
-	return size.RoundUp(model.MiB), err
-}
-
-func parseChunkSize(text string) (model.Size, error) {
-	size, err := model.ParseSize(text)
-	if err == nil && (size < 64*model.KiB || size > model.GiB || size&(size-1) != 0) {
-		err = fmt.Errorf("%q will not do; give a power of two from 64KiB to 1GiB, such as 512KiB", text)
-	}
-	return size, err
 }
 
 func (c *Config) readPools(d *document, value any) error {
@@ -83,21 +53,11 @@ func (c *Config) readPools(d *document, value any) error {
 		if !ok {
 			return notTables
 		}
-		place, p := ".pool."+strconv.Itoa(i), Pool{Name: "default", Backend: moosefs.Name}
-		if !d.take(place, "under [[pool]]", table, p.keys()) {
+		place := ".pool." + strconv.Itoa(i)
+		p, ok := readPool(d, place, table)
+		if !ok {
 			continue
 		}
-		for _, key := range slices.Sorted(maps.Keys(table)) {
-			if owner := keyOwners[key]; owner != "" && owner != p.Backend {
-				d.refuse(place+"."+key, "%s: a %s pool has no such setting; remove it, or set backend = %q", key, p.Backend, owner)
-			}
-		}
-		if p.Backend == directory.Name {
-			p.completeDirectory(d, place)
-		} else {
-			p.completeDrives(d, place)
-		}
-		p.checkGrain(d, place)
 		if slices.ContainsFunc(c.Pools, func(earlier Pool) bool { return earlier.Name == p.Name }) {
 			d.refuse(place+".name", "an earlier pool is named %s too; give each its own name", p.Name)
 		}
@@ -106,10 +66,57 @@ func (c *Config) readPools(d *document, value any) error {
 	return nil
 }
 
+// readPool reports whether every value could be read. Only then are they checked against each other.
+func readPool(d *document, place string, table map[string]any) (Pool, bool) {
+	p := newPool()
+	known := p.keys()
+	// The backend comes first, since it decides what the other keys mean. A bad name is reported below.
+	_ = known["backend"](table["backend"])
+	kind := registry.Get(cmp.Or(p.Backend, registry.All[0].Name))
+	own := kind.NewPool()
+	// Other backends' keys are read too, so that the error for one can name its backend.
+	foreign := map[string]string{}
+	for _, other := range registry.All {
+		for key, read := range other.NewPool().Keys() {
+			known[key] = read
+			foreign[key] = other.Name
+		}
+	}
+	for key, read := range own.Keys() {
+		known[key] = read
+		delete(foreign, key)
+	}
+	if !d.take(place, "under [[pool]]", table, known) {
+		return p, false
+	}
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		if owner := foreign[key]; owner != "" {
+			d.refuse(place+"."+key, "%s: a %s pool has no such setting; remove it, or set backend = %q", key, p.Backend, owner)
+		}
+	}
+	p.complete(d, place, kind, own)
+	return p, true
+}
+
+// complete fills in the defaults, and checks the values against each other.
+func (p *Pool) complete(d *document, place string, kind backend.Descriptor, own backend.PoolSettings) {
+	if kind.InDirectory {
+		p.completeDirectory(d, place)
+	} else {
+		p.completeDrives(d, place)
+	}
+	var err error
+	p.Cost, p.Layout, err = own.Resolve(p.Grain)
+	if err != nil {
+		d.refuse(place, "%v", err)
+	}
+	p.checkGrain(d, place)
+}
+
 func (p *Pool) completeDirectory(d *document, place string) {
 	p.Grain = cmp.Or(p.Grain, model.MiB)
 	if p.Path == "" || p.Capacity == 0 {
-		d.refuse(place, `a directory pool needs a path and a capacity, such as path = "/scratch/dac" and capacity = "100TiB"`)
+		d.refuse(place, `a %s pool needs a path and a capacity, such as path = "/scratch/dac" and capacity = "100TiB"`, p.Backend)
 	} else if p.Capacity < p.Grain {
 		d.refuse(place+".capacity", "capacity: %s is below the grain; give %s or more", p.Capacity, p.Grain.Exact())
 	}
@@ -117,22 +124,9 @@ func (p *Pool) completeDirectory(d *document, place string) {
 }
 
 func (p *Pool) completeDrives(d *document, place string) {
+	p.Grain = cmp.Or(p.Grain, defaultGrain)
 	if p.Path != "" || p.Capacity != 0 {
 		d.refuse(place, `a %s pool is made of adopted drives; remove path and capacity, or set backend = "directory"`, p.Backend)
-	}
-	p.Grain = cmp.Or(p.Grain, defaultGrain)
-	if p.Cost.Meta > p.Grain {
-		d.refuse(place, "the room for metadata is counted for each grain, and %s is more than the grain; give at most %s", p.Cost.Meta, p.Grain.Exact())
-	}
-	meta := cmp.Or(p.Cost.Meta, max((p.Grain/32).RoundUp(model.MiB), leastMeta))
-	switch p.Backend {
-	case lustre.Name:
-		p.Cost = lustre.Cost(meta, cmp.Or(p.Cost.MaxMetas, lustre.DefaultMaxMDTs))
-		p.Layout = lustre.Layout(p.Grain, p.Cost)
-	case beegfs.Name:
-		p.Cost, p.Layout.ChunkSize = beegfs.Cost(meta), cmp.Or(p.Layout.ChunkSize, model.MiB)
-	default:
-		p.Cost = moosefs.Cost
 	}
 }
 
@@ -145,4 +139,10 @@ func (p *Pool) checkGrain(d *document, place string) {
 	case p.UserLimit != 0 && p.UserLimit < p.Grain:
 		d.refuse(place+".user_limit", "user_limit: %s is below the grain; give %s or more", p.UserLimit, p.Grain.Exact())
 	}
+}
+
+// defaultPool is what an empty [[pool]] table gives.
+func defaultPool() Pool {
+	p, _ := readPool(&document{}, "", nil) // an empty table has no mistakes
+	return p
 }

@@ -7,86 +7,13 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
-	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/model"
 )
-
-// one takes a string.
-func one[T any](into *T, example string, parse func(string) (T, error)) func(any) error {
-	return func(value any) (err error) {
-		text, ok := value.(string)
-		text = strings.TrimSpace(text)
-		if !ok || text == "" {
-			return fmt.Errorf("give text in quotes, such as %q", example)
-		}
-		*into, err = parse(text)
-		return err
-	}
-}
-
-// list takes a list of strings, and drops repeats.
-func list[T comparable](into *[]T, example string, parse func(string) (T, error)) func(any) error {
-	const longest = 1000
-	return func(value any) error {
-		elements, _ := value.([]any)
-		if len(elements) == 0 || len(elements) > longest {
-			return fmt.Errorf("give a list of 1 to %d entries, such as [%q]", longest, example)
-		}
-		for _, element := range elements {
-			var parsed T
-			if err := one(&parsed, example, parse)(element); err != nil {
-				return err
-			}
-			if !slices.Contains(*into, parsed) {
-				*into = append(*into, parsed)
-			}
-		}
-		return nil
-	}
-}
-
-// count takes a whole number, with or without quotes.
-func count(into *int, example, most int) func(any) error {
-	return func(value any) (err error) {
-		*into, err = strconv.Atoi(strings.TrimSpace(fmt.Sprint(value)))
-		if err != nil || *into < 1 || *into > most {
-			return fmt.Errorf("give a whole number from 1 to %d, such as %d", most, example)
-		}
-		return nil
-	}
-}
-
-// yesOrNo takes true or false, with or without quotes.
-func yesOrNo(into *bool) func(any) error {
-	return func(value any) error {
-		word, err := oneOf("true", "false")(strings.TrimSpace(fmt.Sprint(value)))
-		*into = word == "true"
-		return err
-	}
-}
-
-// either takes one of two words, and notes whether it was the second.
-func either(into *bool, usual, other string) func(any) error {
-	return one(into, other, func(text string) (bool, error) {
-		word, err := oneOf(usual, other)(text)
-		return word == other, err
-	})
-}
-
-func oneOf[T ~string](choices ...T) func(string) (T, error) {
-	return func(text string) (T, error) {
-		if choice := T(strings.ToLower(text)); slices.Contains(choices, choice) {
-			return choice, nil
-		}
-		return "", fmt.Errorf("%q is not known; use one of %q", text, choices)
-	}
-}
 
 func parseName(text string) (string, error) {
 	if !model.NamePattern.MatchString(text) {
@@ -178,29 +105,6 @@ func parseCertificateLifetime(text string) (time.Duration, error) {
 		err = fmt.Errorf("%q leaves hosts no time to renew; give %s or more", text, shortest)
 	}
 	return d, err
-}
-
-func parseLNet(text string) (string, error) {
-	name := strings.ToLower(text)
-	if name == "tcp0" || name == "o2ib0" {
-		name = strings.TrimSuffix(name, "0")
-	}
-	if !model.LNetPattern.MatchString(name) {
-		return "", fmt.Errorf("%q is no Lustre network; give one such as tcp, tcp1 or o2ib", text)
-	}
-	return name, nil
-}
-
-func parseRoute(text string) (backend.Route, error) {
-	if words := strings.Fields(text); len(words) == 3 && strings.EqualFold(words[1], "via") {
-		address, local, _ := strings.Cut(words[2], "@")
-		remote, remoteErr := parseLNet(words[0])
-		local, localErr := parseLNet(local)
-		if ip, err := netip.ParseAddr(address); errors.Join(remoteErr, localErr, err) == nil && ip.Is4() {
-			return backend.Route{Network: remote, Gateway: address + "@" + local}, nil
-		}
-	}
-	return backend.Route{}, fmt.Errorf(`%q is no route; write a network and its router's NID, as in "o2ib1 via 10.0.0.254@o2ib"`, text)
 }
 
 func parseDrive(text string) (string, error) {

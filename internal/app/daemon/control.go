@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -116,23 +115,14 @@ func (m *member) controllerSettings() (server.Settings, error) {
 	settings.Settings = state.Settings{
 		Site: protocol.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold: c.Hold, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
-		StepLimit: c.StepLimit, ManagerDrive: c.ManagerDrive, Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
+		StepLimit: c.StepLimit, Managers: describeManagers(c), Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
 		RsyncSlashes: c.RsyncSlashes, History: c.History,
 	}
 	for _, p := range m.Pools {
-		k := kinds[p.Backend]
-		pool := state.Pool{
-			Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
-			CachesWrites: k.cachesWrites, ForgetsWrites: k.forgetsWrites, CrashesSwap: k.crashesSwap,
-			Cost: p.Cost, Layout: p.Layout, Features: rootsFeatures(),
-		}
-		if k.shares {
-			pool.Features = append(pool.Features, model.ShareFeature)
-		}
 		if p.Path == "" {
 			settings.Site.FirstPort, settings.Site.LastPort = c.FirstPort, c.LastPort
 		}
-		settings.Pools = append(settings.Pools, pool)
+		settings.Pools = append(settings.Pools, describePool(p))
 	}
 	uid, err := LookUpUID(cmp.Or(c.SlurmUser, "slurm"))
 	if err == nil {
@@ -141,14 +131,6 @@ func (m *member) controllerSettings() (server.Settings, error) {
 		return settings, fmt.Errorf("%s: slurm_user: %w; give SlurmUser from slurm.conf", m.Path, err)
 	}
 	return settings, nil
-}
-
-// rootsFeatures returns what any pool offers if the daemons run as root.
-func rootsFeatures() []model.Feature {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	return []model.Feature{model.CacheFeature, model.BlockFeature, model.ObjectFeature}
 }
 
 // LookUpUID takes a user's name or number.

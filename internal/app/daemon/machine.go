@@ -65,7 +65,8 @@ func (h clusterHost) describeNetwork() (backend.Network, error) {
 		rails, err = rail.Having(cmp.Or(h.Facts.Address, h.defaultIP()))
 	}
 	return backend.Network{
-		Rails: rails, Apply: h.network.Apply, LNet: cmp.Or(h.network.LNet, "tcp"), Routes: h.network.Routes, RDMA: h.network.RDMA,
+		Rails: rails, Apply: h.network.Apply,
+		LNet: cmp.Or(h.network.LNet, backend.DefaultLNet), Routes: h.network.Routes, RDMA: h.network.RDMA,
 	}, err
 }
 
@@ -119,11 +120,9 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		}
 		host.Facts.Memory = cmp.Or(m.Storage.Memory, model.Size(system.Totalram)*model.Size(system.Unit)/2)
 	}
-	for name, k := range kinds {
-		if err := makeDirs(0o700, in(name)); err != nil {
-			return host, err
-		}
-		host.Backends[name] = k.open(backend.Host{Name: m.Name, Dir: in(name), Device: device, Network: host.describeNetwork})
+	backendHost := backend.Host{Name: m.Name, Device: device, Network: host.describeNetwork}
+	if err := openDriveBackends(host.Backends, backendHost, m.dir.path); err != nil {
+		return host, err
 	}
 	keep := sync.OnceFunc(func() { go firewall.Keep(p.ctx) })
 	host.Guard = func(ctx context.Context, site protocol.Site) error {

@@ -65,12 +65,11 @@ func (s Standalone) Run(ctx context.Context) error {
 		return err
 	}
 	machine := p.machine()
+	pool := describePool(config.Pool{Name: "default", Backend: directory.Name, Path: poolDir, Grain: model.MiB, Capacity: capacity})
+	pool.ForgetsWrites = true // the directory is this host's own, so a crash loses what its page cache held
 	settings := server.Settings{HoldCommand: s.HoldCommand, QueuePeriod: config.DefaultQueuePeriod}
 	settings.Settings = state.Settings{
-		Pools: []state.Pool{{
-			Name: "default", Backend: directory.Name, Path: poolDir, Grain: model.MiB, Capacity: capacity, Features: rootsFeatures(),
-			ForgetsWrites: true, // this host's memory holds them
-		}},
+		Pools:    []state.Pool{pool},
 		Site:     protocol.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators, History: s.History,
 		Hold: s.Hold, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,

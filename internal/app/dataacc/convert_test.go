@@ -45,7 +45,7 @@ func TestEveryVariableIsConvertedOrExplained(t *testing.T) {
 		[]string{"/dev/nvme0n1", "/dev/nvme1n1", "/dev/nvme2n1", "/dev/sdc"}, "s1:/dev/sdc", "o2ib1",
 		"flash", "lustre", 2900 * model.GiB, 30 * model.GiB, 12,
 	}, []any{
-		c.Etcd, c.Storage.Drives, c.Controller.ManagerDrive, c.Network.LNet, p.Name, p.Backend, p.Grain, p.Cost.Meta, p.Cost.MaxMetas,
+		c.Etcd, c.Storage.Drives, c.Controller.ManagerDrives["lustre"], c.Network.LNet, p.Name, p.Backend, p.Grain, p.Cost.Meta, p.Cost.MaxMetas,
 	}); diff != "" {
 		t.Error(diff)
 	}
@@ -66,7 +66,7 @@ func TestDefaultsAreThoseOfDataAcc(t *testing.T) {
 	p := c.Pools[0]
 	if diff := cmp.Diff(
 		[]any{0, 13, "/dev/nvme11n1", "s1:/dev/sdb", "tcp", "default", 1400 * model.GiB, 20 * model.GiB, 24},
-		[]any{len(c.Etcd.Endpoints), len(c.Storage.Drives), c.Storage.Drives[11], c.Controller.ManagerDrive, c.Network.LNet, p.Name, p.Grain, p.Cost.Meta, p.Cost.MaxMetas},
+		[]any{len(c.Etcd.Endpoints), len(c.Storage.Drives), c.Storage.Drives[11], c.Controller.ManagerDrives["lustre"], c.Network.LNet, p.Name, p.Grain, p.Cost.Meta, p.Cost.MaxMetas},
 	); diff != "" || !strings.Contains(text, "embeds its own etcd") {
 		t.Error(diff, text)
 	}

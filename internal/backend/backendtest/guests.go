@@ -36,7 +36,7 @@ func InGuests(t testing.TB, s Subject) *Cluster {
 	}
 	c.S1, c.S2, c.C1, c.Other = host("s1", "s1"), host("s2", "s2"), host("c1", "c1"), host("c1", "other")
 	Must(t, os.MkdirAll(c.Other.Dir, 0o755), os.Chmod(c.C1.Dir, 0o755))
-	if s.Cost.Managed && fleet.manager == nil {
+	if s.Managed && fleet.manager == nil {
 		slice := c.guestSlice(model.Slice{Host: "s1", Size: model.GiB, Length: model.GiB})
 		v := protocol.Volume{ID: "manager", Backend: s.Name, Manages: true, Capacity: slice.Size}
 		v.Slices = []protocol.Slice{{Slice: slice, Address: c.S1.Address}}
@@ -167,6 +167,6 @@ func (h *Host) rebootGuest() {
 func (c *Cluster) register(v *protocol.Volume) {
 	if fleet.manager != nil {
 		v.Label = string(v.ID[:8])
-		v.Manager = &protocol.Manager{Manager: model.Manager{Buffer: fleet.manager.ID, Host: "s1"}, NIDs: []string{fmt.Sprint(c.S1.Address, "@tcp")}}
+		v.Manager = &protocol.Manager{Manager: model.Manager{Buffer: fleet.manager.ID, Host: "s1"}, Addresses: []string{fmt.Sprint(c.S1.Address, "@tcp")}}
 	}
 }

@@ -26,6 +26,8 @@ type Subject struct {
 	New func(context.Context, backend.Host) (backend.Backend, error)
 	// Cost is zero for a backend that keeps volumes in a directory, without drives.
 	Cost model.Cost
+	// Managed means that its volumes need a manager.
+	Managed bool
 	// Guests means that the backend can mount with model.GuestRead and model.GuestWrite.
 	Guests bool
 	// Slack is how much more than its size df may count for each slice, beside 5%.

@@ -11,26 +11,10 @@ import (
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/backend/daemons"
-	"dataaccelerator/internal/backend/xfs"
 	"dataaccelerator/internal/host/network/firewall"
 	"dataaccelerator/internal/host/supervise"
 	"dataaccelerator/internal/model"
 )
-
-// Name is this backend's name in settings and records.
-const Name = "beegfs"
-
-// MostStripes is the most targets that one file is spread over.
-const MostStripes = 256
-
-// Cost returns what a volume needs beside its usable bytes, given the metadata's share of each grain.
-func Cost(metaSize model.Size) model.Cost {
-	return model.Cost{
-		MinSlice: 512 * model.MiB, Overhead: metaSize + xfs.LogSize + bookkeeping, OverheadPerMille: 5,
-		VolumeMemory: 256 * model.MiB, VolumePorts: 3, SliceMemory: 96 * model.MiB,
-		Meta: metaSize, MaxMetas: 1,
-	}
-}
 
 // A Backend does one host's part in BeeGFS volumes. It needs root.
 type Backend struct{ host backend.Host }

@@ -17,9 +17,6 @@ import (
 	"dataaccelerator/internal/backend"
 )
 
-// Name is this backend's name in settings and records.
-const Name = "directory"
-
 // A Backend keeps each volume under its pool's directory, which only the daemon may write.
 type Backend struct{}
 

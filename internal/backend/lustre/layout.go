@@ -12,35 +12,11 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// The cap on a volume's MDTs. Each is connected to every other target.
 const (
-	DefaultMaxMDTs = 24
-	MostMDTs       = 128
-)
-
-const (
-	// mdtBytesPerInode is mkfs.lustre's own choice.
-	mdtBytesPerInode = 2560
-	ostInodeSize     = 512
+	ostInodeSize = 512
 	// topName is where the first slice's host mounts the volume while it furnishes it.
 	topName = "top"
 )
-
-// Cost returns what a volume needs beside its usable bytes, given the MDT's share of each grain.
-func Cost(mdtSize model.Size, maxMDTs int) model.Cost {
-	ostInodes := mdtSize / 4 // an OST has an inode for each of the MDT's
-	return model.Cost{
-		MinSlice: 512 * model.MiB, Overhead: mdtSize + ostInodes + 128*model.MiB, OverheadPerMille: 14,
-		SliceMemory: 128 * model.MiB,
-		Meta:        mdtSize, MaxMetas: maxMDTs, InodeBytes: mdtBytesPerInode, Managed: true,
-	}
-}
-
-// Layout returns what a pool's volumes must remember of its settings.
-func Layout(grain model.Size, cost model.Cost) model.Layout {
-	const widest = 64 * model.MiB // mke2fs takes no more
-	return model.Layout{InodeSpacing: min(grain/model.Size(cost.InodesPerGrain()), widest)}
-}
 
 var isLabel = regexp.MustCompile(`^[a-z0-9]{8}$`).MatchString
 
@@ -61,14 +37,14 @@ func (b *Backend) partOf(v protocol.Volume) (part, error) {
 
 // source spells the volume as mount takes it.
 func source(v protocol.Volume) (string, error) {
-	if v.Manager == nil || len(v.Manager.NIDs) == 0 || !isLabel(v.Label) {
+	if v.Manager == nil || len(v.Manager.Addresses) == 0 || !isLabel(v.Label) {
 		return "", errors.New("the order lacks the file system's name or its MGS; has the MGS's server left the cluster?")
 	}
 	return mgsNode(v) + ":/" + v.Label, nil
 }
 
 // mgsNode has commas between the NIDs, which makes them those of one host.
-func mgsNode(v protocol.Volume) string { return strings.Join(v.Manager.NIDs, ",") }
+func mgsNode(v protocol.Volume) string { return strings.Join(v.Manager.Addresses, ",") }
 
 // targets lists the volume's targets. Indices are consecutive, and growth changes none.
 func (p part) targets() []target {

@@ -20,9 +20,6 @@ import (
 	"dataaccelerator/internal/backend"
 )
 
-// Name is this backend's name in settings and records.
-const Name = "lustre"
-
 var (
 	mkfs        = backend.Program{Name: "mkfs.lustre", Package: "lustre-server-utils"}
 	mountTarget = backend.Program{Name: "mount.lustre_tgt", Package: "lustre-server-utils"}

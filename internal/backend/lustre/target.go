@@ -152,17 +152,17 @@ func explainMount(err error) error {
 	return err
 }
 
-// A setting is a parameter that lasts until its target stops. Permanent ones
+// A parameter lasts until its target stops. Permanent ones
 // lie in a log that all file systems share, and would outlive the volume.
-type setting struct{ name, value string }
+type parameter struct{ name, value string }
 
-func (t target) settings() []setting {
+func (t target) parameters() []parameter {
 	device := t.Label + "-" + t.name()
 	switch t.kind {
 	case mdt:
-		return []setting{{"mdt." + device + ".enable_remote_dir_gid", "-1"}, {"mdt." + device + ".identity_upcall", "NONE"}}
+		return []parameter{{"mdt." + device + ".enable_remote_dir_gid", "-1"}, {"mdt." + device + ".identity_upcall", "NONE"}}
 	case ost: // flash is faster than the page cache's bookkeeping
-		return []setting{{"osd-ldiskfs." + device + ".read_cache_enable", "0"}, {"osd-ldiskfs." + device + ".writethrough_cache_enable", "0"}}
+		return []parameter{{"osd-ldiskfs." + device + ".read_cache_enable", "0"}, {"osd-ldiskfs." + device + ".writethrough_cache_enable", "0"}}
 	default:
 		return nil
 	}
@@ -170,7 +170,7 @@ func (t target) settings() []setting {
 
 func (t target) tuning() (set, get backend.Command) {
 	set, get = lctl.With("set_param"), lctl.With("get_param")
-	for _, s := range t.settings() {
+	for _, s := range t.parameters() {
 		set.Args, get.Args = append(set.Args, s.name+"="+s.value), append(get.Args, s.name)
 	}
 	return set, get
@@ -186,7 +186,7 @@ func (t target) tune(ctx context.Context, sh backend.Shell) error {
 		return err
 	}
 	output, err := sh.Ask(ctx, get)
-	for _, s := range t.settings() {
+	for _, s := range t.parameters() {
 		if got := parameters(output)[s.name]; err == nil && got != s.value {
 			err = fmt.Errorf("%s is %q after it was set to %s", s.name, got, s.value)
 		}

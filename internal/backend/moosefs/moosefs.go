@@ -21,17 +21,6 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// Name is this backend's name in settings and records.
-const Name = "moosefs"
-
-// Cost is what a volume needs beside its usable bytes.
-var Cost = model.Cost{
-	MinSlice: 512 * model.MiB,
-	Overhead: 384 * model.MiB, OverheadPerMille: 10,
-	VolumeMemory: 512 * model.MiB, VolumePorts: 3,
-	SliceMemory: 192 * model.MiB, MaxDaemons: 4,
-}
-
 const (
 	// startLimit bounds a daemon's start, which may replay a long change log, and the wait for other servers.
 	startLimit = 10 * time.Minute

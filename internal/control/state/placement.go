@@ -66,7 +66,7 @@ func (c *Core) trackStanding(e *entry) {
 func (c *Core) place() {
 	c.followAwaited()
 	c.placementDue = false
-	c.keepManager()
+	c.placeManagers()
 	report := new(Placement)
 	c.effects.Placement = report
 	queue := c.inOrder(func(b *model.Buffer) bool { return b.Phase == model.Queued && len(b.Awaits) == 0 })

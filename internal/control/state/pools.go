@@ -15,15 +15,10 @@ type Pool struct {
 	// UserLimit, if set, bounds one user's buffers together.
 	UserLimit model.Size
 	Features  []model.Feature
-	// CrashesSwap means that a node must never swap to a file in its volumes.
-	CrashesSwap bool
-	// Cost is the backend's, for a pool of drives.
+	// Traits, Cost and Layout come from the backend. A pool in a directory has no cost.
+	model.Traits
 	Cost   model.Cost
 	Layout model.Layout
-	// CachesWrites means that a node may hold what its job has written and closed.
-	CachesWrites bool
-	// ForgetsWrites means that a server's crash can lose writes that a job saw succeed.
-	ForgetsWrites bool
 	// OnNodes means that a job's buffer lies on the drives of its own nodes, so that it is placed only once those are known.
 	OnNodes bool
 	// Path and Capacity describe a pool in a directory that every host sees.

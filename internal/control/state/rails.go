@@ -9,26 +9,26 @@ import (
 )
 
 // addressed returns v with each slice's present address, NUMA zone and health.
-func (hw *hardware) addressed(stored *model.Volume) protocol.Volume {
+func (c *Core) addressed(stored *model.Volume) protocol.Volume {
 	v := protocol.VolumeOf(*stored)
 	for _, all := range [][]protocol.Slice{v.Slices, v.Raw} {
 		dealer := railDealer{first: int(crc32.ChecksumIEEE([]byte(v.ID)) >> 8), dealt: map[string]int{}}
 		for i := range all {
 			s := &all[i]
-			d := hw.drives[s.Drive]
+			d := c.drives[s.Drive]
 			if d != nil && d.NUMA >= 0 {
 				s.NUMA = new(d.NUMA)
 			}
 			s.Failed = s.Drive != "" && (d == nil || d.Fault != "")
 			v.Damaged = v.Damaged || s.Failed || d != nil && d.Missing
-			if h := hw.hosts[s.Host]; h != nil {
+			if h := c.hosts[s.Host]; h != nil {
 				s.Address = dealer.next(h.HostFacts, s.NUMA)
 			}
 		}
 	}
-	if v.Manager != nil {
-		if h := hw.hosts[v.Manager.Host]; h != nil {
-			v.Manager.NIDs = h.NIDs()
+	if kind, known := c.Managers[v.Backend]; known && v.Manager != nil {
+		if h := c.hosts[v.Manager.Host]; h != nil {
+			v.Manager.Addresses = kind.Addresses(h.HostFacts)
 		}
 	}
 	return v

@@ -17,8 +17,8 @@ type Settings struct {
 	OnlyHost string
 	// Operators may act for other users, beside root.
 	Operators []uint32
-	// ManagerDrive, if set, is the drive that Lustre's MGS has to itself, as HOST:PATH or an id.
-	ManagerDrive string
+	// Managers has an entry for each backend whose volumes need one, by the backend's name.
+	Managers map[string]Manager
 	// Hold is how long an unsaved buffer is kept.
 	Hold time.Duration
 	// History, if set, replaces the time that released buffers stay on record.
