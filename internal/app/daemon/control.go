@@ -20,6 +20,7 @@ import (
 	"dataaccelerator/internal/control/store"
 	"dataaccelerator/internal/host/account"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service/all"
 )
 
 func checkController(c config.Config) error {
@@ -113,8 +114,9 @@ func (m *member) controllerSettings() (server.Settings, error) {
 	c := m.Controller
 	settings := server.Settings{HoldCommand: c.HoldCommand, QueuePeriod: c.QueuePeriod}
 	settings.Settings = state.Settings{
-		Site: protocol.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
-		Hold: c.Hold, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
+		Services: all.Services,
+		Site:     protocol.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
+		Hold:     c.Hold, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
 		StepLimit: c.StepLimit, Managers: describeManagers(c), Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
 		RsyncSlashes: c.RsyncSlashes, History: c.History,
 	}

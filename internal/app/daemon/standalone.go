@@ -19,6 +19,7 @@ import (
 	"dataaccelerator/internal/control/server"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service/all"
 )
 
 // Standalone is a daemon with every role and one pool, all under one directory.
@@ -69,6 +70,7 @@ func (s Standalone) Run(ctx context.Context) error {
 	pool.ForgetsWrites = true // the directory is this host's own, so a crash loses what its page cache held
 	settings := server.Settings{HoldCommand: s.HoldCommand, QueuePeriod: config.DefaultQueuePeriod}
 	settings.Settings = state.Settings{
+		Services: all.Services,
 		Pools:    []state.Pool{pool},
 		Site:     protocol.Site{MountRoot: mountRoot, StallLimit: s.StallLimit, LingerLimit: s.LingerLimit},
 		OnlyHost: standaloneHost, Operators: s.Operators, History: s.History,

@@ -5,12 +5,18 @@ import (
 
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler"
+	"dataaccelerator/internal/service"
 )
 
 // Settings are the site's choices.
 type Settings struct {
 	// Pools has the default pool first.
 	Pools []Pool
+	// Services lists what a job can ask for beside its buffer.
+	Services service.List
+	// Schedulers own the jobs' tokens.
+	Schedulers scheduler.List
 	// Site is sent to every host, with its Servers filled in.
 	Site protocol.Site
 	// OnlyHost, in standalone mode, is the host that every node name means.
