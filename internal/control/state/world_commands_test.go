@@ -1,0 +1,188 @@
+package state_test
+
+import (
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/control/state"
+	"dataaccelerator/internal/model"
+)
+
+// do carries out one command, and leaves the work that follows from it undone. testdata/README.md lists the commands.
+func (w *world) do(line string) {
+	a := parseArguments(w.t, line)
+	name := a.word()
+	if command := w.command(name); command != nil {
+		command(a)
+	} else {
+		w.send(w.newCall(name, a))
+	}
+	a.end()
+}
+
+func (w *world) command(name string) func(*arguments) {
+	forHosts := func(act func(*host)) func(*arguments) {
+		return func(a *arguments) {
+			for _, h := range w.someHosts(a.rest()) {
+				act(h)
+			}
+		}
+	}
+	return map[string]func(*arguments){
+		"set": w.set, "pool": w.addPool, "start": w.start, "run": w.run, "finish": w.finish,
+
+		"on": w.setBehaviour, "progress": w.progress, "meter": w.meter, "message": w.message, "unplug": w.unplug,
+		"join": forHosts(w.join), "connect": forHosts(w.connect), "disconnect": forHosts(w.disconnect),
+		"reboot": forHosts(w.reboot), "survey": forHosts(w.survey),
+		"adopt": func(a *arguments) { w.adopt(w.host(a.word()), a.text("pool", "default"), a.size("size", 4*model.GiB)) },
+
+		"wait":    func(a *arguments) { w.wait(a.parseDuration(a.word()), a.number("ticks", math.MaxInt)) },
+		"hang-up": func(a *arguments) { w.hangUp(strings.Join(a.rest(), " ")) },
+		"restart": func(a *arguments) { w.crash(a.number("writes", 0), a.duration("down", 0)) },
+		"backup":  func(*arguments) { w.takeBackup() },
+		"restore": func(*arguments) { w.restoreBackup() },
+		"flush":   func(*arguments) { w.handle(state.Flushed{Buffers: w.core.Unflushed(), Before: w.now}) },
+		"pause":   func(a *arguments) { *w.pausable(a.word()) = true },
+		"resume":  func(a *arguments) { *w.pausable(a.word()) = false },
+		"watch":   func(a *arguments) { w.watch(a.rest(), true) },
+		"ignore":  func(a *arguments) { w.watch(a.rest(), false) },
+
+		"show": w.show, "list": w.list, "view": w.view, "results": w.results, "holdings": w.holdings, "tasks": w.tasks,
+		"drives": w.drives, "members": w.members, "totals": w.totals, "audit": w.audit, "calls": w.waitingCalls, "idle": w.idle,
+	}[name]
+}
+
+func (w *world) pausable(what string) *bool {
+	paused := map[string]*bool{"store": &w.store.paused, "hold-command": &w.holdCommandHangs}[what]
+	if paused == nil {
+		w.t.Fatalf("%q cannot be paused", what)
+	}
+	return paused
+}
+
+func (w *world) watch(kinds []string, watched bool) {
+	for _, kind := range kinds {
+		if _, known := w.output.watched[kind]; !known {
+			w.t.Fatalf("%q cannot be watched", kind)
+		}
+		w.output.watched[kind] = watched
+	}
+}
+
+func (w *world) host(name string) *host {
+	if w.hosts[name] == nil {
+		w.t.Fatalf("there is no host %q", name)
+	}
+	return w.hosts[name]
+}
+
+// hostNames expands words such as c1,c2 and s*.
+func (w *world) hostNames(words []string) (names []string) {
+	for pattern := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(words, " "), ",", " ")) {
+		if !strings.Contains(pattern, "*") {
+			names = append(names, pattern)
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(w.hosts)) {
+			if matches, _ := path.Match(pattern, name); matches {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+func (w *world) someHosts(words []string) (hosts []*host) {
+	for _, name := range w.hostNames(words) {
+		hosts = append(hosts, w.host(name))
+	}
+	return hosts
+}
+
+func (w *world) action(word string) model.Action {
+	actions := map[string]model.Action{"copy": model.RunMove, "services": model.RunServices}
+	for _, action := range stepActions {
+		actions[strings.ReplaceAll(string(action), "_", "-")] = action
+	}
+	if actions[word] == "" {
+		w.t.Fatalf("there is no action %q", word)
+	}
+	return actions[word]
+}
+
+func (w *world) setBehaviour(a *arguments) {
+	hosts, action := w.someHosts([]string{a.word()}), w.action(a.word())
+	how := behaviour{once: a.flag("once"), blamesDrive: a.flag("drive"), outcome: model.Outcome{
+		Outage: a.flag("outage"), Lingering: a.flag("lingering"), Unflushed: a.flag("unflushed"), Swapping: a.flag("swapping"),
+	}}
+	if a.flag("unchanged") {
+		how.outcome.Transfer = &model.Transfer{Unchanged: true}
+	}
+	if file := a.text("conflict", ""); file != "" {
+		how.outcome.Transfer = &model.Transfer{ConflictCount: 1, Conflicts: []model.Problem{{Path: file, Reason: "both were kept"}}}
+	}
+	switch verb := a.word(); verb {
+	case "succeed":
+	case "fail":
+		how.outcome.Error = a.text("error", "it broke")
+	case "hang":
+		how.silent = true
+	default:
+		w.t.Fatalf("a host can succeed, fail or hang, but not %q", verb)
+	}
+	for _, h := range hosts {
+		h.behaviours[action] = how
+	}
+}
+
+// progress has the leaders of a buffer's copies say how far they are.
+func (w *world) progress(a *arguments) {
+	name, moved := a.word(), a.size("bytes", 0)
+	for _, h := range w.allHosts() {
+		for _, task := range h.allTasks() {
+			if task.Action.Copies() && !task.Helping && w.store.buffers[task.Buffer].Name == name {
+				result := protocol.Result{Task: task.TaskID, Outcome: model.Outcome{Transfer: &model.Transfer{Bytes: moved}}}
+				w.report(h, protocol.Report{Results: []protocol.Result{result}})
+			}
+		}
+	}
+}
+
+// meter has a server report the same count for each of its slices.
+func (w *world) meter(a *arguments) {
+	h, written, failed := w.host(a.word()), a.size("written", 0), a.flag("write-failed")
+	meters := &protocol.Meters{Buffers: map[model.ID]model.Reading{}}
+	for id, claim := range h.claims {
+		reading := model.Reading{At: w.now, Drives: map[model.DriveID]model.IO{}}
+		for _, drive := range new(claim.On(h.name).Volume).Drives() {
+			reading.Drives[drive] = model.IO{Written: written}
+		}
+		if failed {
+			reading.WriteFailed = w.now
+		}
+		meters.Buffers[id] = reading
+	}
+	w.report(h, protocol.Report{Meters: meters})
+}
+
+// message has each of a host's copies write to a peer, or to all of them.
+func (w *world) message(a *arguments) {
+	h, peer := w.host(a.word()), a.text("to", "")
+	for _, task := range h.allTasks() {
+		if task.Action.Copies() {
+			w.report(h, protocol.Report{Messages: []protocol.TaskMessage{{Task: task.TaskID, PeerMessage: model.PeerMessage{Peer: peer}}}})
+		}
+	}
+}
+
+// unplug takes a drive out of its host.
+func (w *world) unplug(a *arguments) {
+	name, drive, _ := strings.Cut(a.word(), ":")
+	h := w.host(name)
+	h.devices = slices.DeleteFunc(h.devices, func(d model.Device) bool { return d.Path == drive })
+	w.survey(h)
+}
