@@ -17,16 +17,19 @@ const ratePeriod = time.Second
 // bandwidth holds the copies among which Settings.Bandwidth is divided.
 type bandwidth struct {
 	copies map[protocol.TaskID]*meter
-	// changed means that a copy has come or gone. due is when their use is next judged.
+	// changed means that a copy has started or ended since the last division.
 	changed bool
-	due     time.Time
+	// due is when the copies' use is next measured.
+	due time.Time
 }
 
 // A meter follows one copy's use of its rate.
 type meter struct {
 	entry *entry
-	// bytes is what it had moved when it was last read.
-	bytes, rate, demand model.Size
+	// bytes is what it had moved when it was last measured.
+	bytes model.Size
+	// rate is what it may move in a second, and demand what it could.
+	rate, demand model.Size
 }
 
 const unbounded = model.Size(math.MaxInt64)
@@ -102,16 +105,17 @@ func (c *Core) divideBandwidth() {
 	}
 }
 
-// read judges the last period. A copy that left much of its rate unused is held up by something else.
+// read estimates the demand from the last period. A copy that left much of its rate unused is held up by something else.
 func (m *meter) read(bytes model.Size) {
 	used := max(bytes-m.bytes, 0)
-	m.bytes, m.demand = bytes, unbounded
+	m.bytes = bytes
+	m.demand = unbounded
 	if used < m.rate*2/3 {
 		m.demand = used + used/3
 	}
 }
 
-// divideAmongJobs gives a job no more for running more copies at once.
+// divideAmongJobs divides first among jobs and then among each job's copies, so that more copies gain a job nothing.
 func divideAmongJobs(total model.Size, jobs [][]*meter) {
 	sums := make([]*meter, len(jobs))
 	for i, copies := range jobs {
@@ -126,14 +130,15 @@ func divideAmongJobs(total model.Size, jobs [][]*meter) {
 	}
 }
 
-// divide is max-min fair: a copy gets what it can use, up to an equal part of
-// what the more modest ones leave. Each keeps enough to show that it wants more.
+// divide is max-min fair: a copy gets what it can use, up to an equal fraction of what those
+// with less demand leave. Each gets a small rate at least, so that it can show that it wants more.
 func divide(total model.Size, meters []*meter) {
 	slices.SortFunc(meters, func(a, b *meter) int { return cmp.Compare(a.demand, b.demand) })
 	left := total
 	for i, m := range meters {
 		least := total / model.Size(20*len(meters))
-		m.rate = max(min(max(m.demand, least), left/model.Size(len(meters)-i)), 1)
+		most := left / model.Size(len(meters)-i)
+		m.rate = max(min(max(m.demand, least), most), 1)
 		left -= m.rate
 	}
 	for _, m := range meters {

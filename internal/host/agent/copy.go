@@ -17,16 +17,20 @@ import (
 	"dataaccelerator/internal/transfer/stage"
 )
 
+// noticeLimit bounds the wait for the file system that has a job's error file.
+const noticeLimit = 20 * time.Second
+
 // stagingMounts counts the copies that use one buffer's mounts on this host.
 type stagingMounts struct {
-	// changing is held while they are made or taken down.
+	// changing orders the mounting and unmounting for this one buffer.
 	changing sync.Mutex
 	users    int
 }
 
 // forStaging returns where and how a copy mounts: under the buffer's identity, which is never reused.
 func (h *Host) forStaging(node attach.Node, id model.ID, owner model.User, all protocol.Attachments) (attach.Node, protocol.MountTask) {
-	node.MountRoot, node.ExtrasDir = h.StagingDir, ""
+	node.MountRoot = h.StagingDir
+	node.ExtrasDir = ""
 	return node, protocol.MountTask{Job: protocol.Job{Token: string(id), Owner: owner}, Attachments: all}
 }
 
@@ -66,15 +70,37 @@ func (h *Host) giveMountsBack(ctx context.Context, m *stagingMounts, node attach
 	}
 }
 
-// copy mounts the volumes for as long as it takes.
+// help waits for the leader to call. Most copies are too small for that, and then nothing is mounted here.
+func (h *Host) help(ctx context.Context, node attach.Node, site protocol.Site, t protocol.Task, line stage.Line) (model.Outcome, error) {
+	select {
+	case call := <-line.Inbox:
+		line.First = &call
+		return h.copy(ctx, node, site, t, line)
+	case <-ctx.Done():
+		return model.Outcome{}, ctx.Err()
+	}
+}
+
+// notify appends a notice to a job's error file.
+func notify(ctx context.Context, site protocol.Site, n *protocol.NotifyTask) model.Outcome {
+	job := stage.Job{Staging: protocol.Staging{Job: protocol.Job{Owner: n.Owner}, Umask: n.Umask}, StallLimit: noticeLimit}
+	job.Notice = &n.Notice
+	if !n.Notice.OnNode {
+		job.CentralRoots = site.CentralRoots // any other path would lead to this host's own disk
+	}
+	return stage.Run(ctx, job, stage.Line{})
+}
+
+// copy runs a task's Staging, and keeps its volumes mounted for as long as that takes.
 func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t protocol.Task, line stage.Line) (model.Outcome, error) {
-	c, mountRoot := t.Copy, node.MountRoot
+	c := t.Copy
 	node, mounts := h.forStaging(node, t.Buffer, c.Owner, c.Attachments)
 	mounting, cancel := context.WithTimeout(ctx, max(site.StallLimit, time.Minute))
 	defer cancel()
 	giveBack, err := h.borrowMounts(mounting, node, mounts)
 	defer func() {
-		if writesThrough(node, mounts) { // MooseFS's client takes over a second to end, while the links are idle
+		// MooseFS's client takes over a second to end. It has no writes left to send, so the answer need not wait.
+		if writesThrough(node, mounts) {
 			go giveBack()
 		} else {
 			giveBack()
@@ -85,24 +111,25 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t
 	}
 	job := stage.Job{
 		Staging: c.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
-		MountRoot: mountRoot, NUMA: c.Attachments.Own().ZoneOn(h.Name),
+		MountRoot: site.MountRoot, NUMA: c.Attachments.Own().ZoneOn(h.Name),
 	}
 	for _, a := range c.Attachments {
 		job.Roots[a.Name] = model.MountPoint(node.MountRoot, mounts.Token, a.Name)
 	}
 	if job.Help == nil {
-		job.Journal, job.StallLimit = h.journalOf(t.TaskID), site.StallLimit
+		job.Journal = h.journalOf(t.TaskID)
+		job.StallLimit = site.StallLimit
 		err = os.MkdirAll(filepath.Dir(job.Journal), 0o700)
 	}
-	if err == nil && t.Action == model.StageIn && job.Services.Cache != nil {
+	if err == nil && job.StageIn != nil && job.Services.Cache != nil {
 		err = backend.MakeDir(filepath.Join(job.Roots[""], model.CacheDir), c.Owner, 0o700)
 	}
 	if err != nil {
 		return model.Outcome{Outage: true}, err
 	}
 	outcome := stage.Run(ctx, job, line)
-	if t.Action == model.RunMove && ctx.Err() == nil {
-		_ = os.Remove(job.Journal) // or else it goes with the buffer
+	if job.Move != nil && ctx.Err() == nil {
+		_ = os.Remove(job.Journal) // if it stays, it is removed with the buffer
 	}
 	return outcome, nil
 }
@@ -116,7 +143,7 @@ func writesThrough(node attach.Node, t protocol.MountTask) bool {
 	return true
 }
 
-// journalOf names a file that all attempts at a copy share.
+// journalOf names a file that is the same for all attempts at a copy.
 func (h *Host) journalOf(t protocol.TaskID) string {
 	name := string(t.Action)
 	if t.Action == model.RunMove {

@@ -25,9 +25,6 @@ const unmountLimit = 30 * time.Second
 // awaitLimit is short, because somebody is waiting for a retry.
 const awaitLimit = 5 * time.Second
 
-// noticeLimit bounds the wait for the file system that has a job's error file.
-const noticeLimit = 20 * time.Second
-
 // A Host is the real machine.
 type Host struct {
 	Name  string
@@ -50,7 +47,7 @@ type Host struct {
 	Guard func(context.Context, protocol.Site) error
 	// StagingDir holds the mounts that movers use. Users can pass through it.
 	StagingDir string
-	// These are the daemon's alone, and on one file system.
+	// Only the daemon can use these paths. They are all on one file system.
 	JournalDir, AttachedDir, ExtrasDir, ClaimsDir, TermFile string
 	// Boot tells one start of the kernel from another.
 	Boot string
@@ -59,21 +56,19 @@ type Host struct {
 	// gauges maps identities to the *gauge of each job that is watched here.
 	gauges    sync.Map
 	operators atomic.Pointer[[]uint32]
-	mu        sync.Mutex
-	site      protocol.Site
-	guarded   bool
-	staged    map[string]*stagingMounts
+
+	// mu guards the fields below, and is never held across I/O.
+	mu       sync.Mutex
+	guarding *guarding
+	staged   map[string]*stagingMounts
 }
 
-// Configure takes the site's settings.
+// Configure takes the site's settings, and starts to close its ports. Tasks that serve or mount wait for that.
 func (h *Host) Configure(ctx context.Context, site protocol.Site) {
 	h.operators.Store(&site.Operators)
 	h.mu.Lock()
-	h.site, h.guarded = site, false
-	h.mu.Unlock()
-	if _, err := h.guardedSite(ctx); err != nil {
-		slog.Error("this host will neither serve nor mount buffers", "error", err)
-	}
+	defer h.mu.Unlock()
+	h.startGuarding(ctx, site)
 }
 
 // BootID returns Boot.
@@ -83,19 +78,6 @@ func (h *Host) BootID() string { return h.Boot }
 func (h *Host) IsOperator(uid uint32) bool {
 	operators := h.operators.Load()
 	return operators != nil && slices.Contains(*operators, uid)
-}
-
-// guardedSite returns the settings, with an error while the ports are not closed.
-func (h *Host) guardedSite(ctx context.Context) (protocol.Site, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.guarded && h.Guard != nil {
-		if err := h.Guard(ctx, h.site); err != nil {
-			return h.site, fmt.Errorf("close the buffers' ports: %w", err)
-		}
-	}
-	h.guarded = true
-	return h.site, nil
 }
 
 // Perform does one task.
@@ -111,40 +93,32 @@ func (h *Host) Perform(ctx context.Context, t protocol.Task, line stage.Line) mo
 }
 
 func (h *Host) perform(ctx context.Context, t protocol.Task, line stage.Line) (outcome model.Outcome, err error) {
-	site, err := h.guardedSite(ctx)
-	if err != nil && t.Action != model.Detach && t.Action != model.Unswap && t.Action != model.Erase {
-		return model.Outcome{Outage: true}, err
+	site := h.currentSite()
+	if takesDown := t.Action == model.Detach || t.Action == model.Unswap || t.Action == model.Erase; !takesDown {
+		site, err = h.guardedSite(ctx)
+		if err != nil {
+			return model.Outcome{Outage: true}, err
+		}
 	}
 	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}
 	switch {
 	case t.Host != nil:
 		return h.hostVolume(ctx, node, t)
-	case t.Copy != nil && t.Helping:
-		select { // most copies are too small to call for help, and then nothing is mounted
-		case call := <-line.Inbox:
-			line.First = &call
-			return h.copy(ctx, node, site, t, line)
-		case <-ctx.Done():
-			return outcome, ctx.Err()
-		}
+	case t.Copy != nil && t.Copy.Help != nil:
+		return h.help(ctx, node, site, t, line)
 	case t.Copy != nil:
 		return h.copy(ctx, node, site, t, line)
 	case t.Mount != nil:
 		err = h.attach(ctx, node, *t.Mount)
 		if err == nil {
-			h.startGauge(ctx, t.Buffer, *t.Mount, model.MountPoint(node.MountRoot, t.Mount.Token, "")) // the order stands while the job runs
+			// The order stands while the job runs, so the gauge lasts as long.
+			h.startGauge(ctx, t.Buffer, *t.Mount, model.MountPoint(node.MountRoot, t.Mount.Token, ""))
 		}
 		return outcome, err
 	case t.Unmount != nil:
 		return h.unmount(ctx, node, t, site.LingerLimit)
 	case t.Notify != nil:
-		n := t.Notify
-		job := stage.Job{Staging: protocol.Staging{Job: protocol.Job{Owner: n.Owner}, Umask: n.Umask}, StallLimit: noticeLimit}
-		job.Notice = &n.Notice
-		if !n.Notice.OnNode {
-			job.CentralRoots = site.CentralRoots // any other path would lead to this host's own disk
-		}
-		return stage.Run(ctx, job, stage.Line{}), nil
+		return notify(ctx, site, t.Notify), nil
 	case t.Await != nil:
 		outcome.Processes, outcome.Lingering = h.lingers(ctx, *t.Await, node.MountRoot, awaitLimit)
 		return outcome, nil
@@ -182,6 +156,7 @@ func (h *Host) unmount(ctx context.Context, node attach.Node, t protocol.Task, l
 	}
 	outcome.Reading = h.lastFill(ctx, *u, model.MountPoint(node.MountRoot, u.Token, ""))
 	err := h.detach(ctx, node, u.MountTask, t.Action == model.Unswap)
-	outcome.Unflushed, outcome.Swapping = errors.Is(err, backend.ErrUnflushed), errors.Is(err, attach.ErrSwapping)
+	outcome.Unflushed = errors.Is(err, backend.ErrUnflushed)
+	outcome.Swapping = errors.Is(err, attach.ErrSwapping)
 	return outcome, err
 }
