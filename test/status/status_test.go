@@ -16,6 +16,7 @@ import (
 	"dataaccelerator/internal/app/web"
 	"dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/control/server"
+	"dataaccelerator/internal/model"
 	"dataaccelerator/test/rig"
 	"dataaccelerator/test/sim"
 )
@@ -38,6 +39,7 @@ func startRoom(t *testing.T, spec sim.Spec) *sim.Room {
 func newServer(room *sim.Room) *web.Server {
 	return &web.Server{
 		Self: "ctl", IsOperator: func(uid uint32) bool { return int(uid) == os.Geteuid() },
+		StoreProblem: func() *model.Finding { return nil },
 		Overview: func(ctx context.Context) (api.Overview, error) {
 			return api.GetOverview.Call(ctx, api.NewClient(room.Client.Socket, 0), api.Empty{})
 		},

@@ -40,7 +40,7 @@ func Init(c config.Config) error {
 		return fmt.Errorf("%s belongs to a host that has joined a cluster; start it with plain dacd, or choose another state_dir", m.dir.path)
 	}
 	_, err = pki.InitAuthority(m.dir.pki())
-	return err
+	return m.dir.explain(err)
 }
 
 // Join makes this host a member, unless it is one already. A new token also renews an
@@ -59,11 +59,12 @@ func Join(ctx context.Context, c config.Config, token pki.Token) error {
 		return fmt.Errorf("this host has joined another cluster than the token's; to leave that one, and the drives that it adopted, remove %s", m.dir.pki())
 	}
 	// A service that always starts with its token must start after that has expired too.
-	if spent := was.Token == token.Digest() || time.Now().After(token.Expires); spent && m.checkCertificate() == nil {
+	spent := was.Token == token.Digest() || time.Now().After(token.Expires)
+	if spent && m.checkCertificate() == nil {
 		slog.Info("this host has joined already, so the token is not used")
 		return nil
 	}
-	return link.Join(ctx, m.identity, token, m.Name, m.Roles)
+	return m.dir.explain(link.Join(ctx, m.identity, token, m.Name, m.Roles))
 }
 
 // Run serves as the controller or the member that this host already is, until ctx ends.
@@ -77,12 +78,12 @@ func Run(ctx context.Context, c config.Config) error {
 	}
 	defer m.dir.close()
 	if m.authority == nil {
-		return m.follow(ctx)
+		return m.dir.explain(m.follow(ctx))
 	}
 	if err := checkController(c); err != nil {
 		return err
 	}
-	return m.control(ctx)
+	return m.dir.explain(m.control(ctx))
 }
 
 // Controls reports whether this host is a controller, or its settings make it one.
@@ -104,7 +105,7 @@ func openMember(c config.Config) (*member, error) {
 	m := &member{Config: c, dir: dir}
 	if err := m.loadIdentity(); err != nil {
 		dir.close()
-		return nil, err
+		return nil, dir.explain(err)
 	}
 	return m, nil
 }

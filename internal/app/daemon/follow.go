@@ -23,7 +23,8 @@ func (m *member) follow(ctx context.Context) error {
 		return err
 	}
 	self, _ := m.identity.Host()
-	membership, client := m.identity.Membership(), link.NewClient(m.identity)
+	membership := m.identity.Membership()
+	client := link.NewClient(m.identity)
 	p := newProcess(ctx, m.dir, self)
 	defer p.close()
 	machine, err := m.machine(p, membership.Authority, client.LocalIP)
@@ -31,8 +32,8 @@ func (m *member) follow(ctx context.Context) error {
 		return err
 	}
 	p.parts.Go(func() { m.identity.KeepFresh(p.ctx, client.Renew) })
-	_, err = p.serveLocally(p.followLeader(client, p.startAgent(machine)), machine.IsOperator)
-	if err != nil {
+	forward := p.followLeader(client, p.startAgent(machine))
+	if _, err := p.serveLocally(forward, machine.IsOperator); err != nil {
 		return err
 	}
 	p.announce("host", self.Name, "roles", self.Roles, "controller", membership.Controller)
@@ -41,7 +42,10 @@ func (m *member) follow(ctx context.Context) error {
 
 // followLeader takes orders until the process stops, and returns the handler that forwards this host's calls.
 func (p *process) followLeader(client *link.Client, a *agent.Agent) http.Handler {
-	p.parts.Go(func() { client.Follow(p.ctx, a.Follow); client.Close() })
+	p.parts.Go(func() {
+		defer client.Close()
+		client.Follow(p.ctx, a.Follow)
+	})
 	called := wake.New()
 	if p.self.Is(model.AdminRole) || p.self.Is(model.ControllerRole) {
 		p.parts.Go(func() { keepView(p.ctx, client, p.dir.socket(), called) })
@@ -56,14 +60,17 @@ func (p *process) followLeader(client *link.Client, a *agent.Agent) http.Handler
 // once after each of this host's calls.
 func keepView(ctx context.Context, client *link.Client, socket string, called wake.Signal) {
 	var saved api.View
+	failing := false
 	for ctx.Err() == nil {
 		// The link logs an absent controller.
 		if view, err := client.View(ctx); err == nil && !reflect.DeepEqual(view, saved) {
-			if err := api.SaveView(socket, view); err != nil {
-				slog.Error("cannot save the copy that answers Slurm while the controller is away", "error", err)
-			} else {
+			err := api.SaveView(socket, view)
+			if err == nil {
 				saved = view
+			} else if !failing {
+				slog.Error("cannot save the copy that answers Slurm while the controller is away; trying again", "error", err)
 			}
+			failing = err != nil
 		}
 		select {
 		case <-called:

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
@@ -28,6 +30,8 @@ import (
 type process struct {
 	dir  stateDir
 	self model.Host
+	// health is that of the store, on a controller.
+	health *store.Health
 
 	parent, ctx context.Context
 	stop        context.CancelCauseFunc
@@ -36,7 +40,7 @@ type process struct {
 }
 
 func newProcess(ctx context.Context, dir stateDir, self model.Host) *process {
-	p := &process{dir: dir, self: self, parent: ctx}
+	p := &process{dir: dir, self: self, health: new(store.Health), parent: ctx}
 	p.ctx, p.stop = context.WithCancelCause(ctx)
 	return p
 }
@@ -66,6 +70,14 @@ func (p *process) wait() error {
 	return nil
 }
 
+// explain returns the cause of a failure to start, which is often not the error that shows first.
+func (p *process) explain(err error) error {
+	if p.ctx.Err() != nil {
+		return cmp.Or(p.wait(), err)
+	}
+	return p.dir.explain(err)
+}
+
 func (p *process) close() {
 	p.stop(nil)
 	p.parts.Wait()
@@ -76,9 +88,9 @@ func (p *process) close() {
 
 func (p *process) embedStore() (records *store.Store, err error) {
 	if err := makeDirs(0o700, p.dir.etcd()); err != nil {
-		return nil, err
+		return nil, p.dir.explain(err)
 	}
-	records, p.closeStore, err = store.Embed(p.ctx, p.dir.etcd())
+	records, p.closeStore, err = store.Embedded{Dir: p.dir.etcd(), Health: p.health, Died: p.stop}.Start(p.ctx)
 	return records, err
 }
 
@@ -87,9 +99,9 @@ func (p *process) machine() *agent.Host {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no restart is noticed
 	return &agent.Host{
 		Name: p.self.Name, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
-		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(), ExtrasDir: filepath.Join(p.dir.path, "extras"),
-		ClaimsDir: p.dir.claims(), TermFile: filepath.Join(p.dir.path, "term"), Boot: string(bytes.TrimSpace(boot)),
-		Gauge: attach.Gauge,
+		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(), ClaimsDir: p.dir.claims(),
+		ExtrasDir: filepath.Join(p.dir.path, "extras"), TermFile: filepath.Join(p.dir.path, "term"),
+		Boot: string(bytes.TrimSpace(boot)), Gauge: attach.Gauge,
 	}
 }
 
@@ -100,17 +112,23 @@ func (p *process) startAgent(machine agent.Machine) *agent.Agent {
 	return a
 }
 
+// enrolmentLimit is how long a controller's start waits for its first commit.
+const enrolmentLimit = 5 * time.Second
+
 // startController runs the controller, with this host as a member that follows it through a pipe.
 func (p *process) startController(records *store.Store, settings server.Settings, a *agent.Agent) (*server.Controller, error) {
 	settings.Self = p.self.Name
 	settings.SaveView = func(v api.View) error { return api.SaveView(p.dir.socket(), v) }
 	control, err := server.Open(p.ctx, records, settings)
 	if err != nil {
-		return nil, err
+		return nil, p.explain(err)
 	}
 	p.parts.Go(control.Run)
-	if err := control.Enrol(p.ctx, p.self); err != nil {
-		return nil, err
+	// If the store takes no writes, the enrolment is stored later. The socket must open meanwhile, to say what is wrong.
+	enrolling, cancel := context.WithTimeout(p.ctx, enrolmentLimit)
+	defer cancel()
+	if err := control.Enrol(enrolling, p.self); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		return nil, p.explain(err)
 	}
 	controllerEnd, hostEnd := protocol.Pipe(p.ctx)
 	// A pipe breaks only when the process stops.
@@ -121,11 +139,13 @@ func (p *process) startController(records *store.Store, settings server.Settings
 
 // serveLocally opens the host's socket.
 func (p *process) serveLocally(handler http.Handler, isOperator func(uid uint32) bool) (*localServer, error) {
-	local, err := listenLocally(p.dir.socket(), api.Caller{Host: p.self.Name, Roles: p.self.Roles}, handler, func(caller api.Caller) bool {
-		return int(caller.UID) == os.Geteuid() || caller.UID == 0 || isOperator(caller.UID)
-	})
-	if err == nil {
-		p.start(func() error { return local.serve(p.ctx) })
+	exempt := func(caller api.Caller) bool { return isOwnOrRoot(caller.UID) || isOperator(caller.UID) }
+	local, err := listenLocally(p.dir.socket(), api.Caller{Host: p.self.Name, Roles: p.self.Roles}, handler, exempt)
+	if err != nil {
+		return nil, p.explain(err)
 	}
-	return local, err
+	p.start(func() error { return local.serve(p.ctx) })
+	return local, nil
 }
+
+func isOwnOrRoot(uid uint32) bool { return uid == 0 || int(uid) == os.Geteuid() }

@@ -33,15 +33,16 @@ func Restore(ctx context.Context, c config.Config, path string, replace bool) er
 	}
 	p := newProcess(ctx, dir, model.Host{})
 	defer p.close()
-	records, err := m.seizeStore(p)
+	records, err := m.takeOverStore(p)
 	if err != nil {
 		return err
 	}
-	err = records.Restore(ctx, backup.Records, replace, func(b *model.Buffer) bool { return b.Restore(backup.Taken) })
+	err = records.Restore(p.ctx, backup.Records, replace, func(b *model.Buffer) bool { return b.Restore(backup.Taken) })
 	if errors.Is(err, store.ErrNotEmpty) {
 		return fmt.Errorf("%w; add --force to replace them with those of %s", err, backup.Taken.Format(time.RFC3339))
-	} else if err != nil {
-		return err
+	}
+	if err != nil {
+		return p.explain(err)
 	}
 	last, err := records.LastEvent(ctx)
 	if err != nil {
@@ -59,11 +60,12 @@ func readBackup(path string) (backup api.Backup, _ error) {
 		return backup, err
 	}
 	defer file.Close()
-	// A newer format's fields may have other types, so its number comes first.
+	// A newer format's fields may have other types, so the version is judged before the error.
 	err = json.NewDecoder(file).Decode(&backup)
 	if backup.Version != 0 && backup.Version != api.BackupVersion {
 		return backup, fmt.Errorf("it has format %d and this release reads %d; run the release that wrote it", backup.Version, api.BackupVersion)
-	} else if err != nil {
+	}
+	if err != nil {
 		return backup, err
 	}
 	if backup.Version == 0 || backup.Records == nil {
@@ -83,16 +85,16 @@ func (m *member) importAuthority(exported json.RawMessage) (err error) {
 	if self, joined := m.identity.Host(); joined && !self.Is(model.ControllerRole) {
 		return fmt.Errorf("%s belongs to a host that is no controller; choose another state_dir", m.dir.path)
 	}
-	_, err = pki.ImportAuthority(m.dir.pki(), exported)
-	if err != nil {
+	if _, err := pki.ImportAuthority(m.dir.pki(), exported); err != nil {
 		return err
 	}
 	return m.loadIdentity()
 }
 
-// seizeStore makes p the only writer until it closes.
-func (m *member) seizeStore(p *process) (*store.Store, error) {
-	const deadLease = 10 * time.Second
+// takeOverStore makes p the only writer until it closes.
+func (m *member) takeOverStore(p *process) (*store.Store, error) {
+	// leaseLimit is longer than the lease of a controller that has just been killed.
+	const leaseLimit = 10 * time.Second
 	if len(m.Etcd.Endpoints) == 0 {
 		return p.embedStore()
 	}
@@ -102,14 +104,18 @@ func (m *member) seizeStore(p *process) (*store.Store, error) {
 	}
 	p.closeStore = election.Close
 	asked := time.Now()
-	term, err := election.Campaign(p.ctx, store.Candidate{Name: m.Name, Identity: "restore " + rand.Text()}, func(leader store.Candidate) {
-		if time.Since(asked) > deadLease {
+	self := store.Candidate{Name: m.Name, Identity: "restore " + rand.Text()}
+	term, err := election.Campaign(p.ctx, self, func(leader store.Candidate) {
+		if time.Since(asked) > leaseLimit {
 			p.stop(fmt.Errorf("%s leads; stop dacd on every controller first", leader.Name))
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	p.closeStore = func() { term.Resign(); election.Close() }
+	p.closeStore = func() {
+		term.Resign()
+		election.Close()
+	}
 	return term.Store, nil
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/control/store"
 )
 
 // A stateDir is a daemon's own directory, locked against a second daemon.
@@ -29,8 +30,17 @@ func (d stateDir) staging() string  { return filepath.Join(d.path, "staging") }
 func (d stateDir) pki() string      { return filepath.Join(d.path, "pki") }
 func (d stateDir) close()           { d.lock.Close() }
 
-func openState(path string) (stateDir, error) {
-	path, err := filepath.Abs(path)
+// explain adds the directory and the fix to an error that a full disk has caused.
+func (d stateDir) explain(err error) error {
+	if store.IsFullDisk(err) {
+		return fmt.Errorf("%s: %w", err.Error(), store.FullDisk(d.path)) // not wrapped, so that it is explained once
+	}
+	return err
+}
+
+func openState(path string) (_ stateDir, err error) {
+	defer func() { err = stateDir{path: path}.explain(err) }()
+	path, err = filepath.Abs(path)
 	if err != nil {
 		return stateDir{}, err
 	}
@@ -47,7 +57,7 @@ func openState(path string) (stateDir, error) {
 		return stateDir{}, err
 	}
 	d := stateDir{path: path}
-	// The lock is on a closed file, since anybody who can open one can lock it.
+	// Only the daemon's user may open the file, since anybody who can open it can lock it.
 	d.lock, err = os.OpenFile(filepath.Join(path, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return d, err
@@ -64,13 +74,13 @@ func openState(path string) (stateDir, error) {
 	return d, err
 }
 
-// exists is true in doubt, so that opening the path says what is wrong.
+// exists is also true if the path cannot be examined, so that opening it then says what is wrong.
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// checkOwnership refuses root a directory that a user could swap under it.
+// checkOwnership refuses, if the daemon is root, a directory that a user could change or replace.
 func checkOwnership(path string) error {
 	if os.Geteuid() != 0 {
 		return nil
@@ -80,8 +90,9 @@ func checkOwnership(path string) error {
 		if err != nil {
 			return err
 		}
-		guarded := dir != path && info.Mode()&fs.ModeSticky != 0
-		if info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 && !guarded {
+		stickyParent := dir != path && info.Mode()&fs.ModeSticky != 0
+		othersCanWrite := info.Mode()&0o022 != 0 && !stickyParent
+		if info.Sys().(*syscall.Stat_t).Uid != 0 || othersCanWrite {
 			return fmt.Errorf("users other than root can change %s, so root cannot trust %s; "+
 				"choose another directory, or run: chown root %[1]s && chmod go-w %[1]s", dir, path)
 		}

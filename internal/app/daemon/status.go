@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"syscall"
 
 	"dataaccelerator/internal/api"
@@ -20,16 +19,18 @@ func (p *process) serveStatus(c config.Status, isOperator func(uid uint32) bool)
 	}
 	client := api.NewClient(p.dir.socket(), 0)
 	server := &web.Server{
-		Self:       p.self.Name,
-		Overview:   func(ctx context.Context) (api.Overview, error) { return api.GetOverview.Call(ctx, client, api.Empty{}) },
-		IsOperator: func(uid uint32) bool { return uid == 0 || int(uid) == os.Geteuid() || isOperator(uid) },
+		Self:         p.self.Name,
+		Overview:     func(ctx context.Context) (api.Overview, error) { return api.GetOverview.Call(ctx, client, api.Empty{}) },
+		StoreProblem: p.health.Problem,
+		IsOperator:   func(uid uint32) bool { return isOwnOrRoot(uid) || isOperator(uid) },
 	}
 	listener, err := server.Listen(c.Listen, c.TokenFile, c.Cert, c.Key)
 	if errors.Is(err, syscall.EADDRINUSE) && c.Listen == config.DefaultStatus && p.self.Name != standaloneHost {
-		// Any user can take that port, and must not thereby keep the controller down.
+		// Any user can take that port, and that must not keep the controller from starting.
 		slog.Warn("there is no status page; change listen under [status]", "error", err)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("serve the status page: %w", err)
 	}
 	slog.Info("status page", "address", listener.Addr().String())

@@ -1,4 +1,4 @@
-// Package metrics spells an overview for Prometheus. No label holds a job, a user or a path,
+// Package metrics turns an overview into series for Prometheus. No label holds a job, a user or a path,
 // so the number of series depends on the hardware alone.
 package metrics
 
@@ -23,10 +23,14 @@ var (
 	driveStates = []string{api.DriveActive, api.DriveDrained, api.DriveFailing, api.DriveQuarantined, api.DriveMissing, api.DriveOffline}
 )
 
-// A Collector holds the leader's overview, or nil on any other controller.
-type Collector struct{ Overview *api.Overview }
+// A Collector holds what one controller knows.
+type Collector struct {
+	// Overview is nil unless it leads.
+	Overview     *api.Overview
+	StoreFailing bool
+}
 
-// Describe names nothing ahead.
+// Describe sends nothing, which lets Collect send any series.
 func (Collector) Describe(chan<- *prometheus.Desc) {}
 
 type sink chan<- prometheus.Metric
@@ -54,6 +58,7 @@ func oneIf(condition bool) int {
 func (c Collector) Collect(out chan<- prometheus.Metric) {
 	s := sink(out)
 	add(s, "leader", "Whether this controller leads.", oneIf(c.Overview != nil))
+	add(s, "store_failing", "Whether this controller cannot store records, so that jobs wait.", oneIf(c.StoreFailing))
 	if c.Overview != nil {
 		s.buffers(c.Overview)
 		s.totals(c.Overview.Totals)
@@ -64,7 +69,8 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 
 func (s sink) buffers(o *api.Overview) {
 	for _, p := range o.Pools {
-		counts, held := map[model.Phase]int{}, model.Size(0)
+		counts := map[model.Phase]int{}
+		var held model.Size
 		for _, b := range o.Buffers {
 			if b.Pool == p.Name {
 				counts[b.Phase]++
@@ -80,7 +86,9 @@ func (s sink) buffers(o *api.Overview) {
 			add(s, "buffers", "The buffers in a phase.", counts[phase], "pool", p.Name, "phase", string(phase))
 		}
 	}
-	oldest, running, rates := map[model.Phase]float64{}, map[model.Action]int{}, map[model.Action]float64{}
+	oldest := map[model.Phase]float64{}
+	running := map[model.Action]int{}
+	rates := map[model.Action]float64{}
 	for _, b := range o.Buffers {
 		if spans := b.Report.Phases; len(spans) > 0 {
 			oldest[b.Phase] = max(oldest[b.Phase], spans[len(spans)-1].Seconds)
@@ -110,7 +118,8 @@ func (s sink) totals(t api.Totals) {
 		add(s, "transferred_files_total", "The files of copies that have ended.", t.Steps[action].Files, "action", string(action))
 	}
 	for _, phase := range phases {
-		description := prometheus.NewDesc("dac_phase_seconds", "The stays in a phase that have ended.", nil, prometheus.Labels{"phase": string(phase)})
+		labels := prometheus.Labels{"phase": string(phase)}
+		description := prometheus.NewDesc("dac_phase_seconds", "The stays in a phase that have ended.", nil, labels)
 		s <- prometheus.MustNewConstSummary(description, t.Phases[phase].Count, t.Phases[phase].Seconds, nil)
 	}
 	add(s, "drops_total", "The buffers that were erased with unsaved output.", t.Drops)
@@ -118,11 +127,13 @@ func (s sink) totals(t api.Totals) {
 
 // hosts names only servers, since there are thousands of nodes.
 func (s sink) hosts(hosts []api.HostStatus) {
-	up, down, unclean := map[model.Role]int{}, map[model.Role]int{}, 0
+	up, down := map[model.Role]int{}, map[model.Role]int{}
+	unclean := 0
 	for _, h := range hosts {
 		unclean += oneIf(len(h.Unclean) > 0)
 		for _, role := range h.Roles {
-			up[role], down[role] = up[role]+oneIf(h.Connected), down[role]+oneIf(!h.Connected)
+			up[role] += oneIf(h.Connected)
+			down[role] += oneIf(!h.Connected)
 			if role == model.StorageRole {
 				add(s, "server_up", "Whether a storage server is connected.", oneIf(h.Connected), "server", h.Name)
 			}
@@ -149,7 +160,7 @@ func (s sink) drives(drives []api.DriveLoad) {
 	for _, d := range drives {
 		drive := []string{"server", d.Host, "drive", string(d.ID)}
 		for _, state := range driveStates {
-			add(s, "drive_state", "Whether a drive is in a state.", oneIf(d.State == state), "server", d.Host, "drive", string(d.ID), "state", state)
+			add(s, "drive_state", "Whether a drive is in a state.", oneIf(d.State == state), append(drive, "state", state)...)
 		}
 		add(s, "drive_size_bytes", "A drive's usable bytes.", d.Usable, drive...)
 		add(s, "drive_free_bytes", "What no buffer has of them.", d.Free, drive...)

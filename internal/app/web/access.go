@@ -10,9 +10,14 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
+
+	"dataaccelerator/internal/base/text"
 )
 
-const minTokenBytes = 16
+const (
+	minTokenBytes = 16
+	contentPolicy = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:"
+)
 
 func readToken(path string) (string, error) {
 	if path == "" {
@@ -25,8 +30,8 @@ func readToken(path string) (string, error) {
 	if info.Mode()&0o007 != 0 || !info.Mode().IsRegular() {
 		return "", fmt.Errorf("the token must be in a plain file that is closed to others; run: chmod 600 %s", path)
 	}
-	text, err := os.ReadFile(path)
-	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	saved, err := os.ReadFile(path)
+	token := strings.TrimSpace(string(text.Decode(saved)))
 	if err == nil && len(token) < minTokenBytes {
 		err = fmt.Errorf("the token has fewer than %d characters; run: openssl rand -hex 24 >%s", minTokenBytes, path)
 	}
@@ -38,7 +43,7 @@ type viewer func(owner uint32) bool
 
 func (s *Server) guarded(serve func(http.ResponseWriter, *http.Request, viewer)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:")
+		w.Header().Set("Content-Security-Policy", contentPolicy)
 		w.Header().Set("Cache-Control", "no-store")
 		_, given, basic := r.BasicAuth()
 		if !basic {
@@ -72,8 +77,14 @@ func localUser(r *http.Request) (uid uint32, known bool) {
 		return 0, false
 	}
 	own := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	socket, err := netlink.SocketGet(peer, own) // which matches the ports alone
-	if err != nil || socket.State != established || socket.INode == 0 || !socket.ID.Source.Equal(peer.IP) || !socket.ID.Destination.Equal(own.IP) {
+	socket, err := netlink.SocketGet(peer, own)
+	if err != nil {
+		return 0, false
+	}
+	open := socket.State == established && socket.INode != 0
+	// The lookup matches the ports alone.
+	sameEnds := socket.ID.Source.Equal(peer.IP) && socket.ID.Destination.Equal(own.IP)
+	if !open || !sameEnds {
 		return 0, false
 	}
 	return socket.UID, true

@@ -17,14 +17,14 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// jobsAtFirst fills a wall. The page links to the rest.
+// jobsAtFirst is how many jobs fit on a large screen. The page links to the rest.
 const jobsAtFirst = 12
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page.html").Funcs(template.FuncMap{
 		"theme": chart.Theme, "duration": progress.Duration, "progress": progress.Status, "ioChart": ioChart, "colour": colour,
-		"percent": func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) },
-		"share":   func(part, whole model.Size) float64 { return float64(part) / float64(max(whole, 1)) },
+		"percent": func(ratio float64) string { return fmt.Sprintf("%.0f%%", 100*ratio) },
+		"ratio":   func(part, whole model.Size) float64 { return float64(part) / float64(max(whole, 1)) },
 		"millis":  func(seconds float64) float64 { return 1000 * seconds },
 		"stamp":   func(t time.Time) string { return t.Local().Format(time.DateTime) },
 	}).ParseFS(files, "page.html"))
@@ -33,9 +33,10 @@ var pageTemplate = sync.OnceValue(func() *template.Template {
 // A page is an overview, sorted into the page's parts.
 type page struct {
 	api.Overview
-	Problem             string
-	Servers             []server
-	Copying, Held, Jobs []api.Status
+	// Problem takes the place of the whole page, and StoreProblem stands above it.
+	Problem, StoreProblem string
+	Servers               []server
+	Copying, Held, Jobs   []api.Status
 	// Hidden counts the jobs that are left out.
 	Hidden, Live, Queued, Offline, Sick int
 	ReadRate, WriteRate                 model.Size
@@ -51,7 +52,7 @@ type bay struct {
 	Parts []part
 }
 
-// A part is one buffer's share of a drive.
+// A part is the room that one buffer has on a drive.
 type part struct {
 	Serial int32
 	Name   string
@@ -64,6 +65,9 @@ func (s *Server) page(w http.ResponseWriter, r *http.Request, sees viewer) {
 	if err != nil {
 		p.Problem = "No controller answers. Running jobs keep their I/O."
 	}
+	if f := s.StoreProblem(); f != nil {
+		p.StoreProblem = f.Problem + "; " + f.Fix
+	}
 	var text bytes.Buffer
 	if err := pageTemplate().Execute(&text, p); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -74,13 +78,16 @@ func (s *Server) page(w http.ResponseWriter, r *http.Request, sees viewer) {
 }
 
 func arrange(o api.Overview, sees viewer, all bool) page {
-	p, names := page{Overview: o}, map[int32]string{}
+	p := page{Overview: o}
+	names := map[int32]string{}
 	for _, b := range o.Buffers {
 		if !sees(b.Owner.UID) {
 			b = withoutUsersText(b)
 		}
-		names[b.Serial], p.Jobs = b.Name, append(p.Jobs, b)
-		p.ReadRate, p.WriteRate = p.ReadRate+b.Activity.ReadRate, p.WriteRate+b.Activity.WriteRate
+		names[b.Serial] = b.Name
+		p.Jobs = append(p.Jobs, b)
+		p.ReadRate += b.Activity.ReadRate
+		p.WriteRate += b.Activity.WriteRate
 		if len(b.Activity.Copies) > 0 {
 			p.Copying = append(p.Copying, b)
 		}
@@ -95,10 +102,11 @@ func arrange(o api.Overview, sees viewer, all bool) page {
 		}
 	}
 	slices.SortFunc(p.Jobs, func(a, b api.Status) int {
-		return cmp.Or(cmp.Compare(dullness(a), dullness(b)), cmp.Compare(b.Serial, a.Serial))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.Serial, a.Serial))
 	})
 	if !all && len(p.Jobs) > jobsAtFirst {
-		p.Jobs, p.Hidden = p.Jobs[:jobsAtFirst], len(p.Jobs)-jobsAtFirst
+		p.Hidden = len(p.Jobs) - jobsAtFirst
+		p.Jobs = p.Jobs[:jobsAtFirst]
 	}
 	bays := map[string][]bay{}
 	for _, d := range o.Drives {
@@ -125,7 +133,8 @@ func arrange(o api.Overview, sees viewer, all bool) page {
 	return p
 }
 
-func dullness(b api.Status) int {
+// rank puts first the jobs in which something is happening.
+func rank(b api.Status) int {
 	return map[model.Phase]int{model.Ready: 1, model.Staged: 1, model.Queued: 2, model.Held: 3, model.Released: 4}[b.Phase]
 }
 
@@ -138,13 +147,14 @@ func withoutUsersText(b api.Status) api.Status {
 			Files: c.Files, Bytes: c.Bytes, FoundFiles: c.FoundFiles, FoundBytes: c.FoundBytes, Seconds: c.Seconds, Resumed: c.Resumed,
 		}})
 	}
-	var doubt string
+	var loss string
 	if b.PossibleLoss != "" {
-		doubt = "it may be incomplete"
+		loss = "it may be incomplete"
 	}
 	return api.Status{
-		PossibleLoss: doubt, Name: b.Name, Serial: b.Serial, Owner: b.Owner, Pool: b.Pool, Capacity: b.Capacity, Phase: b.Phase, HeldUntil: b.HeldUntil,
-		Activity: activity, Report: &model.Summary{Phases: b.Report.Phases, Peak: b.Report.Peak, IO: b.Report.IO, Series: b.Report.Series},
+		Name: b.Name, Serial: b.Serial, Owner: b.Owner, Pool: b.Pool, Capacity: b.Capacity,
+		Phase: b.Phase, HeldUntil: b.HeldUntil, PossibleLoss: loss, Activity: activity,
+		Report: &model.Summary{Phases: b.Report.Phases, Peak: b.Report.Peak, IO: b.Report.IO, Series: b.Report.Series},
 	}
 }
 
@@ -154,7 +164,8 @@ func colour(serial int32) template.CSS {
 }
 
 func ioChart(s model.Series) template.HTML {
-	rateUnit, rateName, timeUnit, timeName := model.MiB, "MiB/s", 1.0, "seconds"
+	rateUnit, rateName := model.MiB, "MiB/s"
+	timeUnit, timeName := 1.0, "seconds"
 	if slices.Max(slices.Concat(s.Read, s.Written))/model.Size(s.Seconds) >= 2*model.GiB {
 		rateUnit, rateName = model.GiB, "GiB/s"
 	}
@@ -166,9 +177,11 @@ func ioChart(s model.Series) template.HTML {
 	line := func(name string, values []model.Size) chart.Line {
 		l := chart.Line{Name: name}
 		for i, v := range values {
-			l.Points = append(l.Points, chart.Point{X: float64((i+1)*s.Seconds) / timeUnit, Y: float64(v) / float64(s.Seconds) / float64(rateUnit)})
+			rate := float64(v) / float64(s.Seconds)
+			l.Points = append(l.Points, chart.Point{X: float64((i+1)*s.Seconds) / timeUnit, Y: rate / float64(rateUnit)})
 		}
 		return l
 	}
-	return chart.Chart{XLabel: timeName, YLabel: rateName, Height: 130, Lines: []chart.Line{line("read", s.Read), line("written", s.Written)}}.HTML()
+	lines := []chart.Line{line("read", s.Read), line("written", s.Written)}
+	return chart.Chart{XLabel: timeName, YLabel: rateName, Height: 130, Lines: lines}.HTML()
 }

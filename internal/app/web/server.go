@@ -19,6 +19,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/app/metrics"
+	"dataaccelerator/internal/model"
 )
 
 //go:embed page.html page.css refresh.js
@@ -36,9 +37,11 @@ type Server struct {
 	Self       string
 	Overview   func(context.Context) (api.Overview, error)
 	IsOperator func(uid uint32) bool
+	// StoreProblem returns what keeps this controller from storing records, or nil. It must not wait.
+	StoreProblem func() *model.Finding
 
 	token string
-	// mu guards the last answer, which is never changed.
+	// mu guards the last answer, which is never changed. It is held while the next is fetched, so that viewers share one call.
 	mu      sync.Mutex
 	last    api.Overview
 	lastErr error
@@ -83,13 +86,16 @@ func (s *Server) Listen(address, tokenFile, cert, key string) (_ net.Listener, e
 // Serve returns when ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /healthz", s.health)
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /metrics", s.guarded(s.metrics))
 	mux.Handle("GET /{$}", s.guarded(s.page))
 	mux.Handle("GET /page.css", http.FileServerFS(files))
 	mux.Handle("GET /refresh.js", http.FileServerFS(files))
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10}
+	server := &http.Server{
+		Handler: mux, MaxHeaderBytes: 64 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
+	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -109,6 +115,14 @@ func (s *Server) overview() (api.Overview, error) {
 	return s.last, s.lastErr
 }
 
+func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
+	if f := s.StoreProblem(); f != nil {
+		http.Error(w, f.Problem+"; "+f.Fix, http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
 func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 	if _, err := s.overview(); err != nil {
 		http.Error(w, "no controller leads", http.StatusServiceUnavailable)
@@ -118,8 +132,8 @@ func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request, _ viewer) {
-	var collector metrics.Collector
-	if o, err := s.overview(); err == nil && o.Leader == s.Self { // or else sums would count each controller
+	collector := metrics.Collector{StoreFailing: s.StoreProblem() != nil}
+	if o, err := s.overview(); err == nil && o.Leader == s.Self { // otherwise a sum over the controllers would count everything again
 		collector.Overview = &o
 	}
 	registry := prometheus.NewRegistry()

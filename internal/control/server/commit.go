@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -39,14 +40,17 @@ func load(ctx context.Context, s *store.Store) (stored state.Stored, err error) 
 
 // commitAll stores the core's commits until the controller's life ends.
 func (c *Controller) commitAll() {
+	views := viewSaver{save: c.SaveView}
 	for {
 		select {
 		case commit := <-c.commits:
 			if !c.write(changesOf(commit)) {
 				return
 			}
-			c.saveView(commit.View)
+			views.update(commit.View)
 			c.Handle(state.Committed{})
+		case <-views.retry:
+			views.update(nil)
 		case <-c.life.Done():
 			return
 		}
@@ -82,27 +86,41 @@ func putOrDelete[Key ~string, Record any](table store.Table[Record], records map
 	return changes
 }
 
-// write waits out a store that is down. Meanwhile nothing new is promised or ordered.
-func (c *Controller) write(changes []store.Change) bool {
-	const limit, pause = 30 * time.Second, 500 * time.Millisecond
-	for {
-		ctx, cancel := context.WithTimeout(c.life, limit)
-		err := c.store.Commit(ctx, changes)
-		cancel()
-		if err == nil || c.life.Err() != nil {
-			return err == nil
+// retryPause follows a write that has failed.
+const retryPause = 500 * time.Millisecond
+
+// write waits out a store that is down or full, whose Health says so. Meanwhile nothing new is promised or ordered.
+func (c *Controller) write(changes []store.Change) (stored bool) {
+	for c.store.Commit(c.life, changes) != nil {
+		wait.Sleep(c.life, retryPause)
+		if c.life.Err() != nil {
+			return false
 		}
-		slog.Error("cannot store records; trying again", "error", err)
-		wait.Sleep(c.life, pause)
 	}
+	return true
 }
 
-// saveView takes nil for a view that has not changed.
-func (c *Controller) saveView(view *api.View) {
-	if view == nil {
+// A viewSaver keeps the copy that answers Slurm while dacd is down. No job waits for one that cannot be saved.
+type viewSaver struct {
+	save    func(api.View) error
+	unsaved *api.View
+	// retry is nil unless the last attempt failed.
+	retry <-chan time.Time
+}
+
+// update takes nil for a view that has not changed.
+func (v *viewSaver) update(view *api.View) {
+	v.unsaved = cmp.Or(view, v.unsaved)
+	if v.unsaved == nil {
 		return
 	}
-	if err := c.SaveView(*view); err != nil {
-		slog.Error("cannot save the copy that answers Slurm while dacd is down", "error", err)
+	err := v.save(*v.unsaved)
+	if err == nil {
+		v.unsaved, v.retry = nil, nil
+		return
 	}
+	if v.retry == nil {
+		slog.Error("cannot save the copy that answers Slurm while dacd is down; trying again", "error", err)
+	}
+	v.retry = time.After(retryPause)
 }

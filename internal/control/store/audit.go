@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -28,33 +30,22 @@ func Append(events []model.Event) (changes []Change) {
 
 // LastEvent returns the number of the newest event, or 0.
 func (s *Store) LastEvent(ctx context.Context) (int64, error) {
+	snapshot := s.snapshot()
+	defer snapshot.close()
 	// The numbers have no gaps. Asking etcd for the last key would read every value.
-	first, err := s.kv.Get(ctx, Audit.prefix, clientv3.WithPrefix(), clientv3.WithLimit(1))
+	first, err := snapshot.get(ctx, Audit.prefix, clientv3.WithPrefix(), clientv3.WithLimit(1), clientv3.WithKeysOnly())
+	if err != nil || len(first.Kvs) == 0 {
+		return 0, err
+	}
+	key := string(first.Kvs[0].Key)
+	oldest, err := strconv.ParseInt(strings.TrimPrefix(key, Audit.prefix), 10, 64)
 	if err != nil {
-		return 0, fmt.Errorf("read %s: %w: %w", Audit.prefix, ErrAway, err)
+		return 0, fmt.Errorf("read %s: %w", key, err)
 	}
-	if len(first.Kvs) == 0 {
-		return 0, nil
-	}
-	oldest, err := Audit.decode(first.Kvs[0].Value)
-	if err != nil {
-		return 0, fmt.Errorf("read %s: %w", first.Kvs[0].Key, err)
-	}
-	return oldest.Number + first.Count - 1, nil
+	return oldest + first.Count - 1, nil
 }
 
 // Events returns those that are kept, of the numbers from first to last.
-func (s *Store) Events(ctx context.Context, first, last int64) (events []*model.Event, _ error) {
-	response, err := s.kv.Get(ctx, Audit.prefix+eventKey(first), clientv3.WithRange(Audit.prefix+eventKey(last+1)))
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w: %w", Audit.prefix, ErrAway, err)
-	}
-	for _, kv := range response.Kvs {
-		e, err := Audit.decode(kv.Value)
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", kv.Key, err)
-		}
-		events = append(events, e)
-	}
-	return events, nil
+func (s *Store) Events(ctx context.Context, first, last int64) ([]*model.Event, error) {
+	return Audit.loadRange(ctx, s, Audit.prefix+eventKey(first), Audit.prefix+eventKey(last+1))
 }

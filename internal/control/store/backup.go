@@ -17,12 +17,16 @@ import (
 // restoringKey exists while the tables hold only part of a backup.
 const restoringKey = "/dac/restoring"
 
-// A Dump is every record, by key, as it is stored.
+// A Dump is every record, by key. Each is whole, however it is stored.
 type Dump = map[string]json.RawMessage
 
 // readers holds, by prefix, the check that a record can be read.
 var readers = map[string]func([]byte) error{
-	Buffers.prefix: Buffers.check, History.prefix: History.check, Hosts.prefix: Hosts.check, Drives.prefix: Drives.check, Audit.prefix: Audit.check,
+	Buffers.prefix: Buffers.check,
+	History.prefix: History.check,
+	Hosts.prefix:   Hosts.check,
+	Drives.prefix:  Drives.check,
+	Audit.prefix:   Audit.check,
 }
 
 func (t Table[Record]) check(data []byte) error {
@@ -31,10 +35,15 @@ func (t Table[Record]) check(data []byte) error {
 }
 
 // Dump returns the records as they were at one moment.
-func (s *Store) Dump(ctx context.Context) (_ Dump, err error) {
-	dump, revision := Dump{}, int64(0)
+func (s *Store) Dump(ctx context.Context) (Dump, error) {
+	snapshot := s.snapshot()
+	defer snapshot.close()
+	dump := Dump{}
 	for prefix := range readers {
-		revision, err = s.scan(ctx, prefix, revision, func(key string, value []byte) error { dump[key] = value; return nil })
+		err := snapshot.records(ctx, prefix, clientv3.GetPrefixRangeEnd(prefix), func(key string, value []byte) error {
+			dump[key] = value
+			return nil
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -69,9 +78,9 @@ func (s *Store) Restore(ctx context.Context, dump Dump, replace bool, amend func
 	if present.Count > 0 && !replace && !errors.Is(s.CheckWhole(ctx), errPartial) {
 		return ErrNotEmpty
 	}
-	clearing := Change{clientv3.OpPut(restoringKey, "")}
-	for prefix := range readers {
-		clearing = append(clearing, clientv3.OpDelete(prefix, clientv3.WithPrefix()))
+	clearing := []Change{{clientv3.OpPut(restoringKey, "")}}
+	for _, prefix := range append(slices.Collect(maps.Keys(readers)), partsPrefix) {
+		clearing = append(clearing, Change{clientv3.OpDelete(prefix, clientv3.WithPrefix())})
 	}
 	var changes []Change
 	for _, key := range slices.Sorted(maps.Keys(dump)) {
@@ -88,7 +97,7 @@ func (s *Store) Restore(ctx context.Context, dump Dump, replace bool, amend func
 			changes = append(changes, Buffers.Put(id, b))
 		}
 	}
-	for _, stage := range [][]Change{{clearing}, changes, {{clientv3.OpDelete(restoringKey)}}} {
+	for _, stage := range [][]Change{clearing, changes, {{clientv3.OpDelete(restoringKey)}}} {
 		if err := s.Commit(ctx, stage); err != nil {
 			return err
 		}

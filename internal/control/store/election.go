@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +23,8 @@ const (
 	// leaseSeconds is how long a leader that is dead or cut off keeps its successor waiting.
 	leaseSeconds = 5
 	pollPause    = 200 * time.Millisecond
+	// fullPause is longer, since each attempt on a full etcd compacts it.
+	fullPause    = 2 * time.Second
 	attemptLimit = 3 * time.Second
 )
 
@@ -40,7 +41,11 @@ type Candidate struct {
 
 // An Election chooses the one controller that writes to an external etcd.
 type Election struct {
+	// Health learns how each attempt goes, and each term's commits. It may be replaced before the first Campaign.
+	Health *Health
+
 	client *clientv3.Client
+	space  *space
 	// hasLed means that a lease in this host's name is no longer known to be a dead daemon's.
 	hasLed bool
 }
@@ -63,16 +68,27 @@ type Term struct {
 
 // Campaign waits, through any outage, until self leads or ctx ends. Meanwhile it tells of the leader.
 func (e *Election) Campaign(ctx context.Context, self Candidate, leaderIs func(Candidate)) (*Term, error) {
-	var logged time.Time
-	for ; ctx.Err() == nil; wait.Sleep(ctx, pollPause) {
-		term, err := e.stand(clientv3.WithRequireLeader(ctx), self, leaderIs)
-		if term != nil {
+	for ctx.Err() == nil {
+		var term *Term
+		// An etcd at its quota grants no lease, so there would never be a leader to make room.
+		err := e.space.withRoom(ctx, func() (err error) {
+			term, err = e.stand(clientv3.WithRequireLeader(ctx), self, leaderIs)
+			return err
+		})
+		if err == nil {
+			e.space.exhausted = false
+		} else {
+			err = fmt.Errorf("%w: %w", ErrAway, err)
+		}
+		e.Health.Report(ctx, err)
+		switch {
+		case term != nil:
 			e.hasLed = true
 			return term, nil
-		}
-		if err != nil && ctx.Err() == nil && time.Since(logged) > time.Minute {
-			logged = time.Now()
-			slog.Warn("etcd does not answer; buffers stay as they are", "error", err)
+		case e.space.exhausted:
+			wait.Sleep(ctx, fullPause)
+		default:
+			wait.Sleep(ctx, pollPause)
 		}
 	}
 	return nil, context.Cause(ctx)
@@ -88,7 +104,9 @@ func (e *Election) stand(life context.Context, self Candidate, leaderIs func(Can
 	}
 	if held := state.Responses[0].GetResponseRange().Kvs; len(held) > 0 {
 		var leader Candidate
-		_ = json.Unmarshal(held[0].Value, &leader) // an earlier release says nothing of itself
+		if err := json.Unmarshal(held[0].Value, &leader); err != nil {
+			return nil, fmt.Errorf("read %s: %w", leaderKey, err)
+		}
 		if leader.Identity != self.Identity {
 			leaderIs(leader)
 			return nil, nil
@@ -115,11 +133,14 @@ func (e *Election) stand(life context.Context, self Candidate, leaderIs func(Can
 	if err != nil {
 		return nil, err
 	}
-	t.Store = &Store{kv: e.client, term: t}
+	t.Store = newStore(e.client, e.space, e.Health)
+	t.term = t
 	t.Life, t.end = context.WithCancelCause(life)
 	won, err := e.client.Txn(ctx).
-		If(clientv3.Compare(clientv3.CreateRevision(leaderKey), "=", 0), clientv3.Compare(clientv3.ModRevision(stampKey), "=", stamped)).
-		Then(clientv3.OpPut(leaderKey, string(encode(self)), clientv3.WithLease(lease.ID)), clientv3.OpPut(stampKey, t.stamp())).Commit()
+		If(clientv3.Compare(clientv3.CreateRevision(leaderKey), "=", 0),
+			clientv3.Compare(clientv3.ModRevision(stampKey), "=", stamped)).
+		Then(clientv3.OpPut(leaderKey, string(encode(self)), clientv3.WithLease(lease.ID)), clientv3.OpPut(stampKey, t.stamp())).
+		Commit()
 	if err != nil || !won.Succeeded {
 		t.Resign()
 		return nil, err
@@ -138,7 +159,8 @@ func (t *Term) stamp() string { return fmt.Sprintf("%019d.%019d", t.Number, t.wr
 func (t *Term) fence(operations []clientv3.Op) ([]clientv3.Cmp, []clientv3.Op) {
 	stamp := t.stamp()
 	return []clientv3.Cmp{
-		clientv3.Compare(clientv3.LeaseValue(leaderKey), "=", t.session.Lease()), clientv3.Compare(clientv3.Value(stampKey), "<", stamp),
+		clientv3.Compare(clientv3.LeaseValue(leaderKey), "=", t.session.Lease()),
+		clientv3.Compare(clientv3.Value(stampKey), "<", stamp),
 	}, append(operations, clientv3.OpPut(stampKey, stamp))
 }
 

@@ -42,14 +42,23 @@ func (e External) Connect(ctx context.Context) (*Election, error) {
 			MinConnectTimeout: 5 * time.Second,
 		})},
 	})
-	if err == nil {
-		err = e.check(ctx, client)
-		if err == nil {
-			return &Election{client: client}, nil
-		}
-		client.Close()
+	if err != nil {
+		return nil, e.unusable(err)
 	}
-	return nil, fmt.Errorf("use the etcd at %s: %w", strings.Join(e.Endpoints, ", "), err)
+	election := &Election{client: client, Health: new(Health)}
+	election.space = &space{
+		client: client, members: e.Endpoints,
+		raiseQuota: "raise --quota-backend-bytes on each of etcd's members; to keep fewer records, shorten the history setting",
+	}
+	if err := e.check(ctx, election); err != nil {
+		client.Close()
+		return nil, e.unusable(err)
+	}
+	return election, nil
+}
+
+func (e External) unusable(err error) error {
+	return fmt.Errorf("use the etcd at %s: %w", strings.Join(e.Endpoints, ", "), err)
 }
 
 func (e External) tls() (*tls.Config, error) {
@@ -79,24 +88,44 @@ func (e External) tls() (*tls.Config, error) {
 	return config, err
 }
 
-func (e External) check(ctx context.Context, client *clientv3.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
+func (e External) check(ctx context.Context, election *Election) error {
+	const limit = 10 * time.Second
 	// The client's own calls wait for a connection, and then tell only of their deadline.
-	if _, err := etcdserverpb.NewKVClient(client.ActiveConnection()).Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(clusterKey)}); err != nil {
+	kv := etcdserverpb.NewKVClient(election.client.ActiveConnection())
+	found, err := request(ctx, limit, func(ctx context.Context) (*etcdserverpb.RangeResponse, error) {
+		return kv.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(clusterKey)})
+	})
+	if err != nil {
 		return fmt.Errorf("%w (%w); check that it runs, and the settings under [etcd]", ErrAway, err)
 	}
-	response, err := client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(clusterKey), "=", 0)).
-		Then(clientv3.OpPut(clusterKey, e.Cluster)).Else(clientv3.OpGet(clusterKey)).Commit()
+	// An etcd at its quota refuses even a write whose condition is false, so one is tried only if it is needed.
+	if len(found.Kvs) > 0 {
+		return e.checkOwner(string(found.Kvs[0].Value))
+	}
+	var claim *clientv3.TxnResponse
+	err = election.space.withRoom(ctx, func() (err error) {
+		claim, err = request(ctx, limit, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+			return election.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(clusterKey), "=", 0)).
+				Then(clientv3.OpPut(clusterKey, e.Cluster)).Else(clientv3.OpGet(clusterKey)).Commit()
+		})
+		return err
+	})
+	if election.space.exhausted && err != nil {
+		return err
+	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrAway, err)
 	}
-	if response.Succeeded {
+	if claim.Succeeded {
 		return nil
 	}
-	if owner := string(response.Responses[0].GetResponseRange().Kvs[0].Value); owner != e.Cluster {
-		return fmt.Errorf("it holds the records of another cluster, %q; "+
-			"copy pki/authority.json from that cluster's controller, or use another etcd", owner)
+	return e.checkOwner(string(claim.Responses[0].GetResponseRange().Kvs[0].Value))
+}
+
+func (e External) checkOwner(owner string) error {
+	if owner == e.Cluster {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("it holds the records of another cluster, %q; "+
+		"copy pki/authority.json from that cluster's controller, or use another etcd", owner)
 }
