@@ -63,7 +63,7 @@ func (s *restartable) ask(r Request) (reply Reply) {
 		r.Oldest = s.numbers.Add(1)
 		r.ID = CallID{99, r.Oldest}
 	}
-	backendtest.Must(s.T, service{s.Context(), s.Server}.Do(r, &reply))
+	backendtest.Must(s.T, handler{s.Context(), s.Server}.Do(r, &reply))
 	return reply
 }
 
@@ -218,12 +218,12 @@ func TestACrashJustAfterAReplacementIsNoConflict(t *testing.T) {
 
 // A deaf server does the work of its first call, and loses the answer.
 type deaf struct {
-	service
+	handler
 	heard atomic.Bool
 }
 
 func (d *deaf) Do(r Request, reply *Reply) error {
-	err := d.service.Do(r, reply)
+	err := d.handler.Do(r, reply)
 	if !d.heard.Swap(true) {
 		return errors.New("the connection broke")
 	}
@@ -237,7 +237,7 @@ func TestAClientRepeatsUnderTheSameID(t *testing.T) {
 	defer listener.Close()
 	calls := rpc.NewServer()
 	text, err := json.Marshal(endpoint{Version: protocolVersion, Network: "tcp", Address: listener.Addr().String()})
-	backendtest.Must(t, err, calls.RegisterName("Cache", &deaf{service: service{t.Context(), s.Server}}),
+	backendtest.Must(t, err, calls.RegisterName("Cache", &deaf{handler: handler{t.Context(), s.Server}}),
 		os.WriteFile(filepath.Join(s.Slots, endpointName), text, 0o600))
 	go calls.Accept(listener)
 	client := &Client{Slots: s.Slots}

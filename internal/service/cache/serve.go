@@ -48,7 +48,7 @@ func (s *Server) Serve(ctx context.Context, address string) error {
 	calls := rpc.NewServer()
 	e.Address = listener.Addr().String()
 	text, err := json.Marshal(e)
-	if err := errors.Join(err, calls.RegisterName("Cache", service{ctx, s})); err != nil {
+	if err := errors.Join(err, calls.RegisterName("Cache", handler{ctx, s})); err != nil {
 		return err
 	}
 	if err := files.Replace(filepath.Join(s.Slots, endpointName), text, 0o600); err != nil {
@@ -83,13 +83,13 @@ func admit(conn net.Conn, token string) bool {
 	return err == nil && subtle.ConstantTimeCompare(given, []byte(token)) == 1 && conn.SetDeadline(time.Time{}) == nil
 }
 
-type service struct {
+type handler struct {
 	life   context.Context
 	server *Server
 }
 
 // Do answers one request.
-func (s service) Do(r Request, reply *Reply) error {
+func (s handler) Do(r Request, reply *Reply) error {
 	err := s.server.once(r, reply, func() error { return s.server.do(s.life, r, reply) })
 	if s.life.Err() != nil {
 		return errors.New("the server is stopping") // the node asks the next one
