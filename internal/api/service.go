@@ -28,7 +28,7 @@ var (
 	Teardown = Procedure[TeardownRequest, Status]{"Teardown"}
 	// Describe answers at once for the token's latest run.
 	Describe = Procedure[Job, Status]{"Describe"}
-	// Keep blocks while the job lives. A job with a RunPrefix token that nobody
+	// Keep blocks while the job lives. A job with a "run-" token that nobody
 	// keeps is saved and torn down, since no scheduler will do so.
 	Keep = Procedure[Job, Status]{"Keep"}
 )
@@ -60,10 +60,6 @@ var (
 	// Discard erases a held buffer.
 	Discard = Procedure[Named, Status]{"Discard"}
 )
-
-// RunPrefix starts the tokens of jobs that run without Slurm, as "run-4f2a9c".
-// Every other token is a Slurm job id.
-const RunPrefix = "run-"
 
 // Empty is a message with nothing in it.
 type Empty struct{}

@@ -15,32 +15,12 @@ type HostRequest struct {
 	Payload json.RawMessage `json:"payload,omitempty"`
 	// Inventory asks for a fresh one, which is taken afterwards and arrives no later than the answer.
 	Inventory bool `json:"inventory,omitempty"`
-
-	Examine  *Examination  `json:"examine,omitempty"`
-	Recall   model.ID      `json:"recall,omitempty"`
-	Queue    bool          `json:"queue,omitempty"`
-	Chains   *ChainRequest `json:"chains,omitempty"`
-	Overlaps *OverlapQuery `json:"overlaps,omitempty"`
 }
 
 // An Answer ends a HostRequest. It may have both an error and a payload.
 type Answer struct {
 	Error   string          `json:"error,omitempty"`
 	Payload json.RawMessage `json:"payload,omitempty"`
-
-	Findings []model.Finding `json:"findings,omitempty"`
-	Claim    *model.Claim    `json:"claim,omitempty"`
-	Queue    *Queue          `json:"queue,omitempty"`
-	Chains   *ChainAnswer    `json:"chains,omitempty"`
-	Overlaps []Overlap       `json:"overlaps,omitempty"`
-	Clock    time.Time       `json:"clock,omitzero"`
-}
-
-// A Queue is the ids of all jobs that Slurm knows.
-type Queue struct {
-	Jobs []string `json:"jobs"`
-	// Cluster is that Slurm's name, if it is known.
-	Cluster string `json:"cluster,omitempty"`
 }
 
 // A RequestKind gives the payloads of one kind of request, and of its answer.

@@ -2,10 +2,16 @@ package protocol
 
 import "encoding/json"
 
-// A SchedulerRequest is for the part of a scheduler that runs on admin hosts.
+// AskScheduler reaches the part of a scheduler that runs on admin hosts.
+var AskScheduler = RequestKind[SchedulerRequest, SchedulerAnswer]{Name: "scheduler"}
+
+// A SchedulerRequest has a Body that means something only to the scheduler of that Name.
 type SchedulerRequest struct {
-	// Name is the scheduler's.
-	Name string `json:"name"`
-	// Body means something only to that scheduler.
-	Body json.RawMessage `json:"body"`
+	Name string          `json:"name"`
+	Body json.RawMessage `json:"body,omitempty"`
+}
+
+// A SchedulerAnswer has no Body if the scheduler gave only an error.
+type SchedulerAnswer struct {
+	Body json.RawMessage `json:"body,omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 	"dataaccelerator/internal/control/server"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler"
 )
 
 const (
@@ -31,14 +32,7 @@ func (a Admin) doctor(ctx context.Context, _ api.Caller, _ api.Empty) (api.Diagn
 	defer cancel()
 	hosts := server.Read(c, (*state.Core).Hosts)
 	a.examineHosts(ctx, hosts, &d)
-	// This comes last, since a host answers one request at a time, and squeue is slow to give up.
-	queueCtx, cancelQueue := context.WithTimeout(ctx, server.QueueLimit)
-	defer cancelQueue()
-	source, _, err := c.AskSlurm(queueCtx)
-	d.Cluster = source.Cluster
-	if err != nil {
-		d.QueueProblem = err.Error()
-	}
+	a.examineSchedulers(ctx, &d)
 	if c.OnlyHost == "" {
 		d.ComputeNodes = []string{}
 		for _, h := range hosts {
@@ -52,6 +46,23 @@ func (a Admin) doctor(ctx context.Context, _ api.Caller, _ api.Empty) (api.Diagn
 	return d, nil
 }
 
+// examineSchedulers tries to list their queues. The diagnosis has fields of its own for the first, which dacctl compares with its settings.
+func (a Admin) examineSchedulers(ctx context.Context, d *api.Diagnosis) {
+	ctx, cancel := context.WithTimeout(ctx, server.QueueLimit)
+	defer cancel()
+	for i, s := range scheduler.Implementing[scheduler.Lister](a.Controller.Schedulers) {
+		queue, err := s.ListQueue(ctx, a.Controller.ForScheduler(s))
+		switch {
+		case i == 0 && err == nil:
+			d.Cluster = queue.Source.Cluster
+		case i == 0:
+			d.QueueProblem = err.Error()
+		case err != nil:
+			d.Findings = append(d.Findings, unknownQueue(s, err))
+		}
+	}
+}
+
 // examineHosts asks all of them at once, and adds their answers to d.
 func (a Admin) examineHosts(ctx context.Context, hosts []model.Host, d *api.Diagnosis) {
 	var needs protocol.Examination
@@ -62,7 +73,8 @@ func (a Admin) examineHosts(ctx context.Context, hosts []model.Host, d *api.Diag
 			needs.Backends = append(needs.Backends, p.Backend)
 		}
 	}
-	findings, answered := make([][]model.Finding, len(hosts)), make([]bool, len(hosts))
+	findings := make([][]model.Finding, len(hosts))
+	answered := make([]bool, len(hosts))
 	var examinations sync.WaitGroup
 	for i, h := range hosts {
 		examinations.Go(func() { findings[i], answered[i] = a.examine(ctx, h.Name, needs) })
@@ -78,8 +90,11 @@ func (a Admin) examineHosts(ctx context.Context, hosts []model.Host, d *api.Diag
 
 func (a Admin) examine(ctx context.Context, host string, needs protocol.Examination) (findings []model.Finding, answered bool) {
 	asked := time.Now()
-	answer, err := a.Controller.Ask(ctx, host, protocol.HostRequest{Examine: &needs})
+	answer, err := server.Ask(ctx, a.Controller, host, protocol.Examine, needs)
 	if err != nil {
+		if why := server.Read(a.Controller, func(core *state.Core) *protocol.Mismatch { return core.Refusal(host) }); why != nil {
+			return []model.Finding{refusedHost(host, why)}, false
+		}
 		if server.Read(a.Controller, func(core *state.Core) bool { return core.Connected(host) }) {
 			return []model.Finding{{
 				Host: host, Check: "link", Problem: "its dacd is connected, but did not finish in time",

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler"
 )
 
 // hostFlaws finds the hosts that have not answered since they were asked, and the mounts that others have left.
@@ -19,6 +21,10 @@ func hostFlaws(core *state.Core, asked time.Time) (flaws []flaw, examined []stri
 	examined = []string{}
 	unclean := core.Unclean()
 	for _, h := range core.Hosts() {
+		if why := core.Refusal(h.Name); why != nil {
+			flaws = append(flaws, flaw{Finding: refusedHost(h.Name, why)})
+			continue
+		}
 		if s := core.Survey(h.Name); s == nil || s.At.Before(asked) {
 			flaws = append(flaws, flaw{Finding: model.Finding{
 				Host: h.Name, Check: "link", Problem: "its dacd gave no account of what it holds", Fix: "start or upgrade it, and read its log",
@@ -36,14 +42,28 @@ func hostFlaws(core *state.Core, asked time.Time) (flaws []flaw, examined []stri
 	return flaws, examined
 }
 
-// forgottenFlaws finds the jobs that the scheduler has left out of its queue, and will never tear down.
-func forgottenFlaws(buffers []*model.Buffer, unlisted []model.ID) (flaws []flaw) {
-	for _, b := range buffers {
-		if slices.Contains(unlisted, b.ID) && state.AwaitsSlurm(b) {
-			flaws = append(flaws, flaw{model.Finding{
-				Check: "slurm", Problem: "Slurm does not know the job of " + b.UniqueName(), Fix: "--repair saves its output, and then releases it",
-			}, byRequest(state.EndForgotten{ID: b.ID})})
+func refusedHost(host string, why *protocol.Mismatch) model.Finding {
+	return model.Finding{Host: host, Check: "link", Problem: why.Problem(), Fix: why.Fix()}
+}
+
+// checkName is what findings about a scheduler are filed under.
+func checkName(s scheduler.Scheduler) string { return strings.ToLower(s.Traits().Name) }
+
+func unknownQueue(s scheduler.Lister, err error) model.Finding {
+	return model.Finding{Check: checkName(s), Problem: "its queue is unknown: " + err.Error(), Fix: s.QueueAdvice()}
+}
+
+// forgottenFlaws finds the jobs that their scheduler has left out of its queue, and will never tear down.
+func forgottenFlaws(core *state.Core, unlisted []model.ID) (flaws []flaw) {
+	for _, b := range core.Buffers() {
+		if !slices.Contains(unlisted, b.ID) || !core.AwaitsScheduler(b) {
+			continue
 		}
+		s := core.SchedulerOf(b)
+		flaws = append(flaws, flaw{model.Finding{
+			Check: checkName(s), Problem: s.Traits().Name + " does not know the job of " + b.UniqueName(),
+			Fix: "--repair saves its output, and then releases it",
+		}, byRequest(state.EndForgotten{ID: b.ID})})
 	}
 	return flaws
 }

@@ -8,8 +8,10 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/control/server"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler"
 )
 
 // A flaw is a finding, with its repair if there is one.
@@ -46,13 +48,15 @@ func (a Admin) fsck(ctx context.Context, caller api.Caller, r api.FsckRequest) (
 	return response, ctx.Err()
 }
 
-// findFlaws also returns the hosts that gave an account of themselves.
+// findFlaws also returns the hosts that reported what they hold.
 func (a Admin) findFlaws(ctx context.Context, caller api.Caller) (flaws []flaw, examined []string) {
-	listing, err := a.Controller.ListQueue(ctx)
-	if err != nil {
-		flaws = append(flaws, flaw{Finding: model.Finding{
-			Check: "slurm", Problem: "its queue is unknown: " + err.Error(), Fix: "start slurmctld, and put squeue on an admin host's PATH",
-		}})
+	var unlisted []model.ID
+	for _, s := range scheduler.Implementing[scheduler.Lister](a.Controller.Schedulers) {
+		listing, err := a.Controller.ListQueue(ctx, s)
+		if err != nil {
+			flaws = append(flaws, flaw{Finding: unknownQueue(s, err)})
+		}
+		unlisted = append(unlisted, listing.Unlisted...)
 	}
 	asked := time.Now()
 	a.rescan(ctx, caller, func(*model.Host) bool { return true })
@@ -60,7 +64,7 @@ func (a Admin) findFlaws(ctx context.Context, caller api.Caller) (flaws []flaw, 
 		var ofHosts []flaw
 		ofHosts, examined = hostFlaws(core, asked)
 		buffers := core.Buffers()
-		flaws = slices.Concat(flaws, ofHosts, forgottenFlaws(buffers, listing.Unlisted), strayFlaws(core),
+		flaws = slices.Concat(flaws, ofHosts, forgottenFlaws(core, unlisted), strayFlaws(core),
 			recordFlaws(core, examined, asked), lossFlaws(buffers))
 	})
 	return flaws, examined
@@ -75,8 +79,7 @@ func byRequest(request state.Request) func(context.Context, Admin, api.Caller) e
 func (a Admin) recoverStray(ctx context.Context, caller api.Caller, id model.ID, hosts []string) error {
 	var claim *model.Claim
 	for _, host := range hosts {
-		answer, _ := a.Controller.Ask(ctx, host, protocol.HostRequest{Recall: id}) // any one of them will do
-		got := answer.Claim
+		got, _ := server.Ask(ctx, a.Controller, host, protocol.RecallClaim, id) // any one of them will do
 		if got != nil && got.Volume.ID == id && (claim == nil || len(got.Volume.Slices) > len(claim.Volume.Slices)) {
 			claim = got
 		}

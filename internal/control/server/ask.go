@@ -69,12 +69,3 @@ func (c *Controller) Ask(ctx context.Context, host string, request protocol.Host
 		return none, ctx.Err()
 	}
 }
-
-// Require is Ask, with the host's failure as its error.
-func (c *Controller) Require(ctx context.Context, host string, request protocol.HostRequest) (protocol.Answer, error) {
-	answer, err := c.Ask(ctx, host, request)
-	if answer.Error != "" {
-		err = api.Failed("on %s: %s", host, answer.Error)
-	}
-	return answer, err
-}

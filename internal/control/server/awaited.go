@@ -11,7 +11,7 @@ import (
 
 // A job's input may be what another, which has ended, has yet to stage out. We
 // look for such jobs at its setup, so that it waits without taking space, and
-// again at its data_in. Jobs that end later are not waited for, or a busy
+// again at its stage-in. Jobs that end later are not waited for, or a busy
 // directory could keep it waiting for ever. Only jobs that have run are waited
 // for, and those wait for nobody, so there are no cycles.
 
@@ -32,13 +32,13 @@ func (c *Controller) findAwaited(ctx context.Context, b *model.Buffer) (awaited 
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*protocol.OverlapLimit)
 	defer cancel()
-	answer, _ := c.Ask(ctx, host, protocol.HostRequest{Overlaps: &query}) // without an answer, paths count as they are written
+	overlaps, _ := Ask(ctx, c, host, protocol.FindOverlaps, query) // without an answer, paths count as they are written
 	mayWrite := map[model.ID]bool{}
-	for _, o := range answer.Overlaps {
+	for _, o := range overlaps {
 		mayWrite[o.ID] = o.MayWrite
 	}
 	for _, w := range writers {
-		if trusted, overlaps := mayWrite[w.ID]; overlaps || w.Plainly {
+		if trusted, found := mayWrite[w.ID]; found || w.Plainly {
 			// Anybody can name a path, so another user's hold counts only if that user may write there.
 			trusted = trusted || w.User.UID == b.Owner.UID
 			awaited = append(awaited, model.Awaited{ID: w.ID, ThroughHold: trusted && !independent(b, w.Record)})
@@ -47,18 +47,24 @@ func (c *Controller) findAwaited(ctx context.Context, b *model.Buffer) (awaited 
 	return awaited
 }
 
-// endedWriters leaves out the writers that are still running. Slurm may start
-// a successor before it has called post_run for its predecessor, so it is asked.
+// endedWriters leaves out the writers that are still running. A scheduler may start
+// a job before it has detached the one before, so it is asked about those that seem to run.
 func (c *Controller) endedWriters(b *model.Buffer, reads model.Places) []state.Writer {
 	look := func(core *state.Core) []state.Writer { return core.Writers(b, reads) }
 	writers := Read(c, look)
-	var ended map[uint32]bool
-	if slices.ContainsFunc(writers, func(w state.Writer) bool { return runsUnderSlurm(w.Record) && !independent(b, w.Record) }) {
-		ended = c.endedInSlurm()
-		writers = Read(c, look) // the listing leaves out a job whose post_run came meanwhile
+	var ended map[string]bool
+	if slices.ContainsFunc(writers, func(w state.Writer) bool { return c.mayHaveEnded(w.Record) && !independent(b, w.Record) }) {
+		ended = c.endedJobs()
+		writers = Read(c, look) // the listing leaves out a job that was detached meanwhile
 	}
 	return slices.DeleteFunc(writers, func(w state.Writer) bool {
-		id, _ := state.JobID(w.Record)
-		return w.Record.Phase == model.Running && !ended[id] && w.Record.Name != b.Name
+		return w.Record.Phase == model.Running && !ended[w.Record.Name] && w.Record.Name != b.Name
 	})
+}
+
+// independent is true of two tasks of one array. They often use one directory, and one's hold
+// must not stop the rest. Tasks that run in turn are a chain, though.
+func independent(b, other *model.Buffer) bool {
+	sameArray := b.Slurm.Group != 0 && b.Slurm.Group == other.Slurm.Group
+	return sameArray && b.Name != other.Name && !b.Slurm.InTurn
 }

@@ -14,6 +14,7 @@ import (
 	"dataaccelerator/internal/base/wake"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/control/store"
+	"dataaccelerator/internal/scheduler/all"
 )
 
 // Settings are the site's choices: the core's, and those that need I/O.
@@ -56,6 +57,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		return nil, err
 	}
 	settings.RandomText = rand.Text
+	settings.Schedulers = all.Schedulers
 	core, err := state.New(settings.Settings, stored, time.Now())
 	if err != nil {
 		return nil, err
@@ -73,10 +75,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 
 // Run does the controller's I/O until its life ends.
 func (c *Controller) Run() {
-	if c.QueuePeriod > 0 {
-		go c.followSlurm()
-		go c.followChains()
-	}
+	c.followSchedulers()
 	go c.log.write()
 	defer c.log.close()
 	c.commitAll()

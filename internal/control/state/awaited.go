@@ -7,8 +7,8 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
+	"dataaccelerator/internal/base/pathset"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/scheduler/slurm/chain"
 )
 
 // A Writer is a job whose stage-out may reach another's input.
@@ -22,7 +22,7 @@ type Writer struct {
 
 // Writers returns the jobs that have run, have not saved everything, and may write what b reads.
 func (c *Core) Writers(b *model.Buffer, reads model.Places) (found []Writer) {
-	paths := chain.NewPathSet(reads.Paths)
+	paths := pathset.New(reads.Paths)
 	for _, e := range c.active {
 		other := e.saved
 		if other == nil || other.Persistent || !afterRun(other) && other.Phase != model.Running || !other.Ran() && other.HeldUntil.IsZero() {

@@ -140,7 +140,7 @@ func (c *Core) replaceSaved(s snapshot) {
 		c.log(slog.LevelInfo, "buffer "+string(b.Phase), "name", b.UniqueName(), "uid", b.Owner.UID, "reason", b.Reason)
 	}
 	c.count(was, b)
-	c.noteForChains(was, b)
+	c.noteForSchedulers(was, b)
 	s.entry.saved, s.entry.savedEdits = b, s.edits
 }
 

@@ -38,9 +38,9 @@ type Core struct {
 	view      api.View
 	bandwidth bandwidth
 	// totals and driveIO count since the start.
-	totals  api.Totals
-	driveIO map[model.DriveID]model.IO
-	slurm   slurmState
+	totals   api.Totals
+	driveIO  map[model.DriveID]model.IO
+	clusters clusterNames
 }
 
 // Stored is what a controller finds in the store when it starts.
@@ -92,7 +92,7 @@ func (c *Core) loadBuffers(buffers []*model.Buffer) error {
 			return fmt.Errorf("pool %s still holds the buffer %s; put it back in the configuration until that is gone", b.Pool, b.Name)
 		}
 		c.add(b, c.now).saved = model.Clone(b)
-		c.noteForChains(nil, b)
+		c.noteForSchedulers(nil, b)
 	}
 	slices.SortStableFunc(c.history, func(a, b *entry) int { return a.work.Released.Compare(b.work.Released) })
 	return nil

@@ -7,19 +7,15 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-func onAdminHost(caller api.Caller) bool {
-	return slices.Contains(caller.Roles, model.AdminRole) || slices.Contains(caller.Roles, model.ControllerRole)
-}
-
 // speaksForUsers is false for compute nodes and storage servers, whose word
 // about who is calling counts for less.
 func speaksForUsers(caller api.Caller) bool {
-	return onAdminHost(caller) || slices.Contains(caller.Roles, model.LoginRole)
+	return caller.OnAdminHost() || slices.Contains(caller.Roles, model.LoginRole)
 }
 
 // IsOperator is true of root and the Operators, on an admin host.
 func (s *Settings) IsOperator(caller api.Caller) bool {
-	return onAdminHost(caller) && (caller.UID == 0 || slices.Contains(s.Operators, caller.UID))
+	return caller.OnAdminHost() && (caller.UID == 0 || slices.Contains(s.Operators, caller.UID))
 }
 
 // RequireAdmin refuses a caller who may not administer the cluster.
@@ -105,7 +101,7 @@ func (s *Settings) RequireActsFor(caller api.Caller, uid uint32) error {
 
 // UnknownAccount stands for a user whom the controller's host does not know.
 func UnknownAccount(caller api.Caller, uid uint32) Account {
-	if caller.UID == uid && onAdminHost(caller) {
+	if caller.UID == uid && caller.OnAdminHost() {
 		return Account{User: model.User{UID: uid, GID: caller.GID}}
 	}
 	return Account{User: model.User{UID: uid, GID: NobodyGID}}
@@ -113,7 +109,7 @@ func UnknownAccount(caller api.Caller, uid uint32) Account {
 
 // RequireGroup refuses a group that the owner is not in. The scheduler has checked that, so it is believed, but a user is not.
 func (s *Settings) RequireGroup(caller api.Caller, owner Account, gid uint32) error {
-	vouched := s.IsOperator(caller) || gid == caller.GID && onAdminHost(caller)
+	vouched := s.IsOperator(caller) || gid == caller.GID && caller.OnAdminHost()
 	if !vouched && gid != owner.GID && !slices.Contains(owner.Groups, gid) {
 		return api.Denied("uid %d is not in group %d; give one of its own groups", owner.UID, gid)
 	}

@@ -7,7 +7,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// makeView counts queued buffers as used, as Slurm does.
+// makeView counts queued buffers as used, as the scheduler does.
 func (c *Core) makeView() api.View {
 	l := c.ledger()
 	view := api.View{
@@ -18,14 +18,14 @@ func (c *Core) makeView() api.View {
 	for _, e := range c.inOrder(not(inPhase(model.Released))) {
 		b := e.work
 		// One that waits for its owner's limit, or for another job's results, must not keep other users out.
-		if pool, _ := c.FindPool(b.Pool); b.Phase == model.Queued && len(b.Awaits) == 0 && !l.overLimit(pool, b.Owner, b.Capacity) {
+		pool, _ := c.FindPool(b.Pool)
+		if b.Phase == model.Queued && len(b.Awaits) == 0 && !l.overLimit(pool, b.Owner, b.Capacity) {
 			queued[b.Pool] = min(queued[b.Pool]+b.Capacity, model.MaxSize)
 		}
-		// Slurm would adopt a token that is no job id as a persistent buffer.
-		if b.Live() && !b.Service && (b.Persistent || c.inView(b)) {
+		if b.Live() && !b.Service && (b.Persistent || c.traits(b).InView) {
 			created := b.Created
 			if b.Unannounced {
-				// Slurm ignores a session that it did not make until it is older than OtherTimeout.
+				// A scheduler ignores a young session that it did not make, in case its own call is still under way.
 				created = created.Add(-24 * time.Hour)
 			}
 			view.Sessions = append(view.Sessions, api.Session{

@@ -25,6 +25,7 @@ var handlers = []handler{
 	handle(protocol.FindOverlaps, func(_ *Host, ctx context.Context, query protocol.OverlapQuery) ([]protocol.Overlap, error) {
 		return findOverlaps(ctx, query), nil
 	}),
+	handle(protocol.AskScheduler, (*Host).askScheduler),
 	handle(protocol.ServeIperf, (*Host).serveIperf),
 	handle(protocol.RunIperf, (*Host).runIperf),
 }
@@ -55,22 +56,7 @@ func (h *Host) Answer(ctx context.Context, r protocol.HostRequest) (answer proto
 			return answer, err
 		}
 	}
-	switch {
-	case r.Examine != nil:
-		answer.Findings = h.examine(ctx, *r.Examine)
-		answer.Clock = time.Now()
-	case r.Recall != "":
-		answer.Claim, err = h.recall(ctx, r.Recall)
-	case r.Queue:
-		answer.Queue, err = askSlurm(ctx)
-	case r.Chains != nil:
-		answer.Chains, err = runChainErrand(ctx, *r.Chains)
-	case r.Overlaps != nil:
-		answer.Overlaps = findOverlaps(ctx, *r.Overlaps)
-	default:
-		err = fmt.Errorf("it knows no request of the kind %q", r.Kind)
-	}
-	return answer, err
+	return answer, fmt.Errorf("it knows no request of the kind %q", r.Kind)
 }
 
 var errNoStorageRole = errors.New("it does not run the storage role; add that to its configuration")

@@ -26,7 +26,6 @@ type responder struct {
 // accept starts a request, and returns at once: a sick drive must not hold up orders, nor requests of other kinds.
 func (r *responder) accept(request protocol.HostRequest) {
 	turn := &r.inventoryTurn
-	request.Inventory = request.Inventory || request.Examine != nil
 	if !request.Inventory {
 		if r.turns[request.Kind] == nil {
 			r.turns[request.Kind] = new(sync.Mutex)

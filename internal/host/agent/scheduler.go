@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"dataaccelerator/internal/api/protocol"
@@ -11,10 +10,11 @@ import (
 )
 
 // askScheduler passes a request to the scheduler that it names.
-func askScheduler(ctx context.Context, r protocol.SchedulerRequest) (json.RawMessage, error) {
+func (*Host) askScheduler(ctx context.Context, r protocol.SchedulerRequest) (protocol.SchedulerAnswer, error) {
 	responder, found := all.Schedulers.Named(r.Name).(scheduler.Responder)
 	if !found {
-		return nil, fmt.Errorf("its dacd cannot answer for the scheduler %q; install the same dacd as the controller's", r.Name)
+		return protocol.SchedulerAnswer{}, fmt.Errorf("its dacd cannot answer for the scheduler %q; install the controller's version of dacd", r.Name)
 	}
-	return responder.Respond(ctx, r.Body)
+	body, err := responder.Respond(ctx, r.Body)
+	return protocol.SchedulerAnswer{Body: body}, err
 }

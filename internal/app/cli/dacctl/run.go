@@ -2,8 +2,6 @@ package dacctl
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/exit"
 	"dataaccelerator/internal/model/directive"
+	"dataaccelerator/internal/scheduler/local"
 )
 
 // defaultKillWait is Slurm's.
@@ -48,16 +46,10 @@ which exits when it has no work.`,
 		if *killWait < 0 {
 			return exit.Usagef("--kill-wait is negative; give a time such as 30s")
 		}
-		j := &job{token: newToken(), out: cmd.ErrOrStderr(), killWait: *killWait, lua: *lua}
+		j := &job{token: local.NewToken(), out: cmd.ErrOrStderr(), killWait: *killWait, lua: *lua}
 		return runScript(cmd.Context(), j, args[0], args[1:])
 	}
 	return cmd
-}
-
-func newToken() string {
-	var random [4]byte
-	rand.Read(random[:])
-	return api.RunPrefix + hex.EncodeToString(random[:])
 }
 
 // runScript finds every mistake that it can before it touches a daemon.

@@ -17,6 +17,7 @@ import (
 	"dataaccelerator/internal/base/exit"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler/local"
 	"dataaccelerator/internal/scheduler/slurm/chain"
 	"dataaccelerator/internal/scheduler/slurm/queue"
 )
@@ -114,7 +115,7 @@ var waitOperand = regexp.MustCompile(`^([0-9]+)(?:_([0-9]{1,9}))?(?:;.*)?$`)
 
 func parseWaitTarget(operand string) (*waitTarget, error) {
 	t := &waitTarget{operand: operand, name: operand}
-	if strings.HasPrefix(operand, api.RunPrefix) || strings.Contains(operand, "@") {
+	if strings.HasPrefix(operand, local.Prefix) || strings.Contains(operand, "@") {
 		return t, nil
 	}
 	match := waitOperand.FindStringSubmatch(operand)
