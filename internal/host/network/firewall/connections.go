@@ -34,8 +34,10 @@ func (r *ruleset) endForbiddenConnections() error {
 	}
 	var errs []error
 	for _, s := range all {
-		// A connection that a user has accepted may come from any port.
-		if !s.listens && (r.isStrangers(s) || !listening[s.local.Port()] && r.isUsers(s)) {
+		// A connection that a user's own server has accepted may come from any port, ours included.
+		outgoing := !listening[s.local.Port()]
+		forbidden := r.isFromStranger(s) || outgoing && r.isFromUser(s)
+		if !s.listens && forbidden {
 			request := diagRequest(unix.SOCK_DESTROY, unix.NLM_F_ACK, s.family, s.id)
 			if _, err := request.Execute(unix.NETLINK_SOCK_DIAG, 0); err != nil && !errors.Is(err, unix.ENOENT) {
 				errs = append(errs, fmt.Errorf("end the connection from %s to %s: %w", s.local, s.remote, err))
@@ -45,15 +47,16 @@ func (r *ruleset) endForbiddenConnections() error {
 	return errors.Join(errs...)
 }
 
-// isUsers reports whether a user of this host has connected to a server's ports.
-func (r *ruleset) isUsers(s socket) bool {
+// isFromUser reports whether a user of this host has connected to a server's ports.
+func (r *ruleset) isFromUser(s socket) bool {
 	port := int(s.remote.Port())
-	return s.uid != 0 && r.site.FirstPort <= port && port <= r.site.LastPort &&
-		(includes(r.site.Servers, s.remote.Addr()) || r.serves && s.isLocal())
+	toOurPort := r.site.FirstPort <= port && port <= r.site.LastPort
+	toServer := includes(r.site.Servers, s.remote.Addr()) || r.serves && s.isLocal()
+	return s.uid != 0 && toOurPort && toServer
 }
 
-// isStrangers reports whether a host has connected to a volume that does not admit it.
-func (r *ruleset) isStrangers(s socket) bool {
+// isFromStranger reports whether a host has connected to a volume that does not admit it.
+func (r *ruleset) isFromStranger(s socket) bool {
 	for _, a := range r.admissions {
 		if slices.Contains(a.ports, int(s.local.Port())) {
 			return !s.isLocal() && !includes(a.peers, s.remote.Addr())

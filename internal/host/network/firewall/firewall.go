@@ -7,6 +7,9 @@
 //
 // The rules are one nftables table, which outlives the daemon. Each change is one
 // transaction. The process remembers what it asked for, so that Keep can put it back.
+//
+// Changes to that table take turns. A turn and the wait for it both have a time
+// limit, so an nft that hangs fails its own task, and cannot block the others.
 package firewall
 
 import (
@@ -35,8 +38,10 @@ func Guard(ctx context.Context, site protocol.Site, serves bool) error {
 	if err := s.guard(site, serves); err != nil {
 		return err
 	}
-	wanted.Lock()
-	defer wanted.Unlock()
+	if err := wanted.lock(ctx); err != nil {
+		return err
+	}
+	defer wanted.unlock()
 	if err := wanted.apply(ctx, s); err != nil {
 		return err
 	}
@@ -59,10 +64,10 @@ func (s *script) guard(site protocol.Site, serves bool) error {
 		input = []string{fromOutside + "tcp dport vmap @" + portMap, fromOutside + refuse}
 	}
 	s.fillChain("output", "{ type filter hook output priority filter; }", output...)
-	// A container's connection takes this host's address after routing, and would pass for root's.
-	disguised := opening + " iif != 0 fib saddr type local"
+	// A container's connection is given this host's address after routing, so a server would take it for root's.
+	masqueraded := opening + " iif != 0 fib saddr type local"
 	s.fillChain("forwarded", "{ type filter hook postrouting priority srcnat + 1; }",
-		disguised+" ip daddr @servers_4 drop", disguised+" ip6 daddr @servers_6 drop")
+		masqueraded+" ip daddr @servers_4 drop", masqueraded+" ip6 daddr @servers_6 drop")
 	s.fillChain("input", "{ type filter hook input priority filter; }", input...)
 	return nil
 }
@@ -109,14 +114,17 @@ func (s *script) revoke(id model.ID) error {
 	return err
 }
 
-// change unmaps a volume's ports and those of its new admission, if it has one, and does the rest in the same transaction.
+// change replaces a volume's admission in one transaction. Nil revokes it.
+// Ports of the new admission are taken from any volume that still has them.
 func change(ctx context.Context, id model.ID, a *admission) error {
 	if !validID.MatchString(string(id)) {
 		return fmt.Errorf("%q is no buffer's identity", id)
 	}
 	taken := func(port int) bool { return a != nil && slices.Contains(a.ports, port) }
-	wanted.Lock()
-	defer wanted.Unlock()
+	if err := wanted.lock(ctx); err != nil {
+		return err
+	}
+	defer wanted.unlock()
 	mapped, err := mappedPorts(ctx)
 	if err != nil {
 		return err

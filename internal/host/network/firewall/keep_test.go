@@ -21,7 +21,7 @@ import (
 // guardedServer returns a pair in which only the server's rules are this process's.
 func guardedServer(t *testing.T) (server, client *host) {
 	server, client = pair(t)
-	wanted = &ruleset{admissions: map[model.ID]*admission{}}
+	wanted = newRuleset()
 	server.guard(site, true)
 	server.admit("gone", []int{61002}, clientAt...)
 	server.admit("a", []int{61000, 61001}, clientAt...)

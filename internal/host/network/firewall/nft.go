@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"dataaccelerator/internal/base/wait"
 )
 
 const (
@@ -18,9 +21,11 @@ const (
 	portMap = "ports"
 	refuse  = "reject with tcp reset"
 
-	nftLimit     = time.Minute
 	messageLimit = 500
 )
+
+// nftLimit bounds one run of nft. Tests shorten it.
+var nftLimit = time.Minute
 
 // A script is one transaction.
 type script struct{ text strings.Builder }
@@ -124,13 +129,19 @@ func isAbsent(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "No such file or directory")
 }
 
+// nft returns within nftLimit, even if the program is stuck in the kernel and cannot be killed.
+// Should its transaction take effect later after all, Keep sees a foreign change and undoes it.
 func nft(ctx context.Context, input string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, nftLimit)
 	defer cancel()
-	var complaint strings.Builder
+	var output, complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, "nft", args...)
-	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"LC_ALL=C"}, strings.NewReader(input), &complaint
-	output, err := cmd.Output()
+	cmd.Env = []string{"LC_ALL=C"}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &output, &complaint
+	err := cmd.Start()
+	if err == nil {
+		err = wait.Within(ctx, nftLimit, cmd.Wait)
+	}
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
 		return nil, fmt.Errorf("%w; install the package nftables", err)
@@ -139,5 +150,5 @@ func nft(ctx context.Context, input string, args ...string) ([]byte, error) {
 	case err != nil:
 		return nil, fmt.Errorf("nft: %w: %.*s", err, messageLimit, strings.TrimSpace(complaint.String()))
 	}
-	return output, nil
+	return output.Bytes(), nil
 }
