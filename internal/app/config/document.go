@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"dataaccelerator/internal/base/setting"
+	"dataaccelerator/internal/base/text"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -30,31 +31,31 @@ type mistake struct {
 	text string
 }
 
-func parseDocument(path string, text []byte) (*document, error) {
-	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-	if bytes.IndexByte(text, 0) >= 0 {
+func parseDocument(path string, saved []byte) (*document, error) {
+	source := text.Decode(saved)
+	if bytes.IndexByte(source, 0) >= 0 {
 		return nil, fmt.Errorf("%s is not plain text; save it as UTF-8", path)
 	}
 	d := &document{path: path, lines: map[string]int{}}
-	if err := toml.Unmarshal(text, &d.top); err != nil {
+	if err := toml.Unmarshal(source, &d.top); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
 			path += ":" + strconv.Itoa(line)
-			if lines := bytes.Split(text, []byte("\n")); line <= len(lines) && bytes.Contains(lines[line-1], []byte("\u00a0")) {
+			if lines := bytes.Split(source, []byte("\n")); line <= len(lines) && bytes.Contains(lines[line-1], []byte("\u00a0")) {
 				return nil, fmt.Errorf("%s: the line has a no-break space, as from a web page; type plain spaces there", path)
 			}
 		}
 		return nil, fmt.Errorf(`%s: %s; write each key once, as key = "value" with straight quotes, in UTF-8`,
 			path, strings.TrimPrefix(err.Error(), "toml: "))
 	}
-	d.findLines(text)
+	d.findLines(source)
 	return d, nil
 }
 
-// findLines notes where each place first appears, which decoding forgets.
-func (d *document) findLines(text []byte) {
+// findLines notes where each place first appears, because the decoded values have no line numbers.
+func (d *document) findLines(source []byte) {
 	var parser unstable.Parser
-	parser.Reset(text)
+	parser.Reset(source)
 	table, seen := "", map[string]int{}
 	line, counted := 1, uint32(0)
 	for parser.NextExpression() {
@@ -64,7 +65,8 @@ func (d *document) findLines(text []byte) {
 		}
 		for key := expression.Key(); key.Next(); {
 			offset := max(counted, key.Node().Raw.Offset)
-			line, counted = line+bytes.Count(text[counted:offset], []byte("\n")), offset
+			line += bytes.Count(source[counted:offset], []byte("\n"))
+			counted = offset
 			place += "." + string(key.Node().Data)
 			if len(place) <= maxPlaceBytes {
 				d.lines[place] = cmp.Or(d.lines[place], line)
@@ -83,10 +85,10 @@ func (d *document) findLines(text []byte) {
 	}
 }
 
-// maxPlaceBytes is far above any setting's, and keeps absurd keys cheap.
+// maxPlaceBytes is far longer than the place of any setting. It bounds the memory that a hostile file can take.
 const maxPlaceBytes = 200
 
-// refuse records a mistake at a place or, if that is absent or inline, at its table.
+// refuse records a mistake on the line of a place. A key that is missing, or in an inline table, gets its table's line.
 func (d *document) refuse(place, format string, args ...any) {
 	for place != "" && d.lines[place] == 0 {
 		place = place[:strings.LastIndex(place, ".")]
@@ -94,7 +96,7 @@ func (d *document) refuse(place, format string, args ...any) {
 	d.mistakes = append(d.mistakes, mistake{max(d.lines[place], 1), fmt.Sprintf(format, args...)})
 }
 
-// take hands out a table's values, and reports whether all were good.
+// take passes each of a table's values to its reader, and reports whether all were good.
 func (d *document) take(place, title string, table map[string]any, known setting.Keys) bool {
 	before := len(d.mistakes)
 	for _, key := range slices.Sorted(maps.Keys(table)) {
@@ -108,7 +110,7 @@ func (d *document) take(place, title string, table map[string]any, known setting
 	return len(d.mistakes) == before
 }
 
-// table takes a table at the top of the file.
+// table returns the reader for a table at the top of the file.
 func (d *document) table(name string, known setting.Keys) setting.Reader {
 	return func(value any) error {
 		table, ok := value.(map[string]any)

@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"github.com/hashicorp/go-envparse"
+
+	"dataaccelerator/internal/base/text"
 )
 
 // MaxFileBytes is far above any real file's size.
@@ -24,17 +26,18 @@ type environment struct {
 // systemdComment is a line that systemd passes over, and a shell would not.
 var systemdComment = regexp.MustCompile(`(?m)^[ \t]*;.*$`)
 
-func readEnvironment(text []byte) (*environment, error) {
-	switch {
-	case len(text) > MaxFileBytes:
+func readEnvironment(saved []byte) (*environment, error) {
+	if len(saved) > MaxFileBytes {
 		return nil, fmt.Errorf("it is above the limit of %d bytes; name data-acc's file of NAME=value lines", MaxFileBytes)
-	case bytes.IndexByte(text, 0) >= 0:
+	}
+	source := text.Decode(saved)
+	switch {
+	case bytes.IndexByte(source, 0) >= 0:
 		return nil, errors.New("it is not plain text; save it as UTF-8")
-	case bytes.Contains(bytes.TrimSpace(text), []byte("\r")) && !bytes.Contains(text, []byte("\n")):
+	case bytes.Contains(bytes.TrimSpace(source), []byte("\r")) && !bytes.Contains(source, []byte("\n")):
 		return nil, errors.New("lines end in a bare carriage return; save it with Unix line ends")
 	}
-	text = systemdComment.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), nil)
-	values, err := envparse.Parse(bytes.NewReader(text))
+	values, err := envparse.Parse(bytes.NewReader(systemdComment.ReplaceAll(source, nil)))
 	if err != nil {
 		return nil, fmt.Errorf("%w; write each line as NAME=value", err)
 	}
