@@ -9,6 +9,8 @@ import (
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/model/directive"
+	schedulers "dataaccelerator/internal/scheduler/all"
+	services "dataaccelerator/internal/service/all"
 )
 
 // This file holds all that the world knows of Settings, and of the language of job scripts.
@@ -24,7 +26,7 @@ func defaultSettings() state.Settings {
 		Site: protocol.Site{
 			MountRoot: "/dac", CentralRoots: []string{"/central"}, LingerLimit: 2 * time.Minute, FirstPort: 7000, LastPort: 7099,
 		},
-		Operators: []uint32{users["slurm"]}, Self: adminHost,
+		Operators: []uint32{users["slurm"]}, Self: adminHost, Schedulers: schedulers.Schedulers, Services: services.Services,
 		Hold: 4 * day, StepLimit: 2 * time.Minute, AbsenceLimit: 2 * time.Minute, AbandonLimit: time.Minute,
 	}
 }
@@ -53,9 +55,14 @@ func (w *world) addPool(a *arguments) {
 	if pool.Capacity > 0 {
 		pool.Path = "/pools/" + pool.Name
 	} else {
-		pool.Cost = model.Cost{MinSlice: model.GiB, VolumePorts: 2, Managed: a.flag("managed")}
+		pool.Cost = model.Cost{MinSlice: model.GiB, VolumePorts: 2}
 		pool.CachesWrites = true
 		pool.ForgetsWrites = true
+	}
+	if a.flag("managed") {
+		pool.Backend = "managed"
+		kind := model.ManagerKind{Buffer: "toy-manager", Title: "the manager", LeastSize: model.GiB, Addresses: model.HostFacts.Addresses}
+		w.settings.Managers = map[string]state.Manager{pool.Backend: {ManagerKind: kind}}
 	}
 	w.settings.Pools = append(w.settings.Pools, pool)
 }
