@@ -6,6 +6,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/directive"
 )
 
 func (c *Core) putDrive(d *model.Drive) {
@@ -25,6 +26,9 @@ func (c *Core) deleteDrive(id model.DriveID) {
 type RecordDrive struct{ Host, Path, Pool string }
 
 func (r RecordDrive) start(c *Core, caller api.Caller) (wait, error) {
+	if len(r.Path) > directive.MaxPathBytes { // it is stored before any host has seen it
+		return wait{}, api.Invalid("the path is above the limit of %d bytes; give the device's own path", directive.MaxPathBytes)
+	}
 	if h := c.hosts[r.Host]; h == nil || !h.Is(model.StorageRole) {
 		return wait{}, api.Failed("%s lacks the storage role; join it again with a token that has it", r.Host)
 	}
