@@ -28,34 +28,58 @@ type claims struct {
 	all map[model.ID]*model.Claim
 }
 
-// withClaims refuses to go on without a claim that cannot be read.
+// withClaims calls use under the claims' lock, so that must do no I/O. It refuses to go on if any claim cannot be read.
 func (h *Host) withClaims(use func(map[model.ID]*model.Claim) error) error {
+	if err := h.loadClaims(); err != nil {
+		return err
+	}
 	h.claims.mu.Lock()
 	defer h.claims.mu.Unlock()
-	if h.claims.all == nil {
-		files, err := os.ReadDir(h.ClaimsDir)
-		if err != nil {
-			return err
-		}
-		all := map[model.ID]*model.Claim{}
-		for _, file := range files {
-			var stored storedClaim
-			if err := readVersioned(filepath.Join(h.ClaimsDir, file.Name()), claimVersion, &stored); err != nil {
-				return err
-			}
-			all[stored.Volume.ID] = &stored.Claim
-		}
-		h.claims.all = all
-	}
 	return use(h.claims.all)
 }
 
-func (h *Host) rivalOf(all map[model.ID]*model.Claim, id model.ID, s model.Slice) *model.Claim {
+// loadClaims reads the files once. No file changes before that, so of two readers either may win.
+func (h *Host) loadClaims() error {
+	h.claims.mu.Lock()
+	loaded := h.claims.all != nil
+	h.claims.mu.Unlock()
+	if loaded {
+		return nil
+	}
+	all, err := readClaims(h.ClaimsDir)
+	h.claims.mu.Lock()
+	defer h.claims.mu.Unlock()
+	if h.claims.all != nil {
+		return nil
+	}
+	h.claims.all = all
+	return err
+}
+
+func readClaims(dir string) (map[model.ID]*model.Claim, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	all := map[model.ID]*model.Claim{}
+	for _, entry := range entries {
+		var stored storedClaim
+		if err := readVersioned(filepath.Join(dir, entry.Name()), claimVersion, &stored); err != nil {
+			return nil, err
+		}
+		all[stored.Volume.ID] = &stored.Claim
+	}
+	return all, nil
+}
+
+// otherOwner returns the claim of another buffer that a slice on this host collides with, or nil.
+func (h *Host) otherOwner(all map[model.ID]*model.Claim, id model.ID, s model.Slice) *model.Claim {
 	if s.Host != h.Name {
 		return nil
 	}
-	for other, c := range all {
-		if other != id && (slices.ContainsFunc(c.Volume.Slices, s.Collides) || slices.ContainsFunc(c.Volume.Raw, s.Collides)) {
+	for owner, c := range all {
+		collides := slices.ContainsFunc(c.Volume.Slices, s.Collides) || slices.ContainsFunc(c.Volume.Raw, s.Collides)
+		if collides && owner != id {
 			return c
 		}
 	}
@@ -65,8 +89,8 @@ func (h *Host) rivalOf(all map[model.ID]*model.Claim, id model.ID, s model.Slice
 // checkClaim returns the volume to act on, which counts as made all that this host knows to be.
 func (h *Host) checkClaim(all map[model.ID]*model.Claim, v protocol.Volume) (protocol.Volume, error) {
 	for _, s := range v.All() {
-		if rival := h.rivalOf(all, v.ID, s.Slice); rival != nil {
-			return v, fmt.Errorf("its slice of drive %s belongs to %s@%s; run dacctl fsck", s.Drive, rival.Name, rival.Volume.ID)
+		if other := h.otherOwner(all, v.ID, s.Slice); other != nil {
+			return v, fmt.Errorf("its slice of drive %s belongs to %s@%s; run dacctl fsck", s.Drive, other.Name, other.Volume.ID)
 		}
 	}
 	if own := all[v.ID]; own != nil {
@@ -79,8 +103,8 @@ func (h *Host) checkClaim(all map[model.ID]*model.Claim, v protocol.Volume) (pro
 	return v, nil
 }
 
-// vetted returns the volume that a task may serve, without claiming it.
-func (h *Host) vetted(v protocol.Volume) (_ protocol.Volume, err error) {
+// checkedVolume returns the volume that a task may serve, without claiming it.
+func (h *Host) checkedVolume(v protocol.Volume) (_ protocol.Volume, err error) {
 	err = h.withClaims(func(all map[model.ID]*model.Claim) (err error) {
 		v, err = h.checkClaim(all, v)
 		return err
@@ -123,8 +147,8 @@ func (h *Host) setClaim(id model.ID, c *model.Claim) {
 	}
 }
 
-// erasable returns what the release of v means on this host: its claimed slices
-// too, and none that another buffer has been given since.
+// erasable returns the slices that this host erases for v. They include those that it has claimed
+// and the order leaves out, and exclude any that another buffer has been given since.
 func (h *Host) erasable(v protocol.Volume) (own []protocol.Slice, _ error) {
 	err := h.withClaims(func(all map[model.ID]*model.Claim) error {
 		own = v.All()
@@ -134,18 +158,23 @@ func (h *Host) erasable(v protocol.Volume) (own []protocol.Slice, _ error) {
 			}
 		}
 		own = slices.DeleteFunc(slices.Clone(own), func(s protocol.Slice) bool {
-			return s.Host != h.Name || s.Drive == "" || h.rivalOf(all, v.ID, s.Slice) != nil
+			return s.Host != h.Name || s.Drive == "" || h.otherOwner(all, v.ID, s.Slice) != nil
 		})
 		return nil
 	})
 	return own, err
 }
 
-// unclaim is durable, or else a power cut could set the claim against the slices' next owner.
+// unclaim is durable, or else a power cut could bring the claim back, and lock out the slices' next owner.
 func (h *Host) unclaim(id model.ID) error {
-	if err := os.Remove(filepath.Join(h.ClaimsDir, string(id))); os.IsNotExist(err) {
+	path := filepath.Join(h.ClaimsDir, string(id))
+	if _, err := os.Lstat(path); os.IsNotExist(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err := h.loadClaims(); err != nil {
+		return err
+	}
+	if err := os.Remove(path); err != nil {
 		return err
 	}
 	h.setClaim(id, nil)

@@ -39,13 +39,10 @@ func (h *Host) Inventory(ctx context.Context) (inventory protocol.Inventory, err
 	return inventory, err
 }
 
-func (h *Host) holdings() (holdings protocol.Holdings, _ error) {
-	notes, err := os.ReadDir(h.AttachedDir)
+func (h *Host) holdings() (holdings protocol.Holdings, err error) {
+	holdings.Attached, err = h.notes().Tokens()
 	if err != nil {
 		return holdings, err
-	}
-	for _, note := range notes {
-		holdings.Attached = append(holdings.Attached, note.Name())
 	}
 	err = h.withClaims(func(all map[model.ID]*model.Claim) error {
 		for _, c := range all {

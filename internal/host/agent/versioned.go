@@ -15,13 +15,15 @@ func readVersioned(path string, version int, into any) error { //nolint:unparam 
 	if err != nil {
 		return err
 	}
+	return decodeVersioned(path, data, version, into)
+}
+
+func decodeVersioned(path string, data []byte, version int, into any) error {
 	var header struct{ Version int }
-	err = json.Unmarshal(data, &header)
-	if err == nil && header.Version != version {
+	if err := json.Unmarshal(data, &header); err == nil && header.Version != version {
 		return fmt.Errorf("%s has format %d and this release reads %d; run the release that wrote it", path, header.Version, version)
 	}
-	err = json.Unmarshal(data, into)
-	if err != nil {
+	if err := json.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("%s is damaged (%w); move it away", path, err)
 	}
 	return nil

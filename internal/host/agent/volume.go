@@ -26,7 +26,7 @@ type volumeMethod func(backend.Backend, context.Context, protocol.Volume) error
 
 // serve claims slices before it formats them. Those that it only serves are claimed once they prove to hold the volume.
 func (h *Host) serve(ctx context.Context, node attach.Node, t protocol.Task) error {
-	v, err := h.vetted(t.Host.Volume)
+	v, err := h.checkedVolume(t.Host.Volume)
 	method := backend.Backend.Serve
 	err = cmp.Or(checkIdentity(t.Buffer, &v), err)
 	if err == nil && t.Action != protocol.Serve {
