@@ -141,7 +141,7 @@ func (w *world) checkSpace(b *model.Buffer) {
 			}
 		}
 		// An erasing volume's first slice may have been written off, and its ports with it.
-		if v.Port != 0 && other.Phase != model.Erasing {
+		if v.Port != 0 && other.Phase != model.Erasing && len(v.Slices) > 0 {
 			takePort(other, v.Slices[0].Host, v.Port)
 			takePort(other, v.Slices[0].Host, v.Port+1)
 		}

@@ -56,7 +56,6 @@ func play(t *testing.T, file string, blocks []block, prepare func(*world)) (w *w
 			if !strings.HasPrefix(command, "#") {
 				failer.place = fmt.Sprintf("%s:%d", file, b.line+i)
 				w.do(command)
-				w.settle()
 			}
 		}
 		outputs = append(outputs, w.takeOutput())
@@ -84,7 +83,8 @@ func TestScripts(t *testing.T) {
 					t.Errorf("%s:%d: the output differs (-expected +got); if it is right, run with -update:\n%s", file, b.line, diff)
 				}
 			}
-			w.checkReturnedEffects()
+			w.probe()
+			w.windDown(w.do)
 		})
 	}
 }

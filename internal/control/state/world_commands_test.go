@@ -12,16 +12,22 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// do carries out one command, and leaves the work that follows from it undone. testdata/README.md lists the commands.
+// do carries out one command, and then the work that follows from it. testdata/README.md lists the commands.
 func (w *world) do(line string) {
 	a := parseArguments(w.t, line)
-	name := a.word()
+	name, steps := a.word(), a.number("steps", -1)
 	if command := w.command(name); command != nil {
 		command(a)
 	} else {
 		w.send(w.newCall(name, a))
 	}
 	a.end()
+	if steps < 0 {
+		w.settle()
+	}
+	for range steps {
+		w.step()
+	}
 }
 
 func (w *world) command(name string) func(*arguments) {
@@ -38,9 +44,11 @@ func (w *world) command(name string) func(*arguments) {
 		"on": w.setBehaviour, "progress": w.progress, "meter": w.meter, "message": w.message, "unplug": w.unplug,
 		"join": forHosts(w.join), "connect": forHosts(w.connect), "disconnect": forHosts(w.disconnect),
 		"reboot": forHosts(w.reboot), "survey": forHosts(w.survey),
+		"heal":  func(*arguments) { w.heal() },
 		"adopt": func(a *arguments) { w.adopt(w.host(a.word()), a.text("pool", "default"), a.size("size", 4*model.GiB)) },
 
 		"wait":    func(a *arguments) { w.wait(a.parseDuration(a.word()), a.number("ticks", math.MaxInt)) },
+		"probe":   func(*arguments) { w.probeBeforeDeadline() },
 		"hang-up": func(a *arguments) { w.hangUp(strings.Join(a.rest(), " ")) },
 		"restart": func(a *arguments) { w.crash(a.number("writes", 0), a.duration("down", 0)) },
 		"backup":  func(*arguments) { w.takeBackup() },
@@ -136,6 +144,12 @@ func (w *world) setBehaviour(a *arguments) {
 	}
 	for _, h := range hosts {
 		h.behaviours[action] = how
+	}
+}
+
+func (w *world) heal() {
+	for _, h := range w.hosts {
+		clear(h.behaviours)
 	}
 }
 

@@ -62,6 +62,11 @@ func (h *host) allTasks() (all []protocol.Task) {
 	return all
 }
 
+// hasLost is true of a claim whose slices on h were all on drives that have been removed.
+func (w *world) hasLost(h *host, claim model.Claim) bool {
+	return !slices.ContainsFunc(new(claim.On(h.name).Volume).All(), func(s model.Slice) bool { return s.Drive == "" || w.store.drives[s.Drive] != nil })
+}
+
 func (h *host) hasTask(id protocol.TaskID) bool {
 	return slices.ContainsFunc(h.tasks[id.Buffer], func(t protocol.Task) bool { return t.TaskID == id })
 }
@@ -146,7 +151,7 @@ func (w *world) deliver(h *host, orders *protocol.Orders) {
 	h.unsent = slices.DeleteFunc(h.unsent, func(id protocol.TaskID) bool { return !h.hasTask(id) })
 	h.confirmedBoot = cmp.Or(orders.Boot, h.confirmedBoot)
 	for _, message := range orders.Messages {
-		if message.Rate > 0 {
+		if limited := h.rates[message.Task] > 0; message.Rate > 0 && (limited || message.Rate < model.PiB) {
 			h.rates[message.Task] = message.Rate
 		}
 	}

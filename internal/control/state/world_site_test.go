@@ -97,6 +97,7 @@ func (w *world) start(a *arguments) {
 	}
 	w.settle()
 	w.output.muted = false
+	w.takeBackup()
 }
 
 // setupRequest writes a job script from the arguments, and reads it as the server does.
@@ -134,9 +135,7 @@ func (w *world) setupRequest(a *arguments, token string, owner uint32) state.Set
 	if swap := a.size("swap", 0); swap > 0 {
 		add("swap %s", swap.Exact())
 	}
-	if line := a.text("dw", ""); line != "" {
-		add("%s", line)
-	}
+	script += a.text("line", "") + "\n"
 	parsed, err := directive.Parse([]byte(script), directive.Context{User: "user", Home: "/central/home", Substituted: true})
 	w.must(err)
 

@@ -1,0 +1,115 @@
+package state_test
+
+import (
+	"time"
+
+	"dataaccelerator/internal/control/state"
+	"dataaccelerator/internal/model"
+)
+
+// probe requires, of a world at rest, that placement and the deadlines have missed nothing: forcing them changes no record.
+func (w *world) probe() {
+	if w.store.writing != nil {
+		return
+	}
+	for _, event := range []state.Event{state.ForcePlacement{}, state.ForceReview{}, state.Tick{}} {
+		effects := w.handle(event)
+		w.require(len(effects.Orders) == 0 && len(effects.Replies) == 0, "a %T at rest had effects: %s", event, w.encode(effects))
+		if commit := effects.Commit; commit != nil {
+			w.require(len(w.writesOf(commit)) == 0 && commit.View == nil, "a %T at rest changed the records: %s", event, w.encode(effects))
+			w.store.writing = nil
+			w.handle(state.Committed{})
+		}
+	}
+}
+
+// probeBeforeDeadline probes at the last moment at which the core says that nothing is due.
+func (w *world) probeBeforeDeadline() {
+	if w.store.writing != nil {
+		return
+	}
+	if w.next.IsZero() {
+		w.now = w.now.Add(10 * day)
+	} else {
+		w.now = w.next.Add(-time.Nanosecond)
+	}
+	w.probe()
+}
+
+// windDown ends every fault and every job. Each buffer must then be released or held, and once the rest are discarded, nothing may be left.
+func (w *world) windDown(do func(command string)) {
+	do("resume store")
+	do("resume hold-command")
+	do("hang-up keep")
+	do("heal")
+	for _, h := range w.allHosts() {
+		if _, member := w.core.Host(h.name); member && !h.connected {
+			do("connect " + h.name)
+		}
+	}
+	w.recoverStrays(do)
+	for _, b := range w.store.unreleased() {
+		if !b.Persistent {
+			do("teardown " + b.Name)
+		}
+	}
+	do("wait 15m ticks=50") // the longest pause between two attempts is shorter
+	for _, b := range w.store.unreleased() {
+		w.require(b.Persistent || b.Phase == model.Held, "%s is %s after its teardown: %s", b.Name, b.Phase, b.Reason)
+	}
+	// Slices that grew after a backup are strays again once the rest of their buffer has gone.
+	for range 2 {
+		w.discardAll(do)
+		w.recoverStrays(do)
+	}
+	w.checkNothingLeft()
+}
+
+func (w *world) recoverStrays(do func(string)) {
+	if !w.facts.restored {
+		return
+	}
+	do("survey *")
+	tried := map[model.ID]bool{}
+	for i := range w.strays() {
+		if strays := w.strays(); len(strays) > 0 && !tried[strays[i%len(strays)].Volume.ID] {
+			claim := strays[i%len(strays)]
+			tried[claim.Volume.ID] = true
+			do("recover " + claim.Name + "@" + string(claim.Volume.ID))
+		}
+	}
+}
+
+func (w *world) discardAll(do func(string)) {
+	for _, b := range w.store.unreleased() {
+		if b.Phase == model.Held {
+			do("discard " + b.UniqueName())
+		}
+	}
+	for _, b := range w.store.unreleased() {
+		if b.Persistent && !b.Service {
+			do("destroy " + b.UniqueName())
+		}
+	}
+}
+
+func (w *world) checkNothingLeft() {
+	managed := false
+	for _, b := range w.store.unreleased() {
+		w.require(b.Service, "%s is still %s: %s", b.Name, b.Phase, b.Reason)
+		managed = true
+	}
+	for _, c := range w.calls {
+		w.require(false, "%s was never answered", c.label)
+	}
+	for _, h := range w.allHosts() {
+		for id, claim := range h.claims {
+			w.require(!h.connected || claim.Volume.Manages || w.hasLost(h, claim), "%s still holds slices of %s", h.name, w.nameOf(id))
+		}
+	}
+	for _, pool := range w.core.View().Pools {
+		w.require(pool.Free == pool.Total || w.facts.restored, "pool %s has %s free of %s", pool.Name, pool.Free, pool.Total)
+	}
+	w.require(managed || w.core.Idle(), "the core is not idle")
+	w.checkReturnedEffects()
+}
