@@ -15,6 +15,7 @@ import (
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/control/store"
 	"dataaccelerator/internal/scheduler/all"
+	services "dataaccelerator/internal/service/all"
 )
 
 // Settings are the site's choices: the core's, and those that need I/O.
@@ -57,6 +58,7 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		return nil, err
 	}
 	settings.RandomText = rand.Text
+	settings.Services = services.Services
 	settings.Schedulers = all.Schedulers
 	core, err := state.New(settings.Settings, stored, time.Now())
 	if err != nil {

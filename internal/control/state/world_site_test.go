@@ -136,7 +136,7 @@ func (w *world) setupRequest(a *arguments, token string, owner uint32) state.Set
 		add("swap %s", swap.Exact())
 	}
 	script += a.text("line", "") + "\n"
-	parsed, err := directive.Parse([]byte(script), directive.Context{User: "user", Home: "/central/home", Substituted: true})
+	parsed, err := services.Services.Language().Parse([]byte(script), directive.Context{User: "user", Home: "/central/home", Substituted: true})
 	w.must(err)
 
 	setup := state.Setup{Owner: account(owner), Request: parsed.Request}
