@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/host/attach"
 	"dataaccelerator/internal/model"
 )
@@ -47,11 +45,11 @@ func (h *Host) note(node attach.Node, t protocol.MountTask, unflushed bool) erro
 	if err != nil {
 		return err
 	}
-	return files.ReplaceVia(h.JournalDir, filepath.Join(h.AttachedDir, t.Token), data, 0o600)
+	return h.notes().Write(t.Token, data)
 }
 
 func (h *Host) readNote(token string) (note attachment, _ error) {
-	err := readVersioned(filepath.Join(h.AttachedDir, token), attachmentVersion, &note)
+	err := h.loadNote(token, attachmentVersion, &note)
 	return note, err
 }
 
@@ -72,20 +70,20 @@ func (h *Host) detach(ctx context.Context, node attach.Node, t protocol.MountTas
 	if note, _ := h.readNote(t.Token); note.Unflushed && !forgetLoss { // there is none after an earlier success
 		return backend.ErrUnflushed
 	}
-	return files.Remove(filepath.Join(h.AttachedDir, t.Token))
+	return h.notes().Remove(t.Token)
 }
 
 // Sweep detaches every job but those with these tokens.
 func (h *Host) Sweep(ctx context.Context, keep map[string]bool) (found bool) {
 	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
 	defer cancel()
-	notes, err := os.ReadDir(h.AttachedDir)
+	tokens, err := h.notes().Tokens()
 	if err != nil {
 		slog.Error("cannot look for the mounts of jobs that have ended", "error", err)
 	}
 	var sweeps sync.WaitGroup
-	for _, note := range notes {
-		if token := note.Name(); !keep[token] {
+	for _, token := range tokens {
+		if !keep[token] {
 			found = true
 			sweeps.Go(func() {
 				if err := h.sweepJob(ctx, token); err != nil {

@@ -14,7 +14,11 @@ import (
 // its script, which srun and salloc lack, and the text of its --bb option.
 // The request leaves out a buffer that the option asks for in Slurm's short form.
 func ParseSubmission(script []byte, option string, lua bool) (model.Request, error) {
-	c := Context{Lua: lua}
+	return Language{}.ParseSubmitted(script, option, Context{Lua: lua})
+}
+
+// ParseSubmitted is ParseSubmission with the whole Context.
+func (Language) ParseSubmitted(script []byte, option string, c Context) (model.Request, error) {
 	if option != "" && option[0] != '#' {
 		return model.Request{}, checkShortOption(option, c) // Slurm shows us the script with the line that it makes of this
 	}
