@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No controller leads, so no job can start or be staged out. See dacd's and etcd's logs.
+      - alert: DacStoreFailing
+        expr: dac_store_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot store records, so jobs wait. Run dacctl doctor there."
       - alert: DacServerOffline
         expr: dac_server_up == 0
         for: 2m

@@ -17,7 +17,7 @@ type Outcome struct {
 	Swapping bool      `json:"swapping,omitempty"`
 	Outage   bool      `json:"outage,omitempty"`
 	Transfer *Transfer `json:"transfer,omitempty"`
-	// Reading is taken at the ends of a life, which those that come by the clock would miss.
+	// Reading is taken as a buffer's use begins or ends, which the periodic readings would miss.
 	Reading *Reading `json:"reading,omitempty"`
 	// Faults says what is wrong with each drive that is to blame.
 	Faults map[DriveID]string `json:"faults,omitempty"`
@@ -44,12 +44,12 @@ func (b *Buffer) RecordAll(action Action, attempt int, answers []Answer, now tim
 	if s == nil || s.Attempt != attempt {
 		return false
 	}
-	answers = s.strikeOff(answers)
+	answers = s.takeAwaited(answers)
 	if len(answers) == 0 {
 		return false
 	}
 	for _, a := range answers {
-		b.record(action, s, a.Host, b.interpret(action, s, a.Outcome, now), now)
+		b.record(action, s, a.Host, b.interpret(action, s, a.Clipped(), now), now)
 	}
 	if action == Detach || action == Unswap {
 		b.recordSwapping(answers)
@@ -69,8 +69,8 @@ func (b *Buffer) RecordAll(action Action, attempt int, answers []Answer, now tim
 	return true
 }
 
-// strikeOff takes the hosts that have answered out of Pending, and returns the first answer of each.
-func (s *Step) strikeOff(answers []Answer) (awaited []Answer) {
+// takeAwaited takes the hosts that have answered out of Pending, and returns the first answer of each.
+func (s *Step) takeAwaited(answers []Answer) (awaited []Answer) {
 	pending := make(map[string]bool, len(s.Pending))
 	for _, host := range s.Pending {
 		pending[host] = true
@@ -90,15 +90,21 @@ func (b *Buffer) interpret(action Action, s *Step, o Outcome, now time.Time) Out
 	switch {
 	case s.Undoes:
 		b.noteConflicts(o.Transfer, now)
-		s.Interrupted, o.Transfer = true, nil // so that nobody takes the results for saved
+		// The step must not look like a stage-out that has saved the results.
+		s.Interrupted = true
+		o.Transfer = nil
 	case action == StageOut && !b.Saves() && o.Error != "": // it only looked for leftovers
-		o.Error, o.Transfer = "", &Transfer{Leftovers: Leftovers{Partial: true}}
+		o.Error = ""
+		o.Transfer = &Transfer{Leftovers: Leftovers{Partial: true}}
 	case action == StageOut && !b.Saves():
 	case action == StageOut || action == Rescue:
 		o = b.judge(o)
 		b.noteConflicts(o.Transfer, now)
 	case action == Notify:
 		b.recordNotice(o.Error == "")
+	}
+	if action != StageIn && action != StageOut && action != Rescue {
+		o.Transfer = o.Transfer.brief(0) // no other step has files to list
 	}
 	return o
 }

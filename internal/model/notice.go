@@ -25,8 +25,9 @@ const (
 	teardownGrace = time.Minute
 	// noticePause follows a failure on every host, as when central storage is full.
 	noticePause = 10 * time.Minute
-	// maxNotices bounds those that wait. The oldest give way, since the newest say how things stand.
-	maxNotices = 10
+	// maxNotices bounds those that wait. The oldest are dropped, since the newest say how things stand.
+	maxNotices     = 10
+	maxNoticeBytes = 16 << 10
 	// namedInNotice is how many files a notice lists.
 	namedInNotice = 10
 	noticeTime    = "2006-01-02 15:04:05 MST"
@@ -40,7 +41,7 @@ func (b *Buffer) tell(now time.Time, text string) {
 	if len(b.Notices) == maxNotices {
 		b.Notices = slices.Delete(b.Notices, 1, 2) // the first may be on its way
 	}
-	b.Notices = append(b.Notices, fmt.Sprintf("burst buffer %s, %s: %s", b.UniqueName(), now.Format(noticeTime), text))
+	b.Notices = append(b.Notices, fmt.Sprintf("burst buffer %s, %s: %s", b.UniqueName(), now.Format(noticeTime), Clip(text, maxNoticeBytes)))
 	if !b.notifyingNow() {
 		b.NoticeFailures = 0
 	}
@@ -74,7 +75,7 @@ func (b *Buffer) noteConflicts(t *Transfer, now time.Time) {
 		return
 	}
 	total := int64(len(fresh)) + max(t.ConflictCount-int64(len(t.Conflicts)), 0)
-	b.Conflicts = append(b.Conflicts, fresh[:min(len(fresh), MaxListed-len(b.Conflicts))]...)
+	b.Conflicts = clipProblems(append(b.Conflicts, fresh...), MaxListed)
 	b.ConflictCount += total
 	lines := []string{count(total, "file") + " had changed on central storage too. Both versions are kept; merge them, and remove the job's."}
 	for _, p := range fresh[:min(len(fresh), namedInNotice)] {
@@ -104,7 +105,8 @@ func (b *Buffer) Notice(host string) *Notice {
 // recordNotice takes the outcome of the Notify step.
 func (b *Buffer) recordNotice(delivered bool) {
 	if delivered {
-		b.Notices, b.NoticeFailures = b.Notices[1:], 0
+		b.Notices = b.Notices[1:]
+		b.NoticeFailures = 0
 	} else {
 		b.NoticeFailures++
 	}
@@ -117,15 +119,19 @@ func (b *Buffer) advanceNotices(now time.Time) (moved bool) {
 		if now.Sub(b.reminderDue()) > time.Hour { // the controller was away, and the owner still gets a day
 			b.HeldUntil = now.Add(ReminderLead)
 		}
-		b.Reminded, b.Notified, moved = true, false, true
+		b.Reminded = true
+		b.Notified = false
+		moved = true
 		b.tellHeld(now, "the job's results are still NOT saved, and will be erased in a day.")
 	}
 	if passed(b.unsavedDue()) {
-		b.ToldUnsaved, moved = true, true
+		b.ToldUnsaved = true
+		moved = true
 		b.tell(now, fmt.Sprintf("the job's results are NOT saved.\n%s\nThe buffer keeps them. Once the cause is fixed, run: dacctl retry %s", b.Reason, b.UniqueName()))
 	}
 	hosts := b.noticeHosts()
-	if len(b.Notices) > 0 && len(hosts) > 0 && !b.notifyingNow() && !now.Before(b.resendDue()) && b.Phase != Released {
+	waiting := len(b.Notices) > 0 && !b.notifyingNow() && b.Phase != Released
+	if waiting && len(hosts) > 0 && !now.Before(b.resendDue()) {
 		b.begin(Notify, b.Phase, []string{hosts[b.NoticeFailures%len(hosts)]}, now)
 		moved = true
 	}
@@ -149,7 +155,8 @@ func (b *Buffer) unsavedDue() time.Time {
 // resendDue is zero unless every host has just failed.
 func (b *Buffer) resendDue() time.Time {
 	hosts := len(b.noticeHosts())
-	if len(b.Notices) == 0 || b.notifyingNow() || hosts == 0 || b.NoticeFailures == 0 || b.NoticeFailures%hosts != 0 {
+	allFailed := hosts > 0 && b.NoticeFailures > 0 && b.NoticeFailures%hosts == 0
+	if len(b.Notices) == 0 || b.notifyingNow() || !allFailed {
 		return time.Time{}
 	}
 	return b.Steps[Notify].Ended.Add(noticePause)

@@ -22,10 +22,14 @@ const (
 )
 
 func (b *Buffer) notePhase(now time.Time) {
-	if n := len(b.Timeline); n > 0 && b.Timeline[n-1].Phase == b.Phase {
-		return
-	} else if n == maxEntries || n > 0 && !now.After(b.Timeline[n-1].At) {
-		b.Timeline = b.Timeline[:n-1]
+	if n := len(b.Timeline); n > 0 {
+		last := b.Timeline[n-1]
+		if last.Phase == b.Phase {
+			return
+		}
+		if n == maxEntries || !now.After(last.At) { // a phase that took no time is left out
+			b.Timeline = b.Timeline[:n-1]
+		}
 	}
 	b.Timeline = append(b.Timeline, Entry{b.Phase, now})
 }
@@ -75,7 +79,10 @@ func (r Summary) In(phase Phase) (seconds float64) {
 
 // Report shares no memory with b.
 func (b *Buffer) Report(pool Pool, now time.Time) Summary {
-	r := Summary{Phases: []Span{}, Peak: b.Usage.Peak, Drives: slices.Clone(b.Usage.Drives), Series: b.Usage.Series, Errors: slices.Clone(b.Errors)}
+	r := Summary{
+		Phases: []Span{}, Peak: b.Usage.Peak, Series: b.Usage.Series,
+		Drives: slices.Clone(b.Usage.Drives), Errors: slices.Clone(b.Errors),
+	}
 	r.Series.Read, r.Series.Written = slices.Clone(r.Series.Read), slices.Clone(r.Series.Written)
 	r.InodeLimit = pool.InodesPerGrain * int64(b.Capacity/max(pool.Grain, 1))
 	for i, e := range b.Timeline {
@@ -101,8 +108,8 @@ func (b *Buffer) Report(pool Pool, now time.Time) Summary {
 const Headroom = 25
 
 func (b *Buffer) adviseOnRoom(r Summary, pool Pool) (advice []string) {
-	if b.Capacity == 0 || r.Peak == (Fill{}) || b.NodeDevices.Count > 0 || b.Services().Cache != nil {
-		return nil // the files are then no measure of the need
+	if b.Capacity == 0 || r.Peak == (Fill{}) || b.NodeDevices.Count > 0 || b.Services().TakeBuffer() {
+		return nil // its files then do not show how much room it needs
 	}
 	inodes := r.Peak.Inodes + r.Peak.Inodes*Headroom/100
 	needed := max(r.Peak.Bytes, r.Peak.FullAt)

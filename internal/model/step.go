@@ -108,7 +108,8 @@ func (b *Buffer) begin(action Action, phase Phase, hosts []string, now time.Time
 		phase = Creating // its callers go on waiting
 	}
 	if last := b.Steps[action]; last != nil {
-		s.Attempt, s.Undoes = last.Attempt+1, last.Undoes
+		s.Attempt = last.Attempt + 1
+		s.Undoes = last.Undoes
 	}
 	if len(hosts) == 0 {
 		s.Ended = now
@@ -116,11 +117,14 @@ func (b *Buffer) begin(action Action, phase Phase, hosts []string, now time.Time
 	if b.Steps == nil {
 		b.Steps = map[Action]*Step{}
 	}
-	b.Steps[action], b.Phase = s, phase
+	b.Steps[action] = s
+	b.Phase = phase
 }
 
 func (s *Step) interrupt(now time.Time) {
 	if s != nil && !s.Over() {
-		s.Pending, s.Interrupted, s.Ended = nil, true, now
+		s.Pending = nil
+		s.Interrupted = true
+		s.Ended = now
 	}
 }

@@ -72,7 +72,7 @@ type Problem struct {
 
 // A PeerMessage passes between the hosts of one copy, by way of the controller.
 type PeerMessage struct {
-	// Peer is the host that it is for and, once delivered, from. A leader's letter to nobody goes to all helpers.
+	// Peer is the host that it is for and, once delivered, from. A leader's message with no peer goes to all helpers.
 	Peer string          `json:"peer,omitempty"`
 	Body json.RawMessage `json:"body,omitempty"`
 	// Rate, in place of those, is the controller's new limit on the copy, in bytes a second.

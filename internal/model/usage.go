@@ -18,7 +18,7 @@ func (io IO) Plus(more IO) IO {
 	return IO{io.Read + more.Read, io.Written + more.Written, io.Reads + more.Reads, io.Writes + more.Writes}
 }
 
-// since takes a count that has fallen for one that a reboot has reset.
+// since returns the difference. A count that has fallen was reset by a reboot, so all of it is new.
 func (io IO) since(before IO) IO {
 	if io.Read < before.Read || io.Written < before.Written || io.Reads < before.Reads || io.Writes < before.Writes {
 		return io
@@ -54,7 +54,10 @@ type Fill struct {
 
 // Most returns the larger of each.
 func (f Fill) Most(other Fill) Fill {
-	return Fill{max(f.Bytes, other.Bytes), max(f.Inodes, other.Inodes), max(f.Deleted, other.Deleted), max(f.FullAt, other.FullAt), f.Partial || other.Partial}
+	return Fill{
+		Bytes: max(f.Bytes, other.Bytes), Inodes: max(f.Inodes, other.Inodes), Deleted: max(f.Deleted, other.Deleted),
+		FullAt: max(f.FullAt, other.FullAt), Partial: f.Partial || other.Partial,
+	}
 }
 
 // Usage is the sum of a buffer's readings.
@@ -97,11 +100,13 @@ const maxPeriods = 120
 
 func (s *Series) add(io IO, start, now time.Time) {
 	if s.Seconds == 0 {
-		s.Start, s.Seconds = start, int(MeterPeriod.Seconds())
+		s.Start = start
+		s.Seconds = int(MeterPeriod.Seconds())
 	}
 	period := func() int { return max(int(now.Sub(s.Start).Seconds())/s.Seconds, 0) }
 	for period() >= maxPeriods {
-		s.Seconds, s.Read, s.Written = 2*s.Seconds, pairUp(s.Read), pairUp(s.Written)
+		s.Seconds *= 2
+		s.Read, s.Written = pairUp(s.Read), pairUp(s.Written)
 	}
 	for len(s.Read) <= period() {
 		s.Read, s.Written = append(s.Read, 0), append(s.Written, 0)
@@ -120,7 +125,8 @@ func pairUp(values []Size) []Size {
 
 // NoteFailedWrite reports whether a reading tells of lost writes that were not known.
 func (b *Buffer) NoteFailedWrite(host string, r Reading) bool {
-	if r.WriteFailed.IsZero() || r.WriteFailed.Equal(b.Usage.WritesFailed[host]) || b.Volume == nil || !slices.Contains(b.Volume.Hosts(), host) {
+	isNews := !r.WriteFailed.IsZero() && !r.WriteFailed.Equal(b.Usage.WritesFailed[host])
+	if !isNews || !slices.Contains(b.Volume.Hosts(), host) {
 		return false
 	}
 	if b.Usage.WritesFailed == nil {
@@ -132,12 +138,14 @@ func (b *Buffer) NoteFailedWrite(host string, r Reading) bool {
 
 // Measure takes a host's reading, and returns what is new on each drive. Formatting does not count.
 func (b *Buffer) Measure(host string, r Reading, now time.Time) map[DriveID]IO {
-	u, news := &b.Usage, map[DriveID]IO{}
 	if b.Volume == nil {
 		return nil
 	}
+	u := &b.Usage
+	added := map[DriveID]IO{}
 	if r.Fill != nil && b.OnNode(host) {
-		u.Now, u.Peak = *r.Fill, u.Peak.Most(*r.Fill)
+		u.Now = *r.Fill
+		u.Peak = u.Peak.Most(*r.Fill)
 	}
 	if r.Peak != nil && slices.Contains(b.Volume.Hosts(), host) {
 		u.Peak = u.Peak.Most(*r.Peak)
@@ -155,11 +163,13 @@ func (b *Buffer) Measure(host string, r Reading, now time.Time) map[DriveID]IO {
 		if more := count.since(last.IO); known && b.Phase != Creating && more != (IO{}) {
 			i := slices.IndexFunc(u.Drives, func(d DriveUsage) bool { return d.Drive == s.Drive })
 			if i < 0 {
-				i, u.Drives = len(u.Drives), append(u.Drives, DriveUsage{Drive: s.Drive, Host: host})
+				i = len(u.Drives)
+				u.Drives = append(u.Drives, DriveUsage{Drive: s.Drive, Host: host})
 			}
-			u.Drives[i].IO, news[s.Drive] = u.Drives[i].Plus(more), more
+			u.Drives[i].IO = u.Drives[i].Plus(more)
+			added[s.Drive] = more
 			u.Series.add(more, b.Steps[Create].Started, now)
 		}
 	}
-	return news
+	return added
 }

@@ -57,19 +57,17 @@ func (m *member) control(ctx context.Context) error {
 		return err
 	}
 	machine.Facts.Listen = advertised
-	o := &office{member: m, settings: settings, agent: p.startAgent(machine), listen: listener.Addr().String(), advertised: advertised}
-	if len(m.Etcd.Endpoints) == 0 {
-		err = o.leadAlone(p)
-	} else {
-		err = o.takeTurns(p, joined)
+	host := &controllerHost{
+		member: m, settings: settings, agent: p.startAgent(machine), listen: listener.Addr().String(), advertised: advertised,
 	}
-	if err == nil {
-		_, err = p.serveLocally(&o.desk, machine.IsOperator)
-	}
-	if err == nil {
-		err = p.serveStatus(m.Status, machine.IsOperator)
-	}
+	handler, err := host.start(p, joined)
 	if err != nil {
+		return err
+	}
+	if _, err := p.serveLocally(handler, machine.IsOperator); err != nil {
+		return err
+	}
+	if err := p.serveStatus(m.Status, machine.IsOperator); err != nil {
 		return err
 	}
 	p.announce("host", m.Name, "roles", p.self.Roles, "controller", advertised)

@@ -25,21 +25,15 @@ type controllerHost struct {
 	settings           server.Settings
 	agent              *agent.Agent
 	listen, advertised string
-	desk               handlerSwitch
-}
-
-type office = controllerHost
-
-func (c *controllerHost) takeTurns(p *process, hasRun bool) error {
-	return c.standForElection(p, hasRun)
+	handler            handlerSwitch
 }
 
 // start returns the handler for the host's socket. hasRun is false at the host's first start.
 func (c *controllerHost) start(p *process, hasRun bool) (http.Handler, error) {
 	if len(c.Etcd.Endpoints) == 0 {
-		return &c.desk, c.leadAlone(p)
+		return &c.handler, c.leadAlone(p)
 	}
-	return &c.desk, c.standForElection(p, hasRun)
+	return &c.handler, c.standForElection(p, hasRun)
 }
 
 // leadAlone starts to lead, for good, on an embedded etcd.
@@ -98,7 +92,7 @@ func (c *controllerHost) standBy(p *process) *process {
 	following := newProcess(p.ctx, p.dir, p.self)
 	forward := following.followLeader(link.NewClient(c.identity), c.agent)
 	alone := c.doctorWithoutLeader(p)
-	c.desk.use(following.ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	c.handler.use(following.ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := alone.Handler(r); pattern != "" && p.health.Problem() != nil {
 			alone.ServeHTTP(w, r)
 		} else {
@@ -175,6 +169,6 @@ func (c *controllerHost) lead(p *process, records *store.Store, term int64) erro
 		API: quota.Limit(handler, func(caller api.Caller) bool { return control.RequireAdmin(caller) == nil }),
 	}
 	p.start(func() error { return links.Serve(p.ctx, listener, c.authority.ServerTLS(c.identity)) })
-	c.desk.use(p.ctx, handler)
+	c.handler.use(p.ctx, handler)
 	return nil
 }

@@ -16,8 +16,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
-	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/backend/directory"
+	"dataaccelerator/internal/backend/registry"
 	"dataaccelerator/internal/control/server"
 	"dataaccelerator/internal/control/store"
 	"dataaccelerator/internal/host/agent"
@@ -98,7 +97,7 @@ func (p *process) embedStore() (records *store.Store, err error) {
 func (p *process) machine() *agent.Host {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, no restart is noticed
 	return &agent.Host{
-		Name: p.self.Name, Backends: map[string]backend.Backend{directory.Name: directory.Backend{}},
+		Name: p.self.Name, Backends: registry.OpenWithoutDrives(),
 		StagingDir: p.dir.staging(), JournalDir: p.dir.journals(), AttachedDir: p.dir.attached(), ClaimsDir: p.dir.claims(),
 		ExtrasDir: filepath.Join(p.dir.path, "extras"), TermFile: filepath.Join(p.dir.path, "term"),
 		Boot: string(bytes.TrimSpace(boot)), Gauge: attach.Gauge,

@@ -14,7 +14,9 @@ const maxDetailBytes = 1024
 // audit adds an event to the next commit. A nil caller is the controller itself.
 func (c *Core) audit(caller *api.Caller, e model.Event) {
 	c.commits.lastEvent++
-	e.Number, e.Time = c.commits.lastEvent, c.now
+	e.Number = c.commits.lastEvent
+	e.Time = c.now
+	e.Object = model.ClipFact(e.Object)
 	if caller != nil {
 		e.UID, e.Host = new(caller.UID), caller.Host
 	}

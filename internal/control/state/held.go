@@ -6,6 +6,7 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/directive"
 )
 
 // Retry runs a held buffer's stage-out again.
@@ -26,6 +27,9 @@ func (r Retry) start(c *Core, caller api.Caller) (wait, error) {
 type Rescue api.RescueRequest
 
 func (r Rescue) start(c *Core, caller api.Caller) (wait, error) {
+	if len(r.Directory) > directive.MaxPathBytes {
+		return wait{}, api.Invalid("the directory's path is above the limit of %d bytes; choose a shorter one", directive.MaxPathBytes)
+	}
 	if !path.IsAbs(r.Directory) {
 		return wait{}, api.Invalid("%q is not an absolute path; give the directory in full", r.Directory)
 	}

@@ -10,14 +10,15 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// takeInventory updates the drives on record for a host. A label alone never
-// makes a drive: after a restored backup it may cover slices that no record knows.
+// takeInventory updates the drives on record for a host. A labelled device that is on no record is not
+// adopted, since after a restore it may hold slices that no record knows.
 func (c *Core) takeInventory(h *model.Host, l *link, inventory *protocol.Inventory) {
+	clipInventory(inventory)
 	// Addresses end up in other hosts' firewalls and files.
 	if !isAddress(inventory.Address) {
 		inventory.Address = ""
 	}
-	if !model.LNetPattern.MatchString(inventory.LNet) {
+	if !model.NamePattern.MatchString(inventory.LNet) {
 		inventory.LNet = ""
 	}
 	if _, _, err := net.SplitHostPort(inventory.Listen); err != nil || !h.Is(model.ControllerRole) {
@@ -38,15 +39,28 @@ func (c *Core) takeInventory(h *model.Host, l *link, inventory *protocol.Invento
 		if d.Host != h.Name {
 			continue
 		}
-		now := *d
+		updated := *d
 		i := slices.IndexFunc(l.devices, func(device model.Device) bool { return device.ID == d.ID })
-		now.Missing = i < 0
-		if !now.Missing {
-			now.Device = l.devices[i]
+		updated.Missing = i < 0
+		if !updated.Missing {
+			updated.Device = l.devices[i]
 		}
-		if now != *d {
-			c.putDrive(&now)
+		if updated != *d {
+			c.putDrive(&updated)
 		}
+	}
+}
+
+// maxDevices is far more than a server's bays, paths and namespaces together.
+const maxDevices = 4096
+
+// clipInventory bounds all of an inventory that reaches a host's record or a drive's.
+func clipInventory(inventory *protocol.Inventory) {
+	inventory.HostFacts = inventory.Clipped()
+	inventory.Boot = model.ClipFact(inventory.Boot)
+	inventory.Devices = inventory.Devices[:min(len(inventory.Devices), maxDevices)]
+	for i, device := range inventory.Devices {
+		inventory.Devices[i] = device.Clipped()
 	}
 }
 

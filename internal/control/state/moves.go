@@ -59,14 +59,16 @@ func (r StartMove) stage(centralRoots []string) (model.Stage, error) {
 	return stage, nil
 }
 
-// checkMove also spells a persistent buffer's own tree as its volume, and defers m if asked.
+// checkMove also defers m if asked, and drops a persistent buffer's own name from m's location.
 func (c *Core) checkMove(caller api.Caller, b *model.Buffer, m *model.Move, atEnd bool) error {
 	if b.Persistent && m.Stage.Buffer.Persistent == b.Name {
 		m.Stage.Buffer.Persistent = ""
 	}
 	name := m.Stage.Buffer.Persistent
 	i := slices.IndexFunc(b.Uses, func(u model.Use) bool { return u.Name == name })
-	inUse := b.Phase == model.Running || b.Phase == model.Detaching || b.Persistent && b.Phase == model.Ready && !b.Want.Teardown
+	jobRuns := b.Phase == model.Running || b.Phase == model.Detaching
+	persists := b.Persistent && b.Phase == model.Ready && !b.Want.Teardown
+	inUse := jobRuns || persists
 	switch {
 	case caller.UID != b.Owner.UID && !c.IsOperator(caller):
 		// Root on a node manages its buffers, but must not reach central storage as their owners.
@@ -77,7 +79,7 @@ func (c *Core) checkMove(caller api.Caller, b *model.Buffer, m *model.Move, atEn
 		return api.Invalid("%s does not attach the buffer %q; add #DW persistentdw name=%[2]s", b.Name, name)
 	case name != "" && !m.Out && b.Uses[i].Guest == model.GuestRead:
 		return api.Denied("the persistent buffer %q is shared read-only", name)
-	case name == "" && !b.Persistent && (!b.Request.Job.Has(model.Striped) || b.Request.Job.Cached != ""):
+	case name == "" && !b.Persistent && (!b.Request.Job.Has(model.Striped) || b.Services().TakeBuffer()):
 		return api.Invalid("%s has no striped scratch buffer of its own to copy with", b.Name)
 	case atEnd && (b.Persistent || !m.Out):
 		return api.Invalid("only a job's copy out can be left to its stage-out")

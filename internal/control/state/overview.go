@@ -9,7 +9,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// recentlyReleased is how many of those an overview has.
+// recentlyReleased is how many released buffers an overview has.
 const recentlyReleased = 12
 
 // Overview returns what the status page and the metrics show.
@@ -20,12 +20,18 @@ func (c *Core) Overview() api.Overview {
 	for id := range c.drives {
 		sizes[id] = map[int32]model.Size{}
 	}
-	for _, e := range slices.AppendSeq(slices.Clone(c.history[max(len(c.history)-recentlyReleased, 0):]), maps.Values(c.active)) {
+	recent := c.history[max(len(c.history)-recentlyReleased, 0):]
+	for _, e := range slices.AppendSeq(slices.Clone(recent), maps.Values(c.active)) {
 		if e.saved == nil {
 			continue
 		}
 		s := c.fullStatus(e)
-		s.Request, s.Environment, s.Moves, s.Drives, s.Nodes, s.Report.Drives = model.Request{}, nil, nil, nil, nil, nil
+		// Neither the page nor the metrics use these, and they can be large.
+		s.Request = model.Request{}
+		s.Environment = nil
+		s.Moves = nil
+		s.Nodes = nil
+		s.Drives, s.Report.Drives = nil, nil
 		o.Buffers = append(o.Buffers, s)
 		if v := e.saved.Volume; v != nil {
 			for _, slice := range v.All() {

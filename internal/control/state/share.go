@@ -12,6 +12,9 @@ import (
 // MaxShares bounds the users and groups that one buffer is shared with.
 const MaxShares = 1000
 
+// maxShareNameBytes is Linux's limit on a login name.
+const maxShareNameBytes = 256
+
 // TooManyShares is the error for more than MaxShares.
 func TooManyShares() error {
 	return api.Invalid("a buffer can have %d shares; share it with a group instead", MaxShares)
@@ -38,6 +41,10 @@ func (r Share) start(c *Core, caller api.Caller) (wait, error) {
 	if pool, _ := c.FindPool(e.work.Pool); !slices.Contains(pool.Features, model.ShareFeature) {
 		return wait{}, api.Failed("pool %s, with the %s backend, cannot share buffers; use another pool", pool.Name, pool.Backend)
 	}
+	tooLong := func(s model.Share) bool { return s.Access != "" && len(s.Name) > maxShareNameBytes }
+	if slices.ContainsFunc(r.Shares, tooLong) {
+		return wait{}, api.Invalid("a name is above the limit of %d bytes; give the user's or the group's own name", maxShareNameBytes)
+	}
 	all := r.applyTo(e.work.Shares)
 	if len(all) > MaxShares {
 		return wait{}, TooManyShares()
@@ -57,7 +64,8 @@ func (r Share) applyTo(before []model.Share) []model.Share {
 	all := slices.Clone(before)
 	for _, s := range r.Shares {
 		all = slices.DeleteFunc(all, func(old model.Share) bool {
-			return old.Group == s.Group && (old.Name == s.Name || s.Access != "" && old.ID == s.ID)
+			sameID := s.Access != "" && old.ID == s.ID // a share that is taken away has only a name
+			return old.Group == s.Group && (old.Name == s.Name || sameID)
 		})
 		if s.Access != "" {
 			all = append(all, s)
