@@ -8,7 +8,10 @@ import (
 	"os"
 	"syscall"
 
+	"dataaccelerator/internal/model"
+
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
@@ -68,7 +71,7 @@ func (e Embedded) Start(ctx context.Context) (s *Store, stop func(), err error) 
 	})
 	client := v3client.New(server.Server)
 	space := &space{
-		client: client, members: []string{""}, embedded: true,
+		client: client, members: []string{""}, embedded: &embeddedServer{server.Server, disk},
 		raiseQuota: "restart dacd, which then allows twice the present size; to keep fewer records, shorten the history setting",
 	}
 	space.knownQuota.Store(config.QuotaBackendBytes)
@@ -97,6 +100,19 @@ func (e Embedded) config(hook fatalHook) *embed.Config {
 	// Its errors reach us as errors, or through the hook. The rest of its log is of no use in a cluster of one.
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop().WithOptions(zap.WithFatalHook(hook), zap.WithPanicHook(hook)))
 	return config
+}
+
+type embeddedServer struct {
+	server *etcdserver.EtcdServer
+	disk   *disk
+}
+
+// defragment copies the live data to a new file. It calls the server itself, since the in-process client's Defragment panics.
+func (e *embeddedServer) defragment(liveBytes int64) error {
+	if free, known := e.disk.free(); known && free < liveBytes+slackBytes {
+		return fmt.Errorf("the file system of %s has no room for a copy of %s", e.disk.dir, model.Size(liveBytes))
+	}
+	return e.server.Defragment()
 }
 
 // quotaFor always leaves room, so that a restart cures even a store that is full of live records.

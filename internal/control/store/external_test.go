@@ -13,13 +13,15 @@ import (
 )
 
 // startEtcd runs a real etcd with mutual TLS, on Unix sockets in a directory of its own.
-func startEtcd(t *testing.T) External {
+func startEtcd(t *testing.T, flags ...string) External {
+	t.Parallel()
 	etcd, dir := need.Program(t, "etcd", "etcd-server"), rig.Self().TempDir(t)
 	cert, key := filepath.Join(dir, "cert"), filepath.Join(dir, "key")
-	rig.Start(t, exec.Command(need.Program(t, "openssl", "openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes",
+	rig.Start(t, exec.Command(need.Program(t, "openssl", "openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
 		"-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost", "-out", cert, "-keyout", key)).Expect(0)
 	cmd := exec.Command(etcd, "--listen-peer-urls", "unix://localhost:2", "--listen-client-urls", "unixs://localhost:1",
 		"--advertise-client-urls", "unixs://localhost:1", "--cert-file", cert, "--key-file", key, "--client-cert-auth", "--trusted-ca-file", cert)
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Dir = dir
 	rig.Start(t, cmd).AwaitOutput("serving client requests")
 	return External{Endpoints: []string{"unixs://" + dir + "/localhost:1"}, CA: cert, Cert: cert, Key: key, Cluster: "one"}

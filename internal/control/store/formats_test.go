@@ -9,8 +9,7 @@ import (
 )
 
 func TestReleasedFormatsOpen(t *testing.T) {
-	s, stop := open(t, t.TempDir())
-	defer stop()
+	s := start(t, Embedded{})
 	for name, read := range map[string]func(string) (any, error){
 		"buffer": reader(t, s, Buffers), "job": reader(t, s, Buffers), "history": reader(t, s, History),
 		"host": reader(t, s, Hosts), "drive": reader(t, s, Drives), "event": reader(t, s, Audit),

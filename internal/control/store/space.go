@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
 )
 
@@ -34,8 +35,9 @@ const (
 type space struct {
 	client *clientv3.Client
 	// members holds the endpoint of each. An embedded etcd has one, which is empty.
-	members  []string
-	embedded bool
+	members []string
+	// embedded is nil unless etcd is.
+	embedded *embeddedServer
 	// raiseQuota tells an administrator how to get more room.
 	raiseQuota string
 
@@ -131,14 +133,21 @@ func (s *space) defragment(ctx context.Context, worthwhile func(*clientv3.Status
 		if err != nil || !worthwhile(status) {
 			continue
 		}
-		_, err = request(ctx, reclaimLimit, func(ctx context.Context) (*clientv3.DefragmentResponse, error) {
-			return s.client.Defragment(ctx, member)
-		})
-		if err != nil {
+		if err := s.defragmentMember(ctx, member, status.DbSizeInUse); err != nil {
 			failure = fmt.Errorf("defragment: %w", err)
 		}
 	}
 	return failure
+}
+
+func (s *space) defragmentMember(ctx context.Context, member string, liveBytes int64) error {
+	if s.embedded != nil {
+		return wait.Within(ctx, reclaimLimit, func() error { return s.embedded.defragment(liveBytes) })
+	}
+	ctx, cancel := context.WithTimeout(ctx, reclaimLimit)
+	defer cancel()
+	_, err := s.client.Defragment(ctx, member)
+	return err
 }
 
 // withRoom runs a write that can be repeated. If etcd is at its quota, it reclaims room and runs it again.
@@ -208,7 +217,7 @@ func (s *space) explain(err error) error {
 		cause: "reclaim", problem: fmt.Sprintf("etcd is at its quota, and dacd cannot reclaim room (%v)", err),
 		fix: "as etcd's administrator, run etcdctl compaction with the present revision, etcdctl defrag --cluster and etcdctl alarm disarm",
 	}
-	if s.embedded {
+	if s.embedded != nil {
 		f.fix = s.raiseQuota
 	}
 	return f

@@ -5,19 +5,33 @@ import (
 	"strings"
 	"testing"
 
+	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 )
 
 func open(t *testing.T, dir string) (*Store, func()) {
 	t.Helper()
-	s, stop, err := Embed(t.Context(), dir)
+	s, stop, err := Embedded{Dir: dir}.Start(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	return s, stop
 }
 
+// start returns a store that lasts as long as the test.
+func start(t *testing.T, e Embedded) *Store {
+	t.Helper()
+	t.Parallel()
+	e.Dir = t.TempDir()
+	s, stop, err := e.Start(t.Context())
+	must(t, err)
+	t.Cleanup(stop)
+	return s
+}
+
 func TestMoreThanOneTransactionHoldsSurvivesARestart(t *testing.T) {
+	t.Parallel()
+	need.Patience(t)
 	dir := t.TempDir()
 	s, stop := open(t, dir)
 	const count = 2*pageSize + 1
