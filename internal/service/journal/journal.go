@@ -52,12 +52,12 @@ type Follower struct {
 	passes      int
 	// held counts the files that are kept open.
 	held atomic.Int64
+	// owner is who owns the files that it makes, once that has been asked.
+	owner atomic.Pointer[uint32]
 
 	mu sync.Mutex
 	// made holds the directories that this Follower has made, with the rights that their sources had then.
 	made map[string]*mover.Rights
-	// owner is who owns the files that it makes, once that has been asked.
-	owner *uint32
 }
 
 func (f *Follower) warn(path, reason string) {

@@ -115,9 +115,7 @@ func (f *Follower) owns(there fs.FileInfo) (bool, error) {
 	if statOf(there).Uid == uint32(os.Geteuid()) {
 		return true, nil
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.owner == nil {
+	if f.owner.Load() == nil { // several files may ask at once, and none waits for another's probe
 		probe, err := os.CreateTemp(f.Destination, temporaryPrefix)
 		if errors.Is(err, fs.ErrPermission) {
 			return false, nil
@@ -128,9 +126,9 @@ func (f *Follower) owns(there fs.FileInfo) (bool, error) {
 		if err := errors.Join(err, probe.Close(), os.Remove(probe.Name())); err != nil {
 			return false, err
 		}
-		f.owner = &statOf(made).Uid
+		f.owner.Store(&statOf(made).Uid)
 	}
-	return statOf(there).Uid == *f.owner, nil
+	return statOf(there).Uid == *f.owner.Load(), nil
 }
 
 // temporaryPrefix begins as the mover's temporary names do, so that other copies pass it over.
