@@ -16,17 +16,19 @@ type move struct {
 	inode    uint64
 }
 
-// remember follows a rename. The caller holds names for writing.
-func (s *Server) remember(from, to string) {
-	if st, err := s.lstat(to); err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
-		s.moves = append(s.moves[max(len(s.moves)-rememberedMoves+1, 0):], move{from, to, s.inodeOf(&st)})
+// rememberMove notes a rename, if it was a directory's. The caller holds both paths exclusively.
+func (s *Server) rememberMove(from, to string) {
+	st, err := s.lstat(to)
+	if err != nil || !isDirectory(&st) {
+		return
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.moves = append(s.moves[max(len(s.moves)-rememberedMoves+1, 0):], move{from, to, s.inodeOf(&st)})
 }
 
 // reanchor corrects the paths of a node whose directories have been renamed, so that it never acts on their successors.
 func (s *Server) reanchor(r *Request) (err error) {
-	s.names.RLock()
-	defer s.names.RUnlock()
 	s.mu.Lock()
 	followed := s.opened(*r) != nil && r.Op != Link
 	s.mu.Unlock()
@@ -39,14 +41,36 @@ func (s *Server) reanchor(r *Request) (err error) {
 	return err
 }
 
+// follow returns where a path that starts at an anchor is now.
 func (s *Server) follow(a Anchor, path string) (string, error) {
-	isAt := func(dir string) bool {
-		st, err := s.lstat(dir)
-		return err == nil && s.inodeOf(&st) == a.Inode || errors.Is(err, unix.EACCES) // the call itself will meet that
+	isAnchor := func(e entry) bool {
+		return e.err == nil && s.inodeOf(&e.st) == a.Inode || errors.Is(e.err, unix.EACCES) // the call itself will meet that
 	}
-	if a.Inode == 0 || isAt(a.Path) {
+	if a.Inode == 0 || isAnchor(s.entryAt(a.Path)) {
 		return path, nil
 	}
+	var dir string
+	var found bool
+	// The locks only make this wait for a rename that central storage has made, and that is not yet among the moves.
+	unlock := s.lock(func(p *lockPlan) {
+		dir = a.Path
+		found = isAnchor(p.name(dir, shared, shared))
+		if !found {
+			dir = s.afterMoves(a)
+			found = isAnchor(p.name(dir, shared, shared))
+		}
+	})
+	unlock()
+	if !found {
+		return "", unix.ESTALE
+	}
+	return dir + strings.TrimPrefix(path, a.Path), nil
+}
+
+// afterMoves returns the path to which the job's renames have taken an anchor.
+func (s *Server) afterMoves(a Anchor) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	dir := a.Path
 	for _, m := range s.moves {
 		if rest, below := strings.CutPrefix(dir, m.from+"/"); m.inode == a.Inode {
@@ -55,8 +79,5 @@ func (s *Server) follow(a Anchor, path string) (string, error) {
 			dir = m.to + "/" + rest
 		}
 	}
-	if !isAt(dir) {
-		return "", unix.ESTALE
-	}
-	return dir + strings.TrimPrefix(path, a.Path), nil
+	return dir
 }

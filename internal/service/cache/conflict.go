@@ -20,19 +20,19 @@ func (w *save) keepBoth(ctx context.Context, slot *os.File) error {
 	w.mu.Lock()
 	name := f.name()
 	w.mu.Unlock()
-	w.names.RLock()
-	if path, _, err := w.locate(f, ""); err == nil {
-		name = path
+	e, unlock := w.lockFile(f, shared)
+	unlock()
+	if e.err == nil {
+		name = e.path
 	}
-	w.names.RUnlock()
 	if same, err := w.adoptIfSame(ctx, slot, name); same || err != nil {
 		return err
 	}
 	if err := w.keepAside(ctx, slot, name, "it changed there too, so the job's version is "); err != nil {
 		return err
 	}
-	w.names.Lock()
-	defer w.names.Unlock()
+	_, unlock = w.lockFile(f, exclusive)
+	defer unlock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.markSaved()
@@ -62,9 +62,9 @@ func (w *save) adoptIfSame(ctx context.Context, slot *os.File, path string) (boo
 	if err := central.Sync(); err != nil {
 		return false, err
 	}
-	w.names.Lock()
-	defer w.names.Unlock()
-	if st, err := fstat(central); err != nil || !versionOf(&before).matches(&st) {
+	st, unlock, err := w.lockOpened(central, exclusive)
+	defer unlock()
+	if err != nil || !versionOf(&before).matches(&st) {
 		return false, errors.Join(err, errOutdated)
 	}
 	w.mu.Lock()
@@ -85,14 +85,22 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	if err != nil {
 		return err
 	}
-	w.names.RLock()
-	dir := filepath.Dir(path)
-	_ = w.at(dir, func(name string) error { return os.MkdirAll(name, 0o777) }) // the next call shows a failure
-	p, err := w.newPart(dir, path, source.Size)
-	if isAny(err, unix.EACCES, unix.EPERM, unix.ENOTDIR, unix.ENOENT, unix.EROFS) {
-		p, err = w.newPart(".", ".", source.Size)
+	newPartIn := func(dir, original string) (*part, error) {
+		unlock := w.lock(func(p *lockPlan) {
+			p.path(original, shared)
+			p.entriesAt(dir, exclusive)
+		})
+		defer unlock()
+		return w.newPart(dir, original, source.Size)
 	}
-	w.names.RUnlock()
+	dir := filepath.Dir(path)
+	unlock := w.lock(func(p *lockPlan) { p.path(dir, shared) })
+	_ = w.at(dir, func(name string) error { return os.MkdirAll(name, 0o777) }) // the next call shows a failure
+	unlock()
+	p, err := newPartIn(dir, path)
+	if isAny(err, unix.EACCES, unix.EPERM, unix.ENOTDIR, unix.ENOENT, unix.EROFS) {
+		p, err = newPartIn(".", ".")
+	}
 	if err != nil {
 		return err
 	}
@@ -100,17 +108,16 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	if err := mover.Fill(ctx, from, p.File, w.options()); err != nil {
 		return err
 	}
-	w.names.RLock()
-	if st, err := w.lstat(path); err == nil && isRegular(&st) && w.inodeOf(&st) == w.f.Inode && p.dirPath == dir {
-		_ = w.at(path, func(name string) error { return takeRights(p.File, name, &st, false) }) // each step is safe to stop at
+	var e entry
+	unlock = w.lock(func(plan *lockPlan) { e = plan.name(path, shared, shared) })
+	if e.err == nil && isRegular(&e.st) && w.inodeOf(&e.st) == w.f.Inode && p.dirPath == dir {
+		_ = w.at(path, func(name string) error { return takeRights(p.File, name, &e.st, false) }) // each step is safe to stop at
 	}
-	w.names.RUnlock()
+	unlock()
 	if err := ctx.Err(); err != nil {
 		return context.Cause(ctx)
 	}
-	w.names.RLock()
 	name, err := p.takeFreeName(filepath.Base(path), files.ConflictInfix+w.Job)
-	w.names.RUnlock()
 	if err != nil {
 		return err
 	}
@@ -118,8 +125,9 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	return flushDirectory(p.dir)
 }
 
-// takeFreeName gives the part the first name with a suffix that no file has. The caller holds names.
+// takeFreeName gives the part the first name with a suffix that no file has.
 func (p *part) takeFreeName(base, suffix string) (string, error) {
+	defer p.lockDirectory()()
 	dir := ProcPath(p.dir) + "/"
 	for n := 1; ; n++ {
 		name := files.Suffixed(base, suffix, n)

@@ -59,7 +59,7 @@ func (v version) matches(st *syscall.Stat_t) bool {
 	return v.Size == st.Size && v.Mtime == st.Mtim && (v.Ctime == st.Ctim || v.Size == 0 || v.Ctime == syscall.Timespec{})
 }
 
-// lookUp returns the file whose slot stands for a central one, if any. The caller has held names since it took st, and holds mu.
+// lookUp returns the file whose slot stands for a central one, if any. The caller holds mu, and the inode since it took st.
 func (s *Server) lookUp(path string, st *syscall.Stat_t) *file {
 	f := s.files[s.inodeOf(st)]
 	switch {
@@ -73,18 +73,23 @@ func (s *Server) lookUp(path string, st *syscall.Stat_t) *file {
 	return nil
 }
 
-// fileAt is lookUp for a path, which may be empty. The caller holds names.
+// fileOf is lookUp for an entry, which may lead nowhere. The caller holds its inode.
+func (s *Server) fileOf(e entry) *file {
+	if e.err != nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lookUp(e.path, &e.st)
+}
+
+// fileAt is fileOf for a path, which may be empty. The caller holds the path and its inode.
 func (s *Server) fileAt(path string) (*file, syscall.Stat_t) {
 	if path == "" {
 		return nil, syscall.Stat_t{}
 	}
-	st, err := s.lstat(path)
-	if err != nil {
-		return nil, st
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lookUp(path, &st), st
+	e := s.entryAt(path)
+	return s.fileOf(e), e.st
 }
 
 // opened returns the open file that a request names, if any. The caller holds mu.
@@ -93,7 +98,7 @@ func (s *Server) opened(r Request) *file {
 }
 
 // keepBase precedes a call that changes a file's status but not its content, and the function that it returns follows
-// that call. Otherwise the new change time would pass for somebody else's write. The caller holds names for writing.
+// that call. Otherwise the new change time would pass for somebody else's write. The caller holds the inode exclusively.
 func (s *Server) keepBase(path string) (after func()) {
 	f, before := s.fileAt(path)
 	if f == nil {
@@ -183,13 +188,20 @@ func (f *file) learn(path string) bool {
 	return true
 }
 
-// locate returns a name that f has now. The caller holds names, and not mu.
-func (s *Server) locate(f *file, except string) (path string, st syscall.Stat_t, err error) {
+// candidateNames returns the paths at which f may be found. The caller does not hold mu.
+func (s *Server) candidateNames(f *file) [][]byte {
 	s.mu.Lock()
-	paths, gone := f.Paths, f.Detached
-	s.mu.Unlock()
-	for _, known := range slices.Backward(paths) {
-		if gone || string(known) == except {
+	defer s.mu.Unlock()
+	if f.Detached {
+		return nil
+	}
+	return f.Paths
+}
+
+// locate returns a name that f has now. While nodes are served, only lockPlan.file makes that answer last.
+func (s *Server) locate(f *file, except string) (path string, st syscall.Stat_t, err error) {
+	for _, known := range slices.Backward(s.candidateNames(f)) {
+		if string(known) == except {
 			continue
 		}
 		st, err := s.lstat(string(known))

@@ -62,5 +62,5 @@ func (t *inodeTable) takeUnlogged() map[uint64]uint64 {
 // centralInode keeps apart the files of file systems that are mounted below the directory.
 func (s *Server) centralInode(st *syscall.Stat_t) uint64 { return st.Ino ^ (st.Dev^s.device)<<40 }
 
-// inodeOf returns the number that the job sees. The caller has held names since it took st.
+// inodeOf returns the number that the job sees. The caller holds the inode since it took st.
 func (s *Server) inodeOf(st *syscall.Stat_t) uint64 { return s.inodes.of(s.centralInode(st)) }

@@ -54,30 +54,14 @@ func halfWritten(err error, backup *part) error {
 
 // backUp returns a flushed copy, under the name that says that it is whole.
 func (w *save) backUp(ctx context.Context, central *os.File) (*part, error) {
-	w.names.RLock()
-	path, st, err := w.original()
-	var p *part
-	for _, dir := range []string{filepath.Dir(path), "."} {
-		if err == nil && p == nil {
-			p, err = w.newPart(dir, path, st.Size)
-			if errors.Is(refusalMeansInPlace(err), errInPlace) {
-				err = nil
-			}
-		}
-	}
-	w.names.RUnlock()
-	if err == nil && p == nil {
-		p, err = w.openPart(inBuffer, partName(w.f.Slot), unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC)
-	}
+	p, base, err := w.newBackup()
 	if err != nil {
 		return nil, err
 	}
-	name := backupName(w.f.Slot, filepath.Base(path))
+	name := backupName(w.f.Slot, base)
 	err = mover.Fill(ctx, central, p.File, w.uncounted())
 	if err == nil {
-		w.names.RLock()
-		err = p.quietly(func() error { return Uninterrupted(func() error { return unix.Renameat(p.dir, p.name, p.dir, name) }) })
-		w.names.RUnlock()
+		err = p.changeKeepingTime(func() error { return unix.Renameat(p.dir, p.name, p.dir, name) })
 	}
 	if err == nil {
 		p.name = name
@@ -90,13 +74,40 @@ func (w *save) backUp(ctx context.Context, central *os.File) (*part, error) {
 	return p, nil
 }
 
+// newBackup makes an empty part in the first place that takes one. It also returns the last element of the original's path.
+func (w *save) newBackup() (p *part, base string, err error) {
+	for _, atTop := range []bool{false, true} {
+		var e entry
+		dir := "."
+		unlock := w.lock(func(plan *lockPlan) {
+			e = plan.file(w.f, shared, shared)
+			if !atTop {
+				dir = filepath.Dir(e.path)
+			}
+			plan.entriesAt(dir, exclusive)
+		})
+		if err := w.checkOriginal(e); err != nil {
+			unlock()
+			return nil, "", err
+		}
+		p, err = w.newPart(dir, e.path, e.st.Size)
+		unlock()
+		base = filepath.Base(e.path)
+		if !errors.Is(refusalMeansInPlace(err), errInPlace) {
+			return p, base, err
+		}
+	}
+	p, err = w.openPart(inBuffer, partName(w.f.Slot), unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC)
+	return p, base, err
+}
+
 func (w *save) beginPatch() error {
-	w.names.Lock()
-	_, _, err := w.original()
+	e, unlock := w.lockFile(w.f, exclusive)
+	err := w.checkOriginal(e)
 	w.mu.Lock()
 	w.f.Patching = err == nil
 	w.mu.Unlock()
-	w.names.Unlock()
+	unlock()
 	if err == nil {
 		_ = w.commit(w.f) // on a full buffer saving must go on, and the backup alone shows the next server what was begun
 	}
@@ -105,8 +116,11 @@ func (w *save) beginPatch() error {
 
 func (w *save) endPatch(central *os.File) error {
 	f := w.f
-	w.names.Lock()
-	defer w.names.Unlock()
+	_, unlock, err := w.lockOpened(central, exclusive)
+	defer unlock()
+	if err != nil {
+		return err
+	}
 	w.mu.Lock()
 	mtime, path := f.Mtime, f.name()
 	w.mu.Unlock()
@@ -142,7 +156,11 @@ func (s *Server) putBack(ctx context.Context, f *file, backup *part, central *os
 	if err := mover.Patch(ctx, backup.File, central, options); err != nil {
 		return err
 	}
-	s.names.Lock()
+	_, unlock, err := s.lockOpened(central, exclusive)
+	if err != nil {
+		unlock()
+		return err
+	}
 	s.mu.Lock()
 	mtime := f.Base.Mtime
 	s.mu.Unlock()
@@ -153,7 +171,7 @@ func (s *Server) putBack(ctx context.Context, f *file, backup *part, central *os
 		f.Base, f.Patching = versionOf(&st), false
 	}
 	s.mu.Unlock()
-	s.names.Unlock()
+	unlock()
 	if err != nil {
 		return err
 	}

@@ -36,17 +36,25 @@ func (s *Server) open(ctx context.Context, r Request, reply *Reply) error {
 	return nil
 }
 
-// admit lets the directory itself judge the request. It pins the file once more for
+// admit lets central storage decide whether the request is allowed. It pins the file once more for
 // the caller, since a node that gives up may close its handle in the middle of the fetch.
 func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err error) {
-	s.names.RLock()
-	defer s.names.RUnlock()
-	_, path, err := s.subject(r)
-	if err != nil {
-		return nil, st, false, err
+	creates := r.Flags&unix.O_CREAT != 0
+	var e entry
+	unlock := s.lock(func(p *lockPlan) {
+		if creates {
+			_, e = p.newName(r)
+		} else {
+			_, e = p.subject(r, shared, shared)
+		}
+	})
+	defer unlock()
+	path := e.path
+	if path == "" {
+		return nil, st, false, e.err
 	}
-	if r.Flags&unix.O_CREAT != 0 {
-		err := s.create(r, path)
+	if creates {
+		err := s.create(r, e)
 		made = err == nil
 		if !made && (r.Flags&unix.O_EXCL != 0 || !errors.Is(err, unix.EEXIST)) {
 			return nil, st, false, err
@@ -55,6 +63,9 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err er
 	st, err = s.judge(r, path, made)
 	if err != nil {
 		return nil, st, false, err
+	}
+	if made {
+		s.awaitInode(&st)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,29 +128,30 @@ func (s *Server) judge(r Request, path string, made bool) (st syscall.Stat_t, er
 
 // reach opens a file that the job had the right to open. Its owner may have closed it since, as git does with new objects.
 func (s *Server) reach(f *file, flags int) (*os.File, error) {
-	s.names.RLock()
-	path, _, err := s.locate(f, "")
+	e, unlock := s.lockFile(f, shared)
 	var central *os.File
+	err := e.err
 	if err == nil {
-		central, err = s.openCentral(path, flags)
+		central, err = s.openCentral(e.path, flags)
 	}
-	s.names.RUnlock()
+	unlock()
 	if !errors.Is(err, fs.ErrPermission) {
 		return central, err
 	}
-	s.names.Lock() // nobody sees the mode meanwhile
-	defer s.names.Unlock()
-	path, st, err := s.locate(f, "")
-	if err != nil {
-		return nil, err
+	e, unlock = s.lockFile(f, exclusive) // so the job never sees the wider mode
+	defer unlock()
+	if e.err != nil {
+		return nil, e.err
 	}
-	defer s.keepBase(path)()
-	chmod := func(mode uint32) error { return s.at(path, func(name string) error { return unix.Chmod(name, mode) }) }
-	if chmod(st.Mode|0o600) != nil {
+	defer s.keepBase(e.path)()
+	chmod := func(mode uint32) error {
+		return s.at(e.path, func(name string) error { return unix.Chmod(name, mode) })
+	}
+	if chmod(e.st.Mode|0o600) != nil {
 		return nil, unix.EACCES
 	}
-	central, err = s.openCentral(path, flags)
-	return central, errors.Join(err, chmod(st.Mode))
+	central, err = s.openCentral(e.path, flags)
+	return central, errors.Join(err, chmod(e.st.Mode))
 }
 
 func (s *Server) fill(ctx context.Context, f *file, r Request) error {
@@ -194,13 +206,12 @@ func (s *Server) fetchOnce(ctx context.Context, f *file) error {
 		return err
 	}
 	defer central.Close()
-	s.names.RLock()
-	st, err := fstat(central)
+	st, unlock, err := s.lockOpened(central, shared)
 	s.mu.Lock()
 	f.Base, f.Mtime = versionOf(&st), st.Mtim
 	s.charge(f, st.Size)
 	s.mu.Unlock()
-	s.names.RUnlock()
+	unlock()
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -17,23 +18,34 @@ import (
 
 // saveFirst precedes a call that changes names, given the one that would be removed or replaced.
 func (s *Server) saveFirst(ctx context.Context, r Request, loser string) error {
+	exchanges := r.Flags&unix.RENAME_EXCHANGE != 0
+	var from, to entry
+	unlock := s.lock(func(p *lockPlan) {
+		from = p.name(r.Path, shared, shared)
+		if r.Op == Rename {
+			to = p.name(r.To, shared, shared)
+		}
+	})
+	var lost *file
+	var lostStatus syscall.Stat_t
+	for _, e := range []entry{from, to} {
+		if loser != "" && e.path == loser {
+			lost, lostStatus = s.fileOf(e), e.st
+		}
+	}
 	var whole []*file // these are saved as they are, even if they are open
-	s.names.RLock()
-	lost, lostStatus := s.fileAt(loser)
 	if lost != nil && lostStatus.Nlink > 1 {
 		if _, _, err := s.locate(lost, loser); errors.Is(err, unix.ENOENT) { // the cache has never seen its other names
 			whole = append(whole, lost)
 		}
 	}
-	if exchanges := r.Flags&unix.RENAME_EXCHANGE != 0; r.Op == Rename && (exchanges || lostStatus.Mode != 0) {
-		moved, _ := s.fileAt(r.Path)
-		whole = append(whole, moved)
+	if r.Op == Rename && (exchanges || lostStatus.Mode != 0) {
+		whole = append(whole, s.fileOf(from))
 		if exchanges {
-			other, _ := s.fileAt(r.To)
-			whole = append(whole, other)
+			whole = append(whole, s.fileOf(to))
 		}
 	}
-	s.names.RUnlock()
+	unlock()
 	for _, f := range whole {
 		if f == nil {
 			continue

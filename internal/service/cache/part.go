@@ -18,8 +18,9 @@ import (
 // It is held by its directory, which the job may rename.
 type part struct {
 	*os.File
-	server *Server
-	dir    int
+	server   *Server
+	dir      int
+	dirInode uint64
 	// dirPath is the directory's path when the part was made. name is empty once it has a final one.
 	dirPath, name string
 }
@@ -39,7 +40,8 @@ func (s *Server) openDirectory(path string) (dir int, err error) {
 	return dir, err
 }
 
-// newPart makes a file that only the user can read, with the layout of the one that it stands in for. The caller holds names.
+// newPart makes a file that only the user can read, with the layout of the one that it stands in for.
+// The caller holds the path of the original, and the entries of the directory exclusively.
 func (w *save) newPart(dirPath, original string, size int64) (*part, error) {
 	dir, err := w.openDirectory(dirPath)
 	if err != nil {
@@ -52,8 +54,9 @@ func (w *save) newPart(dirPath, original string, size int64) (*part, error) {
 		unix.Close(dir)
 		return nil, err
 	}
+	p.dirInode = w.centralInode(&st)
 	w.mu.Lock()
-	w.partsIn = append(w.partsIn, w.centralInode(&st))
+	w.partsIn = append(w.partsIn, p.dirInode)
 	w.mu.Unlock()
 	var fd int
 	var warning error
@@ -62,7 +65,7 @@ func (w *save) newPart(dirPath, original string, size int64) (*part, error) {
 		fd, warning, err = stripe.On(&fs).Create(dir, p.name, unix.O_RDWR|unix.O_CLOEXEC, 0o600, like)
 		return err
 	}
-	err = p.quietly(func() error {
+	err = keepingTime(dir, func() error {
 		err := w.at(original, create)
 		if errors.Is(err, unix.EEXIST) && unix.Unlinkat(dir, p.name, 0) == nil { // an attempt that could not tidy up
 			err = w.at(original, create)
@@ -97,6 +100,11 @@ func (s *Server) openPart(dirPath, name string, flags int) (*part, error) {
 	if err != nil {
 		return nil, err
 	}
+	var st syscall.Stat_t
+	if err := syscall.Fstat(dir, &st); err != nil {
+		unix.Close(dir)
+		return nil, err
+	}
 	var fd int
 	if err := Uninterrupted(func() (err error) {
 		fd, err = unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0o600)
@@ -105,13 +113,14 @@ func (s *Server) openPart(dirPath, name string, flags int) (*part, error) {
 		unix.Close(dir)
 		return nil, err
 	}
-	return &part{File: os.NewFile(uintptr(fd), path), server: s, dir: dir, dirPath: dirPath, name: name}, nil
+	return &part{File: os.NewFile(uintptr(fd), path), server: s, dir: dir, dirInode: s.centralInode(&st), dirPath: dirPath, name: name}, nil
 }
 
 // path says where the part is, for a message.
 func (p *part) path() string { return filepath.Join(filepath.Dir(p.Name()), p.name) }
 
 // keepingTime changes a directory's names but not its time, which writing a file in it would not have moved.
+// The caller holds its entries exclusively, or else the time of another change could be undone.
 func keepingTime(dir int, change func() error) error {
 	var st syscall.Stat_t
 	if err := syscall.Fstat(dir, &st); err != nil {
@@ -124,15 +133,18 @@ func keepingTime(dir int, change func() error) error {
 	return err
 }
 
-// quietly is keepingTime for the part's own directory. The caller holds names.
-func (p *part) quietly(change func() error) error {
-	lock := p.server.directoryLock(p.dirPath)
-	lock.Lock()
-	defer lock.Unlock()
-	return keepingTime(p.dir, change)
+// lockDirectory is lock for the entries of the part's directory.
+func (p *part) lockDirectory() (unlock func()) {
+	return p.server.lock(func(plan *lockPlan) { plan.entries(p.dirInode, exclusive) })
 }
 
-// moveTo gives the part a name, which it takes from any other file. The caller holds names for writing.
+// changeKeepingTime makes a system call that changes the part's directory. The caller holds no central lock.
+func (p *part) changeKeepingTime(call func() error) error {
+	defer p.lockDirectory()()
+	return keepingTime(p.dir, func() error { return Uninterrupted(call) })
+}
+
+// moveTo gives the part a name, which it takes from any other file. The caller holds the entries of both directories exclusively.
 func (p *part) moveTo(dir int, name string) error {
 	err := keepingTime(dir, func() error {
 		return Uninterrupted(func() error { return unix.Renameat(p.dir, p.name, dir, name) })
@@ -143,15 +155,13 @@ func (p *part) moveTo(dir int, name string) error {
 	return err
 }
 
-// remove closes the part, and deletes it unless it has been published. The caller does not hold names.
+// remove closes the part, and deletes it unless it has been published. The caller holds no central lock.
 func (p *part) remove() error {
 	p.Close()
 	if p.name == "" { // NFS would keep an open file under another name
 		return nil
 	}
-	p.server.names.RLock()
-	defer p.server.names.RUnlock()
-	err := p.quietly(func() error { return Uninterrupted(func() error { return unix.Unlinkat(p.dir, p.name, 0) }) })
+	err := p.changeKeepingTime(func() error { return unix.Unlinkat(p.dir, p.name, 0) })
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("remove %q: %w", p.path(), err)
 	}

@@ -85,17 +85,17 @@ func (w *save) restore(ctx context.Context) error {
 
 func (w *save) restoreFrom(ctx context.Context, backup *part) error {
 	f := w.f
-	w.names.RLock()
-	path, st, err := w.locate(f, "")
-	w.names.RUnlock()
+	e, unlock := w.lockFile(f, shared)
+	path, err := e.path, e.err
 	w.mu.Lock()
-	whole := err == nil && f.Base.matches(&st) // the write had ended, or not begun
+	whole := err == nil && f.Base.matches(&e.st) // the write had ended, or not begun
 	// Only a slot that is as it was can show which bytes are ours.
 	slotIsSound := w.PossibleLoss == "" && f.writers == 0
 	if err != nil {
 		path = f.name()
 	}
 	w.mu.Unlock()
+	unlock()
 	keepOld := func() error {
 		if err := w.keepAside(ctx, backup.File, path, "it changed there after a write-back was cut short; its content from before is "); err != nil {
 			return err

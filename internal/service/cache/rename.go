@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -20,20 +21,41 @@ func (s *Server) rename(ctx context.Context, r Request, reply *Reply) error {
 			return err
 		}
 	}
-	s.lockWithoutPartsIn(loser)
-	defer s.names.Unlock()
+	unlock := s.lockWithoutPartsIn(func(p *lockPlan) entry { return p.nameChange(r, loser) })
+	defer unlock()
 	if !acted {
 		if err := s.changeNames(r, loser); err != nil {
 			return err
 		}
 	}
 	if r.Op == Link {
-		return s.stat(r.To, reply)
+		return s.stat(s.entryAt(r.To), reply)
 	}
 	return nil
 }
 
-// changeNames is given the name that would be removed or replaced. The caller holds names for writing.
+// nameChange asks for the locks of an unlink, rmdir, rename or link. It returns the entry of loser, if that is not empty.
+func (p *lockPlan) nameChange(r Request, loser string) (lost entry) {
+	changed, entriesMode := []string{r.Path}, shared
+	switch r.Op {
+	case Link:
+		p.name(r.Path, shared, exclusive)
+		changed = []string{r.To}
+	case Rename:
+		changed = append(changed, r.To)
+		entriesMode = exclusive // a listing could miss a name that is replaced while it is read
+	default:
+	}
+	for _, path := range changed {
+		if e := p.name(path, exclusive, exclusive); path == loser {
+			lost = e
+		}
+		p.entriesAt(filepath.Dir(path), entriesMode)
+	}
+	return lost
+}
+
+// changeNames is given the name that would be removed or replaced. The caller holds the locks of nameChange.
 func (s *Server) changeNames(r Request, loser string) error {
 	if r.Repeat && r.Op != Link { // a power cut may have taken the first copy's outcome from the log
 		if st, err := s.lstat(r.Path); err == nil && r.Moved+r.Lost != 0 && s.inodeOf(&st) != r.Moved && s.inodeOf(&st) != r.Lost {
@@ -46,13 +68,14 @@ func (s *Server) changeNames(r Request, loser string) error {
 		}
 	}
 	lost, lostStatus := s.fileAt(loser)
-	i, other := intent{Path: []byte(r.Path)}, lost
+	changed, other := r.Path, lost
 	if r.Op == Link {
-		i.Path = []byte(r.To)
+		changed = r.To
 		other, _ = s.fileAt(r.Path)
 	} else if r.Flags&unix.RENAME_EXCHANGE != 0 {
 		other, _ = s.fileAt(r.To)
 	}
+	i := s.intentOn(s.entryAt(changed))
 	if other != nil {
 		i.Other = other.Inode
 	}
@@ -69,9 +92,9 @@ func (s *Server) changeNames(r Request, loser string) error {
 			return err
 		}
 		if r.Op == Rename {
-			s.remember(r.Path, r.To)
+			s.rememberMove(r.Path, r.To)
 			if r.Flags&unix.RENAME_EXCHANGE != 0 {
-				s.remember(r.To, r.Path)
+				s.rememberMove(r.To, r.Path)
 			}
 		}
 		if lost != nil && lostStatus.Nlink == 1 && r.Path != r.To {

@@ -93,11 +93,16 @@ type fingerprint struct {
 	Ctime syscall.Timespec `json:"ctime,omitzero"`
 }
 
-func (s *Server) fingerprintOf(path string) fingerprint {
-	st, err := s.lstat(path)
-	if err != nil {
+// intentOn returns the intent of a step that would change an entry.
+func (s *Server) intentOn(e entry) intent {
+	return intent{Path: []byte(e.path), Before: s.fingerprintOf(e)}
+}
+
+func (s *Server) fingerprintOf(e entry) fingerprint {
+	if e.err != nil {
 		return fingerprint{}
 	}
+	st := e.st
 	found := fingerprint{Inode: s.inodeOf(&st), Mode: st.Mode, UID: st.Uid, GID: st.Gid}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -126,9 +131,6 @@ func (s *Server) act(r Request, i intent, take func() error) error {
 		return nil
 	}
 	i.CallID, i.Oldest = r.ID, r.Oldest
-	if !i.Empties {
-		i.Before = s.fingerprintOf(string(i.Path))
-	}
 	s.log.note(line{Intent: &i})
 	err := take()
 	s.log.note(line{Outcome: &outcome{i.step, err == nil}})
@@ -160,7 +162,7 @@ func (s *Server) tookEffect(i intent) bool {
 		size, _, err := FreshStat(unix.AT_FDCWD, s.slotPath(i.Slot))
 		return err == nil && size == 0 && s.log.records[i.Slot].Written
 	}
-	now := s.fingerprintOf(string(i.Path))
+	now := s.fingerprintOf(s.entryAt(string(i.Path)))
 	if i.Before.Ctime == (syscall.Timespec{}) {
 		now.Ctime = i.Before.Ctime
 	}

@@ -22,7 +22,7 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-const exclusive = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL
+const createsNew = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL
 
 // A restartable server is called directly, and loses its memory at each load.
 type restartable struct {
@@ -115,7 +115,7 @@ func TestARepeatedCallActsOnce(t *testing.T) {
 		"symlink": {Request{Op: Symlink, Path: "new", To: "a"}, nil, "test -h new"},
 		"link":    {Request{Op: Link, Path: "a", To: "new"}, nil, "test a -ef new; grep A new"},
 		"create": {
-			Request{Op: Open, Path: "new", New: 1, Flags: exclusive | unix.O_TRUNC, Mode: 0o644},
+			Request{Op: Open, Path: "new", New: 1, Flags: createsNew | unix.O_TRUNC, Mode: 0o644},
 			func(s *restartable) { s.write("new", "next") }, "grep next new",
 		},
 		"empty":    {Request{Op: Open, Path: "a", New: 1, Flags: unix.O_WRONLY | unix.O_TRUNC}, remake, "grep next a"},
@@ -167,7 +167,7 @@ func TestACallThatNeverActedIsJudgedAfresh(t *testing.T) {
 	s.write("a", "A")
 	for i, path := range []string{"taken", "a"} { // the server dies between each intent and its step
 		id := CallID{1, uint64(i + 1)}
-		s.log.note(line{Intent: &intent{step: step{CallID: id}, Path: []byte(path), Before: s.fingerprintOf(path)}})
+		s.log.note(line{Intent: &intent{step: step{CallID: id}, Path: []byte(path), Before: s.fingerprintOf(s.entryAt(path))}})
 	}
 	s.restart()
 	s.must(Request{Op: Mkdir, Path: "taken", Mode: 0o755})

@@ -5,10 +5,8 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"hash/maphash"
 	"os"
 	"path/filepath"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -39,33 +37,36 @@ func (s *Server) do(ctx context.Context, r Request, reply *Reply) error {
 		return s.rename(ctx, r, reply)
 	case Chmod, Chown, Utimes, Setxattr, Removexattr:
 		return s.changeStatus(r, reply)
+	case Mkdir, Mknod, Symlink:
+		return s.makeName(r, reply)
 	default:
 		return s.read(r, reply)
 	}
 }
 
-// read answers the requests that change no existing file.
-func (s *Server) read(r Request, reply *Reply) error {
-	s.names.RLock()
-	defer s.names.RUnlock()
-	f, path, err := s.subject(r)
-	if err != nil {
-		return s.answerNameless(r, f, reply, err)
+// read answers the requests that change nothing.
+func (s *Server) read(r Request, reply *Reply) (err error) {
+	var f *file
+	var e entry
+	unlock := s.lock(func(p *lockPlan) {
+		f, e = p.subject(r, shared, shared)
+		if r.Op == List && e.err == nil {
+			p.entries(s.centralInode(&e.st), shared)
+		}
+	})
+	defer unlock()
+	if e.path == "" {
+		return s.answerNameless(r, f, reply, e.err)
 	}
 	switch r.Op {
 	case Stat:
-		return s.stat(path, reply)
-	case Mkdir, Mknod, Symlink:
-		if err := s.create(r, path); err != nil {
-			return err
-		}
-		return s.stat(path, reply)
+		return s.stat(e, reply)
 	case List:
-		reply.Entries, err = s.list(path)
+		reply.Entries, err = s.list(e.path)
 		return err
 	default:
 	}
-	return s.at(path, func(name string) (err error) {
+	return s.at(e.path, func(name string) (err error) {
 		switch r.Op {
 		case Readlink:
 			reply.Text, err = os.Readlink(name)
@@ -82,18 +83,6 @@ func (s *Server) read(r Request, reply *Reply) error {
 		}
 		return err
 	})
-}
-
-// subject follows an open file through renames, also those by other nodes.
-func (s *Server) subject(r Request) (*file, string, error) {
-	s.mu.Lock()
-	f := s.opened(r)
-	s.mu.Unlock()
-	if f == nil {
-		return nil, r.Path, nil
-	}
-	path, _, err := s.locate(f, "")
-	return f, path, err
 }
 
 // answerNameless answers for an open file that has no name left, given the error of the search for one.
@@ -118,17 +107,26 @@ func (s *Server) answerNameless(r Request, f *file, reply *Reply, err error) err
 	return nil
 }
 
-var directorySeed = maphash.MakeSeed()
-
-func (s *Server) directoryLock(dir string) *sync.Mutex {
-	return &s.directories[maphash.String(directorySeed, dir)%uint64(len(s.directories))]
+// makeName makes a directory, a special file or a symbolic link.
+func (s *Server) makeName(r Request, reply *Reply) error {
+	var e entry
+	unlock := s.lock(func(p *lockPlan) { _, e = p.newName(r) })
+	defer unlock()
+	if e.path == "" {
+		return e.err
+	}
+	if err := s.create(r, e); err != nil {
+		return err
+	}
+	e = s.entryAt(e.path)
+	if e.err == nil {
+		s.awaitInode(&e.st)
+	}
+	return s.stat(e, reply)
 }
 
-// create makes a new name. The caller holds names.
-func (s *Server) create(r Request, path string) error {
-	lock := s.directoryLock(filepath.Dir(path))
-	lock.Lock()
-	defer lock.Unlock()
+// create makes a new name. The caller holds the locks of newName.
+func (s *Server) create(r Request, e entry) error {
 	mode := r.Mode | r.Masked
 	call := func(name string) error {
 		switch r.Op {
@@ -146,56 +144,72 @@ func (s *Server) create(r Request, path string) error {
 		}
 		return err
 	}
-	return s.act(r, intent{Path: []byte(path)}, func() error {
-		return withUmask(r.Masked, func() error { return s.at(path, call) })
+	return s.act(r, s.intentOn(e), func() error {
+		return withUmask(r.Masked, func() error { return s.at(e.path, call) })
 	})
 }
 
 // changeStatus changes a file's rights, times or attributes.
 func (s *Server) changeStatus(r Request, reply *Reply) error {
 	const ownerMayChange = unix.S_IWUSR | unix.S_IXUSR
-	if r.Op == Chmod && r.Mode&ownerMayChange != ownerMayChange || r.Op == Setxattr && r.Name == accessACL {
-		s.lockWithoutPartsIn(r.Path) // nobody could remove them afterwards
-	} else {
-		s.names.Lock()
-	}
-	defer s.names.Unlock()
-	f, path, err := s.subject(r)
-	if err != nil {
-		return s.answerNameless(r, f, reply, err)
-	}
-	if err := s.act(r, intent{Path: []byte(path)}, func() error {
-		if r.Op == Utimes {
-			return s.setTimes(path, r.Times)
+	setsACL := r.Op == Setxattr && r.Name == accessACL
+	mayShutOwnerOut := setsACL || r.Op == Chmod && r.Mode&ownerMayChange != ownerMayChange
+	var f *file
+	var e entry
+	unlock := s.lockWithoutPartsIn(func(p *lockPlan) entry {
+		f, e = p.subject(r, shared, shared)
+		if e.err != nil {
+			return entry{}
 		}
-		defer s.keepBase(path)()
-		return s.at(path, func(name string) error {
-			switch r.Op {
-			case Chmod:
-				return unix.Chmod(name, r.Mode)
-			case Chown:
-				return unix.Lchown(name, r.UID, r.GID)
-			case Setxattr:
-				return unix.Lsetxattr(name, r.Name, r.Value, r.Flags)
-			default:
-				return unix.Lremovexattr(name, r.Name)
-			}
-		})
-	}); err != nil {
+		if !isDirectory(&e.st) {
+			p.inode(s.centralInode(&e.st), exclusive)
+			return entry{}
+		}
+		// No record holds a directory's status, so the paths through it stay in use, unless the right to search it may change.
+		p.entries(s.centralInode(&e.st), exclusive)
+		if mayShutOwnerOut || e.st.Mode&unix.S_IXUSR == 0 {
+			p.path(e.path, exclusive)
+		}
+		if mayShutOwnerOut {
+			return e // nobody could remove temporary files from it afterwards
+		}
+		return entry{}
+	})
+	defer unlock()
+	if e.path == "" {
+		return s.answerNameless(r, f, reply, e.err)
+	}
+	if err := s.act(r, s.intentOn(e), func() error { return s.setStatus(r, e.path) }); err != nil {
 		return err
 	}
-	return s.stat(path, reply)
+	return s.stat(s.entryAt(e.path), reply)
 }
 
-func (s *Server) stat(path string, reply *Reply) error {
-	st, err := s.lstat(path)
-	if err != nil {
-		return err
+func (s *Server) setStatus(r Request, path string) error {
+	if r.Op == Utimes {
+		return s.setTimes(path, r.Times)
 	}
-	s.mu.Lock()
-	f := s.lookUp(path, &st)
-	s.mu.Unlock()
-	s.describe(f, &st, reply)
+	defer s.keepBase(path)()
+	return s.at(path, func(name string) error {
+		switch r.Op {
+		case Chmod:
+			return unix.Chmod(name, r.Mode)
+		case Chown:
+			return unix.Lchown(name, r.UID, r.GID)
+		case Setxattr:
+			return unix.Lsetxattr(name, r.Name, r.Value, r.Flags)
+		default:
+			return unix.Lremovexattr(name, r.Name)
+		}
+	})
+}
+
+// stat answers with an entry's status. The caller holds its inode.
+func (s *Server) stat(e entry, reply *Reply) error {
+	if e.err != nil {
+		return e.err
+	}
+	s.describe(s.fileOf(e), &e.st, reply)
 	return nil
 }
 
@@ -240,7 +254,11 @@ func (s *Server) list(path string) (entries []Entry, _ error) {
 	// Package os would drop the inode numbers, which cost nothing here.
 	for buf := make([]byte, 64<<10); ; {
 		var n int
-		if err := Uninterrupted(func() (err error) { n, err = unix.Getdents(int(dir.Fd()), buf); return err }); err != nil || n == 0 {
+		err := Uninterrupted(func() (err error) {
+			n, err = unix.Getdents(int(dir.Fd()), buf)
+			return err
+		})
+		if err != nil || n == 0 {
 			return entries, err
 		}
 		for rest := buf[:n]; len(rest) > 0; {

@@ -60,10 +60,10 @@ func (s *Server) tend(ctx context.Context) {
 		}
 		s.mu.Lock()
 		for f := range s.active {
-			if len(s.saves) >= savesAtOnce || s.paused > 0 || ctx.Err() != nil {
+			if len(s.saves) >= savesAtOnce || ctx.Err() != nil {
 				break
 			}
-			if f.isDue() {
+			if f.isDue() && !s.isPaused(f) {
 				run := s.beginSave(ctx, f, false)
 				go func() { _ = run() }() // a failure stays with the file
 			}
@@ -84,6 +84,17 @@ func (f *file) isDue() bool {
 		pause = coarsePause
 	}
 	return f.Dirty && f.writers == 0 && f.save == nil && !f.hasJustFailed() && time.Since(f.closed) >= pause
+}
+
+// isPaused reports whether a write-back of f could make a temporary file where a call waits for there to be none.
+// The caller holds mu.
+func (s *Server) isPaused(f *file) bool {
+	for dir := range s.paused {
+		if dir == "." || f.isAtOrBelow(dir) {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *file) hasJustFailed() bool { return time.Since(f.failed) < failurePause }
@@ -165,40 +176,61 @@ func (s *Server) saveNow(ctx context.Context, f *file) (err error) {
 	return err
 }
 
-// lockWithoutPartsIn takes names for writing, at a moment when no write-back has a temporary file in path.
-// That may be empty, or no directory. The write-backs that are in the way begin again afterwards.
-func (s *Server) lockWithoutPartsIn(path string) {
-	s.names.Lock()
-	s.mu.Lock()
-	idle := len(s.saves) == 0
-	s.mu.Unlock()
-	if idle || path == "" {
-		return
+// lockWithoutPartsIn is lock, at a moment when no write-back has a temporary file in the entry that plan returns. That may
+// be no directory. If it is one, plan must ask for its path exclusively. The write-backs in the way begin again afterwards.
+func (s *Server) lockWithoutPartsIn(plan func(*lockPlan) entry) (unlock func()) {
+	for paused := false; ; paused = true {
+		var dir entry
+		unlock = s.lock(func(p *lockPlan) { dir = plan(p) })
+		saves := s.savesWithPartsIn(dir)
+		if len(saves) == 0 {
+			return unlock
+		}
+		if !paused {
+			defer s.pauseBelow(dir.path)()
+		}
+		unlock()
+		s.stopSaves(saves)
 	}
-	st, err := s.lstat(path)
-	if err != nil || !isDirectory(&st) {
-		return
+}
+
+func (s *Server) savesWithPartsIn(dir entry) (saves []*save) {
+	if dir.err != nil || !isDirectory(&dir.st) {
+		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.paused++
-	defer func() { s.paused-- }()
-	for {
-		saves := slices.Collect(maps.Keys(s.saves))
-		saves = slices.DeleteFunc(saves, func(w *save) bool { return !slices.Contains(w.partsIn, s.centralInode(&st)) })
-		if len(saves) == 0 {
-			return
+	for w := range s.saves {
+		if slices.Contains(w.partsIn, s.centralInode(&dir.st)) {
+			saves = append(saves, w)
 		}
-		s.names.Unlock()
-		for _, w := range saves {
-			w.stop(errOutdated)
-		}
-		for slices.ContainsFunc(saves, func(w *save) bool { return s.saves[w] }) {
-			s.changed.Wait()
-		}
-		s.mu.Unlock()
-		s.names.Lock()
+	}
+	return saves
+}
+
+func (s *Server) pauseBelow(dir string) (resume func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.paused[dir]++
+	return func() {
 		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.paused[dir]--
+		if s.paused[dir] == 0 {
+			delete(s.paused, dir)
+		}
+	}
+}
+
+// stopSaves returns once the write-backs have tidied up.
+func (s *Server) stopSaves(saves []*save) {
+	for _, w := range saves {
+		w.stop(errOutdated)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for slices.ContainsFunc(saves, func(w *save) bool { return s.saves[w] }) {
+		s.changed.Wait()
 	}
 }
 

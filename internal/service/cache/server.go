@@ -42,7 +42,24 @@ type Settings struct {
 	abandoned bool
 }
 
-// A Server is the one writer of a cache's slots' records. Locks are taken in the order of their fields.
+// A Server is the one process that opens a cache's central directory, and the one writer of its log.
+//
+// Any call to central storage may hang, so none is made under a lock that all files share. The central locks, in
+// the table locks, are held across such calls, and each covers one thing:
+//
+//   - A path is held exclusively while it is made, removed, or given to another file, and shared while it or a path
+//     below it is used. So a path leads to the same file for as long as it is held, unless somebody outside the job acts.
+//   - An inode is held exclusively from before a change to a file's central status until the records show that change
+//     (Base, the inode table, the outcome in the log). It is shared from an lstat until its result has been compared
+//     with the records. So the job's own change never passes for somebody else's, through whichever link it is seen.
+//   - A directory's entries are held exclusively while its time is set or kept and while a name in it is replaced,
+//     and shared while it is listed or the job adds or removes a name. Using a file in it does not need them.
+//
+// Steps whose intents are open at once therefore concern different names and inodes, and are settled in any order.
+//
+// The order of locks is: a file's filling, the central locks, the log's mu, mu, and the inode table's mu. An operation
+// takes all its central locks in one call of lock, and waits for no write-back or fetch while it holds them.
+// The log's mu orders the writes to the log, which lies in the buffer. No I/O is done under the last two.
 type Server struct {
 	Settings
 	device uint64
@@ -51,12 +68,8 @@ type Server struct {
 	firstGeneration uint64
 	unsaved         wake.Signal
 
-	// names is held for writing while a name or a central file's status changes, and for reading while one is used.
-	names sync.RWMutex
-	moves []move
-	// directories are held, beside names for reading, while a new name is made. Paths share them by their hashes.
-	directories [64]sync.Mutex
-	log         *log
+	locks lockTable
+	log   *log
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -70,8 +83,9 @@ type Server struct {
 	callers     map[uint64]*caller
 	generations map[uint64]uint64
 	saves       map[*save]bool
-	// paused counts those who need tend to begin no write-back.
-	paused                   int
+	// paused counts, by directory, the calls that need no background write-back to begin below it.
+	paused                   map[string]int
+	moves                    []move
 	used                     int64
 	spare                    []string
 	slotsMade                int
@@ -85,7 +99,7 @@ func Load(ctx context.Context, settings Settings) (*Server, error) {
 	s := &Server{
 		Settings: settings, run: strings.ToLower(rand.Text()[:8]), firstGeneration: mathrand.Uint64() >> 1, unsaved: wake.New(),
 		files: map[uint64]*file{}, active: map[*file]bool{}, handles: map[Handle]opening{}, inherited: map[string]*file{},
-		callers: map[uint64]*caller{}, generations: map[uint64]uint64{}, saves: map[*save]bool{},
+		callers: map[uint64]*caller{}, generations: map[uint64]uint64{}, saves: map[*save]bool{}, paused: map[string]int{},
 	}
 	s.changed.L = &s.mu
 	var top syscall.Stat_t

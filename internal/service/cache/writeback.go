@@ -68,21 +68,20 @@ func (w *save) writeBack(ctx context.Context) error {
 	return err
 }
 
-// original returns the central file, if it is still the one that the slot started from. The caller holds names.
-func (w *save) original() (path string, st syscall.Stat_t, err error) {
-	path, st, err = w.locate(w.f, "")
+// checkOriginal returns nil if the file's entry is still the one that the slot started from. The caller holds its inode.
+func (w *save) checkOriginal(e entry) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
 	case w.f.deleted:
-		err = errOutdated
-	case errors.Is(err, unix.ENOENT) || err == nil && !w.f.Base.matches(&st):
-		err = errConflict
+		return errOutdated
+	case errors.Is(e.err, unix.ENOENT), e.err == nil && !w.f.Base.matches(&e.st):
+		return errConflict
 	}
-	return path, st, err
+	return e.err
 }
 
-// markSaved notes that the slot's content has reached central storage. The caller holds names for writing, and mu.
+// markSaved notes that the slot's content has reached central storage. The caller holds the inode exclusively, and mu.
 func (w *save) markSaved() {
 	if w.f.changes == w.changes && w.f.mappers == 0 {
 		w.f.Written = false
@@ -90,7 +89,7 @@ func (w *save) markSaved() {
 	w.saved++
 }
 
-// rebase makes a central status the one that the slot started from. The caller holds names for writing, and mu.
+// rebase makes a central status the one that the slot started from. The caller holds the inode exclusively, and mu.
 func (w *save) rebase(st *syscall.Stat_t) {
 	w.f.Base, w.f.last = versionOf(st), *st
 	w.markSaved()
@@ -108,21 +107,25 @@ type replacement struct {
 }
 
 func (w *save) replace(ctx context.Context, slot *os.File, size int64) error {
-	w.names.RLock()
-	path, st, err := w.original()
+	var e entry
+	unlock := w.lock(func(p *lockPlan) {
+		e = p.file(w.f, shared, shared)
+		p.entriesAt(filepath.Dir(e.path), exclusive)
+	})
+	err := w.checkOriginal(e)
 	var p *part
-	if err == nil && st.Nlink > 1 {
+	if err == nil && e.st.Nlink > 1 {
 		err = errInPlace
 	} else if err == nil {
-		p, err = w.newPart(filepath.Dir(path), path, size)
+		p, err = w.newPart(filepath.Dir(e.path), e.path, size)
 		err = refusalMeansInPlace(err)
 	}
-	w.names.RUnlock()
+	unlock()
 	if err != nil {
 		return err
 	}
 	defer p.discard()
-	if err := takeOwners(p.File, &st); err != nil { // known before the bytes are sent
+	if err := takeOwners(p.File, &e.st); err != nil { // known before the bytes are sent
 		return refusalMeansInPlace(err)
 	}
 	if err := mover.Fill(ctx, slot, p.File, w.options()); err != nil {
@@ -146,11 +149,12 @@ func refusalMeansInPlace(err error) error {
 
 var errStatusChanged = errors.New("its status changed")
 
-// publish gives a filled part the original's rights, and then its name. Only the last steps keep the nodes waiting.
+// publish gives a filled part the original's rights, and then its name. Only the last steps keep the file's users waiting.
 func (w *save) publish(ctx context.Context, p *part) error {
 	f := w.f
-	w.names.RLock()
-	path, before, err := w.original()
+	e, unlock := w.lockFile(f, shared)
+	path, before := e.path, e.st
+	err := w.checkOriginal(e)
 	if err == nil && before.Nlink > 1 {
 		err = errInPlace
 	} else if err == nil {
@@ -159,7 +163,7 @@ func (w *save) publish(ctx context.Context, p *part) error {
 	w.mu.Lock()
 	mtime := f.Mtime
 	w.mu.Unlock()
-	w.names.RUnlock()
+	unlock()
 	if err != nil {
 		return err
 	}
@@ -177,7 +181,7 @@ func (w *save) publish(ctx context.Context, p *part) error {
 	f.Replacement = &replacement{w.centralInode(&before), w.centralInode(&st), version{Size: st.Size, Mtime: st.Mtim}}
 	w.mu.Unlock()
 	w.jot(f)
-	dir, err := w.takeName(ctx, p, &before, mtime)
+	dir, err := w.takeName(ctx, p, w.centralInode(&st), &before, mtime)
 	if err != nil {
 		w.mu.Lock()
 		f.Replacement = nil
@@ -197,12 +201,20 @@ func (w *save) publish(ctx context.Context, p *part) error {
 	return nil
 }
 
-// takeName renames a part over the original, if that still has a status and a time. It returns the directory, open.
-func (w *save) takeName(ctx context.Context, p *part, before *syscall.Stat_t, mtime syscall.Timespec) (dir int, err error) {
+// takeName renames a part with a central inode over the original, if that still has the status before and the
+// job still wants the time mtime. It returns the directory, open.
+func (w *save) takeName(ctx context.Context, p *part, inode uint64, before *syscall.Stat_t, mtime syscall.Timespec) (dir int, err error) {
 	f := w.f
-	w.names.Lock()
-	defer w.names.Unlock()
-	path, now, err := w.original()
+	var e entry
+	unlock := w.lock(func(plan *lockPlan) {
+		e = plan.file(f, exclusive, exclusive)
+		plan.inode(inode, exclusive)
+		plan.entriesAt(filepath.Dir(e.path), exclusive)
+		plan.entries(p.dirInode, exclusive)
+	})
+	defer unlock()
+	path, now := e.path, e.st
+	err = w.checkOriginal(e)
 	w.mu.Lock()
 	retimed := f.Mtime != mtime && f.changes == w.changes
 	w.mu.Unlock()
@@ -246,7 +258,9 @@ func (s *Server) recoverReplacement(f *file) error {
 			return err
 		}
 		if err == nil && s.centralInode(&st) == r.New && r.Version.matches(&st) {
-			s.inodes.swap(r.Old, r.New)
+			if s.inodeOf(&st) != f.Inode { // the swap may have reached the log with another file's record
+				s.inodes.swap(r.Old, r.New)
+			}
 			f.Base = versionOf(&st)
 			break
 		}

@@ -100,16 +100,16 @@ func WithoutPrivileges(mode uint32) uint32 {
 }
 
 func (s *Server) dropPrivileges(f *file) {
-	s.names.Lock()
-	defer s.names.Unlock()
-	if path, st, err := s.locate(f, ""); err == nil {
-		defer s.keepBase(path)()
+	e, unlock := s.lockFile(f, exclusive)
+	defer unlock()
+	if e.err == nil {
+		defer s.keepBase(e.path)()
 		// Only an owner may. Anybody else's file is written in place, which drops the bits.
-		_ = s.at(path, func(name string) error { return unix.Chmod(name, WithoutPrivileges(st.Mode)) })
+		_ = s.at(e.path, func(name string) error { return unix.Chmod(name, WithoutPrivileges(e.st.Mode)) })
 	}
 }
 
-// setTimes gives a written file its new time only with its new content. The caller holds names for writing.
+// setTimes gives a written file its new time only with its new content. The caller holds the inode exclusively.
 func (s *Server) setTimes(path string, times [2]unix.Timespec) error {
 	set := func(atime, mtime unix.Timespec) error {
 		return s.at(path, func(name string) error {
