@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"dataaccelerator/internal/scheduler/script"
+
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
@@ -23,10 +25,12 @@ func (c *Controller) setup(ctx context.Context, caller api.Caller, r api.SetupRe
 		return api.Status{}, err
 	}
 	owner.GID = r.GID
-	dialect := directive.Context{User: owner.Name, Home: home, Substituted: true, Lua: r.Lua, RsyncSlashes: c.RsyncSlashes}
-	parsed, err := directive.Parse(r.Script, dialect)
+	job := script.Job{User: owner.Name, Home: home, Substituted: true, Lua: r.Lua}
+	// The core checks the request against the pools, unless it repeats one that has passed.
+	site := c.ScriptSite(nil)
+	parsed, err := site.Parse(r.Script, job)
 	if err != nil {
-		_, undoErr := c.Call(ctx, caller, state.UndoCreations{UID: owner.UID, Names: directive.CreatedNames(r.Script, dialect)})
+		_, undoErr := c.Call(ctx, caller, state.UndoCreations{UID: owner.UID, Names: site.CreatedNames(r.Script, job)})
 		return api.Status{}, cmp.Or(undoErr, api.Invalid("%w", err))
 	}
 	r.JobName = cmp.Or(directive.JobName(r.Script), r.JobName)

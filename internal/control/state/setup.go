@@ -2,10 +2,11 @@ package state
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"strings"
+
+	"dataaccelerator/internal/scheduler/script"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
@@ -31,6 +32,7 @@ func (r Setup) Draft(s *Settings, caller api.Caller) *model.Buffer {
 	if s.IsOperator(caller) {
 		b.Slurm = r.Slurm
 	}
+	s.Services.Derive(b)
 	return b
 }
 
@@ -83,17 +85,19 @@ func made(b *model.Buffer) error {
 	return stopped(b)
 }
 
+// ScriptSite returns what scripts are judged against. Only checking them needs the pools.
+func (s *Settings) ScriptSite(pools []model.Pool) script.Site {
+	return script.SiteOf(s.Services, api.View{Pools: pools, CentralRoots: s.Site.CentralRoots, RsyncSlashes: s.RsyncSlashes})
+}
+
 // checkJob judges a request again, now that its paths are final, and fills in what follows from it.
 func (c *Core) checkJob(b *model.Buffer, r Setup) error {
-	own := b.Request
-	own.Create = nil // those buffers exist by now
-	err := errors.Join(directive.CheckPools(own, c.view.Pools), directive.CheckRoots(own, c.Site.CentralRoots))
-	if err != nil {
+	if err := c.ScriptSite(c.view.Pools).CheckAtSetup(b.Request); err != nil {
 		return api.Invalid("%w", err)
 	}
 	b.Pool = c.Pools[0].Name
 	if job := b.Request.Job; job != nil {
-		name := cmp.Or(job.Pool, r.Pool) // Slurm's default pool comes before ours
+		name := cmp.Or(job.Pool, r.Pool) // the scheduler's default pool comes before ours
 		if err := c.size(b, name, max(job.Capacity, r.Booked)); err != nil {
 			return err
 		}

@@ -35,45 +35,37 @@ func stateDirectory(jobID, script string) (string, bool) {
 }
 
 // restoreTaskScript gives a task that lacks one a directory with its array's script.
-func restoreTaskScript(ctx context.Context, jobID, script string) error {
+func restoreTaskScript(ctx context.Context, a arguments, listed listedJob) error {
+	jobID, script := a.token, a.script
 	state, fromSlurm := stateDirectory(jobID, script)
 	if _, err := os.Stat(script); !fromSlurm || !errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	arrayID, err := askAboutJob(ctx, jobID, "%F")
+	listed, err := listed.orList(ctx, jobID)
 	if err != nil {
 		return fmt.Errorf("%s is missing, and the job's array is unknown: %w", script, err)
 	}
 	if err := os.MkdirAll(filepath.Dir(script), jobDirectoryMode); err != nil {
 		return err
 	}
-	if err := os.Link(scriptPath(state, arrayID), script); err != nil && !errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("give job %s the script of array %s: %w", jobID, arrayID, err)
+	if err := os.Link(scriptPath(state, listed.arrayID), script); err != nil && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("give job %s the script of array %s: %w", jobID, listed.arrayID, err)
 	}
 	return nil
 }
 
-// askForNodes stands in for the node file.
+// askForNodes stands in for the node file. An array's own id lists all its tasks.
 func askForNodes(ctx context.Context, jobID string) ([]string, error) {
-	list, err := askAboutJob(ctx, jobID, "%N")
-	if err != nil {
-		return nil, fmt.Errorf("the call names no nodes, and asking Slurm for them failed: %w", err)
-	}
-	return expandHosts(list)
-}
-
-// askAboutJob returns one of squeue's fields. An array's own id lists all its tasks.
-func askAboutJob(ctx context.Context, jobID, field string) (string, error) {
-	lines, err := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--format=%A "+field)
-	if err != nil {
-		return "", err
-	}
+	lines, err := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--format=%A %N")
 	for line := range strings.Lines(lines) {
 		if words := strings.Fields(line); len(words) == 2 && words[0] == jobID {
-			return words[1], nil
+			return expandHosts(words[1])
 		}
 	}
-	return "", fmt.Errorf("squeue shows no %s for job %s", field, jobID)
+	if err == nil {
+		err = fmt.Errorf("squeue shows no %%N for job %s", jobID)
+	}
+	return nil, fmt.Errorf("the call names no nodes, and asking Slurm for them failed: %w", err)
 }
 
 // ask runs one of Slurm's commands, keeping its stderr out of slurmctld's pipe.

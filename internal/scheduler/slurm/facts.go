@@ -2,7 +2,9 @@ package slurm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -31,11 +33,13 @@ const (
 // A listedJob is what squeue says of one job.
 type listedJob struct {
 	id, arrayID, task, batch, host, user, name, restarts, workDir, stdout, stderr, leader, cluster string
+	leastNodes, mostNodes                                                                          string
 }
 
 // listedFields is in the order of listedJob. From 24.11 squeue's StdErr lacks a default, which StdOut has.
 var listedFields = []string{
-	"JobID", "ArrayJobID", "ArrayTaskID", "BatchFlag", "BatchHost", "UserName", "Name", "RestartCnt", "WorkDir", "StdOut", "StdErr", "HetJobID", "Cluster",
+	"JobID", "ArrayJobID", "ArrayTaskID", "BatchFlag", "BatchHost", "UserName", "Name", "RestartCnt", "WorkDir", "StdOut", "StdErr",
+	"HetJobID", "Cluster", "NumNodes", "MaxNodes",
 }
 
 // fromSlurm tells slurmctld's calls from those that somebody makes by hand.
@@ -44,37 +48,45 @@ func (t tool) fromSlurm(a arguments) bool {
 	return stored || t.lua || strings.HasPrefix(a.script, "/proc/")
 }
 
+// describeJob asks squeue once for all that a call wants to know. It gives up soon, and then returns a zero value.
+func (t tool) describeJob(ctx context.Context, a arguments) listedJob {
+	if !t.fromSlurm(a) {
+		return listedJob{}
+	}
+	ctx, cancel := context.WithTimeout(ctx, factsLimit)
+	defer cancel()
+	job, _ := listJob(ctx, a.token)
+	return job
+}
+
+// orList is for what a job cannot do without. If describeJob gave up, it asks again with more patience.
+func (j listedJob) orList(ctx context.Context, jobID string) (listedJob, error) {
+	if j.id != "" {
+		return j, nil
+	}
+	return listJob(ctx, jobID)
+}
+
 // jobFacts returns what setup sends.
-func (t tool) jobFacts(ctx context.Context, a arguments) (model.JobFacts, model.SlurmJob) {
+func (t tool) jobFacts(ctx context.Context, a arguments, job listedJob) (model.JobFacts, model.SlurmJob) {
 	if !t.fromSlurm(a) {
 		return model.JobFacts{}, model.SlurmJob{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, factsLimit)
 	defer cancel()
-	job := listJob(ctx, a.token)
 	return model.JobFacts{ErrorFile: job.errorFile(), Umask: new(submittedUmask(ctx, a, job.arrayID))}, job.identify(ctx)
 }
 
-// errorFile asks again as the job starts, since its name may hold the node's, or have been updated.
-func (t tool) errorFile(ctx context.Context, a arguments) string {
-	if !t.fromSlurm(a) {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(ctx, factsLimit)
-	defer cancel()
-	return listJob(ctx, a.token).errorFile()
-}
-
-// listJob returns a zero value unless squeue lists the job. An array's own id lists all its tasks.
-func listJob(ctx context.Context, jobID string) listedJob {
+// listJob picks the job from squeue's answer, since an array's own id lists all its tasks.
+func listJob(ctx context.Context, jobID string) (listedJob, error) {
 	format := strings.Join(listedFields, ":0"+fieldEnd+",") + ":0" + jobEnd
-	output, _ := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--Format="+format)
+	output, err := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--Format="+format)
 	for job := range strings.SplitSeq(output, jobEnd+"\n") {
 		if f := strings.Split(job, fieldEnd); len(f) == len(listedFields) && f[0] == jobID {
-			return listedJob{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12]}
+			return listedJob{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13], f[14]}, nil
 		}
 	}
-	return listedJob{}
+	return listedJob{}, cmp.Or(err, errors.New("it does not list the job"))
 }
 
 // errorFile returns "" for a job that has none, or whose file cannot be named yet.

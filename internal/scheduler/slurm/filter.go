@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"dataaccelerator/internal/scheduler/script"
+
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model/directive"
@@ -24,12 +26,8 @@ func (t tool) jobSubmit(ctx context.Context, a arguments) error {
 	if err != nil {
 		return err
 	}
-	option, script, _ := bytes.Cut(input, []byte{0})
-	request, err := directive.ParseSubmission(script, string(option), t.lua)
-	if err != nil || len(request.Create) == 0 {
-		return err
-	}
-	return t.checkSite(ctx, request)
+	option, saved, _ := bytes.Cut(input, []byte{0})
+	return t.judgeSubmitted(ctx, saved, &script.Submission{Option: string(option)})
 }
 
 // unsaved prints those of some jobs whose results are not saved, and has the daemon look for deferred jobs.

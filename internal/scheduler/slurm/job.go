@@ -4,40 +4,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"dataaccelerator/internal/scheduler/script"
+	"dataaccelerator/internal/service/all"
 
 	"connectrpc.com/connect"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/exit"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/model/directive"
 )
 
 // createdWord must be in create_persistent's output, or the job stays pending.
 const createdWord = "created"
 
-// jobProcess judges a script at submission. It is told neither job nor user.
+// jobProcess judges a script at submission.
 func (t tool) jobProcess(ctx context.Context, a arguments) error {
-	request, err := t.readRequest(a.script)
+	header, err := readHeader(a.script)
 	if err != nil {
 		return err
 	}
-	return t.checkSite(ctx, request)
-}
-
-// checkSite refuses what the pools or central storage cannot give.
-func (t tool) checkSite(ctx context.Context, request model.Request) error {
-	v, _, err := t.view(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return directive.CheckLanguagePools(request) // no daemon has run here
-	} else if err != nil {
-		return err
-	}
-	return errors.Join(directive.CheckPools(request, v.Pools), directive.CheckRoots(request, v.CentralRoots))
+	return t.judgeSubmitted(ctx, header, nil)
 }
 
 // setup sends the script's text, since only this host can read it: with %
@@ -46,28 +36,33 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 	if !isJobID(a.token) {
 		return exit.Usagef("--token %q is not a job id; write a number", a.token)
 	}
-	if err := restoreTaskScript(ctx, a.token, a.script); err != nil {
+	listed := t.describeJob(ctx, a)
+	if err := restoreTaskScript(ctx, a, listed); err != nil {
 		return err
 	}
 	header, err := readHeader(a.script)
 	if err != nil {
 		return err
 	}
-	facts, identity := t.jobFacts(ctx, a)
-	if t.lua || identity.Cluster != "" {
-		if err := t.changePersistent(ctx, header, a.token, a.uid); err != nil {
-			return err
-		}
-	}
-	planned, _ := givenNodes(a) // only a hint for placement, so not worth holding the job for
-	count, err := t.nodeCount(ctx, a, header)
+	request, err := t.ownPart(ctx, header, a.uid)
 	if err != nil {
 		return err
 	}
-	_, err = api.Setup.Call(ctx, t.client(t.limits.restart), api.SetupRequest{
-		Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity, Nodes: planned,
-		NodeCount: count, Facts: facts, Slurm: identity,
-	})
+	setup := api.SetupRequest{Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity}
+	setup.Facts, setup.Slurm = t.jobFacts(ctx, a, listed)
+	setup.Nodes, _ = givenNodes(a) // only a hint for placement, so not worth holding the job for
+	if needsNodeCount(request) {
+		setup.NodeCount, err = t.nodeCount(ctx, a, listed)
+		if err != nil {
+			return err
+		}
+	}
+	if t.lua || listed.cluster != "" {
+		if err := t.changePersistent(ctx, a, request, listed); err != nil {
+			return err
+		}
+	}
+	_, err = api.Setup.Call(ctx, t.client(t.limits.restart), setup)
 	return err
 }
 
@@ -134,11 +129,16 @@ func (t tool) environment(ctx context.Context, a arguments) ([]string, error) {
 	if err != nil {
 		return nil, errors.Join(callErr, err)
 	}
-	request, err := t.readRequest(a.script)
+	header, err := readHeader(a.script)
 	if err != nil {
 		return nil, errors.Join(callErr, err)
 	}
-	return model.Environment(v.MountRoot, a.token, request), nil
+	// The site's checks are left out, since the job has passed them and a pool may have shrunk since.
+	parsed, err := script.SiteOf(all.Services, v).Parse(header, script.Job{Lua: t.lua})
+	if err != nil {
+		return nil, errors.Join(callErr, err)
+	}
+	return all.Services.Environment(v.MountRoot, a.token, parsed.Request), nil
 }
 
 func (t tool) preRun(ctx context.Context, a arguments) error {
@@ -146,7 +146,9 @@ func (t tool) preRun(ctx context.Context, a arguments) error {
 	if err != nil {
 		return err
 	}
-	_, err = api.Attach.Call(ctx, t.client(t.limits.restart), api.AttachRequest{Token: a.token, Nodes: nodes, ErrorFile: t.errorFile(ctx, a)})
+	// The error file's name may hold the node's, or have been updated since setup.
+	errorFile := t.describeJob(ctx, a).errorFile()
+	_, err = api.Attach.Call(ctx, t.client(t.limits.restart), api.AttachRequest{Token: a.token, Nodes: nodes, ErrorFile: errorFile})
 	return err
 }
 

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	header = "#!/bin/bash\n#DW jobdw capacity=10GiB access_mode=striped type=scratch\n"
-	script = header + "./solver --password secret\n\x00"
+	header      = "#!/bin/bash\n#DW jobdw capacity=10GiB access_mode=striped type=scratch\n"
+	wholeScript = header + "./solver --password secret\n\x00"
 )
 
 func received[Request any](t *testing.T, requests <-chan Request, want Request) {
@@ -34,7 +34,7 @@ func received[Request any](t *testing.T, requests <-chan Request, want Request) 
 
 func TestJobProcess(t *testing.T) {
 	s := newSite(t)
-	s.write("good", script)
+	s.write("good", wholeScript)
 	s.write("fraction", "#!/bin/sh\n#DW jobdw capacity=1.5TiB\n")
 	s.write("huge", "#!/bin/sh\n#DW jobdw capacity=900TiB\n")
 	s.write("stray", header+"#DW stage_in type=file source=/etc/motd destination=$DW_JOB_STRIPED/motd\n")
@@ -52,7 +52,7 @@ func TestJobProcess(t *testing.T) {
 
 func TestSetupSendsTheHeaderAndTheBooking(t *testing.T) {
 	s := newSite(t)
-	s.write("script", script)
+	s.write("script", wholeScript)
 	requests := answer(s, api.Setup, api.Status{}, nil)
 	s.start()
 	for flags, booked := range map[string]model.Size{
@@ -82,7 +82,7 @@ func TestPaths(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			s.write("script", script)
+			s.write("script", wholeScript)
 			s.write("path", "LEFT=by an earlier run of the same job, and longer\n")
 			s.must(api.SaveView(s.socket, busyView))
 			c.prepare(s)
@@ -100,6 +100,9 @@ func TestPreRunReadsTheNodeFile(t *testing.T) {
 	s.write("nodes", "\ufeffn1\r\n\nn2")
 	s.succeeds("pre_run -t 3 -j DIR/script --nodehostnamefile DIR/nodes --jobexecutionnodefile DIR/login", "")
 	received(t, requests, api.AttachRequest{Token: "3", Nodes: []string{"n1", "n2"}})
+	s.write("nodes", "\xff\xfen\x003\x00\n\x00")
+	s.succeeds("pre_run -t 3 --nodehostnamefile DIR/nodes", "")
+	received(t, requests, api.AttachRequest{Token: "3", Nodes: []string{"n3"}})
 	s.write("nodes", "\n")
 	s.fails("pre_run -t 3 --nodehostnamefile DIR/nodes", exit.Failed, "is empty")
 	s.fails("pre_run -t 3 --nodehostnamefile /dev/zero", exit.Failed, "above the limit of 4MiB")
@@ -122,7 +125,7 @@ func TestPostRunLetsStageOutFollow(t *testing.T) {
 
 func TestStrangersAreRefused(t *testing.T) {
 	s := newSite(t)
-	s.write("script", script)
+	s.write("script", wholeScript)
 	s.must(api.SaveView(s.socket, busyView))
 	answer(s, api.Detach, api.Status{}, api.Denied("not yours"))
 	answer(s, api.Describe, api.Status{}, api.Denied("not yours"))
@@ -181,10 +184,12 @@ func TestSignalIsNeverSuccess(t *testing.T) {
 // The commands here print what Slurm's do; test/slurm asks the real ones.
 func TestArrayTaskWithoutADirectory(t *testing.T) {
 	s := newSite(t)
-	s.write("hash.9/job.19/script", script)
+	s.write("hash.9/job.19/script", wholeScript)
 	s.write("bin/squeue", `#!/bin/sh
 echo a warning >&2
-case "$*" in *%F) printf '20 19\n21 19\n' ;; *%N) printf '20 n9\n21 n[1-2]\n' ;; esac`)
+row() { printf '%s\037' "$1" 19 1 1 n/a u name 0 /w /o /e N/A c 1; printf '1\036\n'; }
+case "$*" in *ArrayJobID*) row 20; row 21 ;; *%N) printf '20 n9\n21 n[1-2]\n' ;; esac`)
+	s.write("bin/scontrol", "#!/bin/sh\n")
 	t.Setenv("PATH", filepath.Join(s.dir, "bin"))
 	answer(s, api.Setup, api.Status{}, nil)
 	answer(s, api.Describe, api.Status{Environment: []string{"A=1"}}, nil)
@@ -192,20 +197,20 @@ case "$*" in *%F) printf '20 19\n21 19\n' ;; *%N) printf '20 n9\n21 n[1-2]\n' ;;
 	s.start()
 
 	s.succeeds("setup -t 20 -u 5 -g 6 -C default:10GiB -j DIR/hash.0/job.20/script", "")
-	s.holds("hash.0/job.20/script", script)
+	s.holds("hash.0/job.20/script", wholeScript)
 	s.fails("setup -t 22 -u 5 -g 6 -C default:10GiB -j DIR/hash.2/job.22/script", exit.Failed, "array is unknown")
 
 	// With % symbols, setup never learns of the directory.
 	s.succeeds("paths -t 21 -j DIR/hash.1/job.21/script --pathfile DIR/hash.1/job.21/path", "")
 	s.holds("hash.1/job.21/path", "A=1\n")
 	s.succeeds("pre_run -t 21 -j DIR/hash.1/job.21/script", "")
-	received(t, attached, api.AttachRequest{Token: "21", Nodes: []string{"n1", "n2"}})
+	received(t, attached, api.AttachRequest{Token: "21", Nodes: []string{"n1", "n2"}, ErrorFile: "/e"})
 
 	// The Lua plugin has no node file for any job.
 	s.succeeds("--lua pre_run -t 20 --nodes=", "")
-	received(t, attached, api.AttachRequest{Token: "20", Nodes: []string{"n9"}})
+	received(t, attached, api.AttachRequest{Token: "20", Nodes: []string{"n9"}, ErrorFile: "/e"})
 	s.succeeds("--lua pre_run -t 20 --nodes n[3-4]", "")
-	received(t, attached, api.AttachRequest{Token: "20", Nodes: []string{"n3", "n4"}})
+	received(t, attached, api.AttachRequest{Token: "20", Nodes: []string{"n3", "n4"}, ErrorFile: "/e"})
 }
 
 func TestSetupPassesOnThePlannedNodes(t *testing.T) {

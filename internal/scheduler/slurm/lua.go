@@ -7,7 +7,6 @@ import (
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/model/directive"
 )
 
 // luaFlag starts the calls of packaging/burst_buffer.lua.
@@ -43,15 +42,11 @@ func (t tool) luaRealSize(ctx context.Context, a arguments) error {
 // changePersistent carries out a script's create_persistent and
 // destroy_persistent lines, of which the Lua plugin knows nothing. The DataWarp
 // plugin has done so, but passes over a name that it still takes for a buffer's.
-func (t tool) changePersistent(ctx context.Context, header []byte, token string, uid uint32) error {
-	parsed, err := directive.Parse(header, directive.Context{Substituted: true, Lua: t.lua})
-	if err != nil && t.lua {
-		return err
-	} // otherwise the daemon reports it, and undoes what Slurm has created
+func (t tool) changePersistent(ctx context.Context, a arguments, request model.Request, listed listedJob) error {
 	client := t.client(t.limits.restart)
-	for _, c := range parsed.Request.Create {
+	for _, c := range request.Create {
 		_, err := api.CreatePersistent.Call(ctx, client, api.CreateRequest{
-			Name: c.Name, UID: uid, Pool: c.Pool, Capacity: c.Capacity, Lifetime: c.Lifetime, WholeDrives: c.WholeDrives() && t.lua,
+			Name: c.Name, UID: a.uid, Pool: c.Pool, Capacity: c.Capacity, Lifetime: c.Lifetime, WholeDrives: c.WholeDrives() && t.lua,
 		})
 		if err != nil {
 			return fmt.Errorf("line %d: %w", c.Line, err)
@@ -60,11 +55,11 @@ func (t tool) changePersistent(ctx context.Context, header []byte, token string,
 	if !t.lua {
 		return nil
 	}
-	if done, err := destroyedBefore(ctx, client, token, uid, parsed.Request.Destroy); done || err != nil {
+	if done, err := destroyedBefore(ctx, client, a, listed, request.Destroy); done || err != nil {
 		return err
 	}
-	for _, d := range parsed.Request.Destroy {
-		if err := destroyOwn(ctx, client, d.Name, uid); err != nil {
+	for _, d := range request.Destroy {
+		if err := destroyOwn(ctx, client, d.Name, a.uid); err != nil {
 			return fmt.Errorf("line %d: %w", d.Line, err)
 		}
 	}
@@ -73,21 +68,24 @@ func (t tool) changePersistent(ctx context.Context, header []byte, token string,
 
 // destroyedBefore reports whether an earlier setup of the job has carried out its destroy_persistent lines,
 // which come before the job is put on record. By a requeue, the names may belong to newer buffers.
-func destroyedBefore(ctx context.Context, client *api.Client, token string, uid uint32, lines []model.Destruction) (bool, error) {
+func destroyedBefore(ctx context.Context, client *api.Client, a arguments, listed listedJob, lines []model.Destruction) (bool, error) {
 	if len(lines) == 0 {
 		return false, nil
 	}
-	earlier, err := api.Describe.Call(ctx, client, api.Job{Token: token})
+	earlier, err := api.Describe.Call(ctx, client, api.Job{Token: a.token})
 	if api.IsNotFound(err) {
 		return false, nil
 	}
-	sameName := func(a, b model.Destruction) bool { return a.Name == b.Name }
-	if err != nil || earlier.Owner.UID != uid || !slices.EqualFunc(earlier.Request.Destroy, lines, sameName) {
+	sameName := func(x, y model.Destruction) bool { return x.Name == y.Name }
+	if err != nil || earlier.Owner.UID != a.uid || !slices.EqualFunc(earlier.Request.Destroy, lines, sameName) {
 		return false, err
 	}
 	// If that one ran and this one was never requeued, Slurm has given the id to another job.
-	reused := earlier.Steps[model.Attach].Succeeded() && listJob(ctx, token).restarts == "0"
-	return !reused, nil
+	if !earlier.Steps[model.Attach].Succeeded() {
+		return true, nil
+	}
+	listed, _ = listed.orList(ctx, a.token) // without an answer, destroying nothing is the safe side
+	return listed.restarts != "0", nil
 }
 
 // destroyOwn checks the owner itself, since the daemon lets Slurm's user destroy any buffer.

@@ -22,7 +22,7 @@ since an earlier job may yet write it.`,
 	}
 	asJSON, lua := jsonFlag(cmd), luaFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		v := verdict{JudgedBy: "language", Errors: []string{}, Warnings: []string{}}
+		v := verdict{JudgedBy: byLanguage, Errors: []string{}, Warnings: []string{}}
 		s, err := readScript(cmd.Context(), args[0])
 		if err == nil {
 			err = v.judge(cmd.Context(), s, *lua)

@@ -3,6 +3,8 @@ package dacctl
 import (
 	"fmt"
 
+	"dataaccelerator/internal/service/all"
+
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/safetext"
 	"dataaccelerator/internal/model"
@@ -69,16 +71,8 @@ func stageLines(stages []model.Stage, preposition string) []string {
 }
 
 func addServices(t *table, r model.Request) {
-	if c := r.Checkpoint; c != nil {
-		t.field("Checkpoints:", fmt.Sprintf("%s from %s, keeping %d", c.Destination, c.Source, c.Keep))
-	}
-	var journals []string
-	for _, j := range r.Journals {
-		journals = append(journals, fmt.Sprintf("%s from %s, every %s", j.Destination, j.Source, j.Interval))
-	}
-	t.field("Journals:", journals...)
-	if r.Job != nil {
-		t.field("Cache of:", r.Job.Cached)
+	for _, d := range all.Services.Describe(r) {
+		t.field(d.Label, d.Lines...)
 	}
 }
 

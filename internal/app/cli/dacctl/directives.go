@@ -1,15 +1,17 @@
 package dacctl
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 
+	"dataaccelerator/internal/scheduler/script"
+	"dataaccelerator/internal/service/all"
+
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/safetext"
 	"dataaccelerator/internal/host/account"
-	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/model/directive"
 )
 
 const noDirectives = "the script has no #DW or #BB lines, so it gets no buffer"
@@ -31,20 +33,35 @@ func mistakesOf(err error) error {
 	return err
 }
 
-func asksNothing(r model.Request) bool {
-	return r.Job == nil && len(r.Attach)+len(r.Create)+len(r.Destroy) == 0
-}
-
-func checkSite(r model.Request, view api.View) error {
-	return errors.Join(directive.CheckPools(r, view.Pools), directive.CheckRoots(r, view.CentralRoots))
-}
-
-// currentUser gives the values of $USER and ~ in directives. They come from
-// the system's accounts, as the daemon's do; for a uid that has none they are empty.
-func currentUser(lua bool) (directive.Context, error) {
+// ownJob describes a job of the caller's. The values of $USER and ~ come from the
+// system's accounts, as the daemon's do. For a uid that has no account they are empty.
+func ownJob(lua bool) (script.Job, error) {
 	me, err := account.Lookup(uint32(os.Geteuid()))
 	if err != nil && !errors.Is(err, account.ErrUnknown) {
-		return directive.Context{}, err
+		return script.Job{}, err
 	}
-	return directive.Context{User: me.Name, Home: me.Home, Lua: lua}, nil
+	return script.Job{User: me.Name, Home: me.Home, Lua: lua}, nil
+}
+
+// Who has described the site, as check --json says it.
+const (
+	byDaemon    = "daemon"
+	bySavedCopy = "saved-copy"
+	byLanguage  = "language"
+)
+
+// findSite asks only a configured daemon: a private one takes any capacity and any path.
+func findSite(ctx context.Context) (site script.Site, describedBy string) {
+	if !configured() {
+		return script.UnknownSite(all.Services), byLanguage
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*briefPatience)
+	defer cancel()
+	if view, err := api.GetView.Call(ctx, api.NewClient(api.Socket(), 0), api.Empty{}); err == nil {
+		return script.SiteOf(all.Services, view), byDaemon
+	}
+	if view, err := api.LoadView(api.Socket()); err == nil {
+		return script.SiteOf(all.Services, view), bySavedCopy
+	}
+	return script.UnknownSite(all.Services), byLanguage
 }

@@ -7,23 +7,24 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
+
+	"dataaccelerator/internal/scheduler/script"
+	"dataaccelerator/internal/service/all"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
 )
 
-// A job is one "dacctl run". It plays Slurm's part in the life cycle.
+// A job is one "dacctl run". It plays the scheduler's part in the life cycle.
 type job struct {
 	token    string
-	path     string
-	header   []byte
-	request  model.Request
+	file     *scriptFile
+	facts    script.Job
+	parsed   script.Script
 	argv     []string
 	killWait time.Duration
-	lua      bool
 
 	daemon     *daemon
 	out        io.Writer
@@ -34,7 +35,7 @@ func (j *job) run(ctx context.Context) error {
 	if err := j.interruptibly(ctx, j.admit); err != nil {
 		return err
 	}
-	if j.request.Job == nil && len(j.request.Attach) == 0 {
+	if r := j.parsed.Request; r.Job == nil && len(r.Attach) == 0 {
 		return j.execute(nil)
 	}
 	ctx, stopKeeping := context.WithCancel(ctx)
@@ -73,8 +74,7 @@ func (j *job) run(ctx context.Context) error {
 
 // admit judges the whole request before it carries out the #BB lines, which cannot be undone.
 func (j *job) admit(ctx context.Context) error {
-	r := j.request
-	if asksNothing(r) {
+	if j.parsed.AsksNothing() {
 		notef(j.out, "warning: %s", noDirectives)
 		return nil
 	}
@@ -82,9 +82,11 @@ func (j *job) admit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkSite(r, view); err != nil {
-		return refusal{j.path, err}
+	j.parsed, err = script.SiteOf(all.Services, view).Judge(j.file.saved, j.facts)
+	if err != nil {
+		return refusal{j.file.path, err}
 	}
+	r := j.parsed.Request
 	j.daemon = j.daemon.patient()
 	for _, c := range r.Create {
 		status, err := call(ctx, j.daemon, api.CreatePersistent, api.CreateRequest{
@@ -124,8 +126,8 @@ func (j *job) keep(ctx context.Context) {
 // prepare returns the job's variables once the script can start.
 func (j *job) prepare(ctx context.Context) ([]string, error) {
 	status, err := call(ctx, j.daemon, api.Setup, api.SetupRequest{
-		Token: j.token, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Script: j.header, Lua: j.lua, JobName: filepath.Base(j.path),
-		Facts: model.JobFacts{Umask: ownUmask()},
+		Token: j.token, UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Script: j.parsed.Header, Lua: j.facts.Lua,
+		JobName: j.facts.Symbols.JobName, Facts: model.JobFacts{Umask: ownUmask()},
 	})
 	if err != nil {
 		return nil, err

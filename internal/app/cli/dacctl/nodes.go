@@ -1,8 +1,11 @@
 package dacctl
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
+
+	"dataaccelerator/internal/base/safetext"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +30,15 @@ func newNodesCommand() *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), list)
 		}
-		return hostTable(list.Hosts).print(cmd.OutOrStdout())
+		if err := hostTable(list.Hosts).print(cmd.OutOrStdout()); err != nil {
+			return err
+		}
+		for _, h := range list.Hosts {
+			if h.Refused != "" {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", h.Name, safetext.Escape(h.Refused))
+			}
+		}
+		return nil
 	}
 	addChanges(cmd, api.ChangeHost, "s1",
 		change{api.Drain, "Keep new buffers off a server", "Keep new buffers off a server's drives. Those already there carry on.", "takes no new buffers"},
@@ -42,7 +53,9 @@ func hostTable(hosts []api.HostStatus) *table {
 	t := &table{{"NAME", "STATE", "ROLES", "ADDRESS", "SWITCH", "DRIVES", "BUFFERS"}}
 	for _, h := range hosts {
 		state := "up"
-		if !h.Connected {
+		if h.Refused != "" {
+			state = "refused"
+		} else if !h.Connected {
 			state = "offline"
 		}
 		if h.Drained {

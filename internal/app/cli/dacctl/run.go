@@ -7,10 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"dataaccelerator/internal/scheduler/script"
+	"dataaccelerator/internal/service/all"
+
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/base/exit"
-	"dataaccelerator/internal/model/directive"
 	"dataaccelerator/internal/scheduler/local"
 )
 
@@ -46,19 +48,19 @@ which exits when it has no work.`,
 		if *killWait < 0 {
 			return exit.Usagef("--kill-wait is negative; give a time such as 30s")
 		}
-		j := &job{token: local.NewToken(), out: cmd.ErrOrStderr(), killWait: *killWait, lua: *lua}
-		return runScript(cmd.Context(), j, args[0], args[1:])
+		j := &job{token: local.NewToken(), out: cmd.ErrOrStderr(), killWait: *killWait}
+		return runScript(cmd.Context(), j, *lua, args[0], args[1:])
 	}
 	return cmd
 }
 
-// runScript finds every mistake that it can before it touches a daemon.
-func runScript(ctx context.Context, j *job, path string, args []string) error {
+// runScript finds every mistake that it can before it starts a daemon.
+func runScript(ctx context.Context, j *job, lua bool, path string, args []string) error {
 	s, err := readScript(ctx, path)
 	if err != nil {
 		return err
 	}
-	if err := j.readDirectives(s); err != nil {
+	if err := j.readDirectives(ctx, s, lua); err != nil {
 		return err
 	}
 	interpreter, err := s.interpreter()
@@ -86,8 +88,9 @@ func runScript(ctx context.Context, j *job, path string, args []string) error {
 	return j.run(context.WithoutCancel(ctx))
 }
 
-func (j *job) readDirectives(s *script) error {
-	user, err := currentUser(j.lua)
+func (j *job) readDirectives(ctx context.Context, file *scriptFile, lua bool) (err error) {
+	j.file = file
+	j.facts, err = ownJob(lua)
 	if err != nil {
 		return err
 	}
@@ -95,17 +98,18 @@ func (j *job) readDirectives(s *script) error {
 	if err != nil {
 		return err
 	}
-	user.Substituted = true
-	text := directive.Substitute(s.text, directive.Symbols{
-		JobID: j.token, User: user.User, JobName: filepath.Base(s.path), WorkDir: workDir,
-	})
-	result, err := directive.Parse(text, user)
+	j.facts.Symbols = &script.Symbols{Token: j.token, JobName: filepath.Base(file.path), WorkDir: workDir}
+	j.parsed, err = script.UnknownSite(all.Services).Parse(file.saved, j.facts)
 	if err != nil {
-		return refusal{s.path, err}
+		// The site's way of reading paths may put the mistake right.
+		site, _ := findSite(ctx)
+		j.parsed, err = site.Parse(file.saved, j.facts)
 	}
-	for _, warning := range result.Warnings {
+	if err != nil {
+		return refusal{file.path, err}
+	}
+	for _, warning := range j.parsed.Warnings {
 		notef(j.out, "warning: %s", warning)
 	}
-	j.path, j.header, j.request = s.path, directive.Header(text), result.Request
 	return nil
 }

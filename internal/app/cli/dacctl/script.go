@@ -10,29 +10,30 @@ import (
 	"path/filepath"
 	"strings"
 
+	"dataaccelerator/internal/base/text"
+
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model/directive"
 )
 
-const byteOrderMark = "\xef\xbb\xbf"
-
-// A script is a job script as it was read.
-type script struct {
+// A scriptFile is a job script as it was read.
+type scriptFile struct {
 	path string
-	text []byte
+	// saved is what the file holds, and text is that in UTF-8.
+	saved, text []byte
 	// rereadable is false for a pipe.
 	rereadable bool
 }
 
 // readScript gives up when ctx ends, since a terminal or a pipe can block for ever.
-func readScript(ctx context.Context, path string) (*script, error) {
-	s := &script{path: path}
+func readScript(ctx context.Context, path string) (*scriptFile, error) {
+	s := &scriptFile{path: path}
 	done := make(chan error, 1)
 	go func() {
 		info, err := os.Stat(path)
 		if err == nil {
 			s.rereadable = info.Mode().IsRegular()
-			s.text, err = files.ReadPast(path, directive.MaxScriptBytes)
+			s.saved, err = files.ReadPast(path, directive.MaxScriptBytes)
 		}
 		done <- err
 	}()
@@ -44,6 +45,7 @@ func readScript(ctx context.Context, path string) (*script, error) {
 			return nil, fmt.Errorf("read the script: %w", err)
 		}
 	}
+	s.text = text.Decode(s.saved)
 	if bytes.HasPrefix(s.text, []byte("\x7fELF")) {
 		return nil, fmt.Errorf("%s is a program, not a job script; write a script that has #DW lines and calls it", path)
 	}
@@ -51,8 +53,8 @@ func readScript(ctx context.Context, path string) (*script, error) {
 }
 
 // interpreter reads the #! line as the kernel does: a program and at most one argument.
-func (s *script) interpreter() ([]string, error) {
-	first, _, _ := bytes.Cut(bytes.TrimPrefix(s.text, []byte(byteOrderMark)), []byte("\n"))
+func (s *scriptFile) interpreter() ([]string, error) {
+	first, _, _ := bytes.Cut(s.text, []byte("\n"))
 	line, found := strings.CutPrefix(string(first), "#!")
 	line = strings.TrimSpace(line)
 	if !found || line == "" {
@@ -71,13 +73,13 @@ func (s *script) interpreter() ([]string, error) {
 }
 
 // runnable returns a file that an interpreter can read. That is the script
-// itself, unless it came from a pipe or has marks that shells choke on.
-func (s *script) runnable() (path string, remove func(), err error) {
-	text := bytes.TrimPrefix(s.text, []byte(byteOrderMark))
-	if first, _, _ := bytes.Cut(text, []byte("\n")); bytes.HasSuffix(first, []byte("\r")) {
-		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+// itself, unless it came from a pipe or has an encoding or line ends that shells cannot read.
+func (s *scriptFile) runnable() (path string, remove func(), err error) {
+	clean := s.text
+	if first, _, _ := bytes.Cut(clean, []byte("\n")); bytes.HasSuffix(first, []byte("\r")) {
+		clean = bytes.ReplaceAll(clean, []byte("\r\n"), []byte("\n"))
 	}
-	if s.rereadable && len(text) == len(s.text) {
+	if s.rereadable && bytes.Equal(clean, s.saved) {
 		path, err = filepath.Abs(s.path) // a leading - would pass for an option
 		return path, func() {}, err
 	}
@@ -86,7 +88,7 @@ func (s *script) runnable() (path string, remove func(), err error) {
 		return "", nil, fmt.Errorf("copy the script: %w", err)
 	}
 	remove = func() { os.Remove(file.Name()) }
-	_, err = file.Write(text)
+	_, err = file.Write(clean)
 	if err := errors.Join(err, file.Close()); err != nil {
 		remove()
 		return "", nil, fmt.Errorf("copy the script: %w", err)

@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"dataaccelerator/internal/scheduler/script"
+	"dataaccelerator/internal/service/all"
+
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
@@ -28,77 +31,64 @@ type verdict struct {
 	Request  model.Request `json:"request"`
 }
 
-func (v *verdict) judge(ctx context.Context, s *script, lua bool) error {
-	user, err := currentUser(lua)
+func (v *verdict) judge(ctx context.Context, file *scriptFile, lua bool) error {
+	job, err := ownJob(lua)
 	if err != nil {
 		return err
 	}
-	view, hasView := v.findView(ctx)
-	user.RsyncSlashes = view.RsyncSlashes
-	result, err := directive.Parse(s.text, user)
-	if err != nil {
-		return refusal{s.path, err}
+	var site script.Site
+	site, v.JudgedBy = findSite(ctx)
+	if v.JudgedBy == bySavedCopy {
+		v.Warnings = append(v.Warnings, fmt.Sprintf("dacd does not answer at %s, so the pools are as it last saved them", api.Socket()))
+	} else if v.JudgedBy == byLanguage && configured() {
+		v.Warnings = append(v.Warnings, fmt.Sprintf("dacd does not answer at %s, so the language alone was judged", api.Socket()))
 	}
-	r := result.Request
-	v.Request, v.Warnings = r, append(v.Warnings, result.Warnings...)
+	parsed, err := site.Parse(file.saved, job)
+	if err != nil {
+		return refusal{file.path, err}
+	}
+	r := parsed.Request
+	v.Request = r
+	v.Warnings = append(v.Warnings, parsed.Warnings...)
 	if r.Job != nil {
 		v.Capacity = r.Job.Capacity
 	}
-	if asksNothing(r) {
+	if parsed.AsksNothing() {
 		v.Warnings = append(v.Warnings, noDirectives)
 	}
-	if r.Job != nil && r.Job.Cached == "" && len(r.StageOut)+len(r.Journals) == 0 && r.Checkpoint == nil {
+	if savesNothing(r) {
 		v.warnf(r.Job.Line, "no line saves anything, so what the job leaves in this buffer is erased; add a #DW stage_out line for its results")
 	}
 	for _, stage := range r.StageIn {
-		v.checkInput(stage, false, user)
-	}
-	for _, stage := range r.StageOut {
-		if stage.Type == model.List {
-			v.checkInput(stage, true, user)
+		if v.checkInput(stage) {
+			v.checkList(stage, false, site, job)
 		}
 	}
-	if hasView {
-		err = checkSite(r, view)
-	} else {
-		err = directive.CheckLanguagePools(r)
+	for _, stage := range r.StageOut {
+		if stage.Type == model.List && v.checkInput(stage) {
+			v.checkList(stage, true, site, job)
+		}
 	}
-	if err != nil {
-		return refusal{s.path, err}
+	if err := site.Check(r); err != nil {
+		return refusal{file.path, err}
 	}
 	return nil
 }
 
-// findView asks only a configured daemon: a private one takes any capacity and any path.
-func (v *verdict) findView(ctx context.Context) (api.View, bool) {
-	if !configured() {
-		return api.View{}, false
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*briefPatience)
-	defer cancel()
-	view, err := api.GetView.Call(ctx, api.NewClient(api.Socket(), 0), api.Empty{})
-	if err == nil {
-		v.JudgedBy = "daemon"
-		return view, true
-	}
-	view, err = api.LoadView(api.Socket())
-	if err == nil {
-		v.JudgedBy = "saved-copy"
-		v.Warnings = append(v.Warnings, fmt.Sprintf("dacd does not answer at %s, so the pools are as it last saved them", api.Socket()))
-		return view, true
-	}
-	v.Warnings = append(v.Warnings, fmt.Sprintf("dacd does not answer at %s, so the language alone was judged", api.Socket()))
-	return api.View{}, false
+// savesNothing is true of a job with a buffer of its own that neither a stage_out line nor a service saves from.
+func savesNothing(r model.Request) bool {
+	services := all.Services.Uses(r)
+	return r.Job != nil && len(r.StageOut) == 0 && !services.Save() && !services.TakeBuffer()
 }
 
 func (v *verdict) warnf(line int, format string, args ...any) {
 	v.Warnings = append(v.Warnings, fmt.Sprintf("line %d: ", line)+fmt.Sprintf(format, args...))
 }
 
-// checkInput looks at a central path that a stage reads.
-func (v *verdict) checkInput(s model.Stage, out bool, user directive.Context) {
+// checkInput looks at a central path that a stage reads, and reports whether it is a list that can be read now.
+func (v *verdict) checkInput(s model.Stage) (isList bool) {
 	if !filepath.IsAbs(s.Central) || strings.Contains(s.Central, "%") {
-		return // not known until the job is submitted
+		return false // not known until the job is submitted
 	}
 	info, err := os.Stat(s.Central)
 	switch {
@@ -110,23 +100,21 @@ func (v *verdict) checkInput(s model.Stage, out bool, user directive.Context) {
 		v.warnf(s.Line, "%q is a directory; write type=directory", s.Central)
 	case !info.IsDir() && s.Type == model.Directory:
 		v.warnf(s.Line, "%q is not a directory; write type=file", s.Central)
-	case s.Type == model.List && info.Mode().IsRegular():
-		v.checkList(s, out, user)
+	default:
+		return s.Type == model.List && info.Mode().IsRegular()
 	}
+	return false
 }
 
 // checkList only warns, because the list can still change before it is used.
-func (v *verdict) checkList(s model.Stage, out bool, user directive.Context) {
+func (v *verdict) checkList(s model.Stage, out bool, site script.Site, job script.Job) {
 	list, err := files.ReadPast(s.Central, directive.MaxListBytes)
 	if err != nil {
 		v.warnf(s.Line, "%v", err)
 		return
 	}
 	shown := 0
-	for _, err := range directive.ParseList(list, out, user) {
-		if err == nil {
-			continue
-		}
+	for err := range site.ListMistakes(list, out, job) {
 		shown++
 		if shown > problemsShown {
 			v.warnf(s.Line, "list %q has more mistakes", s.Central)

@@ -1,0 +1,75 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/host/account"
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/directive"
+	"dataaccelerator/internal/scheduler/script"
+	"dataaccelerator/internal/service/all"
+)
+
+// readHeader returns the part of a script in which Slurm looks for directives.
+func readHeader(path string) ([]byte, error) {
+	saved, err := files.ReadPast(path, directive.MaxScriptBytes)
+	if err != nil {
+		return nil, fmt.Errorf("read the job's script: %w", err)
+	}
+	return script.UnknownSite(all.Services).Header(saved), nil
+}
+
+// judgeSubmitted serves the calls during which slurmctld stands still. They are told neither job nor user.
+func (t tool) judgeSubmitted(ctx context.Context, saved []byte, submission *script.Submission) error {
+	job := script.Job{Lua: t.lua, Submission: submission}
+	unknown := script.UnknownSite(all.Services)
+	parsed, mistakes := unknown.Parse(saved, job)
+	if mistakes == nil && parsed.AsksNothing() {
+		return nil // a job without a buffer must not depend on the daemon
+	}
+	v, _, err := t.view(ctx)
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // no daemon has run here
+		_, err = unknown.Judge(saved, job)
+	case err != nil:
+		err = cmp.Or(mistakes, err)
+	default:
+		_, err = script.SiteOf(all.Services, v).Judge(saved, job)
+	}
+	return err
+}
+
+// ownPart returns the job's request, if setup has something to do for it before the daemon is told.
+// It is judged as the daemon will judge it, since a persistent buffer must not be destroyed for a job that is then refused.
+func (t tool) ownPart(ctx context.Context, header []byte, uid uint32) (model.Request, error) {
+	job := script.Job{Lua: t.lua, Substituted: true}
+	parsed, err := script.UnknownSite(all.Services).Parse(header, job)
+	if r := parsed.Request; err == nil && !needsNodeCount(r) && len(r.Create)+len(r.Destroy) == 0 {
+		return model.Request{}, nil // most jobs are spared the two look-ups below
+	}
+	owner, err := account.Lookup(uid)
+	if err != nil && !errors.Is(err, account.ErrUnknown) {
+		return model.Request{}, fmt.Errorf("look up uid %d: %w", uid, err)
+	}
+	job.User, job.Home = owner.Name, owner.Home
+	v, err := api.GetView.Call(ctx, t.client(t.limits.restart), api.Empty{})
+	if err != nil {
+		return model.Request{}, err
+	}
+	site := script.SiteOf(all.Services, v)
+	parsed, err = site.Parse(header, job)
+	if !t.lua {
+		// The daemon must see the mistakes itself, to undo what the DataWarp plugin has created.
+		return parsed.Request, nil
+	}
+	if err != nil {
+		return model.Request{}, err
+	}
+	return parsed.Request, site.CheckAtSetup(parsed.Request)
+}
