@@ -28,6 +28,10 @@ func (a Admin) doctor(ctx context.Context, _ api.Caller, _ api.Empty) (api.Diagn
 	for _, p := range c.Pools {
 		d.Pools = append(d.Pools, p.Name)
 	}
+	for _, f := range a.Store.Examine(ctx) {
+		f.Host = c.Self
+		d.Findings = append(d.Findings, f)
+	}
 	ctx, cancel := context.WithTimeout(ctx, examinationLimit)
 	defer cancel()
 	hosts := server.Read(c, (*state.Core).Hosts)

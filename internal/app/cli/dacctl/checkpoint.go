@@ -4,10 +4,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/spf13/cobra"
-
-	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/service/checkpoint"
+
+	"github.com/spf13/cobra"
 )
 
 func newCheckpointCommand() *cobra.Command {
@@ -27,7 +26,7 @@ ENTRY is a path, or a name in that directory.`,
 		Args: operands("ENTRY"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			entry := filepath.Clean(args[0])
-			if source := os.Getenv(model.CheckpointVariable); source != "" && filepath.Base(entry) == entry {
+			if source := os.Getenv(checkpoint.Variable); source != "" && filepath.Base(entry) == entry {
 				entry = filepath.Join(source, entry)
 			}
 			return checkpoint.Commit(entry)
