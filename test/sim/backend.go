@@ -18,6 +18,10 @@ type Backend struct {
 	Dir        string
 	Hardware   *Hardware
 	MountDelay time.Duration
+	// RefuseMount is as in Spec.
+	RefuseMount func(path string) error
+	// memory, if set, takes the mounts in place of links.
+	memory *nodeMemory
 }
 
 func (b Backend) located(v protocol.Volume) protocol.Volume {
@@ -46,6 +50,15 @@ func (b Backend) Mount(ctx context.Context, v protocol.Volume, path string) erro
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if b.RefuseMount != nil {
+		if err := b.RefuseMount(path); err != nil {
+			return err
+		}
+	}
+	if b.memory != nil {
+		b.memory.mount(path)
+		return nil
+	}
 	return b.Backend.Mount(ctx, b.located(v), path)
 }
 
@@ -53,6 +66,10 @@ func (b Backend) Mount(ctx context.Context, v protocol.Volume, path string) erro
 func (b Backend) Unmount(ctx context.Context, path string) error {
 	for b.Hardware.isStuck(b.Host) {
 		time.Sleep(10 * time.Millisecond)
+	}
+	if b.memory != nil {
+		b.memory.unmount(path)
+		return nil
 	}
 	return b.Backend.Unmount(ctx, path)
 }

@@ -52,7 +52,7 @@ func (r *Room) step(host string) {
 	}
 }
 
-// A wire is the controller's end of a link. Its steps come after a commit that the host has not heard of, and before one.
+// A wire is the controller's end of a link. It has a step before each order leaves, and before each report is taken.
 type wire struct {
 	protocol.Stream[protocol.Report, protocol.Orders]
 	step func()
@@ -72,14 +72,25 @@ func (w wire) Receive() (*protocol.Report, error) {
 }
 
 // MountRoot stands for /mnt/dac on a host.
-func (r *Room) MountRoot(host string) string { return filepath.Join(r.HostsDir, host, "mnt") }
+func (r *Room) MountRoot(host string) string { return filepath.Join(r.hostDir(host), "mnt") }
+
+// hostDir is the same for all the nodes that are in memory, since they write nothing there.
+func (r *Room) hostDir(host string) string {
+	if r.memories[host] != nil {
+		host = "nodes"
+	}
+	return filepath.Join(r.HostsDir, host)
+}
 
 func (r *Room) newHost(name string) (*agent.Host, error) {
-	in := func(dir string) string { return filepath.Join(r.HostsDir, name, dir) }
+	in := func(dir string) string { return filepath.Join(r.hostDir(name), dir) }
+	memory := r.memories[name]
 	host := &agent.Host{
 		Name: name, StagingDir: in("staging"), JournalDir: in("journals"), AttachedDir: in("attached"), ClaimsDir: in("claims"),
 		ExtrasDir: in("extras"), TermFile: in("term"),
-		Backends: map[string]backend.Backend{backendName: Backend{Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay}},
+		Backends: map[string]backend.Backend{backendName: Backend{
+			Host: name, Dir: r.poolDir(), Hardware: r.Hardware, MountDelay: r.MountDelay, RefuseMount: r.RefuseMount, memory: memory,
+		}},
 		// Otherwise thousands of hosts would each search this one machine's processes.
 		AwaitExit: func(context.Context, string, uint32) error { return nil },
 	}
@@ -116,14 +127,14 @@ func (r *Room) StartHost(name string) error {
 // follow lasts until either end stops.
 func (r *Room) follow(ctx context.Context, name string, a *agent.Agent) {
 	r.mu.Lock()
-	control, reign := r.control, r.reign
+	control, controlLife := r.control, r.controlLife
 	r.mu.Unlock()
-	if reign.Err() != nil {
+	if controlLife.Err() != nil {
 		return
 	}
 	link, cut := context.WithCancel(ctx)
 	defer cut()
-	defer context.AfterFunc(reign, cut)()
+	defer context.AfterFunc(controlLife, cut)()
 	controllerEnd, hostEnd := protocol.Pipe(link)
 	go func() { _ = control.ServeHost(link, name, wire{controllerEnd, func() { r.step(name) }}); cut() }()
 	_ = a.Follow(link, hostEnd) // it ends only with the link

@@ -38,8 +38,14 @@ const (
 type Spec struct {
 	Servers, Drives, Nodes int
 	MountDelay             time.Duration
+	// NodesInMemory keeps the compute nodes' notes and mounts in memory, in place of files and links. Jobs then cannot reach their files.
+	NodesInMemory bool
+	// RefuseMount, if set, may fail a mount.
+	RefuseMount func(path string) error
 	// StateDir holds etcd's files, and HostsDir those of all hosts. Both must exist.
 	StateDir, HostsDir string
+	// Store sets etcd's limits, and its Health. Its Dir is filled in.
+	Store store.Embedded
 	// Adjust, if set, changes the controller's settings.
 	Adjust func(*server.Settings)
 	// AtStep, if set, is called before and after each of a host's tasks, and with each message to or from it.
@@ -56,11 +62,13 @@ type Room struct {
 	life    context.Context
 	records *store.Store
 	close   func()
+	// memories holds each node's, with NodesInMemory.
+	memories map[string]*nodeMemory
 
 	mu      sync.Mutex
 	control *server.Controller
-	// reign lasts as long as control.
-	reign context.Context
+	// controlLife ends when control stops.
+	controlLife context.Context
 	// daemons holds each by host. The controller's is under "".
 	daemons map[string]*daemon
 }
@@ -78,7 +86,8 @@ func Start(ctx context.Context, spec Spec) (*Room, error) {
 		broken: map[model.DriveID]bool{}, stuck: map[string]bool{},
 	}
 	var err error
-	r.records, r.close, err = store.Embed(ctx, filepath.Join(spec.StateDir, "etcd"))
+	spec.Store.Dir = filepath.Join(spec.StateDir, "etcd")
+	r.records, r.close, err = spec.Store.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +116,12 @@ func (r *Room) populate(ctx context.Context) error {
 			r.Hardware.devices[name] = append(r.Hardware.devices[name], model.Device{
 				Path: fmt.Sprintf("/dev/nvme%dn1", i), Size: DriveSize, NUMA: i % 2, Start: model.MiB, Length: DriveSize - 2*model.MiB, MaxSlices: 255,
 			})
+		}
+	}
+	if r.NodesInMemory {
+		r.memories = map[string]*nodeMemory{}
+		for _, name := range Names("c", r.Nodes) {
+			r.memories[name] = newNodeMemory()
 		}
 	}
 	var joins errgroup.Group
@@ -211,7 +226,7 @@ func (r *Room) StartController() error {
 		parts.Go(func() { <-ctx.Done(); web.Close() })
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.control, r.reign = control, ctx
+		r.control, r.controlLife = control, ctx
 		return nil
 	})
 }
@@ -238,7 +253,9 @@ func (r *Room) Leaks() (leaks []string) {
 		leaks = append(leaks, fmt.Sprintf("etcd has %d buffers (%v)", len(records), err))
 	}
 	err = filepath.WalkDir(r.HostsDir, func(path string, entry fs.DirEntry, err error) error {
-		if inHost := filepath.Dir(filepath.Dir(filepath.Dir(path))) == r.HostsDir; err == nil && (inHost || filepath.Dir(path) == r.poolDir()) {
+		inHost := filepath.Dir(filepath.Dir(filepath.Dir(path))) == r.HostsDir
+		inPool := filepath.Dir(path) == r.poolDir()
+		if err == nil && (inHost || inPool) {
 			leaks = append(leaks, path)
 			if entry.IsDir() {
 				return fs.SkipDir
@@ -248,6 +265,9 @@ func (r *Room) Leaks() (leaks []string) {
 	})
 	if err != nil {
 		leaks = append(leaks, err.Error())
+	}
+	for host, memory := range r.memories {
+		leaks = append(leaks, memory.leftovers(host)...)
 	}
 	return append(leaks, r.Hardware.Leftovers()...)
 }

@@ -25,7 +25,7 @@ func Ask[In, Out any](ctx context.Context, c *Controller, host string, kind prot
 	if err != nil {
 		return out, err
 	}
-	answer, err := c.Ask(ctx, host, protocol.HostRequest{Kind: kind.Name, Payload: payload, Inventory: kind.Inventory})
+	answer, err := c.exchange(ctx, host, protocol.HostRequest{Kind: kind.Name, Payload: payload, Inventory: kind.Inventory})
 	if err != nil {
 		return out, err
 	}
@@ -40,8 +40,7 @@ func Ask[In, Out any](ctx context.Context, c *Controller, host string, kind prot
 	return out, nil
 }
 
-// Ask sends a host one request, and waits for its answer.
-func (c *Controller) Ask(ctx context.Context, host string, request protocol.HostRequest) (none protocol.Answer, _ error) {
+func (c *Controller) exchange(ctx context.Context, host string, request protocol.HostRequest) (none protocol.Answer, _ error) {
 	answered := make(chan protocol.Answer, 1)
 	c.mu.Lock()
 	conn := c.connections[host]

@@ -1,41 +1,75 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
-	"dataaccelerator/internal/base/wake"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 )
 
-// A connection is a host's link, with the orders that it has yet to be sent. The controller's lock guards it.
+type hostStream = protocol.Stream[protocol.Report, protocol.Orders]
+
+// A connection is a host's link, with the orders that it has yet to be sent.
 type connection struct {
-	ctx  context.Context
-	cut  context.CancelFunc
-	news wake.Signal
-	// unsent is nil when there is nothing to send.
-	unsent *protocol.Orders
-	// answers holds a channel, with room for its answer, for each request that is under way.
+	stream hostStream
+	// ctx ends with the link, and its cause says why.
+	ctx context.Context
+	cut context.CancelCauseFunc
+
+	// The controller's lock guards these. answers holds a channel, with room for its answer, for each request that is under way.
 	answers     map[int]chan protocol.Answer
 	lastRequest int
+
+	// mu guards the rest, so that thousands of senders do not contend for the controller's lock.
+	mu sync.Mutex
+	// unsent is nil when there is nothing to send.
+	unsent *protocol.Orders
+	// sending means that a goroutine will see to unsent. An idle link has none.
+	sending bool
 }
 
 // queue does nothing for a host that has just been removed, which has no connection.
 func (conn *connection) queue(orders *protocol.Orders) {
-	switch {
-	case conn == nil:
+	if conn == nil {
 		return
-	case conn.unsent == nil:
+	}
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if conn.unsent == nil {
 		conn.unsent = orders
-	default:
+	} else {
 		conn.unsent.Merge(orders)
 	}
-	conn.news.Set()
+	if !conn.sending {
+		conn.sending = true
+		go conn.sendOrders()
+	}
+}
+
+func (conn *connection) sendOrders() {
+	for orders := conn.takeOrders(); orders != nil; orders = conn.takeOrders() {
+		if err := conn.stream.Send(orders); err != nil {
+			conn.cut(err)
+			return
+		}
+	}
+}
+
+func (conn *connection) takeOrders() *protocol.Orders {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if conn.unsent == nil || conn.ctx.Err() != nil {
+		conn.sending = false
+		return nil
+	}
+	orders := conn.unsent
+	conn.unsent = nil
+	return orders
 }
 
 // Enrol records a host that has proved its right to join.
@@ -62,21 +96,18 @@ func (c *Controller) Standbys() []string {
 // returns when the stream breaks, the host is removed, or a newer stream from
 // the same host takes over. The caller must then close the stream: a Send and
 // a Receive may still be blocked on it.
-func (c *Controller) ServeHost(ctx context.Context, host string, stream protocol.Stream[protocol.Report, protocol.Orders]) error {
-	conn, err := c.connect(ctx, host)
+func (c *Controller) ServeHost(ctx context.Context, host string, stream hostStream) error {
+	conn, err := c.connect(ctx, host, stream)
 	if err != nil {
 		return err
 	}
 	defer c.disconnect(host, conn)
-	broken := make(chan error, 2)
-	go func() { broken <- c.sendOrders(conn, stream) }()
-	go func() { broken <- c.receiveReports(host, conn, stream) }()
-	select {
-	case err := <-broken:
-		return cmp.Or(err, errLinkClosed)
-	case <-conn.ctx.Done():
+	go func() { conn.cut(c.receiveReports(host, conn)) }()
+	<-conn.ctx.Done()
+	if ctx.Err() != nil {
 		return errLinkClosed
 	}
+	return context.Cause(conn.ctx)
 }
 
 // RefuseHost notes why a member gets no link, and ends any that is left from before it changed its release.
@@ -89,14 +120,14 @@ func (c *Controller) RefuseHost(host string, why protocol.Mismatch) {
 
 var errLinkClosed = errors.New("the link was closed, or replaced by a newer one")
 
-func (c *Controller) connect(ctx context.Context, host string) (*connection, error) {
+func (c *Controller) connect(ctx context.Context, host string, stream hostStream) (*connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, found := c.core.Host(host); !found {
 		return nil, fmt.Errorf("%s is not a member of the cluster", host)
 	}
-	conn := &connection{news: wake.New(), answers: map[int]chan protocol.Answer{}}
-	conn.ctx, conn.cut = context.WithCancel(ctx)
+	conn := &connection{stream: stream, answers: map[int]chan protocol.Answer{}}
+	conn.ctx, conn.cut = context.WithCancelCause(ctx)
 	c.cut(host)
 	c.connections[host] = conn
 	c.handle(state.Connected{Host: host})
@@ -106,7 +137,7 @@ func (c *Controller) connect(ctx context.Context, host string) (*connection, err
 // cut ends a host's connection, if it has one. It needs the lock.
 func (c *Controller) cut(host string) {
 	if conn := c.connections[host]; conn != nil {
-		conn.cut()
+		conn.cut(errLinkClosed)
 		delete(c.connections, host)
 	}
 }
@@ -120,25 +151,9 @@ func (c *Controller) disconnect(host string, conn *connection) {
 	}
 }
 
-func (c *Controller) sendOrders(conn *connection, stream protocol.Stream[protocol.Report, protocol.Orders]) error {
-	for conn.news.Wait(conn.ctx) {
-		c.mu.Lock()
-		orders := conn.unsent
-		conn.unsent = nil
-		c.mu.Unlock()
-		if orders == nil {
-			continue
-		}
-		if err := stream.Send(orders); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Controller) receiveReports(host string, conn *connection, stream protocol.Stream[protocol.Report, protocol.Orders]) error {
+func (c *Controller) receiveReports(host string, conn *connection) error {
 	for conn.ctx.Err() == nil {
-		report, err := stream.Receive()
+		report, err := conn.stream.Receive()
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,8 @@ type hardware struct {
 	links map[string]*link
 	// absent says since when each known host has had no link.
 	absent map[string]time.Time
+	// lastDeparture is the latest of those times that a review is set for.
+	lastDeparture time.Time
 	// refusals says why the last attempt to connect was refused, for some of the absent hosts.
 	refusals map[string]protocol.Mismatch
 	// storedBoots holds each host's boot id as the store has it.

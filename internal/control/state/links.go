@@ -2,6 +2,7 @@ package state
 
 import (
 	"log/slog"
+	"time"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
@@ -27,9 +28,20 @@ func (c *Core) disconnect(host string) {
 		return
 	}
 	delete(c.links, host)
-	c.absent[host] = c.now
 	c.linkChanged(host)
-	c.reviewAt(c.now.Add(c.AbsenceLimit)) // its steps then fail, and its space leaves the view
+	since := c.absenceStart()
+	c.absent[host] = since
+	if !since.Equal(c.lastDeparture) {
+		c.lastDeparture = since
+		c.reviewAt(since.Add(c.AbsenceLimit)) // its steps then fail, and its space leaves the view
+	}
+}
+
+// absenceStart rounds the time up a little. Thousands of nodes that lose their links together are then
+// given up together, with one look at the buffers and one write of each record, and not one for each node.
+func (c *Core) absenceStart() time.Time {
+	grain := min(time.Second, c.AbsenceLimit/10)
+	return c.started.Add((c.now.Sub(c.started) + max(grain-1, 0)).Truncate(grain))
 }
 
 // HostRefused means that a member has tried to connect with another protocol. It is away, like any host without a link.
@@ -50,9 +62,16 @@ func (e HostRefused) apply(c *Core) {
 }
 
 func (c *Core) linkChanged(host string) {
-	c.placementDue = true // even a node's link matters, to the rerun of a job that still swaps there
 	if c.hosts[host].Is(model.StorageRole) {
 		c.roomChanged()
+		return
+	}
+	// A node's link matters only to the rerun of a job that still swaps there.
+	for _, e := range c.active {
+		if e.work.Phase == model.Unswapping {
+			c.placementDue = true
+			return
+		}
 	}
 }
 

@@ -24,13 +24,12 @@ func (hw *hardware) Survey(host string) *Survey { return hw.surveys[host] }
 const lateSurvey = 2 * time.Minute
 
 func (c *Core) takeHoldings(h *model.Host, holdings protocol.Holdings) {
-	s, last := &Survey{At: c.now, Holdings: holdings}, c.surveys[h.Name]
+	last := c.surveys[h.Name]
+	s := &Survey{At: c.now, Holdings: holdings}
 	c.surveys[h.Name] = s
-	if last == nil && len(holdings.Attached) > 0 {
-		for _, e := range c.inOrder(anyBuffer) {
-			if e.saved != nil && (e.saved.Restored || e.saved.Persistent) {
-				c.dispatch(e) // this node may be one of its peers
-			}
+	if last == nil {
+		for _, token := range holdings.Attached {
+			c.admitStrayNode(token)
 		}
 	}
 	if !h.Is(model.StorageRole) {
@@ -46,6 +45,23 @@ func (c *Core) takeHoldings(h *model.Host, holdings protocol.Holdings) {
 	}
 }
 
+// admitStrayNode updates the peers of a job's volumes, if its record may not know of a node that has it attached.
+func (c *Core) admitStrayNode(token string) {
+	for _, job := range c.named[token] {
+		if job.saved == nil || !mayHaveStrayNodes(job.saved) || c.active[job.saved.ID] == nil {
+			continue
+		}
+		c.dispatch(job)
+		for _, use := range job.saved.Uses {
+			if used := c.active[use.ID]; used != nil && used.saved != nil {
+				c.dispatch(used)
+			}
+		}
+	}
+}
+
+func mayHaveStrayNodes(b *model.Buffer) bool { return (b.Restored || b.Recovered) && !b.Ran() }
+
 func (c *Core) findStrays(host string, claims []model.Claim, known map[model.ID]model.Claim) map[model.ID]model.Claim {
 	strays := map[model.ID]model.Claim{}
 	for _, claim := range claims {
@@ -57,7 +73,8 @@ func (c *Core) findStrays(host string, claims []model.Claim, known map[model.ID]
 		}
 		strays[id] = claim
 		if !wasStray {
-			c.log(slog.LevelWarn, "a server holds slices that are not on record; they are kept; run dacctl fsck", "host", host, "name", claim.Name, "buffer", id)
+			c.log(slog.LevelWarn, "a server holds slices that are not on record; they are kept; run dacctl fsck",
+				"host", host, "name", claim.Name, "buffer", id)
 		}
 	}
 	return strays
@@ -90,9 +107,9 @@ func (hw *hardware) hasStrays(id model.ID) bool {
 	return false
 }
 
-// strayNodes lists those that still have a job attached, of whose start the record knows nothing.
+// strayNodes lists the nodes that have a job attached although its record, being from a backup or a claim, says that it has not run.
 func (hw *hardware) strayNodes(b *model.Buffer) (nodes []string) {
-	if b.Ran() || !b.Restored && !b.Recovered {
+	if !mayHaveStrayNodes(b) {
 		return nil
 	}
 	for host, s := range hw.surveys {

@@ -3,20 +3,17 @@ package agent
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"dataaccelerator/internal/api/protocol"
-	"dataaccelerator/internal/base/wake"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/stage"
 )
 
 // A Machine is the host that an agent works on.
 type Machine interface {
-	// Acknowledge refuses the term of a controller that must not be obeyed.
+	// Acknowledge takes a controller's term, and fails if that controller must not be obeyed.
 	Acknowledge(term int64) error
 	// BootID differs after each start of the kernel.
 	BootID() string
@@ -37,24 +34,25 @@ type Agent struct {
 	life    context.Context
 	machine Machine
 	running sync.WaitGroup
-	news    wake.Signal
 	// bootStored ends once the controller has this boot on record.
 	bootStored context.Context
 	storeBoot  func()
 
 	mu     sync.Mutex
 	lanes  map[model.ID]*lane
-	unsent map[protocol.TaskID]protocol.Result
+	unsent map[protocol.TaskID]*protocol.Result
 	// report holds the rest of what is unsent.
 	report protocol.Report
+	// uplink is that of the newest link.
+	uplink *uplink
 }
 
 // New returns an agent whose tasks last until life ends, with or without a controller.
 func New(life context.Context, machine Machine) *Agent {
 	bootStored, storeBoot := context.WithCancel(life)
 	return &Agent{
-		life: life, machine: machine, news: wake.New(), bootStored: bootStored, storeBoot: storeBoot,
-		lanes: map[model.ID]*lane{}, unsent: map[protocol.TaskID]protocol.Result{},
+		life: life, machine: machine, bootStored: bootStored, storeBoot: storeBoot,
+		lanes: map[model.ID]*lane{}, unsent: map[protocol.TaskID]*protocol.Result{},
 	}
 }
 
@@ -78,17 +76,11 @@ func (a *Agent) Follow(ctx context.Context, stream protocol.Stream[protocol.Orde
 	defer stop()
 	a.mu.Lock()
 	a.report = protocol.Report{}
+	a.uplink = &uplink{stream: stream}
 	a.mu.Unlock()
 	requests := &responder{Agent: a, link: ctx, turns: map[string]*sync.Mutex{}}
-	go requests.rescanPeriodically()
-	go a.meter(ctx)
-	go func() {
-		for a.news.Wait(ctx) {
-			if stream.Send(a.takeReport()) != nil {
-				return
-			}
-		}
-	}()
+	repeat(ctx, 0, inventoryPeriod, requests.rescan)
+	repeat(ctx, model.MeterPeriod, model.MeterPeriod, func() { a.reportMeters(ctx) })
 	for {
 		orders, err := stream.Receive()
 		if err != nil {
@@ -116,16 +108,6 @@ func (a *Agent) Follow(ctx context.Context, stream protocol.Stream[protocol.Orde
 	}
 }
 
-// addToReport changes the next report, unless the link that the change is meant for has ended.
-func (a *Agent) addToReport(link context.Context, add func(*protocol.Report)) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if link.Err() == nil {
-		add(&a.report)
-		a.news.Set()
-	}
-}
-
 func attachedTokens(orders *protocol.Orders) map[string]bool {
 	tokens := map[string]bool{}
 	for _, tasks := range orders.Tasks {
@@ -139,16 +121,6 @@ func attachedTokens(orders *protocol.Orders) map[string]bool {
 		}
 	}
 	return tokens
-}
-
-func (a *Agent) takeReport() *protocol.Report {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	report := a.report
-	report.Results = slices.Collect(maps.Values(a.unsent))
-	a.report = protocol.Report{}
-	clear(a.unsent)
-	return &report
 }
 
 func (a *Agent) obey(orders *protocol.Orders) {
@@ -175,13 +147,8 @@ func (a *Agent) obey(orders *protocol.Orders) {
 		// The last link may have lost what was sent on it.
 		for _, t := range l.tasks {
 			if t.result != nil {
-				a.post(*t.result)
+				a.reportResult(t.result)
 			}
 		}
 	}
-}
-
-func (a *Agent) post(r protocol.Result) {
-	a.unsent[r.Task] = r
-	a.news.Set()
 }

@@ -14,10 +14,12 @@ import (
 // overtakes the work that it cancelled.
 type lane struct {
 	tasks map[protocol.TaskID]*task
-	// last is closed when every task so far has returned, and lastServing when
-	// those that run servers have. They do not wait for a copy, which may take hours.
-	// lastStep leaves out the copies that run beside a job, for which its nodes do not wait.
-	last, lastServing, lastStep chan struct{}
+	// last is closed when every task so far has returned.
+	last chan struct{}
+	// lastServing is closed when those that start servers have. They do not wait for a copy, which may take hours.
+	lastServing chan struct{}
+	// lastStep leaves out the copies and notices that run beside a job, for which its nodes do not wait.
+	lastStep chan struct{}
 	// lastServices is closed when the job's services have stopped, since two of a kind must never run at once.
 	lastServices chan struct{}
 }
@@ -62,18 +64,20 @@ func (a *Agent) retire(id model.ID) {
 	}
 }
 
-// inboxLetters is far more than a copy's hosts send while one of them is busy.
-const inboxLetters = 1024
+// inboxSize is far more than a copy's hosts send while one of them is busy.
+const inboxSize = 1024
 
 func (a *Agent) start(l *lane, t protocol.Task) {
 	ctx, cancel := context.WithCancel(a.life)
 	state := &task{cancel: cancel}
 	action := t.Action
 	if action.Copies() {
-		state.inbox = make(chan model.PeerMessage, inboxLetters)
+		state.inbox = make(chan model.PeerMessage, inboxSize)
 	}
 	l.tasks[t.TaskID] = state
-	earlier, earlierSteps, turn := l.last, l.lastStep, l.last
+	earlier, earlierSteps := l.last, l.lastStep
+	// turn is what this task waits for. Unless its action says otherwise, that is every earlier one.
+	turn := earlier
 	returned, stepsReturned, allReturned := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	l.last, l.lastStep = allReturned, stepsReturned
 	var earlierServices, bootStored <-chan struct{}
@@ -82,13 +86,20 @@ func (a *Agent) start(l *lane, t protocol.Task) {
 	}
 	switch action {
 	case model.Create, model.Grow, protocol.Serve:
-		turn, l.lastServing, bootStored = l.lastServing, returned, a.bootStored.Done()
+		turn = l.lastServing
+		bootStored = a.bootStored.Done()
+		l.lastServing = returned
 	case model.RunServices:
-		turn, l.lastStep, earlierServices, l.lastServices = l.lastServing, earlierSteps, l.lastServices, returned
+		turn = l.lastServing
+		earlierServices = l.lastServices
+		l.lastStep = earlierSteps
+		l.lastServices = returned
 	case model.RunMove:
-		turn, l.lastStep = l.lastServing, earlierSteps
+		turn = l.lastServing
+		l.lastStep = earlierSteps
 	case model.Notify: // it needs nothing of the buffer
-		turn, l.lastStep = nil, earlierSteps
+		turn = nil
+		l.lastStep = earlierSteps
 	case model.Attach, model.Detach, model.Await, model.Unswap:
 		turn = earlierSteps
 	default:
@@ -125,8 +136,9 @@ func (a *Agent) run(ctx context.Context, t protocol.Task, state *task) {
 		return
 	}
 	state.result = &protocol.Result{Task: t.TaskID, Done: true, Outcome: outcome}
-	a.post(*state.result)
-	if (t.Helping || t.Action == protocol.Serve || t.Action == model.RunServices) && outcome.Error != "" {
+	a.reportResult(state.result)
+	standing := t.Helping || t.Action == protocol.Serve || t.Action == model.RunServices
+	if standing && outcome.Error != "" {
 		// No step waits for this order, so nobody else would repeat it.
 		time.AfterFunc(servePause, func() {
 			a.mu.Lock()
@@ -145,18 +157,18 @@ func (a *Agent) lineFor(ctx context.Context, id protocol.TaskID, state *task) st
 		defer a.mu.Unlock()
 		if ctx.Err() == nil && state.result == nil {
 			do()
-			a.news.Set()
+			a.reportSoon()
 		}
 	}
 	return stage.Line{
 		Inbox: state.inbox,
 		Progress: func(progress model.Transfer) {
-			whileRunning(func() { a.post(protocol.Result{Task: id, Outcome: model.Outcome{Transfer: &progress}}) })
+			whileRunning(func() { a.reportResult(&protocol.Result{Task: id, Outcome: model.Outcome{Transfer: &progress}}) })
 		},
-		Send: func(letter model.PeerMessage) {
+		Send: func(message model.PeerMessage) {
 			whileRunning(func() {
 				if len(a.report.Messages) < protocol.MaxMessages {
-					a.report.Messages = append(a.report.Messages, protocol.TaskMessage{Task: id, PeerMessage: letter})
+					a.report.Messages = append(a.report.Messages, protocol.TaskMessage{Task: id, PeerMessage: message})
 				}
 			})
 		},

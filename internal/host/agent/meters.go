@@ -8,16 +8,12 @@ import (
 
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
-	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
 )
 
-// meter reports readings for as long as a link lasts.
-func (a *Agent) meter(ctx context.Context) {
-	for wait.Sleep(ctx, model.MeterPeriod); ctx.Err() == nil; wait.Sleep(ctx, model.MeterPeriod) {
-		if meters := a.machine.Measure(ctx); len(meters.Buffers)+len(meters.Rails) > 0 {
-			a.addToReport(ctx, func(report *protocol.Report) { report.Meters = &meters })
-		}
+func (a *Agent) reportMeters(link context.Context) {
+	if meters := a.machine.Measure(link); len(meters.Buffers)+len(meters.Rails) > 0 {
+		a.addToReport(link, func(report *protocol.Report) { report.Meters = &meters })
 	}
 }
 
@@ -35,8 +31,8 @@ func (h *Host) Measure(context.Context) protocol.Meters {
 		}
 	}
 	for id, value := range h.gauges.Range {
-		g, r := value.(*gauge), meters.Buffers[id.(model.ID)]
-		r.Fill = g.fill.Swap(nil)
+		r := meters.Buffers[id.(model.ID)]
+		r.Fill = value.(*gauge).fill.Swap(nil)
 		if r.Fill != nil {
 			meters.Buffers[id.(model.ID)] = r
 		}
@@ -57,7 +53,7 @@ func (h *Host) count(v model.Volume) *model.Reading {
 			}
 			io, found := h.Drives.Count(partition)
 			if !found {
-				return nil // a part would look like a reset
+				return nil // a sum that lacks a partition would look as if the counters had been reset
 			}
 			r.Drives[s.Drive] = r.Drives[s.Drive].Plus(io)
 		}
@@ -66,7 +62,8 @@ func (h *Host) count(v model.Volume) *model.Reading {
 		return nil
 	}
 	if gauge, has := h.Backends[v.Backend].(backend.Gauge); has {
-		r.Peak, r.WriteFailed = gauge.Peak(v.ID), gauge.WriteFailed(v.ID)
+		r.Peak = gauge.Peak(v.ID)
+		r.WriteFailed = gauge.WriteFailed(v.ID)
 	}
 	return r
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api/protocol"
-	"dataaccelerator/internal/base/wait"
 )
 
 // inventoryPeriod is how soon a drive that was pulled, or has worn, is noticed unasked.
@@ -72,11 +71,4 @@ func (r *responder) rescan() {
 	r.inventoryTurn.Lock()
 	defer r.inventoryTurn.Unlock()
 	r.reportInventory()
-}
-
-// rescanPeriodically starts at once, and lasts as long as the link.
-func (r *responder) rescanPeriodically() {
-	for ; r.link.Err() == nil; wait.Sleep(r.link, inventoryPeriod) {
-		r.rescan()
-	}
 }
