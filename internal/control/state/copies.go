@@ -39,11 +39,11 @@ func (c *Core) staging(b *model.Buffer, id protocol.TaskID) protocol.Staging {
 	}
 	switch {
 	case id.Action == model.StageIn:
-		s.StageIn = &protocol.StageIn{Stages: b.Request.StageIn, WantMark: b.Volume != nil && s.Services.Cache == nil}
+		s.StageIn = &protocol.StageIn{Stages: b.Request.StageIn, WantMark: b.Volume != nil && !s.Services.TakeBuffer()}
 		s.Verify = c.Verify || anyVerified(b.Request.StageIn)
 	case id.Action == model.StageOut && b.Undoing():
 		s.Undo = &protocol.Undo{PossibleLoss: b.Loss()}
-		s.Services = model.Services{Cache: s.Services.Cache}
+		s.Services = s.Services.Undoing()
 	case id.Action == model.StageOut:
 		s.StageOut = stageOutOf(b)
 	case id.Action == model.Rescue:

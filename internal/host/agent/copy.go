@@ -119,12 +119,8 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t
 	if job.Help == nil {
 		job.Journal = h.journalOf(t.TaskID)
 		job.StallLimit = site.StallLimit
-		err = os.MkdirAll(filepath.Dir(job.Journal), 0o700)
 	}
-	if err == nil && job.StageIn != nil && job.Services.Cache != nil {
-		err = backend.MakeDir(filepath.Join(job.Roots[""], model.CacheDir), c.Owner, 0o700)
-	}
-	if err != nil {
+	if err := makeDirectories(job); err != nil {
 		return model.Outcome{Outage: true}, err
 	}
 	outcome := stage.Run(ctx, job, line)
@@ -132,6 +128,24 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t
 		_ = os.Remove(job.Journal) // if it stays, it is removed with the buffer
 	}
 	return outcome, nil
+}
+
+// makeDirectories makes those that a job needs and its user cannot make.
+func makeDirectories(job stage.Job) error {
+	if job.Journal != "" {
+		if err := os.MkdirAll(filepath.Dir(job.Journal), 0o700); err != nil {
+			return err
+		}
+	}
+	if job.StageIn == nil {
+		return nil
+	}
+	for _, name := range job.Services.Dirs() {
+		if err := backend.MakeDir(filepath.Join(job.Roots[""], name), job.Owner, 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func writesThrough(node attach.Node, t protocol.MountTask) bool {

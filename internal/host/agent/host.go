@@ -49,6 +49,8 @@ type Host struct {
 	StagingDir string
 	// Only the daemon can use these paths. They are all on one file system.
 	JournalDir, AttachedDir, ExtrasDir, ClaimsDir, TermFile string
+	// Notes, if set, stands for the files in AttachedDir on a host that has no disk of its own.
+	Notes NoteStore
 	// Boot tells one start of the kernel from another.
 	Boot string
 
