@@ -61,7 +61,8 @@ func (r rights) withACL(value []byte) (rights, error) {
 		case tagOther:
 			parsed.Mode |= permissions
 		case tagMask:
-			parsed.ACL, mask = true, permissions
+			parsed.ACL = true
+			mask = permissions
 		case tagUser, tagGroup:
 			parsed.Named = append(parsed.Named, aclEntry{tag, binary.LittleEndian.Uint32(entry[4:]), permissions})
 		default:
@@ -72,7 +73,8 @@ func (r rights) withACL(value []byte) (rights, error) {
 		return r, errors.New("its ACL has no mask")
 	}
 	if parsed.ACL {
-		parsed.Group, group = group, mask
+		parsed.Group = group
+		group = mask
 	}
 	parsed.Mode |= group << 3
 	slices.SortStableFunc(parsed.Named, compareEntries)
@@ -109,7 +111,8 @@ func (r rights) group() uint32 {
 
 // sameAccess ignores the owner's bits, and those above them.
 func (r rights) sameAccess(other rights) bool {
-	return r.GID == other.GID && r.Mode&0o77 == other.Mode&0o77 && r.ACL == other.ACL && r.Group == other.Group && slices.Equal(r.Named, other.Named)
+	sameACL := r.ACL == other.ACL && r.Group == other.Group && slices.Equal(r.Named, other.Named)
+	return sameACL && r.GID == other.GID && r.Mode&0o77 == other.Mode&0o77
 }
 
 // limited takes from the owning group and from others whatever is not in the given permissions.
@@ -151,7 +154,8 @@ func (r rights) inGroup(gid uint32) rights {
 
 // inheritedBy returns the rights that a default ACL gives to a file that is created with mode.
 func (r rights) inheritedBy(gid, mode uint32) rights {
-	r.GID, r.Mode = gid, mode&^0o777|r.Mode&mode&0o777
+	r.GID = gid
+	r.Mode = mode&^0o777 | r.Mode&mode&0o777
 	return r
 }
 
@@ -176,7 +180,7 @@ func (r rights) under(defaults rights) rights {
 
 // narrowedTo returns the rights of a replaced file, less whatever the file that replaces it withholds.
 func (r rights) narrowedTo(source rights) rights {
-	if source.Mode&^r.Mode&0o100 != 0 { // it has become a program, for those who could read it
+	if source.Mode&^r.Mode&0o100 != 0 { // it has become executable, so whoever could read it may run it
 		r.Mode |= r.Mode & 0o044 >> 2
 		r.Group |= r.Group & 4 >> 2
 	}
@@ -193,7 +197,8 @@ func (r rights) narrowedTo(source rights) rights {
 			r.Named[i].Permissions &= e.Permissions
 		case (r.mask()|r.other())&^(e.Permissions&source.mask()) != 0: // the entry shuts somebody out
 			if !r.ACL {
-				r.ACL, r.Group = true, r.mask()
+				r.ACL = true
+				r.Group = r.mask()
 			}
 			e.Permissions &= r.group() & r.other() & r.leastNamed(tagGroup)
 			r.Named = slices.Insert(r.Named, i, e)

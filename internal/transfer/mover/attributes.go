@@ -21,7 +21,7 @@ type attributes struct {
 }
 
 // readAttributes costs one system call for a file that has none, or two where ACLs have to be asked for.
-func readAttributes(fd int, s status, v *volume) (a attributes, err error) {
+func readAttributes(fd int, s status, v *fileSystem) (a attributes, err error) {
 	a.rights = s.rights()
 	names, err := listAttributes(fd)
 	if err != nil {
@@ -62,7 +62,7 @@ func listAttributes(fd int) ([]string, error) {
 		err = uninterrupted(listInto)
 	}
 	switch {
-	case errors.Is(err, errors.ErrUnsupported) || err == nil && size == 0:
+	case errors.Is(err, errors.ErrUnsupported) || (err == nil && size == 0):
 		return nil, nil
 	case errors.Is(err, unix.ERANGE):
 		return nil, errChanged
@@ -85,7 +85,7 @@ func readValue(get func(value []byte) (int, error)) (value []byte, err error) {
 			break
 		}
 	}
-	if isAny(err, unix.ENODATA, unix.ENOENT, errors.ErrUnsupported) || err == nil && size == 0 {
+	if isAny(err, unix.ENODATA, unix.ENOENT, errors.ErrUnsupported) || (err == nil && size == 0) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("read an ACL: %w", err)
@@ -155,7 +155,8 @@ func setTimeAt(dir int, name string, mtime unix.Timespec, flags int) error {
 func setTime(fd int, mtime unix.Timespec) error {
 	times := onlyModified(mtime)
 	return uninterrupted(func() error {
-		if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
+		_, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0)
+		if errno != 0 {
 			return errno
 		}
 		return nil

@@ -30,8 +30,8 @@ var (
 
 func takeBuffer() *[bufferBytes]byte { return buffers.Get().(*[bufferBytes]byte) }
 
-// A stream copies the bytes of one file. Its lanes share it.
-type stream struct {
+// A dataCopy copies the bytes of one file. The goroutines that copy its pieces all use it.
+type dataCopy struct {
 	*copier
 	out      *output
 	from, to int
@@ -58,14 +58,14 @@ func (w worker) copyData(o *output, from, to int) error {
 		o.digest = digestOfFile(0, 0)
 		return nil
 	}
-	s := w.newStream(o, from, to)
+	s := w.newDataCopy(o, from, to)
 	defer func() {
 		s.end()
 		o.digest = digestOfFile(s.sum.Load(), size)
 	}()
-	// Only a file whose every byte is written in order gets its size by itself.
-	inPieces := w.shared && w.splits(size)
-	if inPieces || w.Verify && s.findZeros {
+	// The size is set first if pieces come out of order, or if reading back may reach into a last hole.
+	inPieces := w.remote && w.splits(size)
+	if inPieces || (w.Verify && s.findZeros) {
 		if err := s.extend(); err != nil {
 			return err
 		}
@@ -79,9 +79,10 @@ func (w worker) copyData(o *output, from, to int) error {
 	return s.extend()
 }
 
-func (c *copier) newStream(o *output, from, to int) *stream {
-	s, size := &stream{copier: c, out: o, from: from, to: to, digests: c.RoundTrip != nil}, o.status.size
-	source := c.sourceVolume(o)
+func (c *copier) newDataCopy(o *output, from, to int) *dataCopy {
+	s := &dataCopy{copier: c, out: o, from: from, to: to, digests: c.RoundTrip != nil}
+	size := o.status.size
+	source := c.sourceFileSystem(o)
 	if size > holeBytes || o.status.sparse {
 		if o.status.sparse || !source.local || size > bufferBytes {
 			hole, err := unix.Seek(from, 0, unix.SEEK_HOLE)
@@ -98,21 +99,21 @@ func (c *copier) newStream(o *output, from, to int) *stream {
 	return s
 }
 
-func (s *stream) end() {
+func (s *dataCopy) end() {
 	if s.hinting != nil {
 		s.hinting <- struct{}{} // the last hint must end before the file is closed
 	}
 	s.out.counted = s.counted.Load()
 }
 
-func (c *copier) sourceVolume(o *output) *volume {
-	if known, ok := c.volumes.byDevice.Load(o.status.device); ok {
-		return known.(*volume)
+func (c *copier) sourceFileSystem(o *output) *fileSystem {
+	if known, ok := c.fileSystems.byDevice.Load(o.status.device); ok {
+		return known.(*fileSystem)
 	}
-	return c.volumes.of(o.status.device, o.dir.sourceOf(o.entry))
+	return c.fileSystems.of(o.status.device, o.dir.sourceOf(o.entry))
 }
 
-func (s *stream) copySpans(source int, spans ...span) error {
+func (s *dataCopy) copySpans(source int, spans ...span) error {
 	var sum *checksum
 	if s.Verify {
 		sum = new(checksum)
@@ -126,7 +127,7 @@ func (s *stream) copySpans(source int, spans ...span) error {
 }
 
 // copyRange copies the data between two offsets, and steps over the holes.
-func (s *stream) copyRange(source int, offset, end int64, sum *checksum) error {
+func (s *dataCopy) copyRange(source int, offset, end int64, sum *checksum) error {
 	for offset < end {
 		start, stop := offset, end
 		if s.hasHoles {
@@ -172,15 +173,20 @@ func nextData(fd int, offset, end int64) (start, stop int64, err error) {
 	return min(max(start/holeBytes*holeBytes, offset), end), min(stop, end), err
 }
 
-func (s *stream) advance(length int64) {
+func (s *dataCopy) advance(length int64) {
 	s.counted.Add(length)
 	s.tally.bytes.Add(length)
 	s.tally.step()
 }
 
-func (s *stream) copyChunk(source int, offset, end int64, sum *checksum) error {
+// usesKernelCopy is false under a limit on the rate, which only the loop that reads and writes obeys.
+func (s *dataCopy) usesKernelCopy() bool {
+	return !s.noKernelCopy.Load() && s.throttle.rate.Load() == 0
+}
+
+func (s *dataCopy) copyChunk(source int, offset, end int64, sum *checksum) error {
 	const kernelCopyBytes = 1 << 20 // small enough to show progress on a slow link
-	for offset < end && !s.noKernelCopy.Load() && !s.stopped() && s.throttle.rate.Load() == 0 {
+	for offset < end && s.usesKernelCopy() && !s.stopped() {
 		from, to := offset, offset
 		n, err := unix.CopyFileRange(source, &from, s.to, &to, int(min(end-offset, kernelCopyBytes)), 0)
 		if err != nil || n == 0 {
@@ -196,7 +202,7 @@ func (s *stream) copyChunk(source int, offset, end int64, sum *checksum) error {
 	defer buffers.Put(buf)
 	for offset < end {
 		data := buf[:min(end-offset, bufferBytes)]
-		if !s.pace(len(data)) {
+		if !s.waitForRate(len(data)) {
 			return errStopped
 		}
 		if err := readAt(source, data, offset); err != nil {
@@ -221,7 +227,7 @@ func (s *stream) copyChunk(source int, offset, end int64, sum *checksum) error {
 }
 
 // write writes data, less its blocks of zeros if those may be holes.
-func (s *stream) write(data []byte, offset int64) error {
+func (s *dataCopy) write(data []byte, offset int64) error {
 	start := 0 // of what is still to write
 	for at := 0; s.findZeros && at < len(data); at += holeBytes {
 		if block := data[at:min(at+holeBytes, len(data))]; bytes.Equal(block, zeros[:len(block)]) {
@@ -237,10 +243,9 @@ func (s *stream) write(data []byte, offset int64) error {
 	return writeAt(s.to, data[start:], offset+int64(start))
 }
 
-// writeBack sends a large file on its way while the rest is copied, so that the
-// last flush is short.
-func (s *stream) writeBack(offset, length int64) error {
-	v := s.out.dir.volume
+// writeBack starts to flush a large file while the rest is copied, so that the last flush is short.
+func (s *dataCopy) writeBack(offset, length int64) error {
+	v := s.out.dir.fileSystem
 	if s.Scratch || s.out.status.size < chunkBytes {
 		return nil
 	}

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// digestLanes is how many ranges of one large file are read side by side.
-const digestLanes = 8
+// digestReaders is how many ranges of one large file are read side by side.
+const digestReaders = 8
 
 // digestOfBlocks returns what some of a file's data add to its digest. That is
 // a sum over blocks of holeBytes, in which zeros count for nothing, so hosts can
@@ -47,22 +47,21 @@ func (c *copier) readDigest(path string, s status) (uint64, error) {
 	defer unix.Close(fd)
 	var sum atomic.Uint64
 	var failure sync.Once
-	inParallel(int((s.size+rangeBytes-1)/rangeBytes), digestLanes, func(i int) {
+	inParallel(int((s.size+rangeBytes-1)/rangeBytes), digestReaders, func(i int) {
 		start := int64(i) * rangeBytes
-		part, partErr := c.readRange(fd, span{start, min(start+rangeBytes, s.size)}, s.sparse)
-		sum.Add(part)
-		if partErr != nil {
-			failure.Do(func() { err = partErr })
+		rangeSum, rangeErr := c.readRange(fd, span{start, min(start+rangeBytes, s.size)}, s.sparse)
+		sum.Add(rangeSum)
+		if rangeErr != nil {
+			failure.Do(func() { err = rangeErr })
 		}
 	})
 	// A link that is made or removed meanwhile changes only the ctime.
-	if now, statErr := fstat(fd); statErr == nil && !now.sameVersion(s) && !now.relinked(s) {
+	now, statErr := fstat(fd)
+	if statErr == nil && !now.sameVersion(s) && !now.relinked(s) {
 		return 0, errChanged
-	} else {
-		err = errors.Join(err, statErr)
-		if err != nil {
-			return 0, failed("compare", path, err)
-		}
+	}
+	if err := errors.Join(err, statErr); err != nil {
+		return 0, failed("compare", path, err)
 	}
 	return digestOfFile(sum.Load(), s.size), nil
 }
@@ -80,7 +79,7 @@ func (c *copier) readRange(fd int, sp span, hasHoles bool) (sum uint64, err erro
 			}
 		}
 		data := buf[:min(stop-offset, bufferBytes)]
-		if !c.pace(len(data)) {
+		if !c.waitForRate(len(data)) {
 			return 0, errStopped
 		}
 		if err := readAt(fd, data, offset); err != nil {

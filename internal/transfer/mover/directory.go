@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -18,8 +19,9 @@ type directory struct {
 	status status // of the source
 	tree   *tree
 	scope  *scope
-	// origin is listed if this directory or one above it was staged in, and staged only if this one was.
+	// origin.listed is true if this directory or one above it was staged in.
 	origin
+	// staged means that this very directory was staged in.
 	staged bool
 
 	// path is where it is now. It differs from final inside a hidden tree: a
@@ -29,22 +31,23 @@ type directory struct {
 	// diverted means that final is not where the scope puts it, as when a link there was followed.
 	diverted bool
 	// insteadOf, if set, is the path that somebody else has given to a file or link since the stage-in.
-	insteadOf string
-	volume    *volume
-	created   bool // by this attempt, so nothing is in the way
+	insteadOf  string
+	fileSystem *fileSystem
+	created    bool // by this attempt, so nothing is in the way
 	// sticky means that we cannot replace other users' files in it.
 	sticky bool
-	// journaled means that the journal must hear when it is finished.
+	// journaled means that the journal must record when it is finished.
 	journaled bool
 	inheritance
-	closing
+	finalState
 
 	// pending counts the listings, batches, files and subdirectories that are
 	// not finished. Whoever takes it to zero finishes the directory.
 	pending atomic.Int64
-	// spoiled marks a hidden tree with a partial file that could not be removed.
-	spoiled atomic.Bool
-	noted   sync.Once // in the journal, as a place with temporary names
+	// hasPartialFile marks a hidden tree with a partial file that could not be removed.
+	hasPartialFile atomic.Bool
+	// noted has the journal record, once, that the directory may hold temporary names.
+	noted sync.Once
 }
 
 func (d *directory) sourceOf(e entry) string {
@@ -55,12 +58,12 @@ func (d *directory) sourceOf(e entry) string {
 }
 
 // enterTop prepares the destination of a directory item.
-func (c *copier) enterTop(p plan, t *tree, from origin) (*directory, error) {
+func (c *copier) enterTop(p resolvedItem, t *tree, from origin) (*directory, error) {
 	d := &directory{
 		source: p.source, status: p.status, path: p.destination, final: p.destination,
 		tree: t, origin: from, scope: &scope{source: p.source, destination: p.destination},
 	}
-	c.recall(d)
+	c.consultManifest(d)
 	_, err := stat(d.path)
 	var above inheritance
 	if missing := errors.Is(err, unix.ENOENT); missing || c.journal.directories[d.final].created {
@@ -68,11 +71,12 @@ func (c *copier) enterTop(p plan, t *tree, from origin) (*directory, error) {
 		if err != nil {
 			return nil, err
 		}
-		above, d.volume = parent.inheritance, parent.volume
+		above = parent.inheritance
+		d.fileSystem = parent.fileSystem
 		if missing {
 			err = c.makeDirectory(d, above)
 			if err == nil && !c.Scratch {
-				err = d.volume.flushDirectory(parent.path)
+				err = d.fileSystem.flushDirectory(parent.path)
 			}
 			if err != nil && !errors.Is(err, unix.EEXIST) {
 				return nil, err
@@ -81,7 +85,7 @@ func (c *copier) enterTop(p plan, t *tree, from origin) (*directory, error) {
 	}
 	existing, err := stat(d.path)
 	if !d.created {
-		existing, err = c.adopt(d, above)
+		existing, err = c.useExisting(d, above)
 	}
 	if err != nil {
 		return nil, err
@@ -89,7 +93,8 @@ func (c *copier) enterTop(p plan, t *tree, from origin) (*directory, error) {
 	if existing.inode == p.status.inode {
 		return nil, insideSourceError(d.final)
 	}
-	t.source, t.destination = p.status.inode, existing.inode
+	t.source = p.status.inode
+	t.destination = existing.inode
 	return d, nil
 }
 
@@ -99,7 +104,7 @@ func (c *copier) enterParent(path string, inbound bool) (*directory, error) {
 		return nil, err
 	}
 	d := &directory{path: path, final: path, tree: &tree{inbound: inbound}}
-	_, err := c.adopt(d, inheritance{})
+	_, err := c.useExisting(d, inheritance{})
 	return d, err
 }
 
@@ -108,7 +113,7 @@ func (c *copier) enterParent(path string, inbound bool) (*directory, error) {
 func (c *copier) enter(parent *directory, e entry) (*directory, error) {
 	d := &directory{
 		parent: parent, depth: parent.depth + 1, source: parent.sourceOf(e), status: e.status,
-		tree: parent.tree, scope: parent.scope, origin: e.origin, diverted: parent.diverted, volume: parent.volume,
+		tree: parent.tree, scope: parent.scope, origin: e.origin, diverted: parent.diverted, fileSystem: parent.fileSystem,
 		path: join(parent.path, e.name), final: join(parent.final, e.name), hidden: parent.hidden,
 	}
 	c.tally.step()
@@ -118,10 +123,11 @@ func (c *copier) enter(parent *directory, e entry) (*directory, error) {
 	if e.status.inode == d.tree.destination {
 		return nil, insideSourceError(d.source)
 	}
-	if filepath.IsAbs(e.source) { // it stands for a link
-		d.scope, d.diverted = &scope{source: d.source, destination: d.final, depth: d.depth, outer: parent.scope}, false
+	if filepath.IsAbs(e.source) { // it is copied in place of a link that leads to it
+		d.scope = &scope{source: d.source, destination: d.final, depth: d.depth, outer: parent.scope}
+		d.diverted = false
 	}
-	c.recall(d)
+	c.consultManifest(d)
 	if !parent.created {
 		if exists, err := c.findPlace(d); err != nil {
 			return nil, err
@@ -131,7 +137,8 @@ func (c *copier) enter(parent *directory, e entry) (*directory, error) {
 	}
 	if d.hidden == nil && !c.Scratch && c.SpareAfter.IsZero() && c.KeepExisting == "" {
 		// One rename then publishes the whole tree, in place of one for each file.
-		d.path, d.hidden = join(parent.path, c.temporaryName(parent, filepath.Base(d.final))), d
+		d.path = join(parent.path, c.temporaryName(parent, filepath.Base(d.final)))
+		d.hidden = d
 		c.journal.noteHidden(d.final)
 	}
 	err := c.makeDirectory(d, parent.inheritance)
@@ -141,8 +148,8 @@ func (c *copier) enter(parent *directory, e entry) (*directory, error) {
 	return d, err
 }
 
-// recall has the manifest note a directory that is staged in, or say whether one that goes out was.
-func (c *copier) recall(d *directory) {
+// consultManifest records a directory that is being staged in. For one that goes out, it looks up whether it was staged in.
+func (c *copier) consultManifest(d *directory) {
 	switch m := d.tree.manifest; {
 	case m == nil:
 	case d.tree.guarded:
@@ -159,7 +166,7 @@ func isDirectoryAt(path string) bool {
 }
 
 func (c *copier) enterExisting(d *directory) error {
-	existing, err := c.adopt(d, d.parent.inheritance)
+	existing, err := c.useExisting(d, d.parent.inheritance)
 	if err == nil && (existing.inode == d.tree.source || existing.inode == d.status.inode) {
 		return fmt.Errorf("its destination %q is part of the source; choose another", d.final)
 	}
@@ -185,16 +192,14 @@ func (c *copier) makeParents(path string) error {
 	if err != nil {
 		return failed("look up", path, err)
 	}
-	return c.volumes.of(made.device, path).flushDirectory(parent)
+	return c.fileSystems.of(made.device, path).flushDirectory(parent)
 }
 
 // release ends one of d's pending tasks, and finishes d if it was the last.
 func (c *copier) release(d *directory) {
 	for ; d != nil && d.pending.Add(-1) == 0 && !c.abandoned.Load(); d = d.parent {
-		if err := c.finish(d); err != nil && d.source != "" {
-			c.fail(d.source, err)
-		} else if err != nil {
-			c.fail(d.final, err)
+		if err := c.finish(d); err != nil {
+			c.fail(cmp.Or(d.source, d.final), err)
 		}
 		c.tally.step()
 	}
@@ -219,10 +224,10 @@ func (c *copier) finish(d *directory) (err error) {
 	}
 	err = errors.Join(err, c.close(d))
 	if !c.Scratch {
-		err = errors.Join(err, d.volume.flushDirectory(d.path))
+		err = errors.Join(err, d.fileSystem.flushDirectory(d.path))
 	}
 	if d.hidden != d {
 		return err
 	}
-	return errors.Join(err, c.revealTree(d))
+	return errors.Join(err, c.publishTree(d))
 }

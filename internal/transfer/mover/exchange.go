@@ -15,14 +15,14 @@ import (
 // swap puts from in the place of to, if that is still as seen shows it. It then
 // looks at what came out, and undoes the swap if that was written at the last
 // moment. With kept, the old file now has the name from.
-func (c *copier) swap(from, to string, seen status, v *volume) (done, kept bool, err error) {
+func (c *copier) swap(from, to string, seen status, v *fileSystem) (done, kept bool, err error) {
 	exchange := exchangeAtomically
 	emulated := v.cannotExchange.Load()
 	if emulated {
 		defer c.lockName(to)()
 		exchange = c.exchangeByLink
 	}
-	if now, err := freshStat(to); errors.Is(err, unix.ENOENT) || err == nil && !now.sameVersion(seen) {
+	if now, err := freshStat(to); errors.Is(err, unix.ENOENT) || (err == nil && !now.sameVersion(seen)) {
 		return false, false, nil
 	} else if err != nil {
 		return false, false, err
@@ -48,9 +48,10 @@ func (c *copier) swap(from, to string, seen status, v *volume) (done, kept bool,
 		return true, true, nil
 	}
 	if _, err := exchange(from, to); err != nil {
-		// The temporary name holds somebody's edit, which must outlive the clearing up.
+		// The temporary name holds somebody's edit, so it is renamed before the clean-up can remove it.
 		beside := fmt.Sprintf("%s/recovered-%s", filepath.Dir(to), strings.TrimPrefix(filepath.Base(from), temporaryPrefix))
-		return false, false, errors.Join(fmt.Errorf("it was written at the same moment, and that version is %q: %w", beside, err), rename(from, beside))
+		err = fmt.Errorf("it was written at the same moment, and that version is %q: %w", beside, err)
+		return false, false, errors.Join(err, rename(from, beside))
 	}
 	return false, false, nil
 }
@@ -61,14 +62,14 @@ func exchangeAtomically(a, b string) (kept bool, err error) {
 
 // exchangeByLink is for Lustre, NFS and the like. Where b cannot be linked to, it is only replaced.
 func (c *copier) exchangeByLink(a, b string) (kept bool, err error) {
-	spare := join(filepath.Dir(a), c.journal.temporaryName(filepath.Base(b)+"/old"))
-	if uninterrupted(func() error { return unix.Link(b, spare) }) != nil {
+	oldName := join(filepath.Dir(a), c.journal.temporaryName(filepath.Base(b)+"/old"))
+	if uninterrupted(func() error { return unix.Link(b, oldName) }) != nil {
 		return false, rename(a, b)
 	}
 	if err := rename(a, b); err != nil {
-		return false, errors.Join(err, unlinkAt(unix.AT_FDCWD, spare))
+		return false, errors.Join(err, unlinkAt(unix.AT_FDCWD, oldName))
 	}
-	return rename(spare, a) == nil, nil
+	return rename(oldName, a) == nil, nil
 }
 
 const (
@@ -83,7 +84,7 @@ const (
 // journal's token, since making one is atomic everywhere. Without links there is no lock.
 func (c *copier) lockName(path string) (unlock func()) {
 	lock := join(filepath.Dir(path), lockPrefix+hashedName(filepath.Base(path)))
-	unlock = func() { _ = unlinkAt(unix.AT_FDCWD, lock) } // what stays grows stale
+	unlock = func() { _ = unlinkAt(unix.AT_FDCWD, lock) } // a lock that stays is broken after lockLife
 	for began := time.Now(); !c.stopped(); time.Sleep(lockPause) {
 		err := uninterrupted(func() error { return unix.Symlink(c.journal.token, lock) })
 		if err == nil {
@@ -92,7 +93,9 @@ func (c *copier) lockName(path string) (unlock func()) {
 			break
 		}
 		c.tally.step()
-		if held, err := freshStat(lock); time.Since(began) > lockLife || err == nil && time.Since(time.Unix(0, held.ctime)) > lockLife {
+		held, err := freshStat(lock)
+		stale := err == nil && time.Since(time.Unix(0, held.ctime)) > lockLife
+		if stale || time.Since(began) > lockLife {
 			began = time.Now()
 			if unlinkAt(unix.AT_FDCWD, lock) != nil {
 				break
@@ -102,7 +105,7 @@ func (c *copier) lockName(path string) (unlock func()) {
 	return func() {}
 }
 
-// renameIfAbsent spares even an empty directory, which may be about to be filled.
+// renameIfAbsent does not replace even an empty directory, which may be about to be filled.
 func renameIfAbsent(from, to string) error {
 	return uninterrupted(func() error { return files.RenameNew(from, to) })
 }

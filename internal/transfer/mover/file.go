@@ -24,23 +24,24 @@ type output struct {
 	dir *directory
 	// written is its name in dir until it is published.
 	written string
-	// given is the name that a helper is told to write.
-	given   string
-	copied  status // of the destination
-	counted int64  // bytes that it has added to the tally
-	durable bool
+	// assignedName is the name that the leader has told this helper to write.
+	assignedName string
+	copied       status // of the destination
+	counted      int64  // bytes that it has added to the tally
+	durable      bool
 	// settled means that any later change to the source must show in its times.
 	settled bool
 	// digest is of the bytes that were copied, if a manifest needs it.
-	digest   uint64
-	setting  setting
-	warnings warnings
-	hasACL   bool // of the source
+	digest        uint64
+	rightsContext rightsContext
+	warnings      warnings
+	hasACL        bool // of the source
 	// cutOffs counts the attempts that were given up because a helper fell silent.
 	cutOffs int
 
-	// seen is what had its final name when we looked, or nil. bases are the versions that the manifest has of that.
-	seen  *side
+	// seen is what had its final name when we looked, or nil.
+	seen *side
+	// bases are the versions of that path that the manifest knows.
 	bases []base
 	// conflict, if set, is why seen keeps the name.
 	conflict string
@@ -61,7 +62,8 @@ func (w worker) copySymlink(o *output) (err error) {
 		return failed("look up", o.final(), err)
 	}
 	// Without syncfs, the flush of the directory is all that a link can get.
-	o.durable, o.settled = o.dir.volume.fd < 0, untilSettled(o.status) <= 0
+	o.durable = o.dir.fileSystem.fd < 0
+	o.settled = untilSettled(o.status) <= 0
 	return nil
 }
 
@@ -77,7 +79,7 @@ func readLink(dir int, name string) (string, error) {
 
 // copyFile makes one attempt. On errChanged, o.status is fresh for the next.
 func (w worker) copyFile(o *output) error {
-	if err := w.settle(o); err != nil {
+	if err := w.awaitSettledSource(o); err != nil {
 		return err
 	}
 	// O_NONBLOCK, in case a pipe has taken the file's place.
@@ -90,7 +92,8 @@ func (w worker) copyFile(o *output) error {
 	defer unix.Close(from)
 	err = w.writeFile(o, from)
 	now, statErr := fstat(from)
-	if isAny(statErr, unix.ESTALE, unix.ENOENT) { // a server forgets a file that another host has removed or replaced
+	// A server forgets a file that another host has removed or replaced.
+	if isAny(statErr, unix.ESTALE, unix.ENOENT) {
 		now, statErr = freshStat(o.dir.sourceOf(o.entry))
 		if errors.Is(statErr, unix.ENOENT) {
 			return errVanished
@@ -108,21 +111,34 @@ func (w worker) copyFile(o *output) error {
 	return errChanged
 }
 
-func (w worker) writeFile(o *output, from int) (err error) {
-	source, err := readAttributes(from, o.status, w.sourceVolume(o))
+// writeFile gives o the content and attributes of an open source.
+func (w worker) writeFile(o *output, from int) error {
+	source, err := readAttributes(from, o.status, w.sourceFileSystem(o))
 	if err != nil {
 		return err
 	}
-	o.warnings, o.hasACL = nil, source.rights.ACL
-	g := grant{user: w.user, setting: o.setting, source: source.rights, sourceUID: o.status.uid, warnings: &o.warnings}
+	return w.writeNew(o, source, func(to int) error {
+		if err := w.copyData(o, from, to); err != nil {
+			return err
+		}
+		return failed("finish", o.final(), copyAttributes(from, to, source.user, &o.warnings))
+	})
+}
+
+// writeNew creates o with no more rights than it will end with, has fill write it, and finishes it.
+func (w worker) writeNew(o *output, source attributes, fill func(to int) error) (err error) {
+	o.warnings = nil
+	o.hasACL = source.rights.ACL
+	g := grant{user: w.user, rightsContext: o.rightsContext, source: source.rights, sourceUID: o.status.uid, warnings: &o.warnings}
 	mode := g.creationMode()
-	if len(source.user) > 0 || !o.dir.volume.local || w.shared {
+	if len(source.user) > 0 || !o.dir.fileSystem.local || w.remote {
 		mode |= unix.S_IRUSR | unix.S_IWUSR // setting attributes needs it, as do helpers and some servers
 	}
-	layouts, file := o.dir.volume.layouts, stripe.File{Directory: o.dir.path, Size: o.status.size}
+	layouts := o.dir.fileSystem.layouts
+	file := stripe.File{Directory: o.dir.path, Size: o.status.size}
 	if o.tree.inbound {
 		layouts = stripe.FileSystem{} // a buffer has a default layout of our own choosing
-	} else if o.setting.Old != nil {
+	} else if o.rightsContext.Old != nil {
 		file.Replaces = o.final()
 	}
 	var to int
@@ -143,20 +159,20 @@ func (w worker) writeFile(o *output, from int) (err error) {
 			err = failed("write", o.final(), closeErr)
 		}
 	}()
-	if err := w.copyData(o, from, to); err != nil {
+	if err := fill(to); err != nil {
 		return err
 	}
-	if err := copyAttributes(from, to, source.user, &o.warnings); err != nil {
-		return failed("finish", o.final(), err)
-	}
 	g.path = join(o.dir.path, o.written)
-	return w.seal(o, to, g)
+	return w.finishFile(o, to, g)
 }
 
-// seal gives a written file its time and rights, and flushes it if it goes alone.
-func (w worker) seal(o *output, fd int, g grant) (err error) {
-	v := o.dir.volume
-	o.durable = w.helping || !w.Scratch && (o.status.size >= chunkBytes || v.flushesAlone())
+// finishFile gives a written file its time and rights, and flushes it unless that is left for syncfs.
+func (w worker) finishFile(o *output, fd int, g grant) (err error) {
+	v := o.dir.fileSystem
+	o.durable = w.helping
+	if !w.helping && !w.Scratch {
+		o.durable = o.status.size >= chunkBytes || v.flushesAlone()
+	}
 	if o.durable && !v.local {
 		// A server stamps the file when the data reach it, so they go first.
 		if err := v.fsync(fd); err != nil {
@@ -182,6 +198,7 @@ const (
 	coarseTick = time.Second + 100*time.Millisecond
 )
 
+// untilSettled returns how long it is until any further change must give a file another ctime.
 func untilSettled(s status) time.Duration {
 	if s.ctime%int64(time.Second) == 0 {
 		return time.Until(time.Unix(0, s.ctime).Add(coarseTick))
@@ -189,7 +206,7 @@ func untilSettled(s status) time.Duration {
 	return time.Until(time.Unix(0, s.ctime).Add(kernelTick))
 }
 
-func (w worker) settle(o *output) (err error) {
+func (w worker) awaitSettledSource(o *output) (err error) {
 	o.settled, err = w.awaitSettled(o.status)
 	return err
 }

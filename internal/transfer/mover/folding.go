@@ -27,7 +27,7 @@ func Fold(name string) string {
 }
 
 // Confuses reports whether a directory, or one made there, would take two names
-// for one. It tries them out of sight. If it cannot, nothing can be copied there either.
+// for one. It tries them in a temporary directory. If it cannot make that, nothing can be copied there either.
 func Confuses(dir, a, b string) bool {
 	return confuses(dir, temporaryPrefix+rand.Text()[:tokenLength]+"-"+hashedName(a), a, b)
 }
@@ -44,23 +44,25 @@ func confuses(dir, trial, a, b string) bool {
 	return mkdir(join(trial, a), 0o777) == nil && errors.Is(mkdir(join(trial, b), 0o777), unix.EEXIST)
 }
 
-// A sieve sorts the names of one source directory as they are listed.
-type sieve struct {
+// A nameFilter holds back those names of one source directory that the destination might take for an earlier one.
+type nameFilter struct {
 	seen map[uint32]struct{}
 	// alike holds the names that may be taken for an earlier one, by the hash of both.
 	alike map[uint32][]string
 }
 
+const temporaryNamesAreKept = "names that start with " + temporaryPrefix + " are kept for unfinished copies"
+
 var ownTemporary = regexp.MustCompile(`^` + regexp.QuoteMeta(temporaryPrefix) + `([A-Z2-7]{12}|lock)-[0-9a-f]{24}$`)
 
 func foldedHash(name string) uint32 { return uint32(xxh3.HashString(Fold(name))) }
 
-// sift returns the names that can be copied at once. Temporary ones are another copy's unfinished work.
-func (c *copier) sift(d *directory, s *sieve, names []string) []string {
+// filterNames returns the names that can be copied at once. Temporary ones are another copy's unfinished work.
+func (c *copier) filterNames(d *directory, s *nameFilter, names []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool {
 		if IsTemporary(name) {
 			if !d.tree.inbound && !ownTemporary.MatchString(name) {
-				c.tally.skip(join(d.source, name), "names that start with "+temporaryPrefix+" are kept for unfinished copies")
+				c.tally.skip(join(d.source, name), temporaryNamesAreKept)
 			}
 			return true
 		}
@@ -77,8 +79,8 @@ func (c *copier) sift(d *directory, s *sieve, names []string) []string {
 	})
 }
 
-// distinct returns those of the names held back that the destination tells apart, and fails the others.
-func (c *copier) distinct(d *directory, s *sieve) (names []string, err error) {
+// distinctNames returns those of the names held back that the destination tells apart, and fails the others.
+func (c *copier) distinctNames(d *directory, s *nameFilter) (names []string, err error) {
 	if len(s.alike) == 0 {
 		return nil, nil
 	}
@@ -101,7 +103,8 @@ func (c *copier) distinct(d *directory, s *sieve) (names []string, err error) {
 			if i >= 0 {
 				c.fail(join(d.source, name), fmt.Errorf("%q takes it and %q for one name; rename one of them", d.final, passed[hash][i]))
 			} else {
-				names, passed[hash] = append(names, name), append(passed[hash], name)
+				names = append(names, name)
+				passed[hash] = append(passed[hash], name)
 			}
 		}
 	}

@@ -26,7 +26,7 @@ func (w *warnings) tolerate(what string, err error) error {
 // A grant gives one new file or directory its rights.
 type grant struct {
 	user
-	setting
+	rightsContext
 	source    rights
 	sourceUID uint32
 	// extra is what the owner needs of a directory until it is filled.
@@ -38,41 +38,47 @@ type grant struct {
 
 // creationMode is for the call that makes the file.
 func (g grant) creationMode() uint32 {
-	mode, _ := g.inheritance.creationMode(g.decide(g.setting, g.source, false))
+	mode, _ := g.inheritance.creationMode(g.decide(g.rightsContext, g.source, false))
 	if g.OldNFS4 != nil {
 		mode &= unix.S_IRWXU // this shuts out whoever the directory's entries name
 	}
 	return mode | g.extra
 }
 
-// apply finishes what creationMode began, and returns the file's status. With
-// fresh false, it may have any rights. Its owner and group come first, so
+// apply finishes what creationMode began, and returns the file's status. Unless it is
+// fresh, the file may have any rights so far. Its owner and group come first, so
 // that no mode ever applies to the wrong ones.
 func (g grant) apply(fd int, fresh bool) (now status, err error) {
 	now, err = fstat(fd)
 	if err != nil {
 		return now, err
 	}
-	want := g.decide(g.setting, g.source, false)
+	want := g.decide(g.rightsContext, g.source, false)
 	_, exact := g.inheritance.creationMode(want)
 	changed := false
-	if g.Old != nil && !g.Beside && g.uid == 0 && now.uid != g.OldUID && fchown(fd, int(g.OldUID), -1) == nil {
-		now.uid, changed = g.OldUID, true
+	rootReplaces := g.uid == 0 && g.Old != nil && !g.Beside
+	if rootReplaces && now.uid != g.OldUID && fchown(fd, int(g.OldUID), -1) == nil {
+		now.uid = g.OldUID
+		changed = true
 	}
 	if now.gid != want.GID {
 		// A file system that gives a group that we did not expect has rules of its own.
 		if (!fresh || now.gid == g.GID) && fchown(fd, -1, int(want.GID)) == nil {
-			now.gid, changed = want.GID, true
+			now.gid = want.GID
+			changed = true
 		} else {
 			g.GID = now.gid
-			want = g.decide(g.setting, g.source, true)
+			want = g.decide(g.rightsContext, g.source, true)
 			exact = exact && !want.ACL && g.Defaults == nil
 		}
 	}
-	if g.Old == nil && want.GID != g.source.GID && g.source.GID != g.gid && g.source.group()&^want.group()&4 != 0 {
-		*g.warnings = append(*g.warnings, fmt.Sprintf("it has group %d in place of %d, and that group is not given the other's rights", want.GID, g.source.GID))
+	lostChosenGroup := want.GID != g.source.GID && g.source.GID != g.gid
+	groupCannotRead := g.source.group()&^want.group()&4 != 0
+	if g.Old == nil && lostChosenGroup && groupCannotRead {
+		warning := fmt.Sprintf("it has group %d in place of %d, and that group is not given the other's rights", want.GID, g.source.GID)
+		*g.warnings = append(*g.warnings, warning)
 	}
-	want = g.special(want, now)
+	want = g.withSpecialBits(want, now)
 	if now.is(unix.S_IFDIR) && want.Mode&now.mode&unix.S_ISGID != 0 && !g.mayUse(now.gid) {
 		return now, nil // any change by somebody outside the group would clear the setgid bit
 	}
@@ -83,7 +89,8 @@ func (g grant) apply(fd int, fresh bool) (now status, err error) {
 		} else if !needed {
 			return fstat(fd)
 		}
-		want.Mode, changed = mode, true
+		want.Mode = mode
+		changed = true
 	} else if !exact || !fresh {
 		err := uninterrupted(func() error { return unix.Fsetxattr(fd, accessACL, want.encode(), 0) })
 		if err == nil {
@@ -104,9 +111,9 @@ func (g grant) apply(fd int, fresh bool) (now status, err error) {
 	return fstat(fd)
 }
 
-// special settles the setuid and setgid bits. A program must not come to run as
+// withSpecialBits decides the setuid and setgid bits. A program must not come to run as
 // another user or group, and a directory keeps the bit that it has inherited.
-func (g grant) special(want rights, now status) rights {
+func (g grant) withSpecialBits(want rights, now status) rights {
 	if now.gid != g.source.GID {
 		want.Mode &^= unix.S_ISGID
 	}
@@ -124,8 +131,8 @@ func fchown(fd, uid, gid int) error {
 	return uninterrupted(func() error { return unix.Fchown(fd, uid, gid) })
 }
 
-// refit narrows a finished file to the rights of the one that it has turned out to replace, or to lie beside.
-func (c *copier) refit(path, oldPath string, old status, v *volume) error {
+// narrowToExisting narrows a finished file to the rights of the one that it has turned out to replace, or to lie beside.
+func (c *copier) narrowToExisting(path, oldPath string, old status, v *fileSystem) error {
 	now, err := lstat(path)
 	if err != nil || !now.is(unix.S_IFREG) || !old.is(unix.S_IFREG) {
 		return failed("look up", path, err)
@@ -134,7 +141,7 @@ func (c *copier) refit(path, oldPath string, old status, v *volume) error {
 	other, otherErr := rightsAt(oldPath, old)
 	entries, entriesErr := nfs4At(oldPath, v)
 	want := own.within(other)
-	if err := errors.Join(ownErr, otherErr, entriesErr); err != nil || want.sameAccess(own) && entries == nil {
+	if err := errors.Join(ownErr, otherErr, entriesErr); err != nil || (want.sameAccess(own) && entries == nil) {
 		return err
 	}
 	var refused warnings

@@ -14,63 +14,66 @@ import (
 	"dataaccelerator/internal/base/wake"
 )
 
-// Help does the shares that another host's Copy deals to this one, until ctx ends.
-func Help(ctx context.Context, post *Post) {
+// Help copies the parts that another host's Copy assigns to this one, until ctx ends.
+func Help(ctx context.Context, peers *Peers) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case letter := <-post.Inbox:
-			if m, ok := readLetter(letter); ok && m.Shift == "" {
-				newShift(post, m.Run).work(ctx)
+		case received := <-peers.Inbox:
+			if m, ok := decodeMessage(received); ok && m.Session == "" {
+				newSession(peers, m.Run).work(ctx)
 			}
 		}
 	}
 }
 
-// A shift is a helper's side of an exchange with a leader.
-type shift struct {
+// A session is a helper's side of an exchange with a leader.
+type session struct {
 	*copier
-	run, name      string
+	run, id        string
 	lease          time.Duration
 	sent, received int64
-	news           wake.Signal
+	hasResults     wake.Signal
 
-	mu       sync.Mutex
-	receipts []receipt
+	mu      sync.Mutex
+	results []partResult
 }
 
-func newShift(post *Post, run string) *shift {
+func newSession(peers *Peers, run string) *session {
 	// With a RoundTrip it makes digests, which the leader may need.
-	c := &copier{Options: Options{Post: post, RoundTrip: &RoundTrip{}}, started: time.Now(), user: currentUser(), journal: &journal{}, helping: true}
-	return &shift{copier: c, run: run, name: rand.Text(), lease: cmp.Or(post.Lease, defaultLease), news: wake.New()}
+	c := &copier{
+		Options: Options{Peers: peers, RoundTrip: &RoundTrip{}},
+		started: time.Now(), user: currentUser(), journal: &journal{}, helping: true,
+	}
+	return &session{copier: c, run: run, id: rand.Text(), lease: cmp.Or(peers.Lease, defaultLease), hasResults: wake.New()}
 }
 
-// work returns when the shift is over and, unless ctx has ended, none of its calls is still running.
-func (s *shift) work(ctx context.Context) {
+// work returns when the session is over and, unless ctx has ended, none of its calls is still running.
+func (s *session) work(ctx context.Context) {
 	var stop context.CancelFunc
 	s.ctx, stop = context.WithCancel(ctx)
 	s.leaseEnd.Store(int64(s.lease))
-	beat := time.NewTicker(s.lease / beatsInLease)
-	defer beat.Stop()
-	for s.write(); !s.stopped(); {
+	heartbeat := time.NewTicker(s.lease / heartbeatsInLease)
+	defer heartbeat.Stop()
+	for s.report(); !s.stopped(); {
 		select {
 		case <-ctx.Done():
-		case letter := <-s.Post.Inbox:
-			if m, ok := readLetter(letter); ok && !s.hear(m) {
+		case received := <-s.Peers.Inbox:
+			if m, ok := decodeMessage(received); ok && !s.receive(m) {
 				stop()
 			}
-		case <-s.news:
-			s.write()
-		case <-beat.C:
-			s.write()
+		case <-s.hasResults:
+			s.report()
+		case <-heartbeat.C:
+			s.report()
 		}
 	}
 	stop()
 	ended := make(chan struct{})
 	go func() {
 		s.working.Wait()
-		s.volumes.close()
+		s.fileSystems.close()
 		close(ended)
 	}()
 	select {
@@ -79,9 +82,9 @@ func (s *shift) work(ctx context.Context) {
 	}
 }
 
-// hear reports whether the shift can go on.
-func (s *shift) hear(m message) bool {
-	if m.Run != s.run || m.Shift != s.name {
+// receive starts the parts in a message from the leader, and reports whether the session can go on.
+func (s *session) receive(m message) bool {
+	if m.Run != s.run || m.Session != s.id {
 		return m.Run == s.run
 	}
 	s.received++
@@ -93,40 +96,45 @@ func (s *shift) hear(m message) bool {
 	if s.received == 1 {
 		s.Verify = m.Verify
 	}
-	for _, given := range m.Shares {
+	for _, given := range m.Parts {
 		s.working.Go(func() {
-			r, err := s.do(given)
-			r.ID, r.Done = given.ID, err == nil
+			r, err := s.copyPart(given)
+			r.ID = given.ID
+			r.Done = err == nil
 			s.tally.step()
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.receipts = append(s.receipts, r)
-			s.news.Set()
+			s.results = append(s.results, r)
+			s.hasResults.Set()
 		})
 	}
 	return true
 }
 
-func (s *shift) write() {
+// report sends the new results. With none, its message is the heartbeat.
+func (s *session) report() {
 	s.mu.Lock()
-	receipts := s.receipts
-	s.receipts = nil
+	results := s.results
+	s.results = nil
 	s.mu.Unlock()
 	s.sent++
-	s.Post.send("", message{
-		Run: s.run, Shift: s.name, Number: s.sent, Clock: time.Since(s.started),
-		Receipts: receipts, Steps: s.tally.steps.Load(), Partial: s.tally.bytes.Load(),
+	s.Peers.send("", message{
+		Run: s.run, Session: s.id, Number: s.sent, Clock: time.Since(s.started),
+		Results: results, Steps: s.tally.steps.Load(), Partial: s.tally.bytes.Load(),
 	})
 }
 
-// do makes a share durable.
-func (s *shift) do(given share) (r receipt, _ error) {
-	source, sourceErr := s.Post.Import(string(given.From))
-	path, pathErr := s.Post.Import(string(given.To))
+// copyPart writes and flushes one part.
+func (s *session) copyPart(given part) (r partResult, _ error) {
+	source, sourceErr := s.Peers.Import(string(given.From))
+	path, pathErr := s.Peers.Import(string(given.To))
 	if err := errors.Join(sourceErr, pathErr); err != nil {
 		return r, err
 	}
-	o := &output{entry: entry{source: source, name: filepath.Base(path), tree: &tree{inbound: given.Inbound}}, dir: &directory{path: filepath.Dir(path), final: filepath.Dir(path)}}
+	o := &output{
+		entry: entry{source: source, name: filepath.Base(path), tree: &tree{inbound: given.Inbound}},
+		dir:   &directory{path: filepath.Dir(path), final: filepath.Dir(path)},
+	}
 	defer func() { s.tally.bytes.Add(-o.counted) }() // the leader counts it from now on
 	from, err := openAt(unix.AT_FDCWD, source, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
@@ -138,17 +146,19 @@ func (s *shift) do(given share) (r receipt, _ error) {
 		return r, errChanged
 	}
 	if given.Length > 0 {
-		err := s.doPiece(o, from, given)
-		return receipt{Inode: given.Inode, Digest: o.digest}, err
+		err := s.copyPiece(o, from, given)
+		return partResult{Inode: given.Inode, Digest: o.digest}, err
 	}
-	o.given, o.name, o.setting = o.name, string(given.Name), given.Setting
+	o.assignedName = o.name
+	o.name = string(given.Name)
+	o.rightsContext = given.RightsContext
 	w := worker{copier: s.copier}
 	w.to, err = openDirectory(o.dir.path, unix.O_PATH)
 	if err != nil {
 		return r, err
 	}
 	defer unix.Close(w.to)
-	if err := s.findVolume(o, w.to); err != nil {
+	if err := s.findFileSystem(o, w.to); err != nil {
 		return r, err
 	}
 	if err := w.writeFile(o, from); err != nil {
@@ -157,34 +167,36 @@ func (s *shift) do(given share) (r receipt, _ error) {
 	if now, err := fstat(from); err != nil || !now.sameVersion(o.status) {
 		return r, errChanged
 	}
-	return receipt{Inode: o.copied.number, Digest: o.digest, Warnings: o.warnings, HasACL: o.hasACL}, nil
+	return partResult{Inode: o.copied.number, Digest: o.digest, Warnings: o.warnings, HasACL: o.hasACL}, nil
 }
 
-func (s *shift) findVolume(o *output, fd int) (err error) {
+func (s *session) findFileSystem(o *output, fd int) (err error) {
 	o.copied, err = fstat(fd)
 	if err == nil {
-		o.dir.volume = s.volumes.of(o.copied.device, o.dir.path)
+		o.dir.fileSystem = s.fileSystems.of(o.copied.device, o.dir.path)
 	}
 	return err
 }
 
-// doPiece leaves it to the leader to see, at the file's end, whether the source has changed.
-func (s *shift) doPiece(o *output, from int, given share) error {
+// copyPiece leaves it to the leader to see, at the file's end, whether the source has changed.
+func (s *session) copyPiece(o *output, from int, given part) error {
 	to, err := openAt(unix.AT_FDCWD, o.final(), s.accessMode()|unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	err = s.findVolume(o, to)
+	err = s.findFileSystem(o, to)
 	if err == nil && o.copied.number != given.Inode {
 		err = errChanged
 	}
 	if err == nil {
-		st := s.newStream(o, from, to)
+		st := s.newDataCopy(o, from, to)
 		err = st.copyFlushed(from, span{given.Offset, given.Offset + given.Length})
 		st.end()
 		o.digest = st.sum.Load()
 	}
-	if err == nil { // MooseFS's client would report the time of its writes seconds later, over the leader's
+	// Unless the time is set here too, MooseFS's client reports the time of its writes
+	// seconds later, which replaces the one that the leader has set.
+	if err == nil {
 		err = new(warnings).tolerate("time", setTime(to, o.status.mtime))
 	}
 	return errors.Join(err, unix.Close(to))

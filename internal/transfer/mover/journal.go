@@ -114,7 +114,7 @@ func (j *journal) load(t *tally) error {
 	} else {
 		j.token = token
 		for kind, payload := range readRecords(in) {
-			j.remember(kind, payload)
+			j.addRecord(kind, payload)
 			length += int64(recordOverhead + len(payload))
 			t.step()
 		}
@@ -130,7 +130,7 @@ func (j *journal) load(t *tally) error {
 	return nil
 }
 
-func (j *journal) remember(kind recordKind, payload []byte) {
+func (j *journal) addRecord(kind recordKind, payload []byte) {
 	switch kind {
 	case finishedRecord:
 		j.proofs = append(j.proofs, decodeProof(payload))
@@ -138,7 +138,8 @@ func (j *journal) remember(kind recordKind, payload []byte) {
 		j.directories[string(payload)] = directoryState{created: true}
 	case openedRecord, closedRecord:
 		state := j.directories[string(payload)]
-		state.opened, state.closed = kind == openedRecord, state.closed || kind == closedRecord
+		state.opened = kind == openedRecord
+		state.closed = state.closed || kind == closedRecord
 		j.directories[string(payload)] = state
 	case temporariesRecord:
 		j.temporaries = append(j.temporaries, string(payload))
@@ -229,7 +230,9 @@ func (j *journal) wrote(path string, existing status) bool {
 	for _, withChangeTime := range []bool{true, false} {
 		key := destinationKey(path, existing, withChangeTime)
 		i, _ := slices.BinarySearchFunc(j.proofs, proof{destination: key}, compareProofs)
-		if _, now := j.written[key.Lo]; now || i < len(j.proofs) && j.proofs[i].destination == key {
+		_, byThisAttempt := j.written[key.Lo]
+		byAnEarlierOne := i < len(j.proofs) && j.proofs[i].destination == key
+		if byThisAttempt || byAnEarlierOne {
 			return true
 		}
 	}

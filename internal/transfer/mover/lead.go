@@ -16,65 +16,70 @@ const (
 	helpBytes = 16 << 20
 	helpFiles = 2000
 	helpAfter = 2 * time.Second
-	// A helper that hands back so many shares in a row gets none for a while.
+	// A helper that fails so many parts in a row gets none for failurePause.
 	failuresInARow = 8
-	benchTime      = 30 * time.Second
-	// stuckLimit is how long a helper may hold shares and do nothing, as when its mount hangs.
+	failurePause   = 30 * time.Second
+	// stuckLimit is how long a helper may hold parts and do nothing, as when its mount hangs.
 	stuckLimit = 2 * time.Minute
 )
 
-// A helper is one shift of another host, as the leader sees it. The crew's lock guards it.
+// A helper is one session of another host, as the leader sees it. The dispatcher's lock guards it.
 type helper struct {
-	member
-	host, shift    string
+	copyHost
+	host, session  string
 	sent, received int64
 	clock          time.Duration
-	// heard is when clock came, and advanced when steps last changed.
-	heard, advanced time.Time
-	steps, partial  int64
-	// dismissed means that it is sent nothing more, and is waiting out its lease.
-	dismissed    bool
-	failures     int
-	benchedUntil time.Time
-	unsent       []share
-	// waiting is nil once its shares have been taken back.
-	waiting map[int64]chan receipt
+	// lastMessage is when clock arrived, and lastStep is when steps last changed.
+	lastMessage, lastStep time.Time
+	steps, partial        int64
+	// dropped means that it is sent nothing more, and is waiting out its lease.
+	dropped     bool
+	failures    int
+	pausedUntil time.Time
+	unsent      []part
+	// waiting is nil once its parts have been taken back.
+	waiting map[int64]chan partResult
 }
 
 func (h *helper) available() bool {
-	return !h.dismissed && (h.failures < failuresInARow || time.Now().After(h.benchedUntil) && h.files == 0)
+	if h.dropped {
+		return false
+	}
+	// After its pause, a helper that keeps failing gets one part at a time.
+	return h.failures < failuresInARow || (time.Now().After(h.pausedUntil) && h.files == 0)
 }
 
-// A leader deals shares to helpers, and takes back those of any that drop out.
+// A leader assigns parts to helpers, and takes back those of any that drop out.
 type leader struct {
 	*copier
-	run    string
-	lease  time.Duration
-	news   wake.Signal
-	lastID int64
+	run      string
+	lease    time.Duration
+	hasParts wake.Signal
+	lastID   int64
 }
 
 func (c *copier) newLeader() *leader {
-	return &leader{copier: c, run: rand.Text(), lease: cmp.Or(c.Post.Lease, defaultLease), news: wake.New()}
+	return &leader{copier: c, run: rand.Text(), lease: cmp.Or(c.Peers.Lease, defaultLease), hasParts: wake.New()}
 }
 
-// delegate returns when the share is done, or the helper can no longer be working on it, or the copy stops.
-func (l *leader) delegate(h *helper, s share, from, to string) receipt {
-	s.From, s.To = []byte(l.Post.Export(from)), []byte(l.Post.Export(to))
-	answer := make(chan receipt, 1)
-	l.crew.mu.Lock()
-	if h.dismissed {
-		answer <- receipt{}
+// delegate returns when the part is done, or the helper can no longer be working on it, or the copy stops.
+func (l *leader) delegate(h *helper, s part, from, to string) partResult {
+	s.From, s.To = []byte(l.Peers.Export(from)), []byte(l.Peers.Export(to))
+	answer := make(chan partResult, 1)
+	l.dispatcher.mu.Lock()
+	if h.dropped {
+		answer <- partResult{}
 	} else {
 		l.lastID++
 		if len(h.waiting) == 0 {
-			h.advanced = time.Now()
+			h.lastStep = time.Now()
 		}
 		s.ID = l.lastID
-		h.unsent, h.waiting[s.ID] = append(h.unsent, s), answer
+		h.unsent = append(h.unsent, s)
+		h.waiting[s.ID] = answer
 	}
-	l.crew.mu.Unlock()
-	l.news.Set()
+	l.dispatcher.mu.Unlock()
+	l.hasParts.Set()
 	select {
 	case r := <-answer:
 		if r.Done {
@@ -82,34 +87,34 @@ func (l *leader) delegate(h *helper, s share, from, to string) receipt {
 		}
 		return r
 	case <-l.ctx.Done():
-		return receipt{}
+		return partResult{}
 	}
 }
 
 func (l *leader) lead() {
-	beat := time.NewTicker(l.lease / beatsInLease)
-	defer beat.Stop()
-	// Looking often at first spares a large copy most of a beat on one host.
-	for glance := time.Tick(20 * time.Millisecond); ; {
+	heartbeat := time.NewTicker(l.lease / heartbeatsInLease)
+	defer heartbeat.Stop()
+	// Until it has called for help it checks often, so that a large copy does not wait for a heartbeat to get it.
+	for poll := time.Tick(20 * time.Millisecond); ; {
 		select {
 		case <-l.ctx.Done():
 			return
-		case letter := <-l.Post.Inbox:
-			if m, ok := readLetter(letter); ok && m.Run == l.run {
-				l.crew.change(func() { l.hear(letter.Peer, m) })
+		case received := <-l.Peers.Inbox:
+			if m, ok := decodeMessage(received); ok && m.Run == l.run {
+				l.dispatcher.change(func() { l.receive(received.Peer, m) })
 			}
-		case <-l.news:
-			l.write(false)
-		case <-glance:
+		case <-l.hasParts:
+			l.send(false)
+		case <-poll:
 			if l.wantsHelp() {
-				glance = nil
-				l.Post.send("", message{Run: l.run})
+				poll = nil
+				l.Peers.send("", message{Run: l.run})
 			}
-		case <-beat.C:
-			l.crew.change(l.review)
-			l.write(true)
-			if glance == nil {
-				l.Post.send("", message{Run: l.run})
+		case <-heartbeat.C:
+			l.dispatcher.change(l.dropFailedHelpers)
+			l.send(true)
+			if poll == nil {
+				l.Peers.send("", message{Run: l.run})
 			}
 		}
 	}
@@ -117,34 +122,40 @@ func (l *leader) lead() {
 
 func (l *leader) wantsHelp() bool {
 	t := &l.tally
-	return t.foundBytes.Load()-t.bytes.Load() >= helpBytes || t.foundFiles.Load()-t.files.Load() >= helpFiles || time.Since(l.started) >= helpAfter
+	bytesLeft := t.foundBytes.Load() - t.bytes.Load()
+	filesLeft := t.foundFiles.Load() - t.files.Load()
+	return bytesLeft >= helpBytes || filesLeft >= helpFiles || time.Since(l.started) >= helpAfter
 }
 
-func (l *leader) hear(host string, m message) {
-	h := l.crew.helpers[host]
-	if m.Number == 1 && (h == nil || h.shift != m.Shift) {
+// receive takes a helper's message. The caller holds the dispatcher's lock.
+func (l *leader) receive(host string, m message) {
+	h := l.dispatcher.helpers[host]
+	if m.Number == 1 && (h == nil || h.session != m.Session) {
 		if h != nil {
-			l.takeBack(h) // a host starts a shift only when its last has ended
+			l.takeBack(h) // a host starts a session only when its last has ended
 		}
-		h = &helper{host: host, shift: m.Shift, waiting: map[int64]chan receipt{}}
-		h.member, l.crew.helpers[host] = member{newWindow(), h}, h
+		h = &helper{host: host, session: m.Session, waiting: map[int64]chan partResult{}}
+		h.copyHost = copyHost{newWindow(), h}
+		l.dispatcher.helpers[host] = h
 	}
-	if h == nil || h.shift != m.Shift || h.dismissed {
+	if h == nil || h.session != m.Session || h.dropped {
 		return
 	}
 	h.received++
 	if m.Number != h.received {
-		h.dismissed = true
+		h.dropped = true
 		return
 	}
-	h.clock, h.heard = m.Clock, time.Now()
+	h.clock = m.Clock
+	h.lastMessage = time.Now()
 	if m.Steps != h.steps {
-		h.steps, h.advanced = m.Steps, h.heard
+		h.steps = m.Steps
+		h.lastStep = h.lastMessage
 		l.tally.step()
 	}
 	l.tally.partial.Add(m.Partial - h.partial)
 	h.partial = m.Partial
-	for _, r := range m.Receipts {
+	for _, r := range m.Results {
 		if answer := h.waiting[r.ID]; answer != nil {
 			answer <- r
 			delete(h.waiting, r.ID)
@@ -153,23 +164,25 @@ func (l *leader) hear(host string, m message) {
 		if r.Done {
 			h.failures = 0
 		}
-		h.benchedUntil = h.heard.Add(benchTime)
+		h.pausedUntil = h.lastMessage.Add(failurePause)
 	}
 }
 
-// review dismisses the helpers that are stuck, and takes back the shares of those whose lease is well over.
-func (l *leader) review() {
+// dropFailedHelpers drops the helpers that are stuck, and takes back the parts of those whose lease is well over.
+func (l *leader) dropFailedHelpers() {
 	limit := stuckLimit
 	if l.StallLimit > 0 {
 		limit = min(limit, l.StallLimit/2)
 	}
-	for _, h := range maps.Clone(l.crew.helpers) {
-		h.dismissed = h.dismissed || len(h.waiting) > 0 && time.Since(h.advanced) > limit
-		silence := time.Since(h.heard)
+	for _, h := range maps.Clone(l.dispatcher.helpers) {
+		if len(h.waiting) > 0 && time.Since(h.lastStep) > limit {
+			h.dropped = true
+		}
+		silence := time.Since(h.lastMessage)
 		if silence > l.lease+l.lease/4 {
 			l.takeBack(h)
 		}
-		if len(h.waiting) > 0 && (h.dismissed || silence > l.lease/4) {
+		if len(h.waiting) > 0 && (h.dropped || silence > l.lease/4) {
 			l.tally.step() // waiting out a lease is no stall
 		}
 	}
@@ -177,68 +190,74 @@ func (l *leader) review() {
 
 func (l *leader) takeBack(h *helper) {
 	for _, answer := range h.waiting {
-		answer <- receipt{cutOff: true}
+		answer <- partResult{cutOff: true}
 	}
 	l.tally.partial.Add(-h.partial)
-	h.dismissed, h.waiting = true, nil
-	delete(l.crew.helpers, h.host)
+	h.dropped = true
+	h.waiting = nil
+	delete(l.dispatcher.helpers, h.host)
 }
 
-// write sends the new shares, or a letter to every helper.
-func (l *leader) write(toAll bool) {
-	letters := map[string]message{}
-	l.crew.mu.Lock()
-	for _, h := range l.crew.helpers {
-		if !h.dismissed && (toAll || len(h.unsent) > 0) {
+// send gives helpers their new parts. With toAll, those that have none get a heartbeat.
+func (l *leader) send(toAll bool) {
+	messages := map[string]message{}
+	l.dispatcher.mu.Lock()
+	for _, h := range l.dispatcher.helpers {
+		if !h.dropped && (toAll || len(h.unsent) > 0) {
 			h.sent++
-			letters[h.host] = message{
-				Run: l.run, Shift: h.shift, Number: h.sent, Clock: h.clock,
-				Shares: h.unsent, Rate: l.crew.rateOf(&h.member, l.rateLimit()), Verify: l.Verify,
+			messages[h.host] = message{
+				Run: l.run, Session: h.session, Number: h.sent, Clock: h.clock,
+				Parts: h.unsent, Rate: l.dispatcher.rateOf(&h.copyHost, l.rateLimit()), Verify: l.Verify,
 			}
 			h.unsent = nil
 		}
 	}
-	l.crew.mu.Unlock()
-	for host, m := range letters {
-		l.Post.send(host, m)
+	l.dispatcher.mu.Unlock()
+	for host, m := range messages {
+		l.Peers.send(host, m)
 	}
 }
 
 // copyAnywhere makes one attempt at a file, on whichever host has room.
 func (w worker) copyAnywhere(o *output) error {
-	if !w.shared || w.splits(o.status.size) {
+	if w.content != nil {
+		return w.copyContent(o)
+	}
+	if !w.remote || w.splits(o.status.size) {
 		return w.copyFile(o)
 	}
-	if err := w.settle(o); err != nil {
+	if err := w.awaitSettledSource(o); err != nil {
 		return err
 	}
-	t, err := w.crew.take(o.status.size, o.status.size == 0)
+	t, err := w.dispatcher.take(o.status.size, o.status.size == 0)
 	if err != nil {
 		return err
 	}
-	return w.crew.run(t, o.status.size, func(h *helper) bool { return w.copyOn(h, o) }, func() error { return w.copyFile(o) })
+	return w.dispatcher.run(t, o.status.size, func(h *helper) bool { return w.copyOn(h, o) }, func() error { return w.copyFile(o) })
 }
 
 // copyOn has a helper write o. Helpers neither remove nor rename, so one that is late can undo nothing.
 func (w worker) copyOn(h *helper, o *output) bool {
 	o.written = w.nameToWrite(o)
 	if o.seen != nil && o.written == o.name {
-		_ = unlinkAt(w.to, o.name) // if it stays, the helper hands the file back
+		_ = unlinkAt(w.to, o.name) // if it stays, the helper fails and this host takes over
 	}
-	whole := share{Version: o.status.version(), Name: []byte(o.name), Setting: o.setting, Inbound: o.tree.inbound}
+	whole := part{Version: o.status.version(), Name: []byte(o.name), RightsContext: o.rightsContext, Inbound: o.tree.inbound}
 	r := w.leader.delegate(h, whole, o.dir.sourceOf(o.entry), join(o.dir.path, o.written))
 	if r.Done {
 		// Seeing the same file proves that both hosts have the same storage.
 		copied, err := statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW)
 		if err == nil && copied.number == r.Inode && copied.size == o.status.size {
-			o.copied, o.counted, o.durable = copied, copied.size, true
+			o.copied = copied
+			o.counted = copied.size
+			o.durable = true
 			o.digest, o.warnings, o.hasACL = r.Digest, r.Warnings, r.HasACL
 			w.tally.bytes.Add(o.counted)
 			return true
 		}
 	}
 	if w.stopped() && o.dir.hidden != nil {
-		o.dir.hidden.spoiled.Store(true) // the helper may yet make its file
+		o.dir.hidden.hasPartialFile.Store(true) // the helper may yet make its file
 	}
 	w.discard(o)
 	return false

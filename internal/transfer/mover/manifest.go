@@ -47,11 +47,11 @@ const (
 	stagedIn baseFlags = 1 << iota // and not saved from the buffer
 	isLink
 	isDirectory
-	// isAlias is for a central path that a line spelt through symbolic links.
+	// isAlias is for a central path that a line named through symbolic links.
 	isAlias
-	// A stamp is proof if any later change must alter it. Otherwise only the content is.
-	centralProof
-	bufferProof
+	// A stamp is trusted if any later change must alter it. Otherwise the content has to be compared.
+	centralTrusted
+	bufferTrusted
 	// inHiddenTree was recorded before the file had its name. If that copy did not end well, it becomes unsure.
 	inHiddenTree
 	unsure
@@ -93,7 +93,11 @@ func newest(bases []base) []base {
 		if a.central != b.central {
 			return cmp.Compare(a.central, b.central)
 		}
-		return cmp.Or(cmp.Compare(a.buffer, b.buffer), cmp.Compare(b.generation, a.generation), cmp.Compare(a.flags&unsure, b.flags&unsure))
+		return cmp.Or(
+			cmp.Compare(a.buffer, b.buffer),
+			cmp.Compare(b.generation, a.generation),
+			cmp.Compare(a.flags&unsure, b.flags&unsure),
+		)
 	})
 	return slices.CompactFunc(bases, func(a, b base) bool { return a.central == b.central && a.buffer == b.buffer })
 }
@@ -109,7 +113,7 @@ func (x *index) at(central uint64) []base {
 	return shard[start:end]
 }
 
-// A manifest is a buffer's memory of what was copied in and out of it. Lookups
+// A manifest is a buffer's record of what was copied in and out of it. Lookups
 // see what earlier copies recorded, and not what this one adds.
 type manifest struct {
 	index
@@ -122,7 +126,7 @@ type manifest struct {
 }
 
 // basesOf returns what a file that goes out may be a version of. That is the base of its own
-// two paths or, if the job has moved it, of any other that shares the central one.
+// two paths or, if the job has moved it, of any other pair with the same central path.
 func (m *manifest) basesOf(k key) (bases []base) {
 	for _, b := range m.at(k.central) {
 		switch {
@@ -156,15 +160,15 @@ func (m *manifest) keyOf(central, inBuffer string) key {
 	return key{pathKey(central), pathKey(strings.TrimPrefix(inBuffer, m.top))}
 }
 
-// meant returns the hash under which a destination was staged in. That is of its
+// stagedKey returns the hash under which a destination was staged in. That is of its
 // resolved path, unless a link on the way to it has been made or changed since.
-func (m *manifest) meant(spelt, resolved string) uint64 {
+func (m *manifest) stagedKey(given, resolved string) uint64 {
 	direct := m.unalias(pathKey(resolved))
 	if len(m.at(direct)) > 0 {
 		return direct
 	}
 	var k uint64
-	for name := range strings.FieldsFuncSeq(spelt, isSlash) {
+	for name := range strings.FieldsFuncSeq(given, isSlash) {
 		k = m.unalias(chain(k, name))
 	}
 	if len(m.at(k)) > 0 {

@@ -7,14 +7,18 @@
 // name and a record in the journal. A directory is finished by whoever
 // finishes the last thing in it.
 //
-// A job's copy to central storage first judges each file against the buffer's
-// manifest, and replaces only the version that it has judged.
+// A job's copy to central storage first compares each file with the buffer's
+// manifest, and replaces only the version that it has compared.
 //
-// Other hosts can help. They only write data, in files and pieces that the
-// leading host deals out. Names, links and the journal stay with the leader.
+// Other hosts can help. The leading host assigns them parts: whole files, or pieces
+// of large ones. They only write data. Names, links and the journal stay with the leader.
+//
+// A source that is no file or directory, such as an archive, is a Stream. Its
+// entries are read in order, and written by the same steps as any other file.
 package mover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +49,9 @@ const (
 type Item struct {
 	Source, Destination string
 	Kind                Kind
+	// Stream, if set, is read in place of Source, which then only names it in messages.
+	// With the Kind File, its one entry becomes Destination. Otherwise its entries go into Destination.
+	Stream Stream
 }
 
 // Options adjusts a Copy. The zero value is a durable copy that cannot resume.
@@ -68,7 +75,8 @@ type Options struct {
 	View View
 	// RoundTrip, if set, needs a View.
 	RoundTrip *RoundTrip
-	// PassOver, if set, is asked about each name in a directory, from several goroutines. What it is true of is not copied.
+	// PassOver, if set, is asked about each name in a directory, from several goroutines.
+	// A name is not copied if it returns true.
 	PassOver func(sourceDir, destinationDir, name string) bool
 	// Scratch means that the destination is a fresh buffer: files are written
 	// under their final names and are not flushed.
@@ -77,8 +85,10 @@ type Options struct {
 	Verify bool
 	// Rate, if set, returns the present limit in bytes a second, or zero for none.
 	Rate func() int64
-	// Post, if set, leads to hosts that run Help.
-	Post *Post
+	// Peers, if set, connects the copy with hosts that run Help.
+	Peers *Peers
+	// Post is the old name of Peers.
+	Post *Peers
 	// Progress is called a few times a second and once at the end, on the
 	// goroutine that called Copy.
 	Progress func(model.Transfer)
@@ -94,7 +104,7 @@ const (
 	stopGrace = 2 * time.Second
 
 	walkerCount = 8
-	// workerCount is for local file systems. Across a network, the crew adapts.
+	// workerCount is for local file systems. Across a network, the dispatcher adapts the number to the latency.
 	workerCount = 32
 	// These bound how far the walk runs ahead, and so the memory.
 	queuedBatches = 4096
@@ -108,9 +118,10 @@ const (
 func Copy(ctx context.Context, items []Item, o Options) (model.Transfer, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	c := &copier{Options: o, ctx: ctx, started: time.Now(), crew: newCrew(ctx)}
-	c.shareRate()
-	if o.Post != nil && o.Post.Helpers > 0 {
+	o.Peers = cmp.Or(o.Peers, o.Post)
+	c := &copier{Options: o, ctx: ctx, started: time.Now(), dispatcher: newDispatcher(ctx)}
+	c.applyRate()
+	if o.Peers != nil && o.Peers.Helpers > 0 {
 		c.leader = c.newLeader()
 		go c.leader.lead()
 	}
@@ -123,7 +134,7 @@ func Copy(ctx context.Context, items []Item, o Options) (model.Transfer, error) 
 	return transfer, errors.Join(err, c.tally.err())
 }
 
-// A copier is one call of Copy, or one shift of Help.
+// A copier is one call of Copy, or one session of Help.
 type copier struct {
 	Options
 	ctx     context.Context
@@ -131,28 +142,29 @@ type copier struct {
 	// abandoned is set when Copy has returned without waiting for the work.
 	abandoned atomic.Bool
 
-	tally     tally
-	journal   *journal
-	volumes   volumes
-	links     *linkTable
-	user      user
-	manifests manifests
+	tally       tally
+	journal     *journal
+	fileSystems fileSystems
+	links       *linkTable
+	user        user
+	manifests   manifests
 	// linking is held while a symbolic link replaces something.
 	linking sync.Mutex
-	// nested counts towards mostNested.
+	// nested counts the directories that mostNested limits.
 	nested atomic.Int64
 
-	crew     *crew
-	leader   *leader // nil without helpers
-	throttle throttle
-	// helping means that the copy is another host's, and may write only until leaseEnd after started.
-	helping  bool
+	dispatcher *dispatcher
+	leader     *leader // nil without helpers
+	throttle   throttle
+	// helping means that another host leads the copy.
+	helping bool
+	// leaseEnd is how long after started a helper may still write, in nanoseconds.
 	leaseEnd atomic.Int64
 
 	walkers chan struct{} // one token for each walker that runs
-	// batches stay on local file systems, and crewBatches do not.
-	batches, crewBatches chan batch
-	unflushed            chan []*output
+	// localBatches stay on local file systems, and remoteBatches cross a network.
+	localBatches, remoteBatches chan batch
+	unflushed                   chan []*output
 	// room is taken for each file from when it is found until it is published.
 	room *semaphore.Weighted
 	// working counts the walkers and batches that may yet add to unflushed.
@@ -180,10 +192,11 @@ func (c *copier) supervise(done <-chan error, stop context.CancelCauseFunc) erro
 		case <-ticker.C:
 		}
 		c.report()
-		c.shareRate()
-		flushed := c.volumes.flushAdvanced()
+		c.applyRate()
+		flushed := c.fileSystems.flushAdvanced()
 		if steps := c.tally.steps.Load(); steps != seen || flushed {
-			seen, moved = steps, time.Now()
+			seen = steps
+			moved = time.Now()
 		} else if c.StallLimit > 0 && time.Since(moved) >= c.StallLimit {
 			stop(fmt.Errorf("%w: no progress for %s; check that both file systems answer, then try again",
 				ErrStalled, c.StallLimit))
@@ -208,9 +221,9 @@ func (c *copier) run(items []Item) (err error) {
 		return err
 	}
 	defer c.journal.close()
-	defer c.volumes.close()
+	defer c.fileSystems.close()
 	c.user = currentUser()
-	c.clearLeftovers()
+	c.cleanUpEarlierAttempts()
 
 	c.walkers = make(chan struct{}, walkerCount)
 	underWay := int64(filesUnderWay)
@@ -218,29 +231,31 @@ func (c *copier) run(items []Item) (err error) {
 		underWay /= 4 // the manifest needs the memory
 	}
 	c.room = semaphore.NewWeighted(underWay)
-	c.batches, c.crewBatches = make(chan batch, queuedBatches), make(chan batch, queuedBatches)
-	defer close(c.batches)
-	defer close(c.crewBatches)
+	c.localBatches = make(chan batch, queuedBatches)
+	c.remoteBatches = make(chan batch, queuedBatches)
+	defer close(c.localBatches)
+	defer close(c.remoteBatches)
 	for range workerCount {
 		go func() {
-			for b := range c.batches {
+			for b := range c.localBatches {
 				c.work(b)
 			}
 		}()
 	}
-	go c.crew.feed(c.crewBatches, c.work)
+	go c.dispatcher.feed(c.remoteBatches, c.work)
 	c.copyItems(items)
-	if err := errors.Join(c.volumes.flush(), c.closeManifests()); err != nil {
+	if err := errors.Join(c.fileSystems.flush(), c.closeManifests()); err != nil {
 		return err
 	}
 	return context.Cause(c.ctx)
 }
 
 func (c *copier) stopped() bool {
-	return c.ctx.Err() != nil || c.helping && int64(time.Since(c.started)) > c.leaseEnd.Load()
+	leaseIsOver := c.helping && int64(time.Since(c.started)) > c.leaseEnd.Load()
+	return leaseIsOver || c.ctx.Err() != nil
 }
 
-// fail records that source was not copied. Being stopped is not its fault.
+// fail records that source was not copied. A file that was only cut short by a stop does not count as failed.
 func (c *copier) fail(source string, err error) {
 	if !errors.Is(err, errStopped) {
 		c.tally.fail(source, err)

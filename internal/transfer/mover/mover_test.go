@@ -175,8 +175,8 @@ func TestBadItemsDoNotStopGoodOnes(t *testing.T) {
 	must(t, os.Symlink(source, destination+"/alias"))
 	for want, bad := range map[string]Item{
 		`absent": no such file`: {Source: source + "/absent", Destination: destination + "/absent"},
-		"use type=directory":    {source + "/dir", destination + "/x", File},
-		"use type=file":         {source + "/good", destination + "/x", Directory},
+		"use type=directory":    {Source: source + "/dir", Destination: destination + "/x", Kind: File},
+		"use type=file":         {Source: source + "/good", Destination: destination + "/x", Kind: Directory},
 		"inside the source":     {Source: source, Destination: destination + "/alias/dir/new"},
 		"the source itself":     {Source: source + "/good", Destination: destination + "/alias"},
 		"is a directory":        {Source: source + "/dir", Destination: destination + "/taken"},
@@ -245,7 +245,7 @@ func TestLaterItemsWin(t *testing.T) {
 			Destination: rapid.SampledFrom([]string{"", "/a", "/a/a", "/b"}).Draw(t, "place"),
 		}
 		if rapid.Bool().Draw(t, "file") {
-			item = Item{item.Source + "/f", item.Destination + "/f", File}
+			item = Item{Source: item.Source + "/f", Destination: item.Destination + "/f", Kind: File}
 		}
 		return item
 	}), 2, 6)

@@ -37,7 +37,8 @@ func parseNFS4(value []byte) (nfs4ACL, error) {
 	if len(value) < 4 {
 		return nil, errNFS4Format
 	}
-	acl, number := nfs4ACL{}, binary.BigEndian.Uint32
+	acl := nfs4ACL{}
+	number := binary.BigEndian.Uint32
 	count, rest := number(value), value[4:]
 	for range count {
 		if len(rest) < 16 || (int64(number(rest[12:]))+3)&^3 > int64(len(rest)-16) {
@@ -74,7 +75,7 @@ func readNFS4(get func(value []byte) (int, error)) (nfs4ACL, error) {
 }
 
 // nfs4At asks only a file system that can have such ACLs.
-func nfs4At(path string, v *volume) (nfs4ACL, error) {
+func nfs4At(path string, v *fileSystem) (nfs4ACL, error) {
 	if v.listsACLs {
 		return nil, nil
 	}
@@ -120,13 +121,14 @@ func (acl nfs4ACL) limit(r rights) rights {
 // narrowed returns the ACL of a file with the rights old, for one that is to have the rights want.
 func (acl nfs4ACL) narrowed(old, want rights) nfs4ACL {
 	acl = slices.Clone(acl)
+	losesNothing := old.Mode&^want.Mode&0o77 == 0 && old.GID == want.GID
 	for i, e := range acl {
 		switch {
 		case e.Who == whoOwner && e.Type == aceAllow:
 			acl[i].Permissions |= acePermissions(want.Mode >> 6 & 7)
 		case e.Who == whoOwner && e.Type == aceDeny:
 			acl[i].Permissions &^= acePermissions(want.Mode >> 6 & 7)
-		case e.Type != aceAllow || old.Mode&^want.Mode&0o77 == 0 && old.GID == want.GID:
+		case e.Type != aceAllow || losesNothing:
 		case e.Who == whoEveryone:
 			acl[i].Permissions &^= acePermissions(7 &^ want.other())
 		default:
@@ -140,10 +142,12 @@ func (acl nfs4ACL) narrowed(old, want rights) nfs4ACL {
 // server may rewrite an ACL when the mode is set, so one with named entries decides the mode itself.
 // Where the ACL is refused, only the owner has access.
 func (acl nfs4ACL) give(path string, old, want rights, refused *warnings) (mode uint32, needed bool, err error) {
-	if inherited, err := nfs4At(path, &volume{}); err != nil || !slices.ContainsFunc(slices.Concat(acl, inherited), ace.named) {
-		return want.Mode, true, err // both only spell out a mode
+	inherited, err := nfs4At(path, &fileSystem{})
+	if err != nil || !slices.ContainsFunc(slices.Concat(acl, inherited), ace.named) {
+		return want.Mode, true, err // neither ACL says more than a mode does
 	}
-	if err := uninterrupted(func() error { return unix.Lsetxattr(path, nfs4Attribute, acl.narrowed(old, want).encode(), 0) }); err != nil {
+	value := acl.narrowed(old, want).encode()
+	if err := uninterrupted(func() error { return unix.Lsetxattr(path, nfs4Attribute, value, 0) }); err != nil {
 		return want.Mode &^ 0o77, true, refused.tolerate("NFSv4 ACL", err)
 	}
 	return want.Mode, !slices.ContainsFunc(acl, ace.named), nil

@@ -73,7 +73,7 @@ func TestAReplacedFileKeepsItsNFS4ACL(t *testing.T) {
 	closed := nfs4ACL{forOwner, shutOut[1], {aceAllow, 0, 0, "bob@site"}, {aceAllow, 0, 0, whoEveryone}}
 	for name, want := range map[string]nfs4ACL{"kept": shutOut, "secret": closed, "both.conflict-7": closed, "plain": {forOwner}} {
 		wantContent(t, j.central+"/"+name, "job")
-		if got, err := nfs4At(j.central+"/"+name, &volume{}); err != nil || !slices.Equal(got, want) {
+		if got, err := nfs4At(j.central+"/"+name, &fileSystem{}); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s has the ACL %v, want %v: %v", name, got, want, err)
 		}
 	}

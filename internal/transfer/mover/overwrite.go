@@ -24,8 +24,8 @@ const PartPrefix = temporaryPrefix
 // Overwrite gives one file the content of another, and flushes it. It reuses the file's blocks, so holes
 // are filled. It fails with ErrChanged if the source changes meanwhile.
 func Overwrite(ctx context.Context, from, to *os.File, o Options) error {
-	return withStream(ctx, from, to, o, func(s *stream) error {
-		if err := (worker{copier: s.copier}).settle(s.out); err != nil {
+	return withDataCopy(ctx, from, to, o, func(s *dataCopy) error {
+		if err := (worker{copier: s.copier}).awaitSettledSource(s.out); err != nil {
 			return err
 		}
 		s.hasHoles, s.findZeros = false, false
@@ -39,13 +39,13 @@ func Overwrite(ctx context.Context, from, to *os.File, o Options) error {
 
 // Fill copies a file into an empty one, with its holes, and flushes that. What the source gains meanwhile is left out.
 func Fill(ctx context.Context, from, to *os.File, o Options) error {
-	return withStream(ctx, from, to, o, (*stream).copyWhole)
+	return withDataCopy(ctx, from, to, o, (*dataCopy).copyWhole)
 }
 
 // Patch gives one file the content of another by writing only the blocks that differ, and flushes it. It shortens
 // the file last. So until then the old content can be put back without any new room.
 func Patch(ctx context.Context, from, to *os.File, o Options) error {
-	return withStream(ctx, from, to, o, func(s *stream) error {
+	return withDataCopy(ctx, from, to, o, func(s *dataCopy) error {
 		var sum *checksum
 		if s.Verify {
 			sum = new(checksum)
@@ -108,11 +108,11 @@ func supervised(ctx context.Context, files []*os.File, o Options, work func(c *c
 		}
 		fds = append(fds, fd)
 	}
-	c := &copier{Options: o, ctx: ctx, started: time.Now(), crew: newCrew(ctx)}
-	c.shareRate()
+	c := &copier{Options: o, ctx: ctx, started: time.Now(), dispatcher: newDispatcher(ctx)}
+	c.applyRate()
 	done := make(chan error, 1)
 	go func() {
-		defer c.volumes.close()
+		defer c.fileSystems.close()
 		err := work(c, fds)
 		if closeErr := closeAll(); err == nil {
 			err = closeErr
@@ -124,9 +124,12 @@ func supervised(ctx context.Context, files []*os.File, o Options, work func(c *c
 	return cmp.Or(context.Cause(ctx), err)
 }
 
-func withStream(ctx context.Context, from, to *os.File, o Options, work func(*stream) error) error {
+func withDataCopy(ctx context.Context, from, to *os.File, o Options, work func(*dataCopy) error) error {
 	return supervised(ctx, []*os.File{from, to}, o, func(c *copier, fds []int) (err error) {
-		out := &output{entry: entry{source: from.Name(), name: filepath.Base(to.Name())}, dir: &directory{final: filepath.Dir(to.Name())}}
+		out := &output{
+			entry: entry{source: from.Name(), name: filepath.Base(to.Name())},
+			dir:   &directory{final: filepath.Dir(to.Name())},
+		}
 		out.status, err = fstat(fds[0])
 		if err != nil {
 			return err
@@ -135,9 +138,9 @@ func withStream(ctx context.Context, from, to *os.File, o Options, work func(*st
 		if err != nil {
 			return err
 		}
-		out.dir.volume = c.volumes.of(out.copied.device, out.final())
+		out.dir.fileSystem = c.fileSystems.of(out.copied.device, out.final())
 		c.tally.found(out.status.size)
-		s := c.newStream(out, fds[0], fds[1])
+		s := c.newDataCopy(out, fds[0], fds[1])
 		defer s.end()
 		if err := work(s); err != nil {
 			return err
@@ -147,7 +150,7 @@ func withStream(ctx context.Context, from, to *os.File, o Options, work func(*st
 	})
 }
 
-func (s *stream) copyWhole() error {
+func (s *dataCopy) copyWhole() error {
 	if err := s.extend(); err != nil {
 		return err
 	}
@@ -157,11 +160,11 @@ func (s *stream) copyWhole() error {
 	return s.flushAfter(s.copySpans(s.from, span{0, s.out.status.size}))
 }
 
-func (s *stream) flushAfter(err error) error {
+func (s *dataCopy) flushAfter(err error) error {
 	if err != nil {
 		return err
 	}
-	return failed("flush", s.out.final(), s.out.dir.volume.fsync(s.to))
+	return failed("flush", s.out.final(), s.out.dir.fileSystem.fsync(s.to))
 }
 
 // scan reads the files in step, up to the size that the first one has at the start.
@@ -174,7 +177,8 @@ func (c *copier) scan(fds []int, visit func(offset int64, blocks [][]byte) error
 		}
 		buf := takeBuffer()
 		defer buffers.Put(buf)
-		sizes[i], blocks[i] = status.size, buf[:]
+		sizes[i] = status.size
+		blocks[i] = buf[:]
 	}
 	for offset := int64(0); offset < sizes[0]; offset += bufferBytes {
 		for i, fd := range fds {
@@ -183,7 +187,7 @@ func (c *copier) scan(fds []int, visit func(offset int64, blocks [][]byte) error
 				return err
 			}
 		}
-		if !c.pace(len(blocks[0])) {
+		if !c.waitForRate(len(blocks[0])) {
 			return errStopped
 		}
 		if err := visit(offset, blocks); err != nil {
@@ -195,7 +199,7 @@ func (c *copier) scan(fds []int, visit func(offset int64, blocks [][]byte) error
 }
 
 // writeDifferences goes by pages, so that the holes between them stay.
-func (s *stream) writeDifferences(wanted, found []byte, offset int64) error {
+func (s *dataCopy) writeDifferences(wanted, found []byte, offset int64) error {
 	start := 0 // of the pages that differ and are still to write
 	for at := 0; at < len(wanted); at += holeBytes {
 		if end := min(at+holeBytes, len(wanted)); bytes.Equal(wanted[at:end], found[at:end]) {

@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rangeBytes is the part of a file that only one host writes at a time. It matches
+// rangeBytes is the range of a file that only one host writes at a time. It matches
 // the chunks that MooseFS locks, and is a multiple of the usual stripes elsewhere.
 const rangeBytes = 64 << 20
 
-// errCutOff ends an attempt at a file. The silent helper's client may have queued a piece, and deliver it at
-// any time, over whatever is there by then. So the file is begun again, and such a piece goes to one without a name.
+// errCutOff ends an attempt at a file. A silent helper's file system client may have queued a piece, and may
+// deliver it at any time. So the file is removed and begun again, and a late piece can only reach the removed one.
 var errCutOff = errors.New("a helper was cut off while it wrote a piece")
 
 // mostCutOffs is how often that may happen to one file before the leader copies it alone.
@@ -24,7 +24,7 @@ type span struct{ start, end int64 }
 
 // splits reports whether a file that crosses a network is copied in pieces.
 func (c *copier) splits(size int64) bool {
-	return size > rangeBytes || c.leader != nil && size > splitBytes
+	return size > rangeBytes || (c.leader != nil && size > splitBytes)
 }
 
 // pieceBytes shrinks towards the end of a copy, so that the hosts finish together.
@@ -32,29 +32,29 @@ func (c *copier) pieceBytes() int64 {
 	if c.leader == nil {
 		return rangeBytes
 	}
-	c.crew.mu.Lock()
-	lanes := max(c.crew.inFlight(), 2*(c.Post.Helpers+1))
-	c.crew.mu.Unlock()
+	c.dispatcher.mu.Lock()
+	atOnce := max(c.dispatcher.inFlight(), 2*(c.Peers.Helpers+1))
+	c.dispatcher.mu.Unlock()
 	left := c.tally.foundBytes.Load() - c.tally.bytes.Load() - c.tally.partial.Load()
 	const turnsLeft = 4
-	return max(left/int64(lanes*turnsLeft)/leastPiece*leastPiece, leastPiece)
+	return max(left/int64(atOnce*turnsLeft)/leastPiece*leastPiece, leastPiece)
 }
 
-// copyInPieces has the ranges take turns, a piece at a time, so they all end together.
-func (s *stream) copyInPieces(size int64) error {
+// copyInPieces copies one piece of each range in turn, so that all ranges end together.
+func (s *dataCopy) copyInPieces(size int64) error {
 	copied, err := fstat(s.to)
 	if err != nil {
 		return failed("look up", s.out.final(), err)
 	}
-	turns := make(chan span, size/rangeBytes+1)
+	ranges := make(chan span, size/rangeBytes+1)
 	for start := int64(0); start < size; start += rangeBytes {
-		turns <- span{start, min(start+rangeBytes, size)}
+		ranges <- span{start, min(start+rangeBytes, size)}
 	}
 	var first atomic.Pointer[error]
 	var pieces sync.WaitGroup
 	for left := size; left > 0 && first.Load() == nil; {
-		rest := <-turns
-		t, err := s.crew.take(min(rest.end-rest.start, s.pieceBytes()), s.out.cutOffs >= mostCutOffs)
+		rest := <-ranges
+		t, err := s.dispatcher.take(min(rest.end-rest.start, s.pieceBytes()), s.out.cutOffs >= mostCutOffs)
 		if err != nil {
 			first.CompareAndSwap(nil, &err)
 			break
@@ -66,7 +66,7 @@ func (s *stream) copyInPieces(size int64) error {
 				first.CompareAndSwap(nil, &err)
 			}
 			if piece.end < rest.end {
-				turns <- span{piece.end, rest.end}
+				ranges <- span{piece.end, rest.end}
 			}
 		})
 	}
@@ -77,11 +77,11 @@ func (s *stream) copyInPieces(size int64) error {
 	return nil
 }
 
-func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
+func (s *dataCopy) copyPiece(t slot, piece span, inode uint64) error {
 	o, length := s.out, piece.end-piece.start
 	cutOff := false
 	there := func(h *helper) bool {
-		given := share{Version: o.status.version(), Offset: piece.start, Length: length, Inode: inode}
+		given := part{Version: o.status.version(), Offset: piece.start, Length: length, Inode: inode}
 		r := s.leader.delegate(h, given, o.dir.sourceOf(o.entry), join(o.dir.path, o.written))
 		cutOff = r.cutOff
 		if r.Done {
@@ -90,11 +90,11 @@ func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
 		}
 		return r.Done
 	}
-	return s.crew.run(t, length, there, func() error {
+	return s.dispatcher.run(t, length, there, func() error {
 		if cutOff {
 			return errCutOff
 		}
-		// Readers that share a descriptor spoil each other's read-ahead: MooseFS fetched everything twice.
+		// Readers that use one descriptor spoil each other's read-ahead: MooseFS fetched everything twice.
 		source, err := openAt(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", s.from), unix.O_RDONLY)
 		if err == nil {
 			defer unix.Close(source)
@@ -104,14 +104,14 @@ func (s *stream) copyPiece(t ticket, piece span, inode uint64) error {
 		if s.leader == nil {
 			return s.copyBackwards(source, piece)
 		}
-		// Unflushed, this host would seem as fast as its cache, and take more than its part.
+		// Unflushed, this host would seem as fast as its cache, and take too many pieces.
 		return s.copyFlushed(source, piece)
 	})
 }
 
 // copyBackwards takes a piece's chunks from last to first. Going forwards, the source's client
 // would read far into the next piece: 40% more crossed the links from MooseFS.
-func (s *stream) copyBackwards(source int, piece span) error {
+func (s *dataCopy) copyBackwards(source int, piece span) error {
 	var chunks []span
 	for end := piece.end; end > piece.start; {
 		start := max((end-1)/chunkBytes*chunkBytes, piece.start)
@@ -120,14 +120,14 @@ func (s *stream) copyBackwards(source int, piece span) error {
 	return s.copySpans(source, chunks...)
 }
 
-func (s *stream) copyFlushed(source int, piece span) error {
+func (s *dataCopy) copyFlushed(source int, piece span) error {
 	if err := s.copyBackwards(source, piece); err != nil {
 		return err
 	}
-	return failed("flush", s.out.final(), s.out.dir.volume.fsync(s.to))
+	return failed("flush", s.out.final(), s.out.dir.fileSystem.fsync(s.to))
 }
 
 // extend gives the file its size first: it may end in a hole, and hosts must not race to lengthen it.
-func (s *stream) extend() error {
+func (s *dataCopy) extend() error {
 	return failed("write", s.out.final(), uninterrupted(func() error { return unix.Ftruncate(s.to, s.out.status.size) }))
 }

@@ -29,15 +29,21 @@ func (c *copier) findPlace(d *directory) (exists bool, err error) {
 		}
 		if m := d.tree.manifest; m != nil && !d.tree.guarded {
 			d.key.buffer = m.keyOf("", target).buffer
-			c.recall(d)
+			c.consultManifest(d)
 		} else if m != nil && !d.staged {
-			d.key.central, d.listed = m.meant(d.final, target), m.damaged
-			c.recall(d)
+			d.key.central = m.stagedKey(d.final, target)
+			d.listed = m.damaged
+			c.consultManifest(d)
 		}
-		d.path, d.final, d.diverted = target, target, true
+		d.divertTo(target)
 		return true, nil
 	}
 	return !d.staged || c.placeBeside(d), nil
+}
+
+func (d *directory) divertTo(path string) {
+	d.path, d.final = path, path
+	d.diverted = true
 }
 
 // bases returns what the manifest knows of d's central path as a file or link.
@@ -48,7 +54,7 @@ func (d *directory) bases() []base {
 	return d.tree.manifest.basesOf(d.key)
 }
 
-// replacesLink reports whether d's source stands for a link, or is a directory that the job has
+// replacesLink reports whether d is copied in place of a link, or is a directory that the job has
 // put in the place of one. To follow the link at the destination would then overwrite other files.
 func (d *directory) replacesLink() bool {
 	return d.scope.depth == d.depth || hadLink(d.bases(), d.key)
@@ -65,7 +71,7 @@ func (c *copier) linkHasChanged(d *directory, link status) bool {
 	if len(bases) == 0 {
 		return d.listed
 	}
-	text, _ := readLink(unix.AT_FDCWD, d.path) // one that cannot be read is like no other
+	text, _ := readLink(unix.AT_FDCWD, d.path) // one that cannot be read matches nothing
 	intact, _ := c.matchesAny(&side{status: link, central: true, text: text}, bases)
 	return intact == nil
 }
@@ -75,7 +81,8 @@ func (c *copier) placeBeside(d *directory) (exists bool) {
 	for n := 1; ; n++ {
 		beside := c.conflictName(d.final, n)
 		if s, err := lstat(beside); err != nil || s.is(unix.S_IFDIR) {
-			d.insteadOf, d.path, d.final, d.diverted = d.final, beside, beside, true
+			d.insteadOf = d.final
+			d.divertTo(beside)
 			if d.scope.depth == d.depth {
 				d.scope.destination = beside
 			}

@@ -10,7 +10,7 @@ const (
 	// unflushedBatches bounds the batches that wait for a flush. Beyond it,
 	// workers wait for the disk.
 	unflushedBatches = 2048
-	// commitInterval lets files gather, so that many share one flush.
+	// commitInterval lets files gather, so that one flush serves many.
 	commitInterval = 100 * time.Millisecond
 )
 
@@ -19,7 +19,7 @@ const (
 func (c *copier) commit() {
 	for first := range c.unflushed {
 		round := c.gather(first)
-		_ = c.volumes.flush() // each file asks its own volume below
+		_ = c.fileSystems.flush() // each file checks its own file system for an error when it is published
 		inParallel(len(round), walkerCount, func(i int) {
 			dir := round[i][0].dir
 			for _, o := range round[i] {
@@ -58,26 +58,27 @@ func (c *copier) publish(o *output) {
 	if c.abandoned.Load() {
 		return
 	}
-	if err := c.name(o); err != nil {
+	if err := c.giveFinalName(o); err != nil {
 		c.discard(o)
 		c.tally.files.Add(-1)
 		c.fail(o.dir.sourceOf(o.entry), err)
 		return
 	}
 	c.tally.warn(o.final(), o.warnings...)
-	if o.elsewhere || !c.journal.recording() && o.tree.manifest == nil {
+	if recorded := c.journal.recording() || o.tree.manifest != nil; o.elsewhere || !recorded {
 		return
 	}
-	if o.written != o.name || !o.dir.volume.local {
+	if o.written != o.name || !o.dir.fileSystem.local {
 		// The rename, or the server's handling of the close, has changed its ctime.
 		now, err := lstat(join(o.dir.path, o.name))
 		if err != nil || now.inode != o.copied.inode || now.size != o.copied.size {
-			c.remember(o) // somebody has been quick to change it, and it is the base of that change
+			// Somebody has changed it already. What we wrote is the base of that change.
+			c.recordBase(o)
 			return
 		}
 		o.copied = now
 	}
-	c.remember(o)
+	c.recordBase(o)
 	c.journal.noteFinished(o)
 }
 
@@ -87,14 +88,14 @@ func (c *copier) discard(o *output) {
 	// After Copy has returned, the name may belong to the next attempt.
 	if o.written != "" && !c.abandoned.Load() {
 		if unlinkAt(unix.AT_FDCWD, join(o.dir.path, o.written)) != nil && o.dir.hidden != nil {
-			o.dir.hidden.spoiled.Store(true)
+			o.dir.hidden.hasPartialFile.Store(true)
 		}
 	}
 	o.written, o.counted = "", 0
 }
 
 // temporaryName returns what name is called in d until it is published. The
-// journal hears of d first, so that a retry knows where to tidy.
+// journal records d first, so that a retry knows where to clean up.
 func (c *copier) temporaryName(d *directory, name string) string {
 	d.noted.Do(func() { c.journal.noteTemporaries(d.final) })
 	return c.journal.temporaryName(name)

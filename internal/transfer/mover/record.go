@@ -65,7 +65,8 @@ func readHeader(in *bufio.Reader) (token string, length int64, err error) {
 	}
 	// A crash can leave part of a header, or zeros in its place.
 	head = bytes.TrimRight(head, "\x00")
-	if !bytes.Contains(head, []byte("\n")) && bytes.HasPrefix([]byte(journalMagic), head[:min(len(head), len(journalMagic))]) {
+	startsLikeHeader := bytes.HasPrefix([]byte(journalMagic), head[:min(len(head), len(journalMagic))])
+	if startsLikeHeader && !bytes.Contains(head, []byte("\n")) {
 		return "", 0, nil
 	}
 	return "", 0, errors.New("it is not a copy's journal; move it away")
@@ -88,7 +89,7 @@ func readRecords(in io.Reader) iter.Seq2[recordKind, []byte] {
 				return
 			}
 			kind, length := recordKind(buf[0]), int(binary.LittleEndian.Uint16(buf[1:]))
-			if length > maxPayload || kind == finishedRecord && length != proofBytes {
+			if length > maxPayload || (kind == finishedRecord && length != proofBytes) {
 				return
 			}
 			if _, err := io.ReadFull(in, buf[recordHead:recordOverhead+length]); err != nil {

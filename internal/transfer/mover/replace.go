@@ -16,9 +16,9 @@ const (
 	somebodyElses = "it is another user's, in a sticky directory"
 )
 
-// name gives a flushed file its final name, unless what has that name must stay.
-func (c *copier) name(o *output) error {
-	if err := o.dir.volume.err(); err != nil && !o.durable {
+// giveFinalName gives a flushed file its final name, unless what has that name must stay.
+func (c *copier) giveFinalName(o *output) error {
+	if err := o.dir.fileSystem.err(); err != nil && !o.durable {
 		return err
 	}
 	if o.written == o.name {
@@ -39,7 +39,7 @@ func (c *copier) name(o *output) error {
 		return c.nameGuarded(o, temporary, final)
 	}
 	// A later run may have written the file while this one was copied.
-	if err := c.spare(o); err != nil {
+	if err := c.checkReplaceable(o); err != nil {
 		return err
 	}
 	if o.changesOwner() {
@@ -50,30 +50,31 @@ func (c *copier) name(o *output) error {
 	return failed("replace", final, rename(temporary, final))
 }
 
-// nameGuarded replaces only the version that was judged. Whatever has come since keeps the name.
+// nameGuarded replaces only the version that was compared. Whatever has come since keeps the name.
 func (c *copier) nameGuarded(o *output, temporary, final string) error {
 	for attempt := 0; o.conflict == ""; attempt++ {
 		if done, err := c.replace(o, temporary, final); done || err != nil {
 			return err
 		}
-		now, err := c.lookAt(final)
+		now, err := c.centralSide(final)
 		if err != nil {
 			return err
 		}
 		harmless := now == nil
 		if now != nil {
-			if equal, err := c.dropIfEqual(temporary, final, o.dir.volume); equal || err != nil {
+			if equal, err := c.dropIfEqual(temporary, final, o.dir.fileSystem); equal || err != nil {
 				o.copied = now.status
 				return err
 			}
 			intact, err := c.matchesAny(now, o.bases)
-			err = errors.Join(err, c.refit(temporary, final, now.status, o.dir.volume))
+			err = errors.Join(err, c.narrowToExisting(temporary, final, now.status, o.dir.fileSystem))
 			if err != nil {
 				return err
 			}
-			harmless = c.KeepExisting == "" && (intact != nil || o.seen != nil && now.status.relinked(o.seen.status))
+			onlyRelinked := o.seen != nil && now.status.relinked(o.seen.status)
+			harmless = c.KeepExisting == "" && (intact != nil || onlyRelinked)
 		}
-		// After a race of three, the temporary name may hold another copy's file. That is kept too.
+		// If three copies race, the temporary name may hold another copy's file. That is kept too.
 		held, err := lstat(temporary)
 		o.seen = now
 		if !harmless || attempt == attempts || err != nil || held.inode != o.copied.inode {
@@ -81,7 +82,7 @@ func (c *copier) nameGuarded(o *output, temporary, final string) error {
 		}
 	}
 	o.elsewhere = true
-	return c.setAside(temporary, final, o.conflict, o.dir.volume)
+	return c.saveConflictCopy(temporary, final, o.conflict, o.dir.fileSystem)
 }
 
 // replace reports false if final is no longer as o.seen shows it.
@@ -92,7 +93,7 @@ func (c *copier) replace(o *output, temporary, final string) (done bool, err err
 		}
 		return false, nil
 	}
-	done, kept, err := c.swap(temporary, final, o.seen.status, o.dir.volume)
+	done, kept, err := c.swap(temporary, final, o.seen.status, o.dir.fileSystem)
 	if !done {
 		return false, failed("replace", final, err)
 	}
@@ -112,21 +113,23 @@ func (c *copier) replace(o *output, temporary, final string) (done bool, err err
 }
 
 func (o *output) changesOwner() bool {
-	return !o.tree.inbound && o.seen != nil && o.seen.status.is(unix.S_IFREG) && o.status.is(unix.S_IFREG) && o.seen.status.uid != o.copied.uid
+	replacesFile := o.seen != nil && o.seen.status.is(unix.S_IFREG) && o.status.is(unix.S_IFREG)
+	return replacesFile && !o.tree.inbound && o.seen.status.uid != o.copied.uid
 }
 
 // restoreOwner gives a colleague's file back. Only root can give a file away,
-// so the old one is rewritten, while it is out of sight and the new one stands
-// in for it. At every moment the name has a whole file.
+// so the old one is rewritten, while it has a temporary name and the new one has
+// the final name. At every moment the name has a whole file.
 func (c *copier) restoreOwner(o *output, old, final string) error {
 	if o.seen.status.linked || o.status.linked {
 		return errors.New("it has other names")
 	}
-	standIn, err := freshStat(final)
-	if err != nil || standIn.inode != o.copied.inode {
+	substitute, err := freshStat(final)
+	if err != nil || substitute.inode != o.copied.inode {
 		return err // somebody has replaced it already
 	}
-	if wanted, err := rightsAt(final, standIn); err != nil || o.setting.Old == nil || !wanted.sameAccess(o.setting.Old.inGroup(wanted.GID)) {
+	wanted, err := rightsAt(final, substitute)
+	if err != nil || o.rightsContext.Old == nil || !wanted.sameAccess(o.rightsContext.Old.inGroup(wanted.GID)) {
 		return errors.Join(err, errors.New("its rights had to change"))
 	}
 	from, err := openAt(unix.AT_FDCWD, final, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
@@ -139,9 +142,9 @@ func (c *copier) restoreOwner(o *output, old, final string) error {
 		return err
 	}
 	// A power cut must not bring the old file back under the name, half rewritten.
-	err = o.dir.volume.flushFile(o.dir.path, status{mode: unix.S_IFDIR})
+	err = o.dir.fileSystem.flushFile(o.dir.path, status{mode: unix.S_IFDIR})
 	if err == nil {
-		err = c.rewrite(&output{entry: entry{source: final, name: o.name, status: standIn}, dir: o.dir}, from, to)
+		err = c.rewrite(&output{entry: entry{source: final, name: o.name, status: substitute}, dir: o.dir}, from, to)
 	}
 	err = errors.Join(err, unix.Close(to))
 	if err != nil {
@@ -150,14 +153,14 @@ func (c *copier) restoreOwner(o *output, old, final string) error {
 	if c.abandoned.Load() {
 		return errStopped
 	}
-	done, _, err := c.swap(old, final, standIn, o.dir.volume)
+	done, _, err := c.swap(old, final, substitute, o.dir.fileSystem)
 	if done {
 		o.copied.inode = o.seen.status.inode
 	}
 	return err
 }
 
-// rewrite gives to the content of from, and flushes it. The bytes are not counted again.
+// rewrite replaces the content of one open file by that of another, and flushes it. The bytes are not counted again.
 func (c *copier) rewrite(o *output, from, to int) error {
 	defer func() { c.tally.bytes.Add(-o.counted) }()
 	if err := uninterrupted(func() error { return unix.Ftruncate(to, 0) }); err != nil {
@@ -166,11 +169,11 @@ func (c *copier) rewrite(o *output, from, to int) error {
 	if err := (worker{copier: c}).copyData(o, from, to); err != nil {
 		return err
 	}
-	return o.dir.volume.fsync(to)
+	return o.dir.fileSystem.fsync(to)
 }
 
 // dropIfEqual removes a finished file whose content is at another path already.
-func (c *copier) dropIfEqual(path, other string, v *volume) (bool, error) {
+func (c *copier) dropIfEqual(path, other string, v *fileSystem) (bool, error) {
 	own, ownErr := lstat(path)
 	existing, err := freshStat(other)
 	if ownErr != nil || err != nil || !c.sameContent(path, own, other, existing) {
@@ -182,8 +185,8 @@ func (c *copier) dropIfEqual(path, other string, v *volume) (bool, error) {
 	return true, failed("remove", path, unlinkAt(unix.AT_FDCWD, path))
 }
 
-// setAside gives the job's version of final a name beside it, and reports that.
-func (c *copier) setAside(temporary, final, reason string, v *volume) error {
+// saveConflictCopy gives the job's version of final a name beside it, and reports that.
+func (c *copier) saveConflictCopy(temporary, final, reason string, v *fileSystem) error {
 	if c.KeepExisting != "" {
 		return c.keptError(final)
 	}

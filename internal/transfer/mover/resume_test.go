@@ -239,7 +239,7 @@ func FuzzJournal(f *testing.F) {
 		}
 		j, again := journal{directories: map[string]directoryState{}}, appendHeader(nil, token)
 		for kind, payload := range readRecords(in) {
-			j.remember(kind, payload)
+			j.addRecord(kind, payload)
 			again = appendRecord(again, kind, payload)
 		}
 		if !bytes.HasPrefix(data, again) {

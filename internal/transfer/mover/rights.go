@@ -34,9 +34,9 @@ func (u user) mayUse(gid uint32) bool {
 	return u.uid == 0 || u.gid == gid || slices.Contains(u.groups, int(gid))
 }
 
-// asked returns the mode that a program asks for when it leaves the choice to
+// requestedMode returns the mode that a program asks for when it leaves the choice to
 // the umask, and reports whether r is what the umask would make of that.
-func (u user) asked(r rights) (mode uint32, usual bool) {
+func (u user) requestedMode(r rights) (mode uint32, usual bool) {
 	mode = r.Mode&^0o777 | 0o666
 	if r.Mode&unix.S_IXUSR != 0 {
 		mode |= 0o111
@@ -48,7 +48,7 @@ func (u user) asked(r rights) (mode uint32, usual bool) {
 // The result is for where a default ACL or an older file decides. A file that
 // the group cannot read may be a secret, and stays as it is.
 func (u user) beforeUmask(r rights) rights {
-	if _, usual := u.asked(r); usual && r.Mode&unix.S_IRGRP != 0 {
+	if _, usual := u.requestedMode(r); usual && r.Mode&unix.S_IRGRP != 0 {
 		r.Mode |= unix.S_IWGRP
 	}
 	return r
@@ -58,7 +58,7 @@ func (u user) beforeUmask(r rights) rights {
 type inheritance struct {
 	GID      uint32  `json:"gid"`
 	Defaults *rights `json:"defaults,omitempty"`
-	// The Obey fields are false for what is a buffer's, or was itself copied from the source.
+	// The Obey fields are false if the setgid bit or default ACL is a buffer's, or was itself copied from the source.
 	ObeyGroup    bool `json:"obey_group,omitempty"`
 	ObeyDefaults bool `json:"obey_defaults,omitempty"`
 }
@@ -67,15 +67,16 @@ type inheritance struct {
 func (u user) inheritanceOf(path string, s status) (in inheritance, err error) {
 	in.GID = u.gid
 	if s.mode&unix.S_ISGID != 0 {
-		in.GID, in.ObeyGroup = s.gid, true
+		in.GID = s.gid
+		in.ObeyGroup = true
 	}
 	in.Defaults, err = readDefaults(path)
 	in.ObeyDefaults = in.Defaults != nil
 	return in, err
 }
 
-// A setting is all that decides the rights of a copy, apart from its source.
-type setting struct {
+// A rightsContext is all that decides the rights of a copy, apart from its source.
+type rightsContext struct {
 	inheritance
 	// Old is the rights of the file that it replaces, OldUID that file's owner, and OldNFS4 its NFSv4 ACL.
 	Old     *rights `json:"old,omitempty"`
@@ -89,14 +90,15 @@ type setting struct {
 }
 
 // decide returns the rights of a copy. With fixed, it cannot have another group than s.GID.
-func (u user) decide(s setting, source rights, fixed bool) rights {
+func (u user) decide(s rightsContext, source rights, fixed bool) rights {
 	if s.Beside && s.Old != nil {
-		return u.decide(setting{inheritance: s.inheritance}, source, fixed).within(*s.Old)
-	} else if s.Old != nil {
+		return u.decide(rightsContext{inheritance: s.inheritance}, source, fixed).within(*s.Old)
+	}
+	if s.Old != nil {
 		return u.decideReplacement(s, source, fixed)
 	}
 	if fixed || s.ObeyGroup || !u.mayUse(source.GID) {
-		source = u.move(source, s.GID)
+		source = u.regroup(source, s.GID)
 	}
 	if s.ObeyDefaults {
 		return u.beforeUmask(source).under(*s.Defaults)
@@ -104,9 +106,9 @@ func (u user) decide(s setting, source rights, fixed bool) rights {
 	return source
 }
 
-// move gives r another group. The user's primary group is nobody's choice, so
-// its bits pass to the group of a project's directory. Another group's do not.
-func (u user) move(r rights, gid uint32) rights {
+// regroup gives r another group. A file has the user's primary group by default and not by
+// choice, so that group's bits pass to the group of a project's directory. Another group's do not.
+func (u user) regroup(r rights, gid uint32) rights {
 	if r.GID == u.gid {
 		r.GID = gid
 	}
@@ -114,19 +116,19 @@ func (u user) move(r rights, gid uint32) rights {
 }
 
 // decideReplacement keeps the old file's rights, as writing into it would, unless the source is more private.
-func (u user) decideReplacement(s setting, source rights, fixed bool) rights {
+func (u user) decideReplacement(s rightsContext, source rights, fixed bool) rights {
 	old := *s.Old
 	if old.GID != s.GID && (fixed || !u.mayUse(old.GID)) {
 		old = old.inGroup(s.GID)
 	}
-	switch mode, usual := u.asked(source); {
+	switch mode, usual := u.requestedMode(source); {
 	case s.Returns && source.fingerprint() == s.Staged:
 		old.Mode = old.Mode&0o777 | old.Mode&source.Mode&^0o777
 		return old
 	case s.Returns && usual && (source.GID == u.gid || source.GID == old.GID):
 		return old.narrowedTo(rights{Mode: mode})
 	}
-	return old.narrowedTo(u.move(u.beforeUmask(source), old.GID))
+	return old.narrowedTo(u.regroup(u.beforeUmask(source), old.GID))
 }
 
 // creationMode returns a mode that gives nobody more than want does, from the

@@ -32,7 +32,9 @@ type tree struct {
 	// inbound means that the destination is in a buffer.
 	inbound bool
 	// guarded means that it is a job's copy to central storage, where others may write at any moment.
-	guarded  bool
+	guarded bool
+	// streamed means that the entries come from a Stream, so their source paths are only names for messages.
+	streamed bool
 	manifest *manifest // or nil
 	vanished atomic.Bool
 }
@@ -45,7 +47,7 @@ func (ms *manifests) each(yield func(*manifest) bool) {
 }
 
 // newTree returns an item's tree, and what its manifest knows of its top. Only copyItems calls it.
-func (c *copier) newTree(p plan) (t *tree, top origin, err error) {
+func (c *copier) newTree(p resolvedItem) (t *tree, top origin, err error) {
 	t = &tree{inbound: c.View.bufferOf(p.destination) != ""}
 	if c.RoundTrip == nil {
 		return t, top, nil
@@ -68,16 +70,16 @@ func (c *copier) newTree(p plan) (t *tree, top origin, err error) {
 		t.manifest, err = c.openManifest(bufferTop)
 		if err != nil {
 			return nil, top, err
-		} else {
-			c.manifests.byTop.Store(bufferTop, t.manifest)
 		}
+		c.manifests.byTop.Store(bufferTop, t.manifest)
 	}
 	m := t.manifest
 	top.key = m.keyOf(central, inBuffer)
 	if t.guarded {
-		top.key.central, top.listed = m.meant(p.speltDestination, central), m.listedAbove(central, inBuffer)
-	} else if spelt := filepath.Clean(p.speltSource); spelt != central {
-		m.note(key{pathKey(spelt), top.key.buffer}, base{digest: top.key.central, flags: stagedIn | isAlias})
+		top.key.central = m.stagedKey(p.givenDestination, central)
+		top.listed = m.listedAbove(central, inBuffer)
+	} else if given := filepath.Clean(p.givenSource); given != central {
+		m.note(key{pathKey(given), top.key.buffer}, base{digest: top.key.central, flags: stagedIn | isAlias})
 	}
 	return t, top, nil
 }
@@ -101,11 +103,11 @@ func (c *copier) writeRecords() {
 	c.journal.write()
 }
 
-// closeManifests fails a stage-in that is not remembered, since its way back could undo somebody's edits.
+// closeManifests fails a stage-in that could not be recorded, since the stage-out could then undo somebody's edits.
 func (c *copier) closeManifests() (all error) {
 	for m := range c.manifests.each {
 		if c.stopped() || c.abandoned.Load() {
-			m.spoiled.Store(true)
+			m.uncertain.Store(true)
 		}
 		switch err := m.close(); {
 		case err == nil:
@@ -120,8 +122,8 @@ func (c *copier) closeManifests() (all error) {
 	return all
 }
 
-// remember records that o's source and destination are equal now.
-func (c *copier) remember(o *output) {
+// recordBase records that o's source and destination are equal now.
+func (c *copier) recordBase(o *output) {
 	m := o.tree.manifest
 	if m == nil {
 		return
@@ -129,7 +131,8 @@ func (c *copier) remember(o *output) {
 	b := base{digest: o.digest, size: uint32(o.status.size)}
 	from, to := stampOf(o.status), stampOf(o.copied)
 	if o.status.is(unix.S_IFLNK) {
-		b.flags, from, to = isLink, xxh3.HashString(o.text), xxh3.HashString(o.target)
+		b.flags = isLink
+		from, to = xxh3.HashString(o.text), xxh3.HashString(o.target)
 	}
 	b.rights = o.bufferRights().fingerprint()
 	if !o.tree.guarded {
@@ -138,7 +141,8 @@ func (c *copier) remember(o *output) {
 	} else if o.dir.hidden != nil {
 		b.flags |= inHiddenTree
 	}
-	b.bufferStamp, b.centralStamp, b.flags = from, to, b.flags|c.proofs(o)
+	b.bufferStamp, b.centralStamp = from, to
+	b.flags |= c.trustedStamps(o)
 	m.note(o.key, b)
 }
 
@@ -156,23 +160,29 @@ func (o *output) bufferRights() rights {
 	return r
 }
 
-// proofs says which of o's stamps any later change must alter. That is not so within one tick
+// trustedStamps says which of o's stamps any later change must alter. That is not so within one tick
 // of a change, as ours to the destination is. Nor is it so in a buffer that a job is using,
 // since a page that is mapped and dirty can be written again with no change of time.
-func (c *copier) proofs(o *output) (flags baseFlags) {
-	exclusive, fromSource := c.RoundTrip.Exclusive && o.tree.manifest.oneJob, o.settled && !c.sourceVolume(o).inMemory
-	if o.tree.guarded && fromSource && exclusive || !o.tree.guarded && exclusive && !o.dir.volume.inMemory {
-		flags |= bufferProof
+func (c *copier) trustedStamps(o *output) (flags baseFlags) {
+	exclusive := c.RoundTrip.Exclusive && o.tree.manifest.oneJob
+	sourceTrusted := o.settled && !c.sourceFileSystem(o).inMemory
+	if o.tree.guarded {
+		if exclusive && sourceTrusted {
+			flags |= bufferTrusted
+		}
+		return flags
 	}
-	if !o.tree.guarded && fromSource {
-		flags |= centralProof
+	if exclusive && !o.dir.fileSystem.inMemory {
+		flags |= bufferTrusted
+	}
+	if sourceTrusted {
+		flags |= centralTrusted
 	}
 	return flags
 }
 
-// rememberResumed covers a file that the journal has and the manifest may lack,
-// as after a crash, or if an older release began the copy.
-func (w worker) rememberResumed(o *output) (err error) {
+// recordResumedBase covers a file that the journal has and the manifest may lack, as after a crash.
+func (w worker) recordResumedBase(o *output) (err error) {
 	m := o.tree.manifest
 	if m == nil {
 		return nil
@@ -194,6 +204,6 @@ func (w worker) rememberResumed(o *output) (err error) {
 			return err
 		}
 	}
-	w.remember(o)
+	w.recordBase(o)
 	return nil
 }

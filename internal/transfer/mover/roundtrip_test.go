@@ -161,7 +161,7 @@ func TestHelpersTakePartInARoundTrip(t *testing.T) {
 	bulky(t, central)
 	j := newJob(t, "7", t.TempDir(), central)
 	t.Cleanup(func() { openUp(j.top) })
-	if transfer := j.in(new(team).start(t, "s2")); transfer.Helpers["s2"] == 0 {
+	if transfer := j.in(new(testHosts).start(t, "s2")); transfer.Helpers["s2"] == 0 {
 		t.Errorf("transfer is %+v", transfer)
 	}
 	run(t, "find", j.striped, "-type", "f", "-exec", "touch", "{}", "+")
@@ -236,16 +236,16 @@ func TestALatePieceHarmsNothing(t *testing.T) {
 	must(t, errors.Join(large.Truncate(2*rangeBytes), large.Close()))
 	var once sync.Once
 	var late atomic.Pointer[os.File]
-	tm := team{lose: func(_, _ string, m message) bool {
-		if len(m.Shares) > 0 {
+	hosts := testHosts{lose: func(_, _ string, m message) bool {
+		if len(m.Parts) > 0 {
 			once.Do(func() {
-				file, _ := os.OpenFile(string(m.Shares[0].To), os.O_WRONLY, 0) // without it the write fails below
+				file, _ := os.OpenFile(string(m.Parts[0].To), os.O_WRONLY, 0) // without it the write fails below
 				late.Store(file)
 			})
 		}
 		return late.Load() != nil
 	}}
-	mustCopy(t, source, destination, tm.start(t, "s2"))
+	mustCopy(t, source, destination, hosts.start(t, "s2"))
 	_, err = late.Load().WriteAt([]byte("late"), 0)
 	must(t, errors.Join(err, late.Load().Close()))
 	wantSameTree(t, source, destination)

@@ -54,7 +54,8 @@ func (b base) append(buf []byte) []byte {
 func decodeBase(record *[baseBytes]byte) (b base, ok bool) {
 	le := binary.LittleEndian
 	return base{
-		central: le.Uint64(record[:]), digest: le.Uint64(record[8:]), centralStamp: le.Uint64(record[16:]), bufferStamp: le.Uint64(record[24:]),
+		central: le.Uint64(record[:]), digest: le.Uint64(record[8:]),
+		centralStamp: le.Uint64(record[16:]), bufferStamp: le.Uint64(record[24:]),
 		buffer: le.Uint32(record[32:]), size: le.Uint32(record[36:]),
 		generation: le.Uint32(record[40:]), rights: le.Uint16(record[44:]), flags: baseFlags(le.Uint16(record[46:])),
 	}, le.Uint32(record[48:]) == uint32(xxh3.Hash(record[:48]))
@@ -94,7 +95,8 @@ func readSegment(r io.Reader, visit func(base)) (fault error) {
 func (c *copier) openManifest(top string) (*manifest, error) {
 	m := &manifest{top: top, oneJob: top == c.RoundTrip.Own}
 	m.dir = join(top, model.ManifestDir)
-	seen, records := map[string]bool{}, 0
+	seen := map[string]bool{}
+	records := 0
 	var fault error
 	// Another copy may rename or merge segments meanwhile, so we look again until nothing is new.
 	for round, known := 0, -1; known < len(seen) && round < 8; round++ {
@@ -124,7 +126,7 @@ func (c *copier) openManifest(top string) (*manifest, error) {
 	m.damaged = fault != nil
 	if m.damaged {
 		c.tally.warn(m.dir, fmt.Sprintf("part of the record of what was staged in is lost, so existing files with other content count as conflicts: %v", withoutPath(fault)))
-	} else if len(seen) > mostSegments || !m.oneJob && records > 2*live {
+	} else if mostlyOutdated := !m.oneJob && records > 2*live; mostlyOutdated || len(seen) > mostSegments {
 		m.merge(seen)
 	}
 	return m, nil
@@ -164,7 +166,8 @@ func (m *manifest) merge(names map[string]bool) {
 	}
 	for name := range names {
 		path := join(m.dir, name)
-		if s, err := os.Lstat(path); err == nil && (!strings.HasSuffix(name, openSuffix) || time.Since(s.ModTime()) > abandonedAfter) {
+		s, err := os.Lstat(path)
+		if err == nil && (!strings.HasSuffix(name, openSuffix) || time.Since(s.ModTime()) > abandonedAfter) {
 			_ = os.Remove(path)
 		}
 	}
@@ -174,8 +177,8 @@ func (m *manifest) merge(names map[string]bool) {
 type segment struct {
 	dir        string
 	generation uint32
-	// spoiled means that a file from a hidden tree may not have got its name.
-	spoiled atomic.Bool
+	// uncertain means that a file from a hidden tree may not have got its name.
+	uncertain atomic.Bool
 
 	mu     sync.Mutex
 	file   *os.File
@@ -185,7 +188,8 @@ type segment struct {
 
 // note records a base. The next write stores it.
 func (s *segment) note(k key, b base) {
-	b.central, b.buffer, b.generation = k.central, uint32(k.buffer), s.generation
+	b.central, b.buffer = k.central, uint32(k.buffer)
+	b.generation = s.generation
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsent = b.append(s.unsent)
@@ -212,7 +216,7 @@ func (s *segment) close() error {
 		return withoutPath(s.err)
 	}
 	err := errors.Join(s.err, s.file.Sync(), s.file.Close())
-	if err == nil && !s.spoiled.Load() {
+	if err == nil && !s.uncertain.Load() {
 		err = rename(s.file.Name(), strings.TrimSuffix(s.file.Name(), openSuffix))
 	}
 	return withoutPath(err)

@@ -45,8 +45,9 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 		return fmt.Errorf("read the link: %w", err)
 	}
 	e.target = e.text
-	ups, simple := climb(e.text)
-	if len(c.View.Buffers) == 0 || simple && ups <= d.depth-d.scope.depth && (ups == 0 || !d.diverted) || e.isStagedLink() {
+	ups, simple := leadingParents(e.text)
+	staysInScope := simple && ups <= d.depth-d.scope.depth && (ups == 0 || !d.diverted)
+	if len(c.View.Buffers) == 0 || staysInScope || e.isStagedLink() {
 		return nil
 	}
 	var inScope, inBuffer, viaBuffer, relayed bool
@@ -60,7 +61,8 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 		inBuffer = c.View.bufferOf(path) != ""
 		if inBuffer {
 			s, err := lstat(path)
-			viaBuffer, relayed = true, relayed || err == nil && s.is(unix.S_IFLNK)
+			viaBuffer = true
+			relayed = relayed || (err == nil && s.is(unix.S_IFLNK))
 		}
 		return true
 	})
@@ -81,12 +83,12 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 		return err
 	}
 	if top := c.View.bufferOf(end); top != "" {
-		return c.takeData(d, e, end, top)
+		return c.replaceLinkByData(d, e, end, top)
 	}
 	if filepath.IsAbs(e.text) && !viaBuffer {
 		return nil
 	}
-	// What a link in the buffer has passed on to may exist only on the job's nodes.
+	// If the way led through another link in the buffer, its end may exist only on the job's nodes.
 	if _, err := lstat(end); err == nil || relayed {
 		e.target = end
 		if simple && c.View.bufferOf(d.source) == "" {
@@ -96,8 +98,8 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 	return nil
 }
 
-// climb counts the leading ".." of a link's text, and reports whether it is relative and has no others.
-func climb(text string) (ups int, simple bool) {
+// leadingParents counts the leading ".." of a link's text, and reports whether it is relative and has no others.
+func leadingParents(text string) (ups int, simple bool) {
 	descended := false
 	for name := range strings.FieldsFuncSeq(text, isSlash) {
 		switch {
@@ -114,13 +116,16 @@ func climb(text string) (ups int, simple bool) {
 
 // isStagedLink reports whether a link goes back as it was staged in, and so is not written at all.
 func (e *entry) isStagedLink() bool {
-	return e.tree.guarded && e.tree.manifest != nil && slices.ContainsFunc(e.tree.manifest.basesOf(e.key), func(b base) bool {
+	if !e.tree.guarded || e.tree.manifest == nil {
+		return false
+	}
+	return slices.ContainsFunc(e.tree.manifest.basesOf(e.key), func(b base) bool {
 		return b.is(stagedIn) && b.is(isLink) && b.bufferStamp == xxh3.HashString(e.text)
 	})
 }
 
-// takeData makes e stand for what its link leads to, elsewhere in a buffer.
-func (c *copier) takeData(d *directory, e *entry, path, top string) error {
+// replaceLinkByData turns e into the file or directory, elsewhere in a buffer, that its link leads to.
+func (c *copier) replaceLinkByData(d *directory, e *entry, path, top string) error {
 	if e.tree.inbound {
 		return nil
 	}
@@ -137,7 +142,8 @@ func (c *copier) takeData(d *directory, e *entry, path, top string) error {
 	case s.is(unix.S_IFDIR) && d.scope.outer != nil && c.nested.Add(1) > mostNested:
 		return fmt.Errorf("more than %d links lead from one directory outside the source to another; stage out a directory that holds them all", mostNested)
 	}
-	e.source, e.status, e.text, e.target = path, s, "", ""
+	e.source, e.status = path, s
+	e.text, e.target = "", ""
 	return nil
 }
 
@@ -156,7 +162,7 @@ func (d *directory) linkToCopy(e *entry) (err error) {
 
 // leadsThrough reports whether a link with that text, in dir, leads to a file or by way of it.
 func leadsThrough(v View, dir, text string, file status) (met bool) {
-	_, _ = v.trace(dir, text, func(path, _ string) bool { // an error only ends the way
+	_, _ = v.trace(dir, text, func(path, _ string) bool { // an error only ends the walk early
 		s, err := lstat(path)
 		met = err == nil && s.inode == file.inode
 		return !met
@@ -170,10 +176,13 @@ func (c *copier) leadsToExisting(o *output) bool {
 		return false
 	}
 	existing, err := lstat(o.final())
-	if err != nil || !leadsThrough(c.View, o.dir.source, o.text, existing) && !leadsThrough(View{}, o.dir.final, o.target, existing) {
+	if err != nil {
 		return false
 	}
-	meant, _ := c.View.Follow(o.dir.source, o.text) // a path that cannot be followed is unlike any
+	if !leadsThrough(c.View, o.dir.source, o.text, existing) && !leadsThrough(View{}, o.dir.final, o.target, existing) {
+		return false
+	}
+	meant, _ := c.View.Follow(o.dir.source, o.text) // a path that cannot be followed equals no other
 	if there, err := (View{}).Follow(o.dir.final, o.name); err == nil && there != meant {
 		c.tally.warn(o.final(), "it is not replaced by a link, since that link leads through it")
 	}

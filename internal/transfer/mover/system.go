@@ -26,7 +26,7 @@ type status struct {
 	mode   uint32
 	uid    uint32
 	gid    uint32
-	names  uint16 // the low bits of their number
+	names  uint16 // the low bits of the count of hard links
 	linked bool   // has more than one name
 	sparse bool   // has fewer blocks than its size needs
 }
@@ -212,7 +212,8 @@ func failed(step, path string, err error) error {
 func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
-	} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+	}
+	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
 		return linkErr.Err
 	}
 	return err

@@ -20,7 +20,7 @@ type tally struct {
 	files, bytes           atomic.Int64
 	foundFiles, foundBytes atomic.Int64
 	resumed, untouched     atomic.Int64
-	// partial is what helpers have done of their unfinished shares.
+	// partial is what helpers have done of their unfinished parts.
 	partial atomic.Int64
 	// steps grows with any work at all. A copy stalls when it stands still.
 	steps atomic.Int64
@@ -56,7 +56,7 @@ func (t *tally) fail(path string, err error) {
 		t.failures = append(t.failures, model.Problem{Path: path, Reason: err.Error()})
 		t.causes = append(t.causes, err)
 	} else if len(t.causes) == model.MaxListed && outage.Is(err) {
-		t.causes = append(t.causes, err) // one is enough to class the whole copy
+		t.causes = append(t.causes, err) // one is enough to make the whole copy an outage
 	}
 }
 
@@ -110,14 +110,14 @@ func (t *tally) err() error {
 	if t.failureCount == 0 {
 		return nil
 	}
-	var parts []string
+	var texts []string
 	for _, p := range t.failures[:min(namedFailures, len(t.failures))] {
-		parts = append(parts, fmt.Sprintf("%q: %s", p.Path, p.Reason))
+		texts = append(texts, fmt.Sprintf("%q: %s", p.Path, p.Reason))
 	}
-	if more := t.failureCount - int64(len(parts)); more > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more", more))
+	if more := t.failureCount - int64(len(texts)); more > 0 {
+		texts = append(texts, fmt.Sprintf("and %d more", more))
 	}
-	return &failuresError{"could not copy " + strings.Join(parts, "; "), slices.Clone(t.causes)}
+	return &failuresError{"could not copy " + strings.Join(texts, "; "), slices.Clone(t.causes)}
 }
 
 type failuresError struct {

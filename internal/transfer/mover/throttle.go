@@ -31,7 +31,8 @@ func (t *throttle) take(bytes int, now time.Time) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if now.After(t.filled) {
-		t.credit, t.filled = min(t.credit+now.Sub(t.filled).Seconds()*rate, rate*burst.Seconds()), now
+		t.credit = min(t.credit+now.Sub(t.filled).Seconds()*rate, rate*burst.Seconds())
+		t.filled = now
 	}
 	if t.credit < 0 {
 		return min(time.Duration(-t.credit/rate*float64(time.Second))+1, burst)
@@ -40,8 +41,8 @@ func (t *throttle) take(bytes int, now time.Time) time.Duration {
 	return 0
 }
 
-// pace waits for the right to move bytes, and reports whether the copy goes on.
-func (c *copier) pace(bytes int) bool {
+// waitForRate waits for the right to move bytes, and reports whether the copy goes on.
+func (c *copier) waitForRate(bytes int) bool {
 	for c.throttle.rate.Load() != 0 && !c.stopped() {
 		pause := c.throttle.take(bytes, time.Now())
 		if pause == 0 {
@@ -60,9 +61,9 @@ func (c *copier) rateLimit() int64 {
 	return c.Rate()
 }
 
-// shareRate gives this host its part of the limit.
-func (c *copier) shareRate() {
-	c.crew.mu.Lock()
-	defer c.crew.mu.Unlock()
-	c.throttle.set(c.crew.rateOf(&c.crew.self, c.rateLimit()))
+// applyRate sets this host's rate from the limit on the whole copy.
+func (c *copier) applyRate() {
+	c.dispatcher.mu.Lock()
+	defer c.dispatcher.mu.Unlock()
+	c.throttle.set(c.dispatcher.rateOf(&c.dispatcher.self, c.rateLimit()))
 }

@@ -11,7 +11,7 @@ import (
 // verifyBytes is how much is written before it is read back.
 const verifyBytes = 64 << 20
 
-// A checksum sums up what was read from the source, for spans that are not yet compared.
+// A checksum covers the spans that were read from the source, and are not yet compared with the copy.
 type checksum struct {
 	hash  xxh3.Hasher
 	spans []span
@@ -37,11 +37,11 @@ func (c *copier) accessMode() int {
 }
 
 // verify flushes the spans, drops them from this host's cache, and reads them back. A nil sum checks nothing.
-func (s *stream) verify(sum *checksum) error {
+func (s *dataCopy) verify(sum *checksum) error {
 	if sum == nil || sum.bytes == 0 {
 		return nil
 	}
-	if err := s.out.dir.volume.fsync(s.to); err != nil {
+	if err := s.out.dir.fileSystem.fsync(s.to); err != nil {
 		return failed("flush", s.out.final(), err)
 	}
 	buf := takeBuffer()
@@ -56,10 +56,10 @@ func (s *stream) verify(sum *checksum) error {
 			if s.stopped() {
 				return errStopped
 			}
-			if err := readAt(s.to, data, at); err != nil && !errors.Is(err, errChanged) { // a short file fails below
-				return failed("verify", s.out.final(), err)
-			} else if err == nil {
+			if err := readAt(s.to, data, at); err == nil {
 				_, _ = back.Write(data)
+			} else if !errors.Is(err, errChanged) { // a file that is too short fails the comparison below
+				return failed("verify", s.out.final(), err)
 			}
 			s.tally.step()
 		}

@@ -33,20 +33,20 @@ type entry struct {
 type batch struct {
 	dir     *directory
 	entries []entry
-	// shared means that it crosses a network, and so goes through the crew.
-	shared bool
+	// remote means that it crosses a network, and so goes through the dispatcher.
+	remote bool
 }
 
-// walk runs part of the walk on a walker of its own, or here if all are busy.
-func (c *copier) walk(part func()) {
+// walk runs some work on a walker of its own, or on this goroutine if all are busy.
+func (c *copier) walk(work func()) {
 	select {
 	case c.walkers <- struct{}{}:
 		c.working.Go(func() {
 			defer func() { <-c.walkers }()
-			part()
+			work()
 		})
 	default:
-		part()
+		work()
 	}
 }
 
@@ -55,31 +55,33 @@ func (c *copier) copyDirectory(d *directory) {
 	defer c.release(d)
 	start := func(names []string) bool {
 		d.pending.Add(1)
-		if part := func() { c.examine(d, names) }; c.volumes.of(d.status.device, d.source).local {
-			part()
+		if c.fileSystems.of(d.status.device, d.source).local {
+			c.examineNames(d, names)
 		} else {
-			c.walk(part) // each name costs a round trip
+			c.walk(func() { c.examineNames(d, names) }) // each name costs a round trip
 		}
 		return !c.stopped()
 	}
-	s := &sieve{seen: map[uint32]struct{}{}, alike: map[uint32][]string{}}
-	err := list(d.source, unix.O_NOFOLLOW, func(names []string) bool { return start(c.sift(d, s, names)) })
+	s := &nameFilter{seen: map[uint32]struct{}{}, alike: map[uint32][]string{}}
+	err := list(d.source, unix.O_NOFOLLOW, func(names []string) bool { return start(c.filterNames(d, s, names)) })
 	s.seen = nil
 	if err == nil {
 		var names []string
-		names, err = c.distinct(d, s)
+		names, err = c.distinctNames(d, s)
 		if len(names) > 0 {
 			start(names)
 		}
 	}
 	if err != nil {
-		d.unlisted, d.gone = true, d.parent != nil && errors.Is(err, unix.ENOENT)
-		c.miss(d, d.source, fmt.Errorf("list: %w", err))
+		d.unlisted = true
+		d.gone = d.parent != nil && errors.Is(err, unix.ENOENT)
+		c.failUnlessVanished(d, d.source, fmt.Errorf("list: %w", err))
 	}
 }
 
-// miss records that something in d could not be read. If it has only vanished, as temporary files do, that is no failure.
-func (c *copier) miss(d *directory, source string, err error) {
+// failUnlessVanished records that something in d could not be read.
+// If it has only vanished, as temporary files do, that is no failure.
+func (c *copier) failUnlessVanished(d *directory, source string, err error) {
 	if !errors.Is(err, unix.ENOENT) {
 		c.fail(source, err)
 		return
@@ -88,8 +90,8 @@ func (c *copier) miss(d *directory, source string, err error) {
 	c.tally.warn(source, "it vanished before it could be copied")
 }
 
-// examine starts the copy of some names in d, and releases d.
-func (c *copier) examine(d *directory, names []string) {
+// examineNames starts the copy of some names in d, and releases d.
+func (c *copier) examineNames(d *directory, names []string) {
 	defer c.release(d)
 	if len(names) == 0 {
 		return
@@ -115,12 +117,13 @@ func (c *copier) examine(d *directory, names []string) {
 func (c *copier) submitFiles(d *directory, names []string) (directories []entry) {
 	fd, err := openDirectory(d.source, unix.O_PATH|unix.O_NOFOLLOW)
 	if err != nil {
-		c.miss(d, d.source, fmt.Errorf("open: %w", err))
+		c.failUnlessVanished(d, d.source, fmt.Errorf("open: %w", err))
 		return nil
 	}
 	defer unix.Close(fd)
-	limit, shared := remoteBatchFiles, c.crosses(c.volumes.of(d.status.device, d.source), d.volume)
-	if !shared {
+	limit := remoteBatchFiles
+	remote := c.crossesNetwork(c.fileSystems.of(d.status.device, d.source), d.fileSystem)
+	if !remote {
 		limit = localBatchFiles
 	}
 	var files []entry
@@ -136,20 +139,21 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 		c.tally.step()
 		switch s := e.status; {
 		case err != nil:
-			c.miss(d, d.sourceOf(e), err)
+			c.failUnlessVanished(d, d.sourceOf(e), err)
 		case s.is(unix.S_IFDIR):
 			directories = append(directories, e)
 		case s.is(unix.S_IFREG) || !c.skipSpecial(d.sourceOf(e), s):
 			c.tally.found(e.bytes())
-			files, bytes = append(files, e), bytes+e.bytes()
+			files = append(files, e)
+			bytes += e.bytes()
 		}
 		if len(files) == limit || bytes >= batchBytes {
-			c.submit(batch{d, files, shared})
+			c.submit(batch{d, files, remote})
 			files, bytes = nil, 0
 		}
 	}
 	if len(files) > 0 {
-		c.submit(batch{d, files, shared})
+		c.submit(batch{d, files, remote})
 	}
 	return directories
 }
@@ -182,14 +186,17 @@ func (c *copier) submit(b batch) {
 	}
 	b.dir.pending.Add(1)
 	c.working.Add(1)
-	if b.shared {
-		c.crewBatches <- b
+	if b.remote {
+		c.remoteBatches <- b
 	} else {
-		c.batches <- b
+		c.localBatches <- b
 	}
 }
 
-func (c *copier) crosses(from, to *volume) bool { return !from.local || !to.local || c.leader != nil }
+// crossesNetwork is also true for any copy with helpers, since only the dispatcher can give them work.
+func (c *copier) crossesNetwork(from, to *fileSystem) bool {
+	return !from.local || !to.local || c.leader != nil
+}
 
 // skipSpecial lists path as skipped if it has no content to copy.
 func (c *copier) skipSpecial(path string, s status) bool {

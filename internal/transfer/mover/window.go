@@ -27,11 +27,12 @@ type window struct {
 
 func newWindow() window { return window{fileLimit: firstFiles, byteLimit: firstBytes} }
 
-// weight lets two of anything run at once, so that one reads while the other is flushed.
+// weight is how much of the window a size takes. Any two fit at once, so that one reads while the other is flushed.
 func (w *window) weight(size int64) int64 { return min(size, w.byteLimit/2) }
 
 func (w *window) admits(size int64) bool {
-	return w.files < 2 || w.files < w.fileLimit && w.bytes+w.weight(size) <= w.byteLimit
+	fits := w.files < w.fileLimit && w.bytes+w.weight(size) <= w.byteLimit
+	return fits || w.files < 2
 }
 
 func (w *window) load() float64 {
@@ -40,14 +41,18 @@ func (w *window) load() float64 {
 
 func (w *window) enter(size int64) (weight int64) {
 	weight = w.weight(size)
-	w.files, w.bytes = w.files+1, w.bytes+weight
+	w.files++
+	w.bytes += weight
 	w.roundPeak = max(w.roundPeak, w.files)
 	return weight
 }
 
-func (w *window) leave(weight int64) { w.files, w.bytes = w.files-1, w.bytes-weight }
+func (w *window) leave(weight int64) {
+	w.files--
+	w.bytes -= weight
+}
 
-// learn takes the time of something that has succeeded, and is still in flight.
+// learn adjusts the limits to the time that a part took. It is called before that part leaves the window.
 func (w *window) learn(size int64, took time.Duration) {
 	if size > probeBytes {
 		rate := float64(size) * float64(w.files) / max(took.Seconds(), 1e-6)
@@ -61,7 +66,8 @@ func (w *window) learn(size int64, took time.Duration) {
 		return
 	}
 	latency := w.roundTime / time.Duration(w.roundFiles)
-	if w.unloaded == 0 || latency < w.unloaded || w.fileLimit == fewestFiles { // at the floor, the slowness is not ours
+	// With the fewest files in flight, any latency is the storage's own and not caused by our load.
+	if w.unloaded == 0 || latency < w.unloaded || w.fileLimit == fewestFiles {
 		w.unloaded = latency
 	}
 	switch {

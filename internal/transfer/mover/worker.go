@@ -10,8 +10,11 @@ import (
 // A worker copies one batch.
 type worker struct {
 	*copier
-	from, to int // the two directories
-	shared   bool
+	// from and to are the descriptors of the source's directory and of the destination's.
+	from, to int
+	remote   bool
+	// content, if set, is a file of a Stream, which is read in place of a source file.
+	content *Entry
 }
 
 func (c *copier) work(b batch) {
@@ -21,8 +24,8 @@ func (c *copier) work(b batch) {
 	}
 	c.room.Release(int64(len(b.entries) - len(unflushed)))
 	if len(unflushed) > 0 {
-		b.dir.volume.dirty.Store(true)
-		c.unflushed <- unflushed // and with them, the batch's hold on its directory
+		b.dir.fileSystem.dirty.Store(true)
+		c.unflushed <- unflushed // commit releases the directory once it has published them
 	} else {
 		c.release(b.dir)
 	}
@@ -31,7 +34,7 @@ func (c *copier) work(b batch) {
 
 // copyBatch returns the files that wait for syncfs; the others are published.
 func (c *copier) copyBatch(b batch) (unflushed []*output) {
-	w := worker{copier: c, from: unix.AT_FDCWD, shared: b.shared}
+	w := worker{copier: c, from: unix.AT_FDCWD, remote: b.remote}
 	var err error
 	w.to, err = openDirectory(b.dir.path, unix.O_PATH)
 	if err == nil {
@@ -54,23 +57,7 @@ func (c *copier) copyBatch(b batch) (unflushed []*output) {
 	}
 
 	for _, e := range b.entries {
-		o := &output{entry: e, dir: b.dir}
-		v, err := w.copyEntry(o)
-		c.tally.step()
-		switch {
-		case err != nil:
-			c.failEntry(b.dir, o.entry, err)
-		case v == untouched:
-			c.tally.forget(e.bytes())
-			c.tally.untouched.Add(1)
-		case v == arrived:
-			c.tally.resumed.Add(1)
-			c.tally.files.Add(1)
-		case o.durable || c.Scratch:
-			c.tally.files.Add(1)
-			c.publish(o)
-		default:
-			c.tally.files.Add(1)
+		if o := (&output{entry: e, dir: b.dir}); w.copyAndCount(o) {
 			unflushed = append(unflushed, o)
 		}
 	}
@@ -78,11 +65,35 @@ func (c *copier) copyBatch(b batch) (unflushed []*output) {
 	return unflushed
 }
 
-// failEntry excuses a file that has vanished, unless an item names it.
+// copyAndCount copies one entry, and reports whether it must be flushed before it can be published.
+func (w worker) copyAndCount(o *output) (unflushed bool) {
+	found := o.bytes()
+	v, err := w.copyEntry(o)
+	w.tally.step()
+	switch {
+	case err != nil:
+		w.failEntry(o.dir, o.entry, err)
+	case v == untouched:
+		w.tally.forget(found)
+		w.tally.untouched.Add(1)
+	case v == arrived:
+		w.tally.resumed.Add(1)
+		w.tally.files.Add(1)
+	case o.durable || w.Scratch:
+		w.tally.files.Add(1)
+		w.publish(o)
+	default:
+		w.tally.files.Add(1)
+		return true
+	}
+	return false
+}
+
+// failEntry records a failure. A file that has vanished is only a warning, unless an item names it.
 func (c *copier) failEntry(d *directory, e entry, err error) {
 	if errors.Is(err, errVanished) && d.source != "" {
 		c.tally.forget(e.bytes())
-		c.miss(d, d.sourceOf(e), err)
+		c.failUnlessVanished(d, d.sourceOf(e), err)
 	} else {
 		c.fail(d.sourceOf(e), err)
 	}
@@ -96,7 +107,7 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 	if w.leadsToExisting(o) {
 		return untouched, nil
 	}
-	v, err = w.survey(o)
+	v, err = w.inspectDestination(o)
 	if v == arrived {
 		w.tally.bytes.Add(o.bytes())
 	}
@@ -109,24 +120,25 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 		o.digest = first.digest
 		switch {
 		case !ok:
-			defer func() { w.links.settle(source, o, err == nil) }()
+			defer func() { w.links.release(source, o, err == nil) }()
 		case o.seen != nil && o.seen.status.inode == first.copied:
 			w.tally.foundBytes.Add(-o.bytes())
 			o.copied = o.seen.status
-			w.remember(o)
+			w.recordBase(o)
 			return arrived, nil
-		case w.spare(o) == nil && w.link(o, first):
+		case w.checkReplaceable(o) == nil && w.link(o, first):
 			w.tally.foundBytes.Add(-o.bytes())
 			return write, nil
 		}
 	}
 	if o.seen != nil {
-		if w.journal.finished(o.final(), o.seen.status, o.status) {
-			o.written, o.copied = o.name, o.seen.status
+		if !o.tree.streamed && w.journal.finished(o.final(), o.seen.status, o.status) {
+			o.written = o.name
+			o.copied = o.seen.status
 			w.tally.bytes.Add(o.bytes())
-			return arrived, w.rememberResumed(o)
+			return arrived, w.recordResumedBase(o)
 		}
-		if err := w.spare(o); err != nil {
+		if err := w.checkReplaceable(o); err != nil {
 			return write, err
 		}
 	}
@@ -141,19 +153,20 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 		w.discard(o)
 		if errors.Is(err, errCutOff) {
 			o.cutOffs++
-		} else {
-			changes++
-			if !errors.Is(err, errChanged) || changes == attempts {
-				return write, err
-			}
+			continue
+		}
+		changes++
+		canRetry := errors.Is(err, errChanged) && !o.tree.streamed // a Stream cannot be read again
+		if !canRetry || changes == attempts {
+			return write, err
 		}
 	}
 }
 
-// survey looks at what has o's final name now, and works out what that means for o.
-func (w worker) survey(o *output) (v verdict, err error) {
+// inspectDestination looks at what has o's final name now, and works out what that means for o.
+func (w worker) inspectDestination(o *output) (v verdict, err error) {
 	if o.tree.guarded {
-		v, err = w.judge(o)
+		v, err = w.compareWithManifest(o)
 		if v != write || err != nil {
 			return v, err
 		}
@@ -164,7 +177,7 @@ func (w worker) survey(o *output) (v verdict, err error) {
 			return write, failed("look up", o.final(), err)
 		}
 	}
-	o.setting.inheritance = o.dir.inheritance
+	o.rightsContext.inheritance = o.dir.inheritance
 	if o.seen == nil {
 		return write, nil
 	}
@@ -173,10 +186,11 @@ func (w worker) survey(o *output) (v verdict, err error) {
 		if err := w.checkInTheWay(o, existing); err != nil {
 			return write, err
 		}
-		if o.tree.guarded && o.dir.sticky && existing.uid != w.user.uid {
+		if o.dir.sticky && existing.uid != w.user.uid {
+			if !o.tree.guarded {
+				return write, fmt.Errorf("%q cannot be replaced: %s", o.final(), somebodyElses)
+			}
 			o.conflict = somebodyElses
-		} else if o.dir.sticky && existing.uid != w.user.uid {
-			return write, fmt.Errorf("%q cannot be replaced: %s", o.final(), somebodyElses)
 		}
 	}
 	if o.tree.inbound || !existing.is(unix.S_IFREG) || !o.status.is(unix.S_IFREG) {
@@ -184,16 +198,19 @@ func (w worker) survey(o *output) (v verdict, err error) {
 	}
 	old, err := rightsAt(o.final(), existing)
 	if err == nil {
-		o.setting.OldNFS4, err = nfs4At(o.final(), o.dir.volume)
+		o.rightsContext.OldNFS4, err = nfs4At(o.final(), o.dir.fileSystem)
 	}
-	o.setting.Old, o.setting.OldUID, o.setting.Beside = &old, existing.uid, o.conflict != ""
+	o.rightsContext.Old = &old
+	o.rightsContext.OldUID = existing.uid
+	o.rightsContext.Beside = o.conflict != ""
 	if len(o.bases) > 0 {
-		o.setting.Returns, o.setting.Staged = true, o.bases[0].rights
+		o.rightsContext.Returns = true
+		o.rightsContext.Staged = o.bases[0].rights
 	}
 	return write, failed("look up", o.final(), err)
 }
 
-// checkInTheWay fails if what has o's final name is nothing that a file may replace.
+// checkInTheWay fails if o's final name is taken by something that a file may not replace.
 func (w worker) checkInTheWay(o *output, existing status) error {
 	target := existing
 	if existing.is(unix.S_IFLNK) && !o.status.is(unix.S_IFLNK) && !hadLink(o.bases, o.key) {
@@ -212,7 +229,7 @@ func (w worker) checkInTheWay(o *output, existing status) error {
 
 func (w worker) nameToWrite(o *output) string {
 	if w.helping {
-		return o.given
+		return o.assignedName
 	}
 	if o.dir.hidden != nil || w.Scratch {
 		return o.name

@@ -26,13 +26,16 @@ type bounds struct {
 	volumes      map[string]string
 	centralRoots []string
 	view         mover.View
-	// directories and mounted spare a long list the same questions for each line.
+	// directories and mounted cache answers that each line of a long list would ask for again.
 	directories map[string]string
 	mounted     map[string]error
 }
 
 func newBounds(j Job) *bounds {
-	return &bounds{volumes: j.Roots, centralRoots: j.CentralRoots, view: j.view(), directories: map[string]string{}, mounted: map[string]error{}}
+	return &bounds{
+		volumes: j.Roots, centralRoots: j.CentralRoots, view: j.view(),
+		directories: map[string]string{}, mounted: map[string]error{},
+	}
 }
 
 // inBuffer returns where l is on this host.
@@ -56,7 +59,7 @@ func (b *bounds) inBuffer(l model.Location) (string, error) {
 		return "", err
 	}
 	if resolved, _ := b.resolveDirectory(striped); target != filepath.Join(resolved, l.Path) {
-		path = b.respell(path, target)
+		path = b.withoutLinks(path, target)
 	}
 	for _, top := range b.volumes {
 		if b.under(target, top) {
@@ -66,8 +69,8 @@ func (b *bounds) inBuffer(l model.Location) (string, error) {
 	return path, b.checkCentral(target)
 }
 
-// respell returns a path without the links on its way, which may spell out the job's mount points. A file keeps its name.
-func (b *bounds) respell(path, target string) string {
+// withoutLinks returns a path without the links on its way, which may spell out the job's mount points. A file keeps its name.
+func (b *bounds) withoutLinks(path, target string) string {
 	parent, err := b.resolveDirectory(filepath.Dir(path))
 	if err != nil || isDirectory(target) {
 		return target
@@ -75,14 +78,14 @@ func (b *bounds) respell(path, target string) string {
 	return filepath.Join(parent, filepath.Base(path))
 }
 
-// central judges a path on central storage, and returns the spelling to copy with.
+// central checks a path on central storage, and returns it in the form to copy with.
 func (b *bounds) central(path string, written bool) (string, error) {
 	if !filepath.IsAbs(path) {
 		return "", errors.New("is not an absolute path")
 	}
 	// An absent file system must show as an outage, not as whatever error it causes.
 	for _, root := range b.centralRoots {
-		if files.Within(filepath.Clean(path), filepath.Clean(root)) {
+		if files.Within(filepath.Clean(path), root) {
 			if err := b.checkMounted(root); err != nil {
 				return "", err
 			}
@@ -118,13 +121,13 @@ func (b *bounds) central(path string, written bool) (string, error) {
 	return path, nil
 }
 
-// checkCentral judges a resolved path. It looks at other roots only if it must,
-// since one of them may hang.
+// checkCentral fails unless a resolved path is on central storage.
+// It resolves the roots only if it must, since one of them may hang.
 func (b *bounds) checkCentral(target string) error {
 	if len(b.centralRoots) == 0 {
 		return nil
 	}
-	index := slices.IndexFunc(b.centralRoots, func(root string) bool { return files.Within(target, filepath.Clean(root)) })
+	index := slices.IndexFunc(b.centralRoots, func(root string) bool { return files.Within(target, root) })
 	if index < 0 {
 		index = slices.IndexFunc(b.centralRoots, func(root string) bool { return b.under(target, root) })
 	}
@@ -153,7 +156,7 @@ func CheckMounted(root string) error {
 	var host, central syscall.Stat_t
 	err := syscall.Stat("/", &host)
 	if err == nil {
-		err = syscall.Stat(root+"/.", &central) // the dot sets off an automounter
+		err = syscall.Stat(root+"/.", &central) // the dot makes an automounter mount it
 	}
 	switch {
 	case err != nil:
@@ -167,7 +170,7 @@ func CheckMounted(root string) error {
 // under reports whether a resolved path lies in a directory, wherever that leads.
 func (b *bounds) under(target, directory string) bool {
 	resolved, err := b.resolveDirectory(directory)
-	return err == nil && files.Within(target, filepath.Clean(resolved))
+	return err == nil && files.Within(target, resolved)
 }
 
 // resolve follows every symbolic link in an absolute path, whose end need not exist.

@@ -22,12 +22,13 @@ func (t *task) unchanged(ctx context.Context, top string, mark time.Time) bool {
 	if nodes, err := usedPrivateDirectories(top); err != nil || len(nodes) > 0 {
 		return false
 	}
-	return t.walk(ctx, unix.AT_FDCWD, filepath.Join(top, model.StripedDir), func(_ int, _ string, st *unix.Stat_t, err error) error {
+	err := t.walk(ctx, unix.AT_FDCWD, filepath.Join(top, model.StripedDir), func(_ int, _ string, st *unix.Stat_t, err error) error {
 		if err == nil && !time.Unix(st.Ctim.Unix()).Before(mark) {
 			return errChanged
 		}
 		return err
-	}) == nil
+	})
+	return err == nil
 }
 
 // usedPrivateDirectories names the nodes whose directories are not known to be empty.
@@ -57,16 +58,20 @@ func isEmpty(directory string) bool {
 }
 
 // savesFromPersistent reports whether a persistent buffer may have something that the stage-out was to save.
-func (t *task) savesFromPersistent(stages []model.Stage) bool {
-	sources := t.serviceSources()
-	for _, s := range stages {
-		if _, own := t.Roots[""]; s.Type == model.List && (len(t.Roots) > 1 || !own) {
+func (t *task) savesFromPersistent(lines []model.Stage) bool {
+	for _, line := range lines {
+		if s, known := sources[line.Type]; !known || s.mayReadPersistent(t.Job, line) {
 			return true
 		}
-		sources = append(sources, s.Buffer)
 	}
-	return slices.ContainsFunc(sources, func(l model.Location) bool {
-		_, err := os.Lstat(filepath.Join(t.Roots[l.Persistent], model.StripedDir, l.Path))
-		return l.Persistent != "" && !errors.Is(err, fs.ErrNotExist)
-	})
+	return slices.ContainsFunc(t.serviceSources(), t.mayExistInPersistent)
+}
+
+// mayExistInPersistent is false for a place in the job's own buffer, and for one that is certainly missing.
+func (j Job) mayExistInPersistent(l model.Location) bool {
+	if l.Persistent == "" {
+		return false
+	}
+	_, err := os.Lstat(filepath.Join(j.Roots[l.Persistent], model.StripedDir, l.Path))
+	return !errors.Is(err, fs.ErrNotExist)
 }

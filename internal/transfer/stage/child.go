@@ -51,7 +51,8 @@ func start(j Job) (*worker, error) {
 		return nil, err
 	}
 	defer childOutput.Close()
-	w.output, cmd.Stdout = output, childOutput
+	w.output = output
+	cmd.Stdout = childOutput
 	w.orders, err = cmd.StdinPipe()
 	if err == nil {
 		started := make(chan error)
@@ -76,8 +77,9 @@ func start(j Job) (*worker, error) {
 	return w, nil
 }
 
-// instruct ignores errors: a worker that does not read is noticed by its silence or its exit.
-func (w *worker) instruct(o order, line Line, ended <-chan struct{}) {
+// sendInput writes the order, and then the peers' messages. It ignores errors:
+// a worker that does not read is noticed by its silence or its exit.
+func (w *worker) sendInput(o order, line Line, ended <-chan struct{}) {
 	out := json.NewEncoder(w.orders)
 	err := out.Encode(o)
 	if line.First != nil && err == nil {
@@ -85,15 +87,15 @@ func (w *worker) instruct(o order, line Line, ended <-chan struct{}) {
 	}
 	for err == nil {
 		select {
-		case letter := <-line.Inbox:
-			err = out.Encode(letter)
+		case m := <-line.Inbox:
+			err = out.Encode(m)
 		case <-ended:
 			return
 		}
 	}
 }
 
-// reports delivers the worker's lines until its output ends or makes no sense.
+// reports delivers the worker's lines until its output ends or is malformed.
 func (w *worker) reports(done <-chan struct{}) <-chan report {
 	reports := make(chan report)
 	go func() {
@@ -102,7 +104,7 @@ func (w *worker) reports(done <-chan struct{}) <-chan report {
 		lines.Buffer(nil, maxReportBytes)
 		for lines.Scan() {
 			var r report
-			if json.Unmarshal(lines.Bytes(), &r) != nil || r.Transfer == nil && r.PeerMessage == nil {
+			if json.Unmarshal(lines.Bytes(), &r) != nil || (r.Transfer == nil && r.PeerMessage == nil) {
 				return
 			}
 			select {
@@ -115,6 +117,7 @@ func (w *worker) reports(done <-chan struct{}) <-chan report {
 	return reports
 }
 
+// supervise relays the worker's reports until its last. It stops the worker when ctx ends or the reports do.
 func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, line Line) model.Outcome {
 	defer w.orders.Close()
 	defer w.output.Close()
@@ -126,13 +129,15 @@ func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, line L
 	var kill <-chan time.Time
 	cancelled := ctx.Done()
 	stop := func(reason error) {
-		stopped, cancelled, kill = reason, nil, time.After(termGrace)
+		stopped = reason
+		cancelled = nil
+		kill = time.After(termGrace)
 		_ = w.process.Signal(syscall.SIGTERM) // fails only if it has ended
 	}
-	for heard := time.Now(); ; {
+	for lastReport := time.Now(); ; {
 		var silence <-chan time.Time
 		if stallLimit > 0 && stopped == nil {
-			silence = time.After(stallLimit + silenceGrace - time.Since(heard))
+			silence = time.After(stallLimit + silenceGrace - time.Since(lastReport))
 		}
 		select {
 		case r, open := <-reports:
@@ -152,7 +157,8 @@ func (w *worker) supervise(ctx context.Context, stallLimit time.Duration, line L
 				}
 				return r.Outcome
 			}
-			latest, heard = *r.Transfer, time.Now()
+			latest = *r.Transfer
+			lastReport = time.Now()
 			if line.Progress != nil {
 				line.Progress(latest)
 			}

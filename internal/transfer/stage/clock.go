@@ -25,7 +25,7 @@ type clock struct{ file *os.File }
 // without which a buffer counts as changed.
 func openClock(top string, who identity) *clock {
 	name := filepath.Join(top, clockFile)
-	_ = os.Remove(name) // an earlier attempt's; O_EXCL fails if it stays
+	_ = os.Remove(name) // an earlier attempt may have left it, and O_EXCL fails if it stays
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
 	if err != nil {
 		return nil

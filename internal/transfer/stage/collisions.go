@@ -12,17 +12,19 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// A place is a path on central storage, in the tree of a stage-out's destinations.
-type place struct {
+// A destination is a path on central storage, in the tree of a stage-out's destinations.
+type destination struct {
 	// sources are those of the items that end here.
 	sources []string
-	below   map[string]*place
+	// streamed means that one of those items is a mover.Stream, which becomes a file whatever its source is.
+	streamed bool
+	below    map[string]*destination
 	// spellings holds the names met here, by mover.Fold.
 	spellings map[string][]string
 }
 
 // spelling returns name, or an earlier one that the directory at path takes for the same.
-func (at *place) spelling(path string, name string) string {
+func (at *destination) spelling(path string, name string) string {
 	folded := mover.Fold(name)
 	if slices.Contains(at.spellings[folded], name) {
 		return name
@@ -39,12 +41,12 @@ func (at *place) spelling(path string, name string) string {
 	return name
 }
 
-func (at *place) child(name string) *place {
+func (at *destination) child(name string) *destination {
 	if at.below == nil {
-		at.below = map[string]*place{}
+		at.below = map[string]*destination{}
 	}
 	if at.below[name] == nil {
-		at.below[name] = &place{}
+		at.below[name] = &destination{}
 	}
 	return at.below[name]
 }
@@ -55,18 +57,20 @@ func (p *plan) checkCollisions() {
 	if len(p.items) < 2 {
 		return
 	}
-	top := &place{}
+	top := &destination{}
 	for _, item := range p.items {
 		p.task.advanced.Store(true)
 		at, path := top, "/"
 		for name := range strings.FieldsFuncSeq(p.finalDestination(item), func(r rune) bool { return r == '/' }) {
-			at, path = at.child(at.spelling(path, name)), filepath.Join(path, name)
+			at = at.child(at.spelling(path, name))
+			path = filepath.Join(path, name)
 		}
 		source, err := p.bounds.resolve(item.Source)
 		if err != nil {
 			source = item.Source
 		}
 		at.sources = append(at.sources, source)
+		at.streamed = at.streamed || item.Stream != nil
 	}
 	p.merge("/", top, nil)
 }
@@ -74,7 +78,9 @@ func (p *plan) checkCollisions() {
 // finalDestination follows links as the mover will. A link in a file's own place is replaced.
 func (p *plan) finalDestination(item mover.Item) string {
 	directory, name := item.Destination, ""
-	if !isDirectory(item.Source) {
+	if item.Stream != nil {
+		directory, name = filepath.Split(directory)
+	} else if !isDirectory(item.Source) {
 		name = filepath.Base(item.Source)
 		if !strings.HasSuffix(directory, "/") && !isDirectory(directory) {
 			directory, name = filepath.Split(directory)
@@ -91,9 +97,9 @@ func isDirectory(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// merge judges all that would arrive at one path: the place's own sources, and
+// merge checks all that would arrive at one path: the sources of the items that end there, and
 // entries of directories above it. What cannot be read is left for the copy to report.
-func (p *plan) merge(path string, at *place, inherited []string) {
+func (p *plan) merge(path string, at *destination, inherited []string) {
 	p.task.advanced.Store(true)
 	if len(inherited)+len(at.sources) < 2 && len(at.below) == 0 {
 		return
@@ -112,13 +118,15 @@ func (p *plan) merge(path string, at *place, inherited []string) {
 			continue
 		case firstInfo == nil:
 			first, firstInfo = source, info
-		case os.SameFile(firstInfo, info) || info.Mode()&firstInfo.Mode()&fs.ModeSymlink != 0 && sameLink(first, source):
+		case os.SameFile(firstInfo, info):
 			continue
-		case !firstInfo.IsDir() || !info.IsDir():
+		case info.Mode()&firstInfo.Mode()&fs.ModeSymlink != 0 && sameLink(first, source):
+			continue
+		case at.streamed || !firstInfo.IsDir() || !info.IsDir():
 			p.fail(source, fmt.Errorf("%s is also the destination of %s, and can hold only one; dacctl rescue saves both", path, first))
 			return
 		}
-		if info.IsDir() {
+		if info.IsDir() && !at.streamed {
 			directories = append(directories, source)
 		}
 	}
@@ -126,14 +134,14 @@ func (p *plan) merge(path string, at *place, inherited []string) {
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		next := at.below[name]
 		if next == nil {
-			next = &place{}
+			next = &destination{}
 		}
 		p.merge(filepath.Join(path, name), next, entries[name])
 	}
 }
 
 // entries maps each name that might collide to the directories' paths for it.
-func (p *plan) entries(path string, directories []string, at *place) map[string][]string {
+func (p *plan) entries(path string, directories []string, at *destination) map[string][]string {
 	entries := map[string][]string{}
 	for name := range at.below {
 		entries[name] = nil

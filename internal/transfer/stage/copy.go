@@ -31,7 +31,7 @@ type copyRules struct {
 func (p *plan) copy(ctx context.Context, rules copyRules) (transfer model.Transfer, err error) {
 	t := p.task
 	if err := p.check(ctx); err != nil {
-		p.items = nil
+		p.items = nil // none of them is copied
 		return transfer, err
 	}
 	if len(p.items) > 0 {
@@ -43,7 +43,7 @@ func (p *plan) copy(ctx context.Context, rules copyRules) (transfer model.Transf
 			Progress:     t.record,
 			Verify:       t.Verify,
 			Rate:         t.rate.Load,
-			Post:         t.post(),
+			Peers:        t.peers(),
 			View:         p.bounds.view,
 			RoundTrip:    t.roundTrip(p.out, rules.exclusive),
 		}

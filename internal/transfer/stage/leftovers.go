@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,7 +20,8 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// countingLimit bounds what the list of leftovers adds to a stage-out. The question of a hold is always answered in full.
+// countingLimit bounds the time that listing the leftovers adds to a stage-out. The walk
+// goes on beyond it only to find out whether the buffer must be held.
 const countingLimit = 3 * time.Second
 
 var errEnough = errors.New("enough is known")
@@ -33,9 +35,9 @@ type inventory struct {
 	anyPlanned bool
 	// saved holds the sources of the stage_out lines, and the checkpoints that are on central storage.
 	saved map[string]bool
-	// checkpointed means that the run has saved one, which the job may have removed since.
+	// checkpointed means that the run has saved a checkpoint, which the job may have removed since.
 	checkpointed bool
-	// followed holds the sources of journals, and the directories that are ours.
+	// followed holds what is no leftover, because a service saves it continually or keeps its own files there.
 	followed map[string]bool
 	// copied says until when what lies under a path is known to be on central storage too.
 	copied map[string]time.Time
@@ -46,23 +48,19 @@ type inventory struct {
 func (t *task) takeInventory(
 	ctx context.Context, out *protocol.StageOut, planned []mover.Item, transfer model.Transfer,
 ) (model.Leftovers, error) {
-	top, err := filepath.EvalSymlinks(t.Roots[""])
+	top, err := filepath.EvalSymlinks(t.Roots[""]) // unlike t.tops, this says why a volume is missing
 	if err != nil {
 		return model.Leftovers{}, err
 	}
 	inv := t.newInventory(filepath.Join(top, model.StripedDir), out, planned)
 	mustSave := len(out.Stages) > 0 || t.hasCheckpoints()
-	var asked, savedNothing bool
-	atStake := func() bool {
-		if !asked {
-			asked, savedNothing = true, mustSave && !inv.checkpointed && !inv.savedAny(ctx, top, transfer)
-		}
-		return savedNothing
-	}
+	savedNothing := sync.OnceValue(func() bool {
+		return mustSave && !inv.checkpointed && !inv.savedAny(ctx, top, transfer)
+	})
 	deadline := time.Now().Add(countingLimit)
 	for _, tree := range []string{filepath.Join(top, model.StripedDir), filepath.Join(top, model.PrivateDir)} {
 		err = t.walkPaths(ctx, unix.AT_FDCWD, tree, tree, func(_ int, _, path string, st *unix.Stat_t, err error) error {
-			if time.Now().After(deadline) && (inv.found.Files > 0 || !atStake()) {
+			if time.Now().After(deadline) && (inv.found.Files > 0 || !savedNothing()) {
 				return errEnough
 			}
 			return inv.visit(path, st, err)
@@ -75,7 +73,7 @@ func (t *task) takeInventory(
 	switch {
 	case ctx.Err() != nil:
 		return inv.found, context.Cause(ctx)
-	case inv.found.Files > 0 && atStake():
+	case inv.found.Files > 0 && savedNothing():
 		return inv.found, fmt.Errorf("the job wrote %s, such as %s, and its %s none of it; dacctl rescue saves the whole buffer",
 			inv.found, inv.found.Largest[0].Path, t.savingLines(out.Stages))
 	}
@@ -141,7 +139,9 @@ func (inv *inventory) add(path string, size model.Size) {
 	l := &inv.found
 	l.Files++
 	l.Bytes += size
-	at, _ := slices.BinarySearchFunc(l.Largest, size, func(have model.Leftover, size model.Size) int { return cmp.Or(cmp.Compare(size, have.Bytes), -1) })
+	at, _ := slices.BinarySearchFunc(l.Largest, size, func(have model.Leftover, size model.Size) int {
+		return cmp.Or(cmp.Compare(size, have.Bytes), -1) // it goes after those of its own size
+	})
 	if at < model.MaxLeftovers {
 		l.Largest = slices.Insert(l.Largest[:min(len(l.Largest), model.MaxLeftovers-1)], at, model.Leftover{Path: path, Bytes: size})
 	}
@@ -150,8 +150,8 @@ func (inv *inventory) add(path string, size model.Size) {
 // savedAny reports whether the lines saved anything that the job wrote. Copying only its input back does not count.
 func (inv *inventory) savedAny(ctx context.Context, top string, transfer model.Transfer) bool {
 	for source := range inv.saved {
-		if !files.Within(source, filepath.Clean(top)) {
-			// The mark is of another file system's clock, so whatever came from a persistent buffer counts.
+		if !files.Within(source, top) {
+			// The mark says nothing about another file system's times, so whatever came from a persistent buffer counts.
 			if _, err := os.Lstat(source); err == nil && (transfer.Files > 0 || !inv.anyPlanned) {
 				return true
 			}

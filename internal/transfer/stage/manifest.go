@@ -14,7 +14,7 @@ import (
 func (t *task) roundTrip(out, exclusive bool) *mover.RoundTrip {
 	r := &mover.RoundTrip{Job: cmp.Or(t.jobID(), "job"), Out: out, Exclusive: exclusive}
 	if !t.Persistent {
-		r.Own = t.tops()[""]
+		r.Own = t.tops[""]
 	}
 	return r
 }

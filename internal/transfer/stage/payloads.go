@@ -13,6 +13,8 @@ import (
 
 // run does the work that the task's payload names.
 func (t *task) run(ctx context.Context) model.Outcome {
+	t.resolveRoots()
+	t.respell = newRespelling(t.Job)
 	switch p := t.StagingPayload; {
 	case p.StageIn != nil:
 		return t.outcome(t.stageIn(ctx, p.StageIn))
@@ -28,10 +30,10 @@ func (t *task) run(ctx context.Context) model.Outcome {
 	case p.RunServices != nil:
 		return t.outcome(model.Transfer{}, t.runServices(ctx, p.RunServices))
 	case p.Help != nil:
-		mover.Help(ctx, t.post())
+		mover.Help(ctx, t.peers())
 		return failure(model.Transfer{}, context.Cause(ctx))
 	case p.Notice != nil:
-		return present(model.Transfer{}, t.appendNotice(p.Notice), nil)
+		return present(model.Transfer{}, t.appendNotice(p.Notice), t.respell)
 	}
 	return failure(model.Transfer{}, errors.New("the order to copy has no payload"))
 }
@@ -113,7 +115,7 @@ func (t *task) addServices(transfer model.Transfer, err, failures error) (model.
 
 // outcome words a result for the job's owner, and says whether a failure is the site's.
 func (t *task) outcome(transfer model.Transfer, err error) model.Outcome {
-	outcome := present(transfer, err, t.Roots)
+	outcome := present(transfer, err, t.respell)
 	outcome.Outage = outage.Is(err)
 	return outcome
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"runtime/debug"
@@ -12,13 +11,13 @@ import (
 
 	"dataaccelerator/internal/base/outage"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/model/directive"
 	"dataaccelerator/internal/transfer/mover"
 )
 
 // A plan is what to give the mover, and what has failed before it starts.
 type plan struct {
-	task           *task
+	task *task
+	// out is true for a copy from the buffer to central storage.
 	out            bool
 	bounds         *bounds
 	items          []mover.Item
@@ -27,7 +26,7 @@ type plan struct {
 	failureCount   int64
 	// causes holds those of the listed failures, and one outage among the rest.
 	causes []error
-	// outage stops everything; other failures stop only their own line.
+	// outage means that central storage is not mounted, and then nothing is copied. Other failures stop only their own line.
 	outage error
 }
 
@@ -36,19 +35,13 @@ func (t *task) newPlan(out bool) *plan {
 	return &plan{task: t, out: out, bounds: newBounds(t.Job)}
 }
 
-func (p *plan) addStages(ctx context.Context, stages ...model.Stage) {
-	for _, s := range stages {
-		switch s.Type {
-		case model.List:
-			p.addList(ctx, s.Central)
-		case model.File:
-			p.addLocation(mover.File, s.Central, s.Buffer)
-		case model.Directory:
-			p.addLocation(mover.Directory, s.Central, s.Buffer)
-		case model.Either:
-			p.addEither(s.Central, s.Buffer, s.Into)
-		default:
-			p.fail(s.Central, fmt.Errorf("this host does not know type=%s; upgrade it", s.Type))
+// addStages adds what some lines copy, each by the source for its type.
+func (p *plan) addStages(ctx context.Context, lines ...model.Stage) {
+	for _, line := range lines {
+		if s, known := sources[line.Type]; known {
+			s.addTo(ctx, p, line)
+		} else {
+			p.fail(line.Central, fmt.Errorf("type=%s cannot be staged", line.Type))
 		}
 	}
 }
@@ -98,25 +91,19 @@ func (p planError) Error() string {
 	return text
 }
 
-func (p *plan) addLocation(kind mover.Kind, central string, l model.Location) {
+// newItem checks both ends of a copy, and puts them in the plan's direction. If it reports false, it has recorded the failure.
+func (p *plan) newItem(kind mover.Kind, central string, l model.Location) (_ mover.Item, ok bool) {
 	inBuffer, err := p.bounds.inBuffer(l)
 	if err != nil {
 		p.fail(l.String(), err)
-		return
+		return mover.Item{}, false
 	}
 	p.usesPersistent = p.usesPersistent || l.Persistent != ""
-	p.add(kind, central, inBuffer)
+	return p.newItemAt(kind, central, inBuffer)
 }
 
-func (p *plan) addEither(central string, l model.Location, into bool) {
-	before := len(p.items)
-	p.addLocation(mover.Any, central, l)
-	if into && len(p.items) > before {
-		p.items[before].Destination += "/"
-	}
-}
-
-func (p *plan) add(kind mover.Kind, central, inBuffer string) {
+// newItemAt is newItem for a path in a volume that we have chosen ourselves, and that needs no check.
+func (p *plan) newItemAt(kind mover.Kind, central, inBuffer string) (_ mover.Item, ok bool) {
 	p.task.advanced.Store(true)
 	checked, err := p.bounds.central(central, p.out)
 	if err == nil && p.out && kind != mover.File {
@@ -125,14 +112,21 @@ func (p *plan) add(kind mover.Kind, central, inBuffer string) {
 	switch {
 	case err != nil:
 		p.fail(central, err)
+		return mover.Item{}, false
 	case p.out:
-		p.items = append(p.items, mover.Item{Source: inBuffer, Destination: checked, Kind: kind})
-	default:
-		p.items = append(p.items, mover.Item{Source: checked, Destination: inBuffer, Kind: kind})
+		return mover.Item{Source: inBuffer, Destination: checked, Kind: kind}, true
+	}
+	return mover.Item{Source: checked, Destination: inBuffer, Kind: kind}, true
+}
+
+// add adds the item that newItemAt returns.
+func (p *plan) add(kind mover.Kind, central, inBuffer string) {
+	if item, ok := p.newItemAt(kind, central, inBuffer); ok {
+		p.items = append(p.items, item)
 	}
 }
 
-// checkLinksBelow judges the links that a directory's copy would follow: those
+// checkLinksBelow checks the links that a directory's copy would follow: those
 // at the destination where the source has a directory. What cannot be read is
 // left for the copy to report.
 func (p *plan) checkLinksBelow(source, destination string) error {
@@ -165,46 +159,4 @@ func (p *plan) checkLinksBelow(source, destination string) error {
 			}
 		}
 	}
-}
-
-func (p *plan) addList(ctx context.Context, name string) {
-	list, err := p.readList(name)
-	if err != nil {
-		p.fail(name, err)
-		return
-	}
-	who := directive.Context{User: p.task.who.Name, Home: p.task.who.Home}
-	for e, err := range directive.ParseList(list, p.out, who) {
-		if ctx.Err() != nil || p.outage != nil {
-			return
-		}
-		p.task.advanced.Store(true)
-		if err != nil {
-			p.fail(name, err)
-			continue
-		}
-		p.addEither(e.Central, e.Buffer, e.Into)
-	}
-}
-
-// readList reads one byte more than the limit, for the parser to refuse.
-func (p *plan) readList(name string) ([]byte, error) {
-	name, err := p.bounds.central(name, false)
-	if err != nil {
-		return nil, err
-	}
-	// Opening a named pipe would otherwise wait for a writer.
-	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("is not a list file; type=list needs a text file of SOURCE DESTINATION lines")
-	}
-	return io.ReadAll(io.LimitReader(f, directive.MaxListBytes+1))
 }

@@ -20,7 +20,7 @@ func (p *plan) addRescue(ctx context.Context, to string) {
 		p.fail(to, errors.New("the job has no buffer of its own to rescue"))
 		return
 	}
-	p.addLocation(mover.Directory, to, model.Location{Path: "."})
+	p.addStages(ctx, model.Stage{Type: model.Directory, Central: to, Buffer: model.Location{Path: "."}})
 	if p.failureCount > 0 {
 		return
 	}
@@ -39,7 +39,7 @@ func (p *plan) addRescue(ctx context.Context, to string) {
 }
 
 // makeReadable undoes a chmod with which the owner has locked themselves out.
-// Whatever it cannot mend, the copy reports.
+// The copy reports whatever stays unreadable.
 func (p *plan) makeReadable(ctx context.Context, tree string) {
 	_ = p.task.walk(ctx, unix.AT_FDCWD, tree, func(parent int, name string, st *unix.Stat_t, err error) error {
 		var needed uint32
@@ -50,7 +50,7 @@ func (p *plan) makeReadable(ctx context.Context, tree string) {
 			needed = unix.S_IRUSR
 		}
 		if parent == unix.AT_FDCWD {
-			needed = unix.S_IRWXU // the copy takes this mode, and more goes into it
+			needed = unix.S_IRWXU // the destination may get this mode, and the private directories are copied into it
 		}
 		if err == nil && st.Mode&needed != needed {
 			_ = unix.Fchmodat(parent, name, st.Mode&^unix.S_IFMT|needed, 0)

@@ -31,7 +31,7 @@ func (s *site) asMember(out bool, central string) *model.Transfer {
 	j := s.job(out, line(model.Directory, s.central+"/"+central, "."))
 	w, err := start(j)
 	s.check(err)
-	go w.instruct(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project, secret}}}, Line{}, s.Context().Done())
+	go w.sendInput(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project, secret}}}, Line{}, s.Context().Done())
 	o := w.supervise(s.Context(), j.StallLimit, Line{})
 	if o.Error != "" {
 		s.Fatal(o.Error)

@@ -217,7 +217,7 @@ func TestBufferWithoutASoundManifest(t *testing.T) {
 	s.check(os.WriteFile(segments[0], []byte("dac-manifest 2\n"), 0))
 	s.fail(s.job(true, line(model.Directory, s.central+"/case", ".")), "newer release")
 
-	s.check(os.RemoveAll(s.top + "/manifest")) // as an earlier release left it
+	s.check(os.RemoveAll(s.top + "/manifest")) // without any manifest, the buffer's files replace what is there
 	s.expectConflicts(s.out("case", "."))
 	s.expect(s.central+"/case", contents{"p": "old", "p.conflict-7": "old"})
 }

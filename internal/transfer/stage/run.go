@@ -6,6 +6,7 @@ package stage
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"dataaccelerator/internal/api/protocol"
@@ -32,6 +33,27 @@ type Job struct {
 	StallLimit time.Duration `json:"stall_limit"`
 	// NUMA, if set, is the zone to run in.
 	NUMA *int `json:"-"`
+
+	// tops holds those Roots that exist, free of links. Only the worker has it.
+	tops map[string]string
+}
+
+// resolveRoots cleans and resolves the roots once, so that paths can be compared with them as text.
+// It may hang on a volume that does not answer.
+func (j *Job) resolveRoots() {
+	j.tops = map[string]string{}
+	for name, root := range j.Roots {
+		j.Roots[name] = filepath.Clean(root)
+		if top, err := filepath.EvalSymlinks(root); err == nil {
+			j.tops[name] = top
+		}
+	}
+	for i, root := range j.CentralRoots {
+		j.CentralRoots[i] = filepath.Clean(root)
+	}
+	if j.MountRoot != "" {
+		j.MountRoot = filepath.Clean(j.MountRoot)
+	}
 }
 
 // A Line connects a Job with the controller. Any field may be nil.
@@ -39,12 +61,12 @@ type Line struct {
 	// Progress and Send are called on Run's goroutine.
 	Progress func(model.Transfer)
 	Send     func(model.PeerMessage)
-	// First was taken from Inbox too early.
+	// First, if set, was taken from Inbox before the call, and is delivered before the rest.
 	First *model.PeerMessage
 	Inbox <-chan model.PeerMessage
 }
 
-// An order is what the worker reads from its standard input, before any letters.
+// An order is what the worker reads from its standard input, before any peer's messages.
 // Both ends of the pipe are the same executable, so the format needs no version.
 type order struct {
 	Job      Job      `json:"job"`
@@ -55,8 +77,8 @@ type order struct {
 type report struct {
 	model.Outcome
 	Final bool `json:"final,omitempty"`
-	// PeerMessage, if set, is all that it has.
-	PeerMessage *model.PeerMessage `json:"letter,omitempty"`
+	// PeerMessage, if set, is to be sent on, and the rest of the report is empty.
+	PeerMessage *model.PeerMessage `json:"peer_message,omitempty"`
 }
 
 const (
@@ -83,14 +105,14 @@ func Run(ctx context.Context, j Job, line Line) model.Outcome {
 	}
 	ended := make(chan struct{})
 	defer close(ended)
-	go w.instruct(order{j, who}, line, ended)
+	go w.sendInput(order{j, who}, line, ended)
 	if j.RunServices != nil {
-		j.StallLimit = 0 // it may be idle, and each of its copies watches itself
+		j.StallLimit = 0 // services may be idle, and each of their copies has its own stall limit
 	}
 	return w.supervise(ctx, j.StallLimit, line)
 }
 
-// failure is for a worker that gave no verdict of its own, which says nothing about the files.
+// failure is the outcome of a worker that gave no result of its own. That is an outage, since no file is known to be at fault.
 func failure(t model.Transfer, err error) model.Outcome {
 	return model.Outcome{Error: printable(err.Error(), maxReasonBytes), Transfer: &t, Outage: true}
 }

@@ -59,7 +59,7 @@ func TestSupplementaryGroupsOpenSharedFiles(t *testing.T) {
 	s.fail(j, "permission denied")
 	w, err := start(j)
 	s.check(err)
-	go w.instruct(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project}}}, Line{}, t.Context().Done())
+	go w.sendInput(order{j, identity{User: s.user, Groups: []uint32{s.user.GID, project}}}, Line{}, t.Context().Done())
 	if o := w.supervise(t.Context(), j.StallLimit, Line{}); o.Error != "" {
 		t.Fatal(o.Error)
 	}

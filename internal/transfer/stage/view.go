@@ -11,43 +11,34 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// tops returns the top of each volume, free of links, by persistent name.
-func (j Job) tops() map[string]string {
-	tops := map[string]string{}
-	for name, top := range j.Roots {
-		if resolved, err := filepath.EvalSymlinks(top); err == nil {
-			tops[name] = resolved
-		}
-	}
-	return tops
-}
-
 // view lets the mover read a symbolic link as the job does, which has the buffers mounted elsewhere.
 func (j Job) view() mover.View {
-	m := mountPoints{job: j, tops: j.tops(), root: filepath.Clean(j.MountRoot)}
+	m := mountPoints{job: j}
 	var v mover.View
-	for _, top := range m.tops {
+	for _, top := range m.job.tops {
 		v.Buffers = append(v.Buffers, top)
 	}
 	if j.MountRoot != "" {
 		m.resolvedRoot, _ = filepath.EvalSymlinks(j.MountRoot) // a storage server need not have it
-		v.Locate, v.Parents = m.locate, m.parents()
+		v.Locate = m.locate
+		v.Parents = m.parents()
 	}
 	return v
 }
 
-// mountPoints knows the names that model.MountPoint and its kin give on a job's nodes.
+// mountPoints translates the paths at which a job's nodes have its buffers and services.
 type mountPoints struct {
-	job                Job
-	tops               map[string]string
-	root, resolvedRoot string
+	job Job
+	// resolvedRoot is job.MountRoot free of links, or empty if this host lacks it.
+	resolvedRoot string
 }
 
-// parents serves relative links that climb out of a buffer, as those of ln -sr do. A volume
-// that is only a link to a directory, here as on the nodes, has the same parent on both.
+// parents is mover.View.Parents, for relative links that leave a buffer, as those of ln -sr do.
+// A volume that is only a link to a directory, here as on the nodes, has the same parent on both.
 func (m mountPoints) parents() map[string]string {
-	parents, root := map[string]string{}, cmp.Or(m.resolvedRoot, m.root)
-	for name, top := range m.tops {
+	parents := map[string]string{}
+	root := cmp.Or(m.resolvedRoot, m.job.MountRoot)
+	for name, top := range m.job.tops {
 		here, _ := filepath.EvalSymlinks(filepath.Dir(m.job.Roots[name]))
 		if filepath.Dir(top) == here {
 			parents[top] = root
@@ -58,22 +49,25 @@ func (m mountPoints) parents() map[string]string {
 	return parents
 }
 
+// locate is mover.View.Locate.
 func (m mountPoints) locate(path, from, rest string) (string, error) {
 	parent, name := filepath.Dir(path), filepath.Base(path)
-	if gate := filepath.Base(parent); name == "top" && strings.HasPrefix(gate, ".") {
-		parent, name = filepath.Dir(parent), gate[1:] // a guest's mount, behind its gate
+	// Another user's persistent buffer is mounted at .NAME/top, where .NAME admits only the job's owner.
+	if hidden := filepath.Base(parent); name == "top" && strings.HasPrefix(hidden, ".") {
+		parent, name = filepath.Dir(parent), hidden[1:]
 	}
-	if parent != m.root && parent != m.resolvedRoot {
+	if parent != m.job.MountRoot && parent != m.resolvedRoot {
 		return path, nil
 	}
-	own, token := m.tops[""], m.job.Token
+	own := m.job.tops[""]
+	token := m.job.Token
 	// A link in a persistent buffer may have been made by an earlier job, with another token.
 	if _, persistent, ok := strings.Cut(name, "_persistent_"); ok {
 		switch {
 		case m.job.Persistent && persistent == token && own != "":
 			return own, nil
-		case persistent != "" && m.tops[persistent] != "":
-			return m.tops[persistent], nil
+		case persistent != "" && m.job.tops[persistent] != "":
+			return m.job.tops[persistent], nil
 		}
 	}
 	switch {

@@ -25,8 +25,10 @@ func (t *task) walk(ctx context.Context, parent int, name string, visit visitor)
 	})
 }
 
-// walkPaths is walk for a visitor that also needs each entry's path. With fs.SkipDir it passes over that one entry.
-func (t *task) walkPaths(ctx context.Context, parent int, name, path string, visit func(parent int, name, path string, st *unix.Stat_t, err error) error) error {
+// A pathVisitor is a visitor that also gets each entry's path. With fs.SkipDir it passes over that one entry.
+type pathVisitor func(parent int, name, path string, st *unix.Stat_t, err error) error
+
+func (t *task) walkPaths(ctx context.Context, parent int, name, path string, visit pathVisitor) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 
 const (
 	reportInterval = 200 * time.Millisecond
-	// usualUmask stands in where none is on record.
+	// usualUmask is used if the job's is not known.
 	usualUmask fs.FileMode = 0o022
 )
 
@@ -36,11 +36,14 @@ func Work() int {
 		fmt.Fprintf(os.Stderr, "%s is only for the daemon to start: read its order: %v\n", WorkerArgument, err)
 		return 2
 	}
-	t := &task{Job: o.Job, who: o.Identity, inbox: make(chan model.PeerMessage, queuedLetters), outbox: make(chan model.PeerMessage)}
+	t := &task{
+		Job: o.Job, who: o.Identity,
+		inbox: make(chan model.PeerMessage, queuedMessages), outbox: make(chan model.PeerMessage),
+	}
 	t.rate.Store(int64(t.Rate))
 	orphaned := make(chan struct{})
 	go func() {
-		t.readLetters(in) // however it ends, the daemon is gone
+		t.readMessages(in) // the input ends only when the daemon is gone
 		close(orphaned)
 	}()
 
@@ -59,8 +62,8 @@ func Work() int {
 			return 1
 		case r.Outcome = <-result:
 			r.Final = true
-		case letter := <-t.outbox:
-			r.PeerMessage = &letter
+		case m := <-t.outbox:
+			r.PeerMessage = &m
 		case <-ticks:
 			if !t.advanced.Swap(false) {
 				continue
@@ -83,19 +86,23 @@ type task struct {
 	who identity
 	// clock is nil unless a stage-in wants a mark.
 	clock *clock
+	// respell replaces the volumes' paths in a text by the variables that the job knows.
+	respell func(string) string
 
-	// advanced is a sign of life. Without one the worker sends no report, and
+	// advanced is set by any progress. Without it the worker sends no report, and
 	// its parent takes the silence for a stall.
 	advanced atomic.Bool
 
 	inbox, outbox chan model.PeerMessage
-	rate          atomic.Int64
+	// rate is the latest limit from the controller, in bytes a second.
+	rate atomic.Int64
 
 	mu     sync.Mutex
 	latest model.Transfer
-	// served is what the services have moved, and notes how they stand, by line.
+	// served is what the services have moved.
 	served model.Transfer
-	notes  map[int]string
+	// notes says how each service stands, by its line in the script.
+	notes map[int]string
 }
 
 // prepare does the little that needs root, and becomes the user.
@@ -110,9 +117,10 @@ func (t *task) prepare() error {
 	return t.who.assume()
 }
 
+// record takes the mover's progress.
 func (t *task) record(progress model.Transfer) {
 	progress.Failures, progress.Skipped, progress.Conflicts, progress.Warnings = nil, nil, nil, nil // the final report has them
-	// The mover calls even while nothing moves, and watches for that itself.
+	// The mover reports even while nothing moves, but then it enforces the stall limit itself.
 	t.advanced.Store(true)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -125,7 +133,7 @@ func (t *task) snapshot() *model.Transfer {
 	return new(t.withServices(t.latest))
 }
 
-// oneLine makes joined errors fit a reason.
+// oneLine puts joined errors on one line, as a buffer's reason must be.
 type oneLine struct{ error }
 
 func (e oneLine) Error() string { return strings.ReplaceAll(e.error.Error(), "\n", "; ") }

@@ -12,7 +12,7 @@ import (
 )
 
 // centralRefusesAll reports whether a destination's file system is read-only or full. A stage-out that
-// fails for another reason may write nothing, and so not find out, but no rescue could succeed either.
+// fails for another reason may not have tried to write. It is an outage all the same, since no rescue could succeed.
 func (t *task) centralRefusesAll(stages []model.Stage) bool {
 	destinations := t.serviceDestinations()
 	for _, s := range stages {
@@ -21,9 +21,12 @@ func (t *task) centralRefusesAll(stages []model.Stage) bool {
 	return slices.ContainsFunc(destinations, func(path string) bool {
 		var st unix.Statfs_t
 		err := unix.Statfs(path, &st)
-		for ; errors.Is(err, fs.ErrNotExist) && path != "/"; err = unix.Statfs(path, &st) {
+		for errors.Is(err, fs.ErrNotExist) && path != "/" {
 			path = filepath.Dir(path)
+			err = unix.Statfs(path, &st)
 		}
-		return err == nil && (st.Flags&unix.ST_RDONLY != 0 || st.Blocks > 0 && st.Bavail == 0)
+		readOnly := st.Flags&unix.ST_RDONLY != 0
+		full := st.Blocks > 0 && st.Bavail == 0
+		return err == nil && (readOnly || full)
 	})
 }

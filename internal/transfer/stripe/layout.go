@@ -76,7 +76,8 @@ func decode(b []byte) (*layout, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.flags, c.start, c.end = order.Uint32(entry[4:])&chosenFlags, order.Uint64(entry[8:]), order.Uint64(entry[16:])
+		c.flags = order.Uint32(entry[4:]) & chosenFlags
+		c.start, c.end = order.Uint64(entry[8:]), order.Uint64(entry[16:])
 		l.components = append(l.components, c)
 	}
 	if l.components[0].start != 0 {
@@ -99,8 +100,11 @@ func decodeComponent(b []byte) (c component, err error) {
 	default:
 		copy(c.pool[:len(c.pool)-1], b[plainBytes:])
 	}
-	c.pattern, c.stripeBytes, c.stripes = order.Uint32(b[4:])&^patternState, order.Uint32(b[24:]), order.Uint16(b[28:])
-	c.pinned, c.builtIn = magic == magicSpecific, order.Uint64(b[16:]) == builtIn
+	c.pattern = order.Uint32(b[4:]) &^ patternState
+	c.stripeBytes = order.Uint32(b[24:])
+	c.stripes = order.Uint16(b[28:])
+	c.pinned = magic == magicSpecific
+	c.builtIn = order.Uint64(b[16:]) == builtIn
 	return c, nil
 }
 
@@ -115,7 +119,8 @@ func (l *layout) encode() []byte {
 		if c.start == 0 {
 			mirrors++
 		}
-		encoded, entry := c.encode(), b[headerBytes+i*entryBytes:]
+		encoded := c.encode()
+		entry := b[headerBytes+i*entryBytes:]
 		order.PutUint32(entry[4:], c.flags)
 		order.PutUint64(entry[8:], c.start)
 		order.PutUint64(entry[16:], c.end)
@@ -159,5 +164,5 @@ func (l *layout) holds(size int64) bool {
 // One that names only a pool or a stripe size does not.
 func (l *layout) decidesWidth() bool {
 	c := l.components[0]
-	return l.composite || c.pinned || c.stripes > 1 || c.stripes == 1 && !c.builtIn
+	return l.composite || c.pinned || c.stripes > 1 || (c.stripes == 1 && !c.builtIn)
 }

@@ -96,7 +96,7 @@ func (fs FileSystem) choose(f File) (wanted *layout, warning error) {
 	}
 	// For a directory without a default layout, Lustre answers with that of the file system's root, if there is one.
 	inherited, err := fs.read(unix.Getxattr, f.Directory)
-	if err != nil || inherited != nil && inherited.decidesWidth() {
+	if err != nil || (inherited != nil && inherited.decidesWidth()) {
 		return nil, warning // a default that we cannot read may be somebody's choice too
 	}
 	var wide component

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 
@@ -8,7 +9,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// A Transfer is stored, and lists up to twice model.MaxListed problems.
+// These limits keep a Transfer small, since it is stored with up to model.MaxListed problems of each kind.
 const (
 	maxReasonBytes  = 2048
 	maxProblemBytes = 512
@@ -16,8 +17,7 @@ const (
 
 // present words a result for the job's owner, who knows the buffer by its
 // variable and not by its place on a storage server.
-func present(t model.Transfer, err error, volumes map[string]string) model.Outcome {
-	respell := respelling(volumes)
+func present(t model.Transfer, err error, respell func(string) string) model.Outcome {
 	for _, problems := range [][]model.Problem{t.Failures, t.Skipped, t.Conflicts, t.Warnings} {
 		for i, p := range problems {
 			problems[i] = model.Problem{
@@ -37,14 +37,11 @@ func present(t model.Transfer, err error, volumes map[string]string) model.Outco
 	return outcome
 }
 
-func respelling(volumes map[string]string) func(string) string {
+// newRespelling returns a function that replaces the volumes' paths on this host by the job's variables.
+func newRespelling(j Job) func(string) string {
 	var pairs []string
-	for name, top := range volumes {
-		resolved, resolveErr := filepath.EvalSymlinks(top)
-		if resolveErr != nil {
-			resolved = top
-		}
-		for _, top := range []string{top, resolved} {
+	for name, root := range j.Roots {
+		for _, top := range []string{root, cmp.Or(j.tops[name], root)} {
 			pairs = append(pairs,
 				filepath.Join(top, model.StripedDir), "$"+model.Location{Persistent: name}.Variable(),
 				filepath.Join(top, model.PrivateDir)+"/", "$DW_JOB_PRIVATE of ")

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// spare returns an error if o would replace the output of a later run, or what Options.KeepExisting protects.
-func (c *copier) spare(o *output) error {
+// checkReplaceable returns an error if o would replace the output of a later run, or what Options.KeepExisting protects.
+func (c *copier) checkReplaceable(o *output) error {
 	if c.SpareAfter.IsZero() && c.KeepExisting == "" {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (c *copier) spare(o *output) error {
 		if text, err := readLink(unix.AT_FDCWD, final); err == nil && text == o.target {
 			return nil
 		}
-	} else if c.sameContent(o.dir.sourceOf(o.entry), o.status, final, existing) {
+	} else if !o.tree.streamed && c.sameContent(o.dir.sourceOf(o.entry), o.status, final, existing) {
 		return nil
 	}
 	if c.stopped() {
@@ -48,7 +48,7 @@ func (c *copier) keptError(path string) error {
 }
 
 // writtenAfter looks at the birth time too, because a copy keeps an old mtime.
-// Where there is none, the time of the last change stands in for it.
+// Where there is none, the time of the last change is used instead.
 func writtenAfter(path string, s status, limit time.Time) bool {
 	born := time.Unix(0, s.ctime)
 	var x unix.Statx_t

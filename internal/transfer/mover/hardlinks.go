@@ -12,45 +12,45 @@ import (
 // that the other names become links to it. Every file of a tree can be one, so
 // the entries are packed.
 type linkTable struct {
-	mu      sync.Mutex
-	settled sync.Cond
-	copying map[inode]bool
+	mu       sync.Mutex
+	released sync.Cond
+	copying  map[inode]bool
 	// copied maps a source's device and inode number to an offset in packed.
 	copied map[uint64]map[uint64]int
 	// packed holds, for each file: the copy's inode number and digest, the index
-	// of its place, and its name after a byte of length.
-	packed []byte
-	places []place
-	index  map[place]int
+	// of its directory, and its name after a byte of length.
+	packed      []byte
+	directories []linkDirectory
+	index       map[linkDirectory]int
 }
 
-// A place is a destination directory, before and after it has its final name.
-type place struct {
+// A linkDirectory is a destination directory, before and after it has its final name.
+type linkDirectory struct {
 	path, final string
 	device      uint64
 }
 
 // A firstCopy is the file that further names are linked to.
 type firstCopy struct {
-	place
+	linkDirectory
 	name   string
 	copied inode
 	digest uint64
 }
 
 func newLinkTable() *linkTable {
-	t := &linkTable{copying: map[inode]bool{}, copied: map[uint64]map[uint64]int{}, index: map[place]int{}}
-	t.settled.L = &t.mu
+	t := &linkTable{copying: map[inode]bool{}, copied: map[uint64]map[uint64]int{}, index: map[linkDirectory]int{}}
+	t.released.L = &t.mu
 	return t
 }
 
 // claim returns the first copy of source, waiting if it is under way. If there
-// is none, the caller must make it and call settle.
+// is none, the caller must make it and call release.
 func (t *linkTable) claim(source inode) (first firstCopy, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for t.copying[source] {
-		t.settled.Wait()
+		t.released.Wait()
 	}
 	offset, ok := t.copied[source.device][source.number]
 	if !ok {
@@ -58,27 +58,28 @@ func (t *linkTable) claim(source inode) (first firstCopy, ok bool) {
 		return first, false
 	}
 	packed := t.packed[offset:]
-	first.place = t.places[binary.LittleEndian.Uint32(packed[16:])]
+	first.linkDirectory = t.directories[binary.LittleEndian.Uint32(packed[16:])]
 	first.digest = binary.LittleEndian.Uint64(packed[8:])
 	first.copied = inode{first.device, binary.LittleEndian.Uint64(packed)}
 	first.name = string(packed[21 : 21+int(packed[20])])
 	return first, true
 }
 
-// settle ends a claim. After a failure, the next name tries for itself.
-func (t *linkTable) settle(source inode, o *output, copied bool) {
+// release ends a claim. After a failure, the next name tries for itself.
+func (t *linkTable) release(source inode, o *output, copied bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	defer t.settled.Broadcast()
+	defer t.released.Broadcast()
 	delete(t.copying, source)
 	if !copied || len(o.name) > unix.NAME_MAX {
 		return
 	}
-	p := place{o.dir.path, o.dir.final, o.copied.device}
+	p := linkDirectory{o.dir.path, o.dir.final, o.copied.device}
 	index, known := t.index[p]
 	if !known {
-		index = len(t.places)
-		t.places, t.index[p] = append(t.places, p), index
+		index = len(t.directories)
+		t.directories = append(t.directories, p)
+		t.index[p] = index
 	}
 	if t.copied[source.device] == nil {
 		t.copied[source.device] = map[uint64]int{}
@@ -91,15 +92,15 @@ func (t *linkTable) settle(source inode, o *output, copied bool) {
 
 // fitsAsLink reports whether the first copy's rights will do in place of the file that o replaces.
 func (o *output) fitsAsLink() bool {
-	if o.setting.Old == nil {
+	if o.rightsContext.Old == nil {
 		return true
 	}
 	path := join(o.dir.path, o.written)
-	if entries, err := nfs4At(path, o.dir.volume); err != nil || !slices.Equal(entries, o.setting.OldNFS4) {
+	if entries, err := nfs4At(path, o.dir.fileSystem); err != nil || !slices.Equal(entries, o.rightsContext.OldNFS4) {
 		return false
 	}
-	shared, err := rightsAt(path, o.copied)
-	return err == nil && shared.sameAccess(o.setting.Old.narrowedTo(shared)) && o.conflict == ""
+	common, err := rightsAt(path, o.copied)
+	return err == nil && common.sameAccess(o.rightsContext.Old.narrowedTo(common)) && o.conflict == ""
 }
 
 // link makes o another name of first. It reports false if the destination
@@ -117,8 +118,8 @@ func (w worker) link(o *output, first firstCopy) bool {
 		}
 		o.copied, err = statAt(w.to, o.written, unix.AT_SYMLINK_NOFOLLOW)
 		if err == nil && o.copied.inode == first.copied && o.fitsAsLink() {
-			// Without syncfs, the first copy was flushed before it was settled.
-			o.durable = o.dir.volume.fd < 0
+			// Without syncfs, the first copy was flushed before its claim was released.
+			o.durable = o.dir.fileSystem.fd < 0
 			return true
 		}
 		w.discard(o) // the first copy was lost, and an older file has its name

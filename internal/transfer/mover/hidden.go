@@ -8,30 +8,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// revealTree gives a hidden tree its final name.
-func (c *copier) revealTree(d *directory) (err error) {
-	if d.spoiled.Load() {
+// publishTree gives a hidden tree its final name.
+func (c *copier) publishTree(d *directory) (err error) {
+	if d.hasPartialFile.Load() {
 		err = fmt.Errorf("%q keeps its temporary name, as a partial file in it could not be removed; try again", d.path)
 	} else {
 		c.writeRecords()
-		err = c.reveal(d, d.path, d.final)
+		err = c.publishPath(d, d.path, d.final)
 	}
 	if err != nil {
-		d.tree.doubtManifest()
+		d.tree.markManifestUncertain()
 	}
 	return err
 }
 
-// doubtManifest says that some file of a hidden tree has not got the name that the manifest has it under.
-func (t *tree) doubtManifest() {
+// markManifestUncertain notes that a file of a hidden tree has not got the name under which the manifest records it.
+func (t *tree) markManifestUncertain() {
 	if t.manifest != nil {
-		t.manifest.spoiled.Store(true)
+		t.manifest.uncertain.Store(true)
 	}
 }
 
-// reveal renames a part of d's hidden tree. If another copy has taken the name
+// publishPath renames d's hidden tree, or a path in it. If another copy has taken the name
 // meanwhile, as the tasks of a job array do, the two trees are merged.
-func (c *copier) reveal(d *directory, from, to string) error {
+func (c *copier) publishPath(d *directory, from, to string) error {
 	if c.abandoned.Load() {
 		return errStopped
 	}
@@ -52,7 +52,7 @@ func (c *copier) reveal(d *directory, from, to string) error {
 		return failed("create", to, err)
 	}
 	if !hidden.is(unix.S_IFDIR) || !isDirectoryAt(to) {
-		return c.revealOver(d, from, to, hidden)
+		return c.publishOver(d, from, to, hidden)
 	}
 	if hidden.mode&unix.S_IRWXU != unix.S_IRWXU {
 		if err := chmod(from, unix.S_IRWXU); err != nil {
@@ -62,7 +62,7 @@ func (c *copier) reveal(d *directory, from, to string) error {
 	var first error
 	err = list(from, unix.O_NOFOLLOW, func(names []string) bool {
 		for _, name := range names {
-			if err := c.reveal(d, join(from, name), join(to, name)); first == nil {
+			if err := c.publishPath(d, join(from, name), join(to, name)); first == nil {
 				first = err
 			}
 		}
@@ -71,11 +71,11 @@ func (c *copier) reveal(d *directory, from, to string) error {
 	if first != nil || err != nil {
 		return errors.Join(first, failed("list", from, err))
 	}
-	return errors.Join(failed("remove", from, rmdir(from)), d.volume.flushDirectory(to))
+	return errors.Join(failed("remove", from, rmdir(from)), d.fileSystem.flushDirectory(to))
 }
 
-// revealOver deals with a name that somebody else took while the tree was hidden.
-func (c *copier) revealOver(d *directory, from, to string, hidden status) error {
+// publishOver deals with a name that somebody else took while the tree was hidden.
+func (c *copier) publishOver(d *directory, from, to string, hidden status) error {
 	existing, err := lstat(to)
 	if err != nil {
 		return failed("look up", to, err)
@@ -86,18 +86,18 @@ func (c *copier) revealOver(d *directory, from, to string, hidden status) error 
 		}
 	}
 	if d.tree.guarded && !hidden.is(unix.S_IFDIR) {
-		if equal, err := c.dropIfEqual(from, to, d.volume); equal || err != nil {
+		if equal, err := c.dropIfEqual(from, to, d.fileSystem); equal || err != nil {
 			return err
 		}
 	}
 	if !d.tree.inbound {
-		if err := c.refit(from, to, existing, d.volume); err != nil {
+		if err := c.narrowToExisting(from, to, existing, d.fileSystem); err != nil {
 			return err
 		}
 	}
 	if !d.tree.guarded {
 		return failed("replace", to, rename(from, to))
 	}
-	d.tree.doubtManifest()
-	return c.setAside(from, to, bothChanged, d.volume)
+	d.tree.markManifestUncertain()
+	return c.saveConflictCopy(from, to, bothChanged, d.fileSystem)
 }

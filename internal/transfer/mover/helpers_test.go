@@ -15,29 +15,30 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// A team is a leader and helpers in one process, with a post that can lose letters.
-type team struct {
+// testHosts are a leader and helpers in one process, whose messages can be lost.
+type testHosts struct {
 	inboxes map[string]chan model.PeerMessage
-	// lose is asked about each letter. The leader's name is empty.
+	// lose is asked about each message. The leader's name is empty.
 	lose func(from, to string, m message) bool
 	// locate, if set, changes the paths that helpers see.
 	locate func(string) string
 }
 
-func (tm *team) post(name string) *Post {
-	return &Post{
-		Inbox: tm.inboxes[name], Helpers: len(tm.inboxes) - 1, Lease: time.Second,
+func (hosts *testHosts) peers(name string) *Peers {
+	return &Peers{
+		Inbox: hosts.inboxes[name], Helpers: len(hosts.inboxes) - 1, Lease: time.Second,
 		Export: func(path string) string { return path },
 		Import: func(path string) (string, error) {
-			if tm.locate != nil {
-				path = tm.locate(path)
+			if hosts.locate != nil {
+				path = hosts.locate(path)
 			}
 			return path, nil
 		},
 		Send: func(l model.PeerMessage) {
-			m, _ := readLetter(l)
-			for to, inbox := range tm.inboxes {
-				if addressed := (name == "") != (to == "") && (l.Peer == to || l.Peer == ""); addressed && (tm.lose == nil || !tm.lose(name, to, m)) {
+			m, _ := decodeMessage(l)
+			for to, inbox := range hosts.inboxes {
+				addressed := (name == "") != (to == "") && (l.Peer == to || l.Peer == "")
+				if addressed && (hosts.lose == nil || !hosts.lose(name, to, m)) {
 					select {
 					case inbox <- model.PeerMessage{Peer: name, Body: l.Body}:
 					default:
@@ -49,16 +50,16 @@ func (tm *team) post(name string) *Post {
 }
 
 // start returns options for a copy that is held back until every helper has spoken.
-func (tm *team) start(t *testing.T, helpers ...string) Options {
-	tm.inboxes = map[string]chan model.PeerMessage{"": make(chan model.PeerMessage, 1000)}
+func (hosts *testHosts) start(t *testing.T, helpers ...string) Options {
+	hosts.inboxes = map[string]chan model.PeerMessage{"": make(chan model.PeerMessage, 1000)}
 	for _, name := range helpers {
-		tm.inboxes[name] = make(chan model.PeerMessage, 1000)
+		hosts.inboxes[name] = make(chan model.PeerMessage, 1000)
 	}
 	var joined sync.Map
 	var count atomic.Int64
-	lose := tm.lose
-	tm.lose = func(from, to string, m message) bool {
-		if _, known := joined.LoadOrStore(to, true); m.Shift != "" && to != "" && !known {
+	lose := hosts.lose
+	hosts.lose = func(from, to string, m message) bool {
+		if _, known := joined.LoadOrStore(to, true); m.Session != "" && to != "" && !known {
 			count.Add(1)
 		} else if !known {
 			joined.Delete(to)
@@ -67,10 +68,10 @@ func (tm *team) start(t *testing.T, helpers ...string) Options {
 	}
 	var running sync.WaitGroup
 	for _, name := range helpers {
-		running.Go(func() { Help(t.Context(), tm.post(name)) })
+		running.Go(func() { Help(t.Context(), hosts.peers(name)) })
 	}
 	t.Cleanup(running.Wait)
-	return Options{Post: tm.post(""), Rate: func() int64 {
+	return Options{Peers: hosts.peers(""), Rate: func() int64 {
 		if count.Load() < int64(len(helpers)) {
 			return 1 << 20
 		}
@@ -95,14 +96,14 @@ func bulky(t *testing.T, dir string) {
 	}
 }
 
-func TestHelpersShareTreesAndLargeFiles(t *testing.T) {
+func TestHelpersCopyTreesAndLargeFiles(t *testing.T) {
 	for _, name := range []string{"durable", "scratch", "verified"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			source, destination := ends(t)
 			bulky(t, source)
 			for range 2 { // into nothing, then over the first copy
-				o := new(team).start(t, "s2", "s3")
+				o := new(testHosts).start(t, "s2", "s3")
 				o.Scratch, o.Verify = name == "scratch", name == "verified"
 				transfer := mustCopy(t, source, destination, o)
 				wantSameTree(t, source, destination)
@@ -114,40 +115,43 @@ func TestHelpersShareTreesAndLargeFiles(t *testing.T) {
 	}
 }
 
-func TestAHelperThatDropsOutCostsOnlyItsShare(t *testing.T) {
+func TestAHelperThatDropsOutCostsOnlyItsParts(t *testing.T) {
 	t.Parallel()
 	source, destination := ends(t)
 	bulky(t, source)
-	var receipts, lost atomic.Int64
-	tm := team{lose: func(from, to string, m message) bool {
-		if from == "s2" && receipts.Add(int64(len(m.Receipts))) > int64(len(m.Receipts)) && len(m.Receipts) > 0 || lost.Load() > 0 && (from == "s2" || to == "s2") {
+	var results, lost atomic.Int64
+	hosts := testHosts{lose: func(from, to string, m message) bool {
+		count := int64(len(m.Results))
+		hasLaterResults := from == "s2" && results.Add(count) > count && count > 0
+		isCutOff := lost.Load() > 0 && (from == "s2" || to == "s2")
+		if hasLaterResults || isCutOff {
 			lost.Add(1)
 			return true
 		}
 		return false
 	}}
-	o := tm.start(t, "s2", "s3")
+	o := hosts.start(t, "s2", "s3")
 	o.StallLimit = time.Minute
 	transfer := mustCopy(t, source, destination, o)
 	wantSameTree(t, source, destination)
 	wantNoTemporaries(t, destination)
 	if lost.Load() == 0 || transfer.Helpers["s2"] == 0 || transfer.Bytes != transfer.FoundBytes {
-		t.Errorf("%d letters were lost, and the transfer is %+v", lost.Load(), transfer)
+		t.Errorf("%d messages were lost, and the transfer is %+v", lost.Load(), transfer)
 	}
 }
 
-func TestLostLettersLoseNoFile(t *testing.T) {
+func TestLostMessagesLoseNoFile(t *testing.T) {
 	t.Parallel()
 	source, destination := ends(t)
 	bulky(t, source)
 	var mu sync.Mutex
 	random := rand.New(rand.NewPCG(1, 2))
-	tm := team{lose: func(string, string, message) bool {
+	hosts := testHosts{lose: func(string, string, message) bool {
 		mu.Lock()
 		defer mu.Unlock()
 		return random.IntN(12) == 0
 	}}
-	mustCopy(t, source, destination, tm.start(t, "s2", "s3", "s4"))
+	mustCopy(t, source, destination, hosts.start(t, "s2", "s3", "s4"))
 	wantSameTree(t, source, destination)
 	wantNoTemporaries(t, destination)
 }
@@ -160,8 +164,8 @@ func TestAHelperWithOtherStorageIsNotBelieved(t *testing.T) {
 	}
 	put(t, source+"/large", noise(splitBytes+1))
 	stray := t.TempDir()
-	tm := team{locate: func(path string) string { return strings.Replace(path, destination, stray, 1) }}
-	mustCopy(t, source, destination, tm.start(t, "s2"))
+	hosts := testHosts{locate: func(path string) string { return strings.Replace(path, destination, stray, 1) }}
+	mustCopy(t, source, destination, hosts.start(t, "s2"))
 	wantSameTree(t, source, destination)
 	if strays, _ := os.ReadDir(stray); len(strays) == 0 {
 		t.Error("the helper was given no file")
@@ -174,8 +178,8 @@ func TestAHelperWhoseMountHangsIsLeftBehind(t *testing.T) {
 	bulky(t, source)
 	thaw := make(chan struct{})
 	var hung atomic.Bool
-	tm := team{locate: func(path string) string { hung.Store(true); <-thaw; return path }}
-	o := tm.start(t, "s2")
+	hosts := testHosts{locate: func(path string) string { hung.Store(true); <-thaw; return path }}
+	o := hosts.start(t, "s2")
 	o.StallLimit = 6 * time.Second
 	mustCopy(t, source, destination, o)
 	close(thaw)
@@ -193,13 +197,13 @@ func TestAStoppedCopyWithHelpersResumes(t *testing.T) {
 	journal := t.TempDir() + "/journal"
 	ctx, stop := context.WithCancel(t.Context())
 	t.Run("stopped", func(t *testing.T) {
-		tm := team{lose: func(_, _ string, m message) bool {
-			if len(m.Receipts) > 0 {
+		hosts := testHosts{lose: func(_, _ string, m message) bool {
+			if len(m.Results) > 0 {
 				stop()
 			}
 			return false
 		}}
-		o := tm.start(t, "s2")
+		o := hosts.start(t, "s2")
 		o.Journal = journal
 		_, err := Copy(ctx, []Item{{Source: source, Destination: destination}}, o)
 		wantError(t, err, "canceled")

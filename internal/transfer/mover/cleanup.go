@@ -9,27 +9,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// clearLeftovers deals with the temporary names of attempts that were killed.
+// cleanUpEarlierAttempts deals with the temporary names of attempts that were killed.
 // The finished files of a hidden tree are published, and all else is removed.
-func (c *copier) clearLeftovers() {
-	for _, step := range []struct {
-		paths []string
-		clear func(path string) error
-	}{{c.journal.hidden, c.salvage}, {c.journal.temporaries, c.sweep}} {
-		slices.Sort(step.paths)
-		paths := slices.Compact(step.paths)
-		inParallel(len(paths), walkerCount, func(i int) {
-			if err := step.clear(paths[i]); err != nil {
-				c.fail(paths[i], err)
-			}
-			c.tally.step()
-		})
-	}
+func (c *copier) cleanUpEarlierAttempts() {
+	c.cleanEach(c.journal.hidden, c.publishFinishedFiles)
+	c.cleanEach(c.journal.temporaries, c.removeTemporaries)
 	c.journal.hidden, c.journal.temporaries = nil, nil
 }
 
-// salvage publishes the finished part of the hidden tree that was to become final.
-func (c *copier) salvage(final string) error {
+func (c *copier) cleanEach(paths []string, clean func(path string) error) {
+	slices.Sort(paths)
+	paths = slices.Compact(paths)
+	inParallel(len(paths), walkerCount, func(i int) {
+		if err := clean(paths[i]); err != nil {
+			c.fail(paths[i], err)
+		}
+		c.tally.step()
+	})
+}
+
+// publishFinishedFiles gives a hidden tree its final name, with only its finished files in it.
+func (c *copier) publishFinishedFiles(final string) error {
 	path := join(filepath.Dir(final), c.journal.temporaryName(filepath.Base(final)))
 	if _, err := lstat(path); err != nil {
 		return nil // it was published, or never made
@@ -37,12 +37,12 @@ func (c *copier) salvage(final string) error {
 	if err := c.prune(path, final); err != nil {
 		return err
 	}
-	_ = renameIfAbsent(path, final) // if the name is taken, the sweep removes the tree and it is copied again
+	_ = renameIfAbsent(path, final) // if the name is taken, removeTemporaries removes the tree and it is copied again
 	return nil
 }
 
-// sweep removes this journal's temporary names from a directory.
-func (c *copier) sweep(dir string) error {
+// removeTemporaries removes this journal's temporary names from a directory.
+func (c *copier) removeTemporaries(dir string) error {
 	prefix := temporaryPrefix + c.journal.token
 	err := c.eachName(dir, func(name string) error {
 		if strings.HasPrefix(name, lockPrefix) {
@@ -101,8 +101,9 @@ func (c *copier) eachName(dir string, visit func(name string) error) (err error)
 	listErr := list(dir, 0, func(names []string) bool {
 		for _, name := range names {
 			c.tally.step()
-			err = errStopped
-			if !c.stopped() {
+			if c.stopped() {
+				err = errStopped
+			} else {
 				err = visit(name)
 			}
 			if err != nil {

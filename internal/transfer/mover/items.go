@@ -12,15 +12,17 @@ import (
 // itemsAtOnce is how many items are examined side by side.
 const itemsAtOnce = 256
 
-// A plan is an Item with both ends looked up and their links resolved.
-type plan struct {
+// A resolvedItem is an Item with both ends looked up and their links resolved.
+type resolvedItem struct {
 	source, destination string
-	// The spelt paths are as the item has them, with the file's name.
-	speltSource, speltDestination string
+	// The given paths still have their links. A file's destination ends in its name.
+	givenSource, givenDestination string
 	status                        status
 	// inPlace means that the source is a link in the buffer that leads to the destination.
 	inPlace bool
-	err     error
+	// stream is the item's, if it has one.
+	stream Stream
+	err    error
 }
 
 // A wave is a run of items whose destinations do not overlap, so that they can
@@ -36,23 +38,24 @@ type wave struct {
 func (c *copier) copyItems(items []Item) {
 	w := c.startWave()
 	for len(items) > 0 && !c.stopped() {
-		plans := make([]plan, min(len(items), itemsAtOnce))
-		inParallel(len(plans), workerCount, func(i int) {
-			plans[i] = c.planItem(items[i])
+		resolved := make([]resolvedItem, min(len(items), itemsAtOnce))
+		inParallel(len(resolved), workerCount, func(i int) {
+			resolved[i] = c.resolveItem(items[i])
 			c.tally.step()
 		})
-		stale := false // a wave has ended since planning
-		for i, p := range plans {
+		stale := false // a wave has ended since the items were resolved, and may have changed their paths
+		for i, p := range resolved {
 			if c.stopped() {
 				break
 			}
 			if stale {
-				p = c.planItem(items[i])
+				p = c.resolveItem(items[i])
 			}
 			if w.overlaps(p.destination) {
 				c.endWave(w)
-				w, stale = c.startWave(), true
-				p = c.planItem(items[i])
+				w = c.startWave()
+				stale = true
+				p = c.resolveItem(items[i])
 			}
 			if p.err == nil {
 				p.err = c.begin(w, p)
@@ -61,7 +64,7 @@ func (c *copier) copyItems(items []Item) {
 				c.fail(items[i].Source, p.err)
 			}
 		}
-		items = items[len(plans):]
+		items = items[len(resolved):]
 	}
 	c.endWave(w)
 }
@@ -110,17 +113,22 @@ func (w *wave) claim(destination string) {
 }
 
 // begin starts the copy of one item.
-func (c *copier) begin(w *wave, p plan) error {
+func (c *copier) begin(w *wave, p resolvedItem) error {
 	if p.inPlace {
 		c.tally.untouched.Add(1)
 		return nil
+	}
+	if p.stream != nil {
+		w.claim(p.destination)
+		return c.beginStream(p)
 	}
 	t, from, err := c.newTree(p)
 	if err != nil {
 		return err
 	}
-	if t.guarded && t.manifest != nil && !p.status.is(unix.S_IFDIR) && from.key.central != pathKey(p.destination) {
-		// It goes back through the link that it came by.
+	fileGoesOut := t.guarded && t.manifest != nil && !p.status.is(unix.S_IFDIR)
+	if fileGoesOut && from.key.central != pathKey(p.destination) {
+		// The file was staged in through a link, so it goes back to where that link leads.
 		if target, err := resolve(p.destination); err == nil && pathKey(target) == from.key.central {
 			p.destination = target
 		}
@@ -141,7 +149,7 @@ func (c *copier) begin(w *wave, p plan) error {
 	parent := w.parents[parentPath]
 	if parent == nil {
 		if _, err := lstat(parentPath); errors.Is(err, unix.ENOENT) && c.stillAsStaged(e, parentPath) {
-			return nil // its directory is not made again for nothing
+			return nil // somebody has deleted its directory, and the job has not changed the file
 		}
 		parent, err = c.enterParent(parentPath, t.inbound)
 		if err != nil {
@@ -150,32 +158,38 @@ func (c *copier) begin(w *wave, p plan) error {
 		w.parents[parentPath] = parent
 	}
 	c.tally.found(p.status.size)
-	c.submit(batch{parent, []entry{e}, c.crosses(c.volumes.of(p.status.device, p.source), parent.volume)})
+	c.submit(batch{parent, []entry{e}, c.crossesNetwork(c.fileSystems.of(p.status.device, p.source), parent.fileSystem)})
 	return nil
 }
 
-func (c *copier) planItem(item Item) (p plan) {
+func (c *copier) resolveItem(item Item) (p resolvedItem) {
 	if item.Source == "" || item.Destination == "" {
-		return plan{err: errors.New("a path is empty; name both a source and a destination")}
+		return resolvedItem{err: errors.New("a path is empty; name both a source and a destination")}
 	}
-	p.source, p.status, p.err = c.findSource(item.Source)
+	if item.Stream != nil {
+		p = streamItem(item)
+	} else {
+		p.source, p.status, p.err = c.findSource(item.Source)
+	}
 	if p.err != nil {
 		return p
 	}
 	isDirectory := p.status.is(unix.S_IFDIR)
 	switch {
 	case item.Kind == File && isDirectory:
-		return plan{err: errors.New("it is a directory; use type=directory")}
+		return resolvedItem{err: errors.New("it is a directory; use type=directory")}
 	case item.Kind == Directory && !isDirectory:
-		return plan{err: errors.New("it is not a directory; use type=file")}
+		return resolvedItem{err: errors.New("it is not a directory; use type=file")}
 	}
 
 	destination := item.Destination
 	existing, err := stat(destination)
-	if !isDirectory && (strings.HasSuffix(destination, "/") || err == nil && existing.is(unix.S_IFDIR)) {
+	namesDirectory := strings.HasSuffix(destination, "/") || err == nil && existing.is(unix.S_IFDIR)
+	if !isDirectory && namesDirectory && item.Stream == nil {
 		destination = join(destination, filepath.Base(item.Source))
 	}
-	p.speltSource, p.speltDestination = item.Source, filepath.Clean(destination)
+	p.givenSource = item.Source
+	p.givenDestination = filepath.Clean(destination)
 	if isDirectory {
 		p.destination, err = resolve(destination)
 	} else {
@@ -187,6 +201,7 @@ func (c *copier) planItem(item Item) (p plan) {
 	switch {
 	case err != nil:
 		p.err = failed("look up", item.Destination, err)
+	case item.Stream != nil: // its Source is only a name
 	case p.destination == p.source && c.RoundTrip != nil && c.RoundTrip.Out:
 		p.inPlace = true
 	case p.destination == p.source:

@@ -20,7 +20,7 @@ func RightsOf(file *os.File) (*Rights, error) {
 	if err != nil {
 		return nil, failed("look up", file.Name(), err)
 	}
-	attributes, err := readAttributes(int(file.Fd()), s, &volume{})
+	attributes, err := readAttributes(int(file.Fd()), s, &fileSystem{})
 	if err != nil {
 		return nil, failed("look up", file.Name(), err)
 	}
@@ -32,11 +32,11 @@ func (r *Rights) Equal(other *Rights) bool {
 	return other != nil && r.Mode == other.Mode && r.sameAccess(other.rights)
 }
 
-// Give gives to what Copy would give a new copy in the directory of to's name. Create
-// it with no rights but the owner's. What the destination refuses is no error.
+// Give sets the rights that Copy would give a new copy in the same directory. Create the
+// file with no rights but the owner's. What the destination refuses is no error.
 func (r *Rights) Give(to *os.File) (refused []string, err error) { return r.grantTo(to, nil) }
 
-// Narrow takes from to whatever Give would withhold, and adds nothing.
+// Narrow takes from a file whatever Give would withhold, and adds nothing.
 func (r *Rights) Narrow(to *os.File) (refused []string, err error) {
 	has, err := RightsOf(to)
 	if err != nil {
@@ -46,7 +46,8 @@ func (r *Rights) Narrow(to *os.File) (refused []string, err error) {
 }
 
 func (r *Rights) grantTo(to *os.File, limit *rights) (refused []string, err error) {
-	g := grant{user: currentUser(), source: r.rights, sourceUID: r.status.uid, extra: unix.S_IRUSR | unix.S_IWUSR, warnings: (*warnings)(&refused)}
+	g := grant{user: currentUser(), source: r.rights, sourceUID: r.status.uid, warnings: (*warnings)(&refused)}
+	g.extra = unix.S_IRUSR | unix.S_IWUSR
 	if r.status.is(unix.S_IFDIR) {
 		g.extra = unix.S_IRWXU
 	}
@@ -58,8 +59,9 @@ func (r *Rights) grantTo(to *os.File, limit *rights) (refused []string, err erro
 	if err != nil {
 		return nil, failed("look up", dir, err)
 	}
-	g.Old, g.Beside = limit, true
-	if limit != nil && g.decide(g.setting, g.source, false).sameAccess(*limit) {
+	g.Old = limit
+	g.Beside = true
+	if limit != nil && g.decide(g.rightsContext, g.source, false).sameAccess(*limit) {
 		return nil, nil
 	}
 	_, err = g.apply(int(to.Fd()), false)

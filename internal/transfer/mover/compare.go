@@ -35,23 +35,23 @@ type side struct {
 
 // matches reports whether a side has what it had when b was recorded. Where the stamps cannot tell, the content does.
 func (c *copier) matches(s *side, b base) (bool, error) {
-	stamp, proof := b.bufferStamp, b.is(bufferProof)
+	stamp, trusted := b.bufferStamp, b.is(bufferTrusted)
 	if s.central {
-		stamp, proof = b.centralStamp, b.is(centralProof)
+		stamp, trusted = b.centralStamp, b.is(centralTrusted)
 	}
 	switch {
 	case b.is(isLink):
 		return s.status.is(unix.S_IFLNK) && xxh3.HashString(s.text) == stamp, nil
 	case !s.status.is(unix.S_IFREG) || uint32(s.status.size) != b.size:
 		return false, nil
-	case proof && stampOf(s.status) == stamp:
+	case trusted && stampOf(s.status) == stamp:
 		return true, nil
 	}
 	err := c.readSide(s)
 	return s.readable && s.digest == b.digest, err
 }
 
-// readSide takes a file that is changing, or a central one that is closed to us, to be like no other.
+// readSide reads a side's digest. A file that is changing, or a central one that we may not read, matches nothing.
 func (c *copier) readSide(s *side) (err error) {
 	if s.read {
 		return nil
@@ -63,7 +63,7 @@ func (c *copier) readSide(s *side) (err error) {
 	}
 	s.digest, err = c.readDigest(s.path, s.status)
 	s.readable = err == nil
-	if errors.Is(err, errChanged) || s.central && errors.Is(err, unix.EACCES) {
+	if errors.Is(err, errChanged) || (s.central && errors.Is(err, unix.EACCES)) {
 		return nil
 	}
 	return err
@@ -78,9 +78,9 @@ func (c *copier) matchesAny(s *side, bases []base) (found *base, err error) {
 	return nil, nil
 }
 
-// lookAt returns the central side of path, or nil if there is none. It returns
+// centralSide returns the central side of path, or nil if there is none. It returns
 // only once any further change must show in the file's status.
-func (c *copier) lookAt(path string) (*side, error) {
+func (c *copier) centralSide(path string) (*side, error) {
 	s, err := freshStat(path)
 	if errors.Is(err, unix.ENOENT) {
 		return nil, nil
@@ -98,7 +98,7 @@ func (c *copier) lookAt(path string) (*side, error) {
 }
 
 // awaitSettled waits until a new change to a file would show in its times, and
-// reports whether it will. Files age together, so a whole copy waits about once.
+// reports whether it will. The wait for one file serves all older ones, so a whole copy waits about once.
 func (c *copier) awaitSettled(s status) (bool, error) {
 	wait := untilSettled(s)
 	// A time in the future comes from a wrong clock, and proves nothing.
@@ -114,15 +114,17 @@ func (c *copier) awaitSettled(s status) (bool, error) {
 	}
 }
 
-// judge compares a file that a job sends to central storage with what was staged
-// in or saved before. For one to write, it sets o.seen, and o.conflict if that must stay.
-func (w worker) judge(o *output) (verdict, error) {
+// compareWithManifest compares a file that a job sends to central storage with what was
+// staged in or saved before. If it must be written, o.seen is set to the central file, and
+// o.conflict is set if that file must keep its name.
+func (w worker) compareWithManifest(o *output) (verdict, error) {
 	m := o.tree.manifest
 	own := &side{path: o.dir.sourceOf(o.entry), status: o.status, text: o.text}
 	followed := false // the central path is a link that a stage-in followed
 	if m != nil {
-		if meant := m.unalias(o.key.central); o.status.is(unix.S_IFREG) {
-			followed, o.key.central = meant != o.key.central, meant
+		if target := m.unalias(o.key.central); o.status.is(unix.S_IFREG) {
+			followed = target != o.key.central
+			o.key.central = target
 		}
 		o.bases = m.basesOf(o.key)
 	}
@@ -137,7 +139,7 @@ func (w worker) judge(o *output) (verdict, error) {
 		return untouched, nil
 	}
 	if !o.dir.created {
-		o.seen, err = w.lookAt(o.final())
+		o.seen, err = w.centralSide(o.final())
 		if err != nil {
 			return write, err
 		}
@@ -156,13 +158,13 @@ func (w worker) judge(o *output) (verdict, error) {
 	central := o.seen
 	if followed && central.status.is(unix.S_IFLNK) {
 		if target, err := resolve(o.final()); err == nil {
-			central, err = w.lookAt(target)
+			central, err = w.centralSide(target)
 			if err != nil || central == nil {
 				return write, err
 			}
 		}
 	}
-	return w.judgeExisting(o, own, central, same)
+	return w.compareExisting(o, own, central, same)
 }
 
 // stillAsStaged reports whether a single file, whose directory is gone, needs no writing. If so, it is counted.
@@ -184,7 +186,7 @@ func (c *copier) stillAsStaged(e entry, dir string) bool {
 func (w worker) unchangedSince(o *output, own *side) (*base, error) {
 	// What the job saved from another path does not make this one saved.
 	bases := slices.DeleteFunc(slices.Clone(o.bases), func(b base) bool { return !b.of(o.key) && !b.is(stagedIn) })
-	if len(bases) > 0 && o.status.is(unix.S_IFREG) && !w.sourceVolume(o).local {
+	if len(bases) > 0 && o.status.is(unix.S_IFREG) && !w.sourceFileSystem(o).local {
 		if now, err := freshStat(own.path); err == nil { // another node may have written since this host last asked
 			own.status = now
 		}
@@ -192,17 +194,18 @@ func (w worker) unchangedSince(o *output, own *side) (*base, error) {
 	return w.matchesAny(own, bases)
 }
 
-// unlessVerified passes over a file that an earlier copy saved, unless this one must vouch for it.
+// unlessVerified passes over a file that an earlier copy saved, unless this one has to verify it.
 func (w worker) unlessVerified(o *output, saved *base) (verdict, error) {
-	o.digest, o.copied = saved.digest, o.seen.status
+	o.digest = saved.digest
+	o.copied = o.seen.status
 	if w.Verify {
 		return write, nil
 	}
 	return arrived, nil
 }
 
-// judgeExisting decides on a central file that has a base, or has appeared since the stage-in.
-func (w worker) judgeExisting(o *output, own, central *side, saved *base) (verdict, error) {
+// compareExisting decides on a central file that has a base, or has appeared since the stage-in.
+func (w worker) compareExisting(o *output, own, central *side, saved *base) (verdict, error) {
 	m, bases := o.tree.manifest, slices.Clone(o.bases)
 	for _, b := range m.at(o.key.central) {
 		if m.oneJob && !b.of(o.key) && !b.is(stagedIn) {
@@ -227,11 +230,12 @@ func (w worker) judgeExisting(o *output, own, central *side, saved *base) (verdi
 		o.conflict = bothChanged
 		return write, err
 	}
-	if err := o.dir.volume.flushFile(central.path, central.status); err != nil {
+	if err := o.dir.fileSystem.flushFile(central.path, central.status); err != nil {
 		return write, err
 	}
-	o.status, o.copied, o.digest, o.settled = own.status, central.status, own.digest, own.settled
-	w.remember(o)
+	o.status, o.digest, o.settled = own.status, own.digest, own.settled
+	o.copied = central.status
+	w.recordBase(o)
 	return arrived, nil
 }
 

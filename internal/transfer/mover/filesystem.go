@@ -21,8 +21,8 @@ const (
 	flushedAlone = 16
 )
 
-// A volume is one mounted file system, on either side of the copy.
-type volume struct {
+// A fileSystem is one that is mounted on either side of the copy.
+type fileSystem struct {
 	device uint64
 	// local file systems answer quickly, report holes and honour syncfs.
 	local bool
@@ -50,18 +50,19 @@ type volume struct {
 	written  string       // the device's counter when the supervisor last looked
 }
 
-// volumes holds the file systems that a copy has met.
-type volumes struct{ byDevice sync.Map }
+// fileSystems holds those that a copy has met.
+type fileSystems struct{ byDevice sync.Map }
 
-// of returns the volume of path, which lies on device.
-func (vs *volumes) of(device uint64, path string) *volume {
-	if known, ok := vs.byDevice.Load(device); ok {
-		return known.(*volume)
+// of returns the file system of path, which lies on device.
+func (all *fileSystems) of(device uint64, path string) *fileSystem {
+	if known, ok := all.byDevice.Load(device); ok {
+		return known.(*fileSystem)
 	}
-	v := &volume{device: device, path: path, fd: -1}
+	v := &fileSystem{device: device, path: path, fd: -1}
 	var fs unix.Statfs_t
 	if uninterrupted(func() error { return unix.Statfs(path, &fs) }) == nil {
-		v.layouts, v.inMemory = stripe.On(&fs), fs.Type == unix.TMPFS_MAGIC
+		v.layouts = stripe.On(&fs)
+		v.inMemory = fs.Type == unix.TMPFS_MAGIC
 		switch uint32(fs.Type) {
 		case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC:
 			v.local, v.reportsHoles, v.listsACLs = true, true, true
@@ -72,11 +73,11 @@ func (vs *volumes) of(device uint64, path string) *volume {
 	if v.local && syncfsReportsErrors() {
 		v.fd, _ = openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_NONBLOCK) // without it, files are flushed alone
 	}
-	known, lost := vs.byDevice.LoadOrStore(device, v)
-	if lost {
+	known, raced := all.byDevice.LoadOrStore(device, v)
+	if raced {
 		v.close()
 	}
-	return known.(*volume)
+	return known.(*fileSystem)
 }
 
 // syncfsReportsErrors is true from Linux 5.8. Before, it hid failed writes.
@@ -87,28 +88,28 @@ var syncfsReportsErrors = sync.OnceValue(func() bool {
 		return false
 	}
 	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	return err == nil && (major > 5 || major == 5 && minor >= 8)
+	return err == nil && (major > 5 || (major == 5 && minor >= 8))
 })
 
-func (vs *volumes) each(yield func(*volume) bool) {
-	vs.byDevice.Range(func(_, v any) bool { return yield(v.(*volume)) })
+func (all *fileSystems) each(yield func(*fileSystem) bool) {
+	all.byDevice.Range(func(_, v any) bool { return yield(v.(*fileSystem)) })
 }
 
-func (vs *volumes) close() {
-	for v := range vs.each {
+func (all *fileSystems) close() {
+	for v := range all.each {
 		v.close()
 	}
 }
 
-func (v *volume) close() {
+func (v *fileSystem) close() {
 	if v.fd >= 0 {
 		unix.Close(v.fd)
 	}
 }
 
 // flush makes durable whatever was left for syncfs before the call.
-func (vs *volumes) flush() (err error) {
-	for v := range vs.each {
+func (all *fileSystems) flush() (err error) {
+	for v := range all.each {
 		if v.dirty.Swap(false) {
 			if err := v.wait(func() error { return unix.Syncfs(v.fd) }); err != nil {
 				err = failed("flush the file system of", v.path, err)
@@ -120,7 +121,7 @@ func (vs *volumes) flush() (err error) {
 	return err
 }
 
-func (v *volume) err() error {
+func (v *fileSystem) err() error {
 	if err := v.broken.Load(); err != nil {
 		return *err
 	}
@@ -129,26 +130,26 @@ func (v *volume) err() error {
 
 // flushesAlone reports whether the next file or directory gets its own fsync.
 // If not, the caller marks v dirty once it has finished writing.
-func (v *volume) flushesAlone() bool { return v.fd < 0 || v.alone.Add(1) <= flushedAlone }
+func (v *fileSystem) flushesAlone() bool { return v.fd < 0 || v.alone.Add(1) <= flushedAlone }
 
-func (v *volume) fsync(fd int) error { return v.wait(func() error { return unix.Fsync(fd) }) }
+func (v *fileSystem) fsync(fd int) error { return v.wait(func() error { return unix.Fsync(fd) }) }
 
 // wait runs a call that waits for the device.
-func (v *volume) wait(call func() error) error {
+func (v *fileSystem) wait(call func() error) error {
 	v.flushing.Add(1)
 	defer v.flushing.Add(-1)
 	return uninterrupted(call)
 }
 
 // flushDirectory makes a directory's names durable, now or at the next flush.
-func (v *volume) flushDirectory(path string) error {
+func (v *fileSystem) flushDirectory(path string) error {
 	if v.flushesAlone() {
 		fd, err := openDirectory(path, unix.O_RDONLY)
 		if err == nil {
 			defer unix.Close(fd)
 			err = v.fsync(fd)
 		}
-		// A drop box cannot be opened, and some file systems have no fsync for directories.
+		// A directory that we may write but not read cannot be opened, and some file systems have no fsync for directories.
 		if !isAny(err, unix.EACCES, unix.EINVAL, errors.ErrUnsupported) {
 			return failed("flush", path, err)
 		}
@@ -160,7 +161,7 @@ func (v *volume) flushDirectory(path string) error {
 }
 
 // flushFile makes durable, at once, a file or directory that somebody else has written.
-func (v *volume) flushFile(path string, s status) error {
+func (v *fileSystem) flushFile(path string, s status) error {
 	if s.is(unix.S_IFLNK) {
 		return nil
 	}
@@ -177,15 +178,16 @@ func (v *volume) flushFile(path string, s status) error {
 
 // flushAdvanced reports whether a device that a flush waits for has written
 // anything since the last call. Only the supervisor calls it.
-func (vs *volumes) flushAdvanced() (advanced bool) {
+func (all *fileSystems) flushAdvanced() (advanced bool) {
 	const sectorsWritten = 6 // the field's index in a block device's stat file
-	for v := range vs.each {
+	for v := range all.each {
 		if v.flushing.Load() == 0 {
 			continue
 		}
 		text, _ := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(v.device), unix.Minor(v.device)))
 		if fields := strings.Fields(string(text)); len(fields) > sectorsWritten && fields[sectorsWritten] != v.written {
-			v.written, advanced = fields[sectorsWritten], true
+			v.written = fields[sectorsWritten]
+			advanced = true
 		}
 	}
 	return advanced

@@ -1,0 +1,64 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/model/directive"
+	"dataaccelerator/internal/transfer/mover"
+)
+
+// A listSource is the files and directories that a list file names.
+type listSource struct{}
+
+func (listSource) addTo(ctx context.Context, p *plan, line model.Stage) {
+	list, err := readList(p.bounds, line.Central)
+	if err != nil {
+		p.fail(line.Central, err)
+		return
+	}
+	who := directive.Context{User: p.task.who.Name, Home: p.task.who.Home}
+	for e, err := range directive.ParseList(list, p.out, who) {
+		if ctx.Err() != nil || p.outage != nil {
+			return
+		}
+		p.task.advanced.Store(true)
+		if err != nil {
+			p.fail(line.Central, err)
+			continue
+		}
+		pathSource{mover.Any}.addTo(ctx, p, model.Stage{Central: e.Central, Buffer: e.Buffer, Into: e.Into})
+	}
+}
+
+// mayReadPersistent is true unless the job has only a buffer of its own, since the list may be what could not be read.
+func (listSource) mayReadPersistent(j Job, _ model.Stage) bool {
+	_, hasOwn := j.Roots[""]
+	return !hasOwn || len(j.Roots) > 1
+}
+
+// readList reads up to one byte more than the limit, so that the parser can refuse a list that is too long.
+func readList(b *bounds, name string) ([]byte, error) {
+	name, err := b.central(name, false)
+	if err != nil {
+		return nil, err
+	}
+	// Opening a named pipe would otherwise wait for a writer.
+	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("is not a list file; type=list needs a text file of SOURCE DESTINATION lines")
+	}
+	return io.ReadAll(io.LimitReader(f, directive.MaxListBytes+1))
+}
