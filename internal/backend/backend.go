@@ -47,7 +47,7 @@ type Examiner interface {
 	Examine(ctx context.Context, serves bool) []model.Finding
 }
 
-// A Gauge is a backend whose servers know more of a volume than its mounts show. Its methods never wait.
+// A Gauge is a backend whose servers can measure what a mount does not show. Its methods never wait.
 type Gauge interface {
 	// Peak returns the most that a volume has held since dacd started, or nil if this host does not know.
 	Peak(model.ID) *model.Fill
@@ -55,5 +55,5 @@ type Gauge interface {
 	WriteFailed(model.ID) time.Time
 }
 
-// A WriteThrough backend has a file's writes on its servers once the file is closed, with no unmount.
+// A WriteThrough backend sends a file's writes to its servers when the file is closed. Others may cache them until the unmount.
 type WriteThrough interface{ WritesThrough() }

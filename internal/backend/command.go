@@ -44,7 +44,7 @@ func (p Program) With(args ...string) Command { return Command{Program: p, Args:
 type Command struct {
 	Program
 	Args []string
-	// Finish means that it is never killed, since half of its work would be worse than all of it.
+	// Finish means that it is never killed, because stopping it half-way would do harm.
 	Finish bool
 	// lock, if set, stays held until it ends, even if the daemon dies first.
 	lock *os.File
@@ -87,7 +87,7 @@ func Execute(ctx context.Context, c Command) (string, error) {
 	if err := errors.Join(err, ctx.Err()); err != nil {
 		return "", err
 	}
-	// A pipe would kill a command that has outlived the daemon.
+	// The output goes to a file in memory. With a pipe, a command that outlives the daemon would die of SIGPIPE.
 	fd, err := unix.MemfdCreate("output", unix.MFD_CLOEXEC)
 	if err != nil {
 		return "", err
@@ -95,7 +95,9 @@ func Execute(ctx context.Context, c Command) (string, error) {
 	output := os.NewFile(uintptr(fd), "output")
 	defer output.Close()
 	cmd := exec.Command(path, c.Args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "LC_ALL=C"), output, output
+	cmd.Env = append(os.Environ(), "LC_ALL=C")
+	cmd.Stdout = output
+	cmd.Stderr = output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if !c.Finish {
 		cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
@@ -103,9 +105,10 @@ func Execute(ctx context.Context, c Command) (string, error) {
 	if c.lock != nil {
 		cmd.ExtraFiles = []*os.File{c.lock}
 	}
-	started, ended := make(chan error), make(chan error, 1)
+	started := make(chan error)
+	ended := make(chan error, 1)
 	go func() {
-		runtime.LockOSThread() // Pdeathsig follows the thread
+		runtime.LockOSThread() // Pdeathsig is sent when the thread that started the child ends
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
 		started <- err

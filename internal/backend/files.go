@@ -23,8 +23,8 @@ func InitRoot(top string, owner model.User) error {
 	)
 }
 
-// Furnishing is InitRoot as commands, for a file system that can hang in the kernel.
-func Furnishing(top string, owner model.User) []Command {
+// InitRootCommands does the work of InitRoot in child processes, for a file system that can hang in the kernel.
+func InitRootCommands(top string, owner model.User) []Command {
 	install := Program{Name: "install", Package: "coreutils"}
 	return []Command{
 		install.With("-d", "-m", "711", top),
@@ -43,7 +43,7 @@ func MakeDir(path string, owner model.User, mode fs.FileMode) error {
 		return err
 	}
 	if os.Geteuid() != 0 {
-		return nil // such a daemon serves only its own user
+		return nil // a daemon without root serves only its own user
 	}
 	return os.Chown(path, int(owner.UID), int(owner.GID))
 }

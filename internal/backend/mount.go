@@ -27,7 +27,7 @@ var (
 const (
 	// flushLimit leaves a detach time to end within the controller's limit.
 	flushLimit = 75 * time.Second
-	// detachLimit bounds the wait for a client to shut down. It goes on by itself.
+	// detachLimit bounds the wait for a client to shut down. After that, the shutdown continues in the background.
 	detachLimit = 20 * time.Second
 )
 
@@ -49,7 +49,7 @@ func (s Shell) Source(ctx context.Context, path string) (string, error) {
 	return strings.TrimSpace(output), err
 }
 
-// Umount returns the command to unmount path. It looks at nothing there, which could hang.
+// Umount returns the command to unmount path. Its flags keep umount from looking into the mount, which could hang.
 func Umount(path string, flags ...string) Command {
 	c := umount.With(append(append([]string{"--no-canonicalize", "--internal-only"}, flags...), path)...)
 	c.Finish = true
@@ -87,7 +87,9 @@ func CheckKernel() error {
 
 func checkRelease(release string) error {
 	var major, minor int
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major < 5 || major == 5 && minor < 8 {
+	_, err := fmt.Sscanf(release, "%d.%d", &major, &minor)
+	tooOld := major < 5 || major == 5 && minor < 8
+	if err != nil || tooOld {
 		return fmt.Errorf("the kernel %s does not report failed writes to syncfs; boot Linux 5.8 or later", release)
 	}
 	return nil

@@ -21,7 +21,8 @@ func CheckOrder(v protocol.Volume) error {
 		return fmt.Errorf("the order counts %d finished slices of %d", v.Made, len(v.Slices))
 	}
 	for _, s := range v.Slices {
-		if ip, err := netip.ParseAddr(s.Address); err != nil || !ip.Is4() || ip.IsLoopback() || ip.IsUnspecified() {
+		ip, err := netip.ParseAddr(s.Address)
+		if err != nil || !ip.Is4() || ip.IsLoopback() || ip.IsUnspecified() {
 			return fmt.Errorf("server %s has the address %q, and %s needs the IPv4 address of a network interface; "+
 				"set address in that server's dacd.toml", s.Host, s.Address, v.Backend)
 		}

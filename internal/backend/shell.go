@@ -18,7 +18,7 @@ import (
 // lockName is the one file that stays in a Host's Dir.
 const lockName = "lock"
 
-// lockLimit only backs up the caller's context.
+// lockLimit is a last resort. The caller's context normally ends first.
 const lockLimit = time.Hour
 
 // A Shell runs a host's commands.
@@ -73,7 +73,7 @@ func (s Shell) Do(ctx context.Context, commands ...Command) error {
 	return nil
 }
 
-// Poll repeats a question that takes a command.
+// Poll is wait.Poll, with pauses that suit a try that runs a command.
 func (s Shell) Poll(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	return wait.Poll(ctx, limit, cmp.Or(s.host.Pause, 200*time.Millisecond), try)
 }

@@ -10,7 +10,7 @@ import (
 // A UUID marks a file system as one part of one volume.
 type UUID [16]byte
 
-// NewUUID derives the mark of a part from its kind, which includes the version of its format.
+// NewUUID derives the UUID of a volume's file system with this index. The kind includes the version of its format.
 func NewUUID(kind string, id model.ID, index int) UUID {
 	sum := sha256.Sum256(fmt.Appendf(nil, "dac %s/%s/%d", kind, id, index))
 	return UUID(sum[:16])

@@ -17,8 +17,10 @@ type Claim struct {
 func (c Claim) On(host string) Claim {
 	elsewhere := func(s Slice) bool { return s.Host != host }
 	v := &c.Volume
-	v.Slices, v.Raw = slices.DeleteFunc(slices.Clone(v.Slices), elsewhere), slices.DeleteFunc(slices.Clone(v.Raw), elsewhere)
-	v.Capacity, v.Secret = Usable(v.Slices), ""
+	v.Slices = slices.DeleteFunc(slices.Clone(v.Slices), elsewhere)
+	v.Raw = slices.DeleteFunc(slices.Clone(v.Raw), elsewhere)
+	v.Capacity = Usable(v.Slices)
+	v.Secret = ""
 	return c
 }
 
@@ -33,10 +35,13 @@ func Recover(c Claim, now time.Time, hold time.Duration) *Buffer {
 		Steps:     map[Action]*Step{Create: {Attempt: 1, Started: now, Ended: now}},
 	}
 	if c.Persistent {
-		b.Persistent, b.Unannounced, b.Service = true, true, v.Manages
+		b.Persistent = true
+		b.Unannounced = true
+		b.Service = v.Manages
 		return b
 	}
-	b.Recovered, b.Reason = true, recovered
+	b.Recovered = true
+	b.Reason = recovered
 	b.Hold(now, hold)
 	return b
 }

@@ -1,6 +1,6 @@
 package model
 
-// A Cost is what a backend needs beside the usable bytes.
+// A Cost is what a backend needs beside the usable bytes. Each backend's descriptor gives its own.
 type Cost struct {
 	// MinSlice is the smallest usable slice. No pool's grain is below it.
 	MinSlice Size
@@ -10,8 +10,8 @@ type Cost struct {
 	// VolumeMemory and VolumePorts are needed on the host of the first slice.
 	VolumeMemory Size
 	VolumePorts  int
-	// SliceMemory is needed for each slice, but for at most MaxDaemons of the
-	// slices that a host is given at one time. Zero means all of them.
+	// SliceMemory is needed for each slice's server. If MaxDaemons is set, the slices
+	// that a host is given at one time have at most that many servers between them.
 	SliceMemory Size
 	MaxDaemons  int
 	// Meta is the part of Overhead that up to MaxMetas slices give to a partition for metadata.

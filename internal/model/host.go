@@ -92,6 +92,6 @@ type Traffic struct {
 	Sent      Size   `json:"sent_bytes"`
 	// Speed is in bytes a second, or 0 if it is unknown.
 	Speed Size `json:"speed_bytes_per_second"`
-	// Utilisation is the share of that which its busier direction has just used.
+	// Utilisation is the fraction of that speed which its busier direction has just used.
 	Utilisation float64 `json:"utilisation"`
 }

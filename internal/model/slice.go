@@ -22,13 +22,17 @@ type Slice struct {
 
 // Data returns the partition for the contents of files.
 func (s Slice) Data() Slice {
-	s.Length, s.Meta = s.Length-s.Meta, 0
+	s.Length -= s.Meta
+	s.Meta = 0
 	return s
 }
 
 // Metadata returns the other partition of a slice that has two.
 func (s Slice) Metadata() Slice {
-	s.Number, s.Offset, s.Length, s.Meta = s.Number+1, s.Offset+s.Length-s.Meta, s.Meta, 0
+	s.Number++
+	s.Offset += s.Length - s.Meta
+	s.Length = s.Meta
+	s.Meta = 0
 	return s
 }
 
@@ -51,9 +55,11 @@ func Usable(all []Slice) (size Size) {
 // SamePlace reports whether two slices start at one byte of one drive.
 func (s Slice) SamePlace(other Slice) bool { return s.Drive == other.Drive && s.Offset == other.Offset }
 
-// Collides reports whether two slices share a byte or a partition's number.
+// Collides reports whether two slices overlap, or use the same partition number.
 func (s Slice) Collides(other Slice) bool {
 	last := func(s Slice) int { return s.Number + len(s.Partitions()) - 1 }
-	return s.Drive != "" && s.Drive == other.Drive &&
-		(s.Offset < other.Offset+other.Length && other.Offset < s.Offset+s.Length || s.Number <= last(other) && other.Number <= last(s))
+	sameDrive := s.Drive != "" && s.Drive == other.Drive
+	bytesOverlap := s.Offset < other.Offset+other.Length && other.Offset < s.Offset+s.Length
+	numbersOverlap := s.Number <= last(other) && other.Number <= last(s)
+	return sameDrive && (bytesOverlap || numbersOverlap)
 }

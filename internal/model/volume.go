@@ -105,7 +105,7 @@ func (v *Volume) Drives() []DriveID {
 	return drives
 }
 
-// Lacks returns those of some slices that are not v's.
+// Lacks returns those of the given slices that v does not have.
 func (v *Volume) Lacks(some []Slice) []Slice {
 	own := v.All()
 	return slices.DeleteFunc(slices.Clone(some), func(s Slice) bool { return slices.ContainsFunc(own, s.SamePlace) })

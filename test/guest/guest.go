@@ -81,7 +81,8 @@ func Boot(guests ...*Guest) {
 		must(g.t, err)
 		defer log.Close()
 		g.machine = exec.Command(qemu, g.args...)
-		g.machine.Stderr, g.machine.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		g.machine.Stderr = log
+		g.machine.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		must(g.t, g.machine.Start())
 		g.stopped = make(chan struct{})
 		go func(machine *exec.Cmd, stopped chan struct{}) {

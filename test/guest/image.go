@@ -86,7 +86,8 @@ func buildImage(t testing.TB, dir string, programs []string) image {
 	kernel := slices.Max(kernels)
 	version := strings.TrimPrefix(filepath.Base(kernel), "vmlinuz-")
 
-	tree, layers := filepath.Join(dir, "tree"), []string{"/host"}
+	tree := filepath.Join(dir, "tree")
+	layers := []string{"/host"}
 	modules := filepath.Join(tree, "lib/modules", version)
 	must(t, os.MkdirAll(modules, 0o755))
 	for _, from := range append([]string{root}, Extras()...) {

@@ -39,7 +39,7 @@ type Volume struct {
 	Key    string       `json:"key,omitempty"`
 }
 
-// A Slice is the part of a volume that lies on one drive, and how that stands now.
+// A Slice is the part of a volume that lies on one drive, with its present address and health.
 type Slice struct {
 	model.Slice
 	// Address is where its server listens.
@@ -116,7 +116,10 @@ func (v Volume) KeyFor(a model.Access) string {
 
 // ForClient returns v with the key for one kind of mount in place of its secret.
 func (v Volume) ForClient(a model.Access) Volume {
-	v.Access, v.Key, v.Secret, v.Raw = a, v.KeyFor(a), "", nil
+	v.Access = a
+	v.Key = v.KeyFor(a)
+	v.Secret = ""
+	v.Raw = nil
 	return v
 }
 
@@ -135,12 +138,15 @@ func (v Volume) ZoneOn(host string) *int {
 	return zone
 }
 
-// NodeDevice returns the seat of the job's node with this index, given a volume with its secret and addresses.
+// NodeDevice returns the swap and block devices of the job's node with this index. v must have its secret and addresses.
 func (v Volume) NodeDevice(index int) model.NodeDevice {
-	seat := model.NodeDevice{Swap: v.NodeDevices.Swap, Block: v.NodeDevices.Block}
+	device := model.NodeDevice{Swap: v.NodeDevices.Swap, Block: v.NodeDevices.Block}
 	if v.NodeDevices.PerSlice > 0 && index/v.NodeDevices.PerSlice < len(v.Raw) {
 		s := v.Raw[index/v.NodeDevices.PerSlice]
-		seat.Address, seat.Port, seat.Key = s.Address, s.Port, v.KeyFor(model.Access(fmt.Sprint("seat ", index)))
+		device.Address = s.Address
+		device.Port = s.Port
+		// The key's label must stay as it is, or running jobs would lose their devices after an upgrade.
+		device.Key = v.KeyFor(model.Access(fmt.Sprint("seat ", index)))
 	}
-	return seat
+	return device
 }

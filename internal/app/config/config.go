@@ -58,7 +58,7 @@ type Network struct {
 	Fabrics bool
 }
 
-// Storage is what a storage server follows.
+// Storage is a storage server's settings.
 type Storage struct {
 	// Drives holds globs of the devices to consider.
 	Drives []string
@@ -67,7 +67,7 @@ type Storage struct {
 	Zero bool
 }
 
-// Controller is what the controller follows, and passes on to the hosts.
+// Controller is the controller's settings. It passes some of them on to the hosts.
 type Controller struct {
 	Listen string
 	// Advertise is the host and port that tokens carry.

@@ -56,10 +56,13 @@ func parseDocument(path string, saved []byte) (*document, error) {
 func (d *document) findLines(source []byte) {
 	var parser unstable.Parser
 	parser.Reset(source)
-	table, seen := "", map[string]int{}
-	line, counted := 1, uint32(0)
+	table := ""
+	seen := map[string]int{}
+	line := 1
+	counted := uint32(0)
 	for parser.NextExpression() {
-		expression, place := parser.Expression(), ""
+		expression := parser.Expression()
+		place := ""
 		if expression.Kind == unstable.KeyValue {
 			place = table
 		}

@@ -75,7 +75,8 @@ func parsePorts(text string) (first, last int, err error) {
 	from, to, _ := strings.Cut(text, "-")
 	first, firstErr := strconv.Atoi(strings.TrimSpace(from))
 	last, lastErr := strconv.Atoi(strings.TrimSpace(to))
-	if errors.Join(firstErr, lastErr) != nil || first < lowest || last > highest || last < first || last-first+1 < fewest {
+	inRange := lowest <= first && first <= last && last <= highest
+	if errors.Join(firstErr, lastErr) != nil || !inRange || last-first+1 < fewest {
 		return 0, 0, fmt.Errorf("%q will not do; give a range of %d or more ports between %d and %d, such as 61000-65535",
 			text, fewest, lowest, highest)
 	}

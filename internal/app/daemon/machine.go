@@ -87,9 +87,11 @@ func (m *member) examine() []model.Finding {
 
 // machine returns this host with all that its roles and its user allow.
 func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func() string) (clusterHost, error) {
-	host, serves := clusterHost{p.machine(), defaultIP, m.Network}, p.self.Is(model.StorageRole)
+	host := clusterHost{p.machine(), defaultIP, m.Network}
+	serves := p.self.Is(model.StorageRole)
 	host.Facts = model.HostFacts{Address: m.Address, Switch: m.Switch, LNet: m.Network.LNet}
-	host.Mounts, host.Examine = p.self.Is(model.ComputeRole) || p.self.Is(model.LoginRole), m.examine
+	host.Mounts = p.self.Is(model.ComputeRole) || p.self.Is(model.LoginRole)
+	host.Examine = m.examine
 	if _, err := host.rails(); err != nil {
 		return host, err
 	}
@@ -112,7 +114,8 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 		drives := drive.NewManager(drive.Settings{
 			Patterns: m.Storage.Drives, Cluster: authority.Cluster(), Zero: m.Storage.Zero, Dir: in("drives"),
 		})
-		host.Drives, device = drives, drives.Device
+		host.Drives = drives
+		device = drives.Device
 		host.Target = &fabrics.Target{Host: m.Name, Device: device}
 		var system unix.Sysinfo_t
 		if err := unix.Sysinfo(&system); err != nil {

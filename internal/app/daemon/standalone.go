@@ -42,16 +42,18 @@ type Standalone struct {
 const standaloneHost = "localhost"
 
 // Run serves until ctx ends. Buffers stay as they are for the next start.
-func (s Standalone) Run(ctx context.Context) error {
+func (s Standalone) Run(ctx context.Context) (err error) {
 	dir, err := openState(s.Dir)
 	if err != nil {
 		return err
 	}
 	defer dir.close()
+	defer func() { err = dir.explain(err) }()
 	if exists(dir.pki()) {
 		return fmt.Errorf("%s belongs to a host of a cluster; choose another directory for --standalone", dir.path)
 	}
-	poolDir, mountRoot := filepath.Join(dir.path, "pool"), filepath.Join(dir.path, "mnt")
+	poolDir := filepath.Join(dir.path, "pool")
+	mountRoot := filepath.Join(dir.path, "mnt")
 	if err := makeDirs(0o711, poolDir, mountRoot); err != nil {
 		return err
 	}
@@ -89,7 +91,7 @@ func (s Standalone) Run(ctx context.Context) error {
 		return err
 	}
 	if s.IdleExit > 0 {
-		// Without the flush, the host's next restart would mark the buffers that stay, however long after.
+		// Flush before exiting. Otherwise the host's next reboot, however much later, would mark the remaining buffers as possibly damaged.
 		idle := func() bool { return control.Idle() && control.Flush(func() error { return files.FlushAll(poolDir) }) }
 		p.start(func() error { local.awaitIdle(p.ctx, s.IdleExit, idle); p.stop(nil); return nil })
 	}
@@ -115,7 +117,7 @@ func (s Standalone) capacity(poolDir, socket string) (model.Size, error) {
 		slog.Warn("the capacity exceeds the free space, so jobs may fill the disk", "capacity", capacity.String(), "free", free.String())
 	}
 	if capacity < model.MiB {
-		return 0, fmt.Errorf("a pool of %s is below its grain; free some space or give --capacity 1MiB or more", capacity)
+		return 0, fmt.Errorf("a pool of %s is below its grain; free some space in %s or give --capacity 1MiB or more", capacity, poolDir)
 	}
 	return capacity / model.MiB * model.MiB, nil
 }

@@ -74,7 +74,8 @@ func Convert(text []byte, site Site) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c, given := &converter{environment: e, site: site}, len(e.values)
+	c := &converter{environment: e, site: site}
+	given := len(e.values)
 	c.convertController()
 	c.convertEtcd()
 	c.convertPool()
@@ -93,7 +94,8 @@ func Convert(text []byte, site Site) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	result := "# Settings for the controller, and for servers like " + site.Host + ", converted from data-acc's.\n# - " + strings.Join(c.notes, "\n# - ") + "\n\n" + string(body)
+	title := "# Settings for the controller, and for servers like " + site.Host + ", converted from data-acc's."
+	result := title + "\n# - " + strings.Join(c.notes, "\n# - ") + "\n\n" + string(body)
 	if _, err := config.Parse("the result", []byte(result)); err != nil {
 		return "", fmt.Errorf("a value has no like in dacd's settings, so change it first:\n%w", err)
 	}
@@ -111,7 +113,8 @@ func whyUnused(name string) string {
 }
 
 func (c *converter) convertController() {
-	c.out.Controller.TrailingSlash, c.out.Controller.CentralRoots = "rsync", c.site.CentralRoots
+	c.out.Controller.TrailingSlash = "rsync"
+	c.out.Controller.CentralRoots = c.site.CentralRoots
 	if len(c.site.CentralRoots) == 0 {
 		c.note(`Under [controller], add where jobs may stage from and to, as in central_roots = ["/home"].`)
 	}
@@ -136,7 +139,8 @@ var devicePattern = regexp.MustCompile(`^[\w./:-]*%0?\d?d[\w./:-]*$`)
 
 func (c *converter) convertDrives() {
 	const mostDrives = 256
-	count, pattern := c.number(12, mostDrives, "DAC_BRICK_COUNT", "DEVICE_COUNT"), c.text("nvme%dn1", "DAC_BRICK_ADDRESS_PATTERN", "DEVICE_TYPE")
+	count := c.number(12, mostDrives, "DAC_BRICK_COUNT", "DEVICE_COUNT")
+	pattern := c.text("nvme%dn1", "DAC_BRICK_ADDRESS_PATTERN", "DEVICE_TYPE")
 	if !devicePattern.MatchString(pattern) {
 		c.refuse("DAC_BRICK_ADDRESS_PATTERN=%.60q will not do; give a name with one %%d, such as nvme%%dn1", pattern)
 		return
@@ -152,10 +156,12 @@ func (c *converter) convertDrives() {
 	if host := c.text("localhost", "DAC_MGS_HOST"); host != "localhost" {
 		c.note("DAC_MGS_HOST is left out: to keep the MGS on %s, change mgs_drive.", host)
 	}
-	c.out.Storage.Drives, c.out.Controller.MGSDrive = append(drives, mgs), c.site.Host+":"+mgs
+	c.out.Storage.Drives = append(drives, mgs)
+	c.out.Controller.MGSDrive = c.site.Host + ":" + mgs
 	adopt := "#     dacctl drives adopt --force --pool " + c.out.Pools[0].Name
 	c.note("Adopting a drive ERASES it. Save data-acc's persistent buffers, and check these names in dacctl drives.\n"+
-		"#   Then, for the cluster's one MGS:\n%s %s %s\n#   and for each server:\n%[1]s SERVER %[4]s", adopt, c.site.Host, mgs, strings.Join(drives, " "))
+		"#   Then, for the cluster's one MGS:\n%s %s %s\n#   and for each server:\n%[1]s SERVER %[4]s",
+		adopt, c.site.Host, mgs, strings.Join(drives, " "))
 	if !c.yes(true, "DAC_HOST_ENABLED") {
 		c.note("This server took no new buffers. To keep it so, give mgs_drive to another, and run: dacctl nodes drain %s", c.site.Host)
 	}

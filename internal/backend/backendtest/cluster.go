@@ -100,8 +100,10 @@ func (c *Cluster) Plan(servers ...*Host) protocol.Volume {
 
 // Extend returns v with a further slice on each of the hosts given.
 func (c *Cluster) Extend(v protocol.Volume, servers ...*Host) protocol.Volume {
-	cost, daemons := c.subject.Cost, map[*Host]int{}
-	stored, addresses := v.Stored(), map[string]string{}
+	cost := c.subject.Cost
+	daemons := map[*Host]int{}
+	stored := v.Stored()
+	addresses := map[string]string{}
 	for _, s := range v.Slices {
 		addresses[s.Host] = s.Address
 	}
@@ -110,7 +112,8 @@ func (c *Cluster) Extend(v protocol.Volume, servers ...*Host) protocol.Volume {
 		addresses[h.Name] = h.Address
 		s := model.Slice{Host: h.Name, Size: c.SliceSize}
 		if c.subject.hasDrives() {
-			s.Port, s.Length = c.ports(1), placement.Cell(c.SliceSize, cost)
+			s.Port = c.ports(1)
+			s.Length = placement.Cell(c.SliceSize, cost)
 			if c.inGuests {
 				s = c.guestSlice(s)
 			} else {
@@ -127,7 +130,8 @@ func (c *Cluster) Extend(v protocol.Volume, servers ...*Host) protocol.Volume {
 	}
 	placement.Pool{Grain: c.SliceSize, Cost: cost}.AddMeta(stored.Slices, more, 0)
 	stored.Add(more)
-	v.Slices, v.Capacity = slices.Clone(v.Slices), stored.Capacity
+	v.Slices = slices.Clone(v.Slices)
+	v.Capacity = stored.Capacity
 	for _, s := range stored.Slices[len(v.Slices):] {
 		v.Slices = append(v.Slices, protocol.Slice{Slice: s, Address: addresses[s.Host]})
 	}

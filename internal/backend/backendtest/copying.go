@@ -46,7 +46,8 @@ func roundTrip(t *testing.T, source, here, there string) string {
 // describe returns all that staging keeps of a tree, with times in whole seconds.
 func describe(t *testing.T, root string) map[string]string {
 	t.Helper()
-	tree, firstName := map[string]string{}, map[uint64]string{}
+	tree := map[string]string{}
+	firstName := map[uint64]string{}
 	Must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		var stat unix.Stat_t
 		if err := errors.Join(err, unix.Lstat(path, &stat)); err != nil || path == root {
@@ -79,7 +80,8 @@ func digest(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	sum, page := sha256.New(), make([]byte, 4096)
+	sum := sha256.New()
+	page := make([]byte, 4096)
 	for at := int64(0); ; at += int64(len(page)) {
 		at, err = f.Seek(at, unix.SEEK_DATA)
 		if err != nil {
@@ -154,7 +156,8 @@ func chunkBoundaries(t *testing.T, here, there string) {
 }
 
 func attributes(t *testing.T, here, there string) {
-	source, then := t.TempDir(), time.Date(2001, 2, 3, 4, 5, 6, 0, time.UTC)
+	source := t.TempDir()
+	then := time.Date(2001, 2, 3, 4, 5, 6, 0, time.UTC)
 	Must(t, os.Mkdir(source+"/directory", 0o750))
 	paths := []string{source + "/directory"}
 	for _, mode := range []fs.FileMode{0o400, 0o640, 0o755} {

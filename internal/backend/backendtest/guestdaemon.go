@@ -38,7 +38,8 @@ type guestDaemon struct {
 
 // ServeInGuest takes the calls of a cluster from InGuests, until it is killed. A server adopts and overwrites device.
 func ServeInGuest(s Subject, name, device string) error {
-	ctx, dir := context.Background(), filepath.Join(GuestDir, name, "state")
+	ctx := context.Background()
+	dir := filepath.Join(GuestDir, name, "state")
 	d := &guestDaemon{name: name, drives: drive.NewManager(drive.Settings{Patterns: []string{device}, Cluster: "0123456789abcdef", Dir: dir})}
 	if device != "" {
 		if err := d.drives.Adopt(ctx, device, guestDrive(name), false); err != nil {

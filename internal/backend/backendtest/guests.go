@@ -1,7 +1,6 @@
 package backendtest
 
 import (
-	"fmt"
 	"net"
 	"net/rpc"
 	"os"
@@ -27,7 +26,10 @@ var fleet = struct {
 // Somebody else must start a daemon again when it dies, and a server when it stops.
 func InGuests(t testing.TB, s Subject) *Cluster {
 	patience = 8 * time.Minute // emulation is slow
-	c := &Cluster{SliceSize: 512 * model.MiB, t: t, subject: s, nextPort: &fleet.nextPort, inGuests: true, unreleased: map[model.ID]protocol.Volume{}}
+	c := &Cluster{
+		SliceSize: 512 * model.MiB, t: t, subject: s, nextPort: &fleet.nextPort,
+		inGuests: true, unreleased: map[model.ID]protocol.Volume{},
+	}
 	host := func(name, dir string) *Host {
 		h := &Host{Name: name, Address: guestAddresses[name], Dir: filepath.Join(GuestDir, dir), t: t, cluster: c}
 		h.dial()
@@ -47,8 +49,11 @@ func InGuests(t testing.TB, s Subject) *Cluster {
 }
 
 func (c *Cluster) guestSlice(s model.Slice) model.Slice {
-	s.Drive, s.Number, s.Offset = guestDrive(s.Host), fleet.nextNumber, fleet.nextOffset
-	fleet.nextNumber, fleet.nextOffset = s.Number+2, s.Offset+s.Length
+	s.Drive = guestDrive(s.Host)
+	s.Number = fleet.nextNumber
+	s.Offset = fleet.nextOffset
+	fleet.nextNumber = s.Number + 2
+	fleet.nextOffset = s.Offset + s.Length
 	return s
 }
 
@@ -86,7 +91,8 @@ func (c *Cluster) Release(v protocol.Volume) {
 
 // Unregistering returns v as its manager's host gets it last.
 func Unregistering(v protocol.Volume) protocol.Volume {
-	v.Slices, v.Manager = nil, new(*v.Manager)
+	v.Slices = nil
+	v.Manager = new(*v.Manager)
 	v.Manager.Due = true
 	return v
 }
@@ -167,6 +173,8 @@ func (h *Host) rebootGuest() {
 func (c *Cluster) register(v *protocol.Volume) {
 	if fleet.manager != nil {
 		v.Label = string(v.ID[:8])
-		v.Manager = &protocol.Manager{Manager: model.Manager{Buffer: fleet.manager.ID, Host: "s1"}, Addresses: []string{fmt.Sprint(c.S1.Address, "@tcp")}}
+		v.Manager = &protocol.Manager{
+			Manager: model.Manager{Buffer: fleet.manager.ID, Host: "s1"}, Addresses: []string{c.S1.Address + "@tcp"},
+		}
 	}
 }

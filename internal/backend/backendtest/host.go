@@ -64,7 +64,8 @@ func (h *Host) startDaemon() {
 	defer theirs.Close()
 	h.daemon = h.Command(fmt.Sprintf("/proc/%d/exe", os.Getpid()), h.Name, h.StateDir())
 	h.daemon.Env = append(os.Environ(), roleVariable+"="+daemonRole)
-	h.daemon.Stderr, h.daemon.ExtraFiles = os.Stderr, []*os.File{theirs}
+	h.daemon.Stderr = os.Stderr
+	h.daemon.ExtraFiles = []*os.File{theirs}
 	Must(h.t, h.daemon.Start())
 	h.calls = rpc.NewClient(ours)
 }

@@ -47,7 +47,8 @@ func Replay(t *testing.T, s Subject, path string, formats bool) {
 func (step Step) replay(t *testing.T, s Subject, device func(context.Context, model.Slice) (string, error)) error {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	network, dir := step.Network, filepath.Join(GuestDir, step.Host, "state")
+	network := step.Network
+	dir := filepath.Join(GuestDir, step.Host, "state")
 	if network == nil {
 		network = guestNetwork(step.Host)
 	}
@@ -85,7 +86,8 @@ func (p *player) answer(ctx context.Context, c backend.Command) (string, error) 
 	text := c.String()
 	e, known := p.last[text]
 	if i := slices.IndexFunc(p.left, func(e Exchange) bool { return e.Command == text }); i >= 0 {
-		e, p.last[text] = p.left[i], p.left[i]
+		e = p.left[i]
+		p.last[text] = p.left[i]
 		p.left = slices.Delete(p.left, i, i+1)
 	} else {
 		p.repeats[text]++

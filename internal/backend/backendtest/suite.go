@@ -19,7 +19,8 @@ var suite = []struct {
 	name string
 	test func(*testing.T, *Cluster)
 }{
-	{"Repeated", repeated}, {"Growth", growth}, {"Restarts", restarts}, {"TwoVolumes", twoVolumes}, {"InUse", inUse}, {"Interrupted", interrupted},
+	{"Repeated", repeated}, {"Growth", growth}, {"Restarts", restarts},
+	{"TwoVolumes", twoVolumes}, {"InUse", inUse}, {"Interrupted", interrupted},
 }
 
 // Run holds a backend to the contract.

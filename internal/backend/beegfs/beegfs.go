@@ -48,7 +48,7 @@ func (b *Backend) complete(ctx context.Context, p part) error {
 	}
 	err := b.Mount(ctx, p.ForClient(model.OwnAccess), p.topDir())
 	if err == nil && p.Made == 0 {
-		err = b.host.Shell().Do(ctx, backend.Furnishing(p.topDir(), p.Owner)...)
+		err = b.host.Shell().Do(ctx, backend.InitRootCommands(p.topDir(), p.Owner)...)
 	}
 	if err == nil {
 		err = p.awaitStripes(ctx)
@@ -79,7 +79,8 @@ func (b *Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 		return err
 	}
 	return b.host.Holding(ctx, dir, func(backend.Shell) error {
-		if err := errors.Join(b.unmount(ctx, filepath.Join(dir, topName), false), daemons.TakeDown(ctx, dir, managerName, metaName, storagePrefix)); err != nil {
+		unmountErr := b.unmount(ctx, filepath.Join(dir, topName), false)
+		if err := errors.Join(unmountErr, daemons.TakeDown(ctx, dir, managerName, metaName, storagePrefix)); err != nil {
 			return err
 		}
 		return errors.Join(firewall.Revoke(ctx, v.ID), os.RemoveAll(dir))

@@ -88,7 +88,7 @@ func (b *Backend) mount(ctx context.Context, sh backend.Shell, v protocol.Volume
 			return err
 		}
 		text := clientSettings(v, major, filepath.Join(dir, secretName), port, network.RDMA)
-		if err := seed(dir, [2]string{secretName, v.Key}, [2]string{"settings", text}); err != nil {
+		if err := writeFiles(dir, [2]string{secretName, v.Key}, [2]string{"settings", text}); err != nil {
 			return err
 		}
 		err = sh.Do(ctx, clientMount(v, dir, path))
@@ -108,7 +108,7 @@ func freePort() (int, error) {
 	return socket.LocalAddr().(*net.UDPAddr).Port, socket.Close()
 }
 
-// awaitServers stands in for the mount's own check, which needs a helper daemon.
+// awaitServers checks that the servers answer. The mount's own check is off, because it needs a helper daemon.
 func (b *Backend) awaitServers(ctx context.Context, path string) error {
 	sh := b.host.Shell()
 	ask := func(limit time.Duration, args ...string) error {
@@ -132,7 +132,7 @@ func (b *Backend) detach(ctx context.Context, path string, flush bool) (unflushe
 	if flush {
 		unflushed = b.host.Flush(ctx, path)
 		if unflushed != nil && errors.Is(ctx.Err(), context.Canceled) {
-			return ctx.Err() // nothing is known yet, and the order will come again
+			return ctx.Err() // the flush was only interrupted, and the controller repeats the task
 		}
 	}
 	if !flush || unflushed != nil {

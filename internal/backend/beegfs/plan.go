@@ -66,7 +66,7 @@ func (p part) planCompletion(plan *backend.Plan) {
 	plan.Note("Every client mounts like this, with a copy of the secret, and a free UDP port in place of 0:")
 	plan.Write(filepath.Join(dir, "settings"), clientSettings(p.Volume, p.major, filepath.Join(dir, secretName), 0, p.network.RDMA))
 	plan.Run(backend.Modprobe.With(Name), clientMount(p.Volume, dir, p.topDir()))
-	plan.Run(backend.Furnishing(p.topDir(), p.Owner)...)
+	plan.Run(backend.InitRootCommands(p.topDir(), p.Owner)...)
 	if p.major == 7 {
 		plan.Note("Until a new file gets its targets:")
 		plan.Run(touch.With(p.topDir()+probe), p.askStripes(), rm.With("-f", p.topDir()+probe))

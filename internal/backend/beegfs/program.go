@@ -44,7 +44,9 @@ func majorVersion(ctx context.Context, sh backend.Shell) (int, error) {
 	}
 	var major, minor int
 	version := strings.TrimSpace(output)
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major != 8 && (major != 7 || minor < 4) {
+	_, err = fmt.Sscanf(version, "%d.%d", &major, &minor)
+	supported := major == 8 || major == 7 && minor >= 4
+	if err != nil || !supported {
 		return 0, fmt.Errorf("the beegfs module has version %q; install 7.4 or 8", version)
 	}
 	return major, nil

@@ -12,7 +12,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// readyLimit only backs up the controller's limit.
+// readyLimit is a last resort. The controller's limit on the step normally comes first.
 const readyLimit = 15 * time.Minute
 
 var (
@@ -20,7 +20,7 @@ var (
 	stripeRow = regexp.MustCompile(`(?m)^\s+\+ (\d+) @ `)
 )
 
-// ask addresses the version's tool to this instance.
+// ask returns a command of the installed version's tool, aimed at this volume's management server.
 func (p part) ask(args ...string) backend.Command {
 	if p.major > 7 {
 		return tool8.With(append([]string{
@@ -46,7 +46,7 @@ func (p part) reach(kind string) backend.Command {
 	return p.ask("--listnodes", "--nodetype="+kind, "--reachable", "--errorcodes")
 }
 
-// awaitTargets counts, because the tool is content with no targets at all.
+// awaitTargets waits until every target is online. It counts them, because the tool succeeds even if there are none.
 func (p part) awaitTargets(ctx context.Context) error {
 	if _, err := backend.WritePrivate(filepath.Join(p.dir, toolSettingsName), p.toolSettings()); err != nil {
 		return err
@@ -83,7 +83,8 @@ func (p part) awaitStripes(ctx context.Context) error {
 	if p.major > 7 {
 		return nil
 	}
-	sh, want := p.host.Shell(), min(p.stripes(), len(p.Slices)-p.Made)
+	sh := p.host.Shell()
+	want := min(p.stripes(), len(p.Slices)-p.Made)
 	remove := rm.With("-f", p.topDir()+probe)
 	err := sh.Poll(ctx, readyLimit, func(ctx context.Context) error {
 		if err := sh.Do(ctx, remove, touch.With(p.topDir()+probe)); err != nil {

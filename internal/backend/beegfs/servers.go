@@ -34,11 +34,12 @@ func (p part) start(ctx context.Context, mayFormat bool) error {
 	if _, err := backend.WritePrivate(p.secretFile(), p.KeyFor(model.OwnAccess)); err != nil {
 		return err
 	}
-	errs, firsts := make([]error, len(p.Slices)+1), map[int]int{}
+	errs := make([]error, len(p.Slices)+1)
+	firsts := map[int]int{}
 	var mu sync.Mutex
 	var starts sync.WaitGroup
 	if p.leads() && (mayFormat || p.Made > 0) {
-		starts.Go(func() { errs[len(p.Slices)] = p.startLeaders(ctx) })
+		starts.Go(func() { errs[len(p.Slices)] = p.startManagementAndMeta(ctx) })
 	}
 	for _, i := range p.own() {
 		starts.Go(func() {
@@ -63,7 +64,7 @@ func (p part) start(ctx context.Context, mayFormat bool) error {
 	return errors.Join(errs...)
 }
 
-// storageServers takes the first slice of each slice's daemon.
+// storageServers groups slices into daemons. For each slice, firsts holds the first slice of its daemon.
 func (p part) storageServers(firsts map[int]int) (all []daemon) {
 	groups := map[int][]int{}
 	for _, i := range slices.Sorted(maps.Keys(firsts)) {
@@ -79,7 +80,9 @@ func (p part) storageServers(firsts map[int]int) (all []daemon) {
 // take the host's name, and two on one host would silently become one node.
 func identities(index, first int) [][2]string {
 	return [][2]string{
-		{"targetNumID", fmt.Sprintln(index + 1)}, {"nodeID", fmt.Sprintf("%s%d\n", storagePrefix, first)}, {nodeNumberName, fmt.Sprintln(first + 1)},
+		{"targetNumID", fmt.Sprintln(index + 1)},
+		{"nodeID", fmt.Sprintf("%s%d\n", storagePrefix, first)},
+		{nodeNumberName, fmt.Sprintln(first + 1)},
 	}
 }
 
@@ -95,7 +98,7 @@ func (p part) openTarget(ctx context.Context, index int) (first int, err error) 
 	text, err := os.ReadFile(filepath.Join(dir, nodeNumberName))
 	if errors.Is(err, fs.ErrNotExist) && index >= p.Made {
 		first = p.firstOfGroup(index)
-		return first, seed(dir, identities(index, first)...)
+		return first, writeFiles(dir, identities(index, first)...)
 	} else if err != nil {
 		return 0, err
 	}
@@ -106,7 +109,7 @@ func (p part) openTarget(ctx context.Context, index int) (first int, err error) 
 	return number - 1, nil
 }
 
-func seed(dir string, files ...[2]string) error {
+func writeFiles(dir string, files ...[2]string) error {
 	err := os.MkdirAll(dir, 0o700)
 	for _, file := range files {
 		if err == nil {
@@ -116,13 +119,13 @@ func seed(dir string, files ...[2]string) error {
 	return err
 }
 
-// startLeaders starts the management and metadata servers.
-func (p part) startLeaders(ctx context.Context) error {
+// startManagementAndMeta starts the management and metadata servers.
+func (p part) startManagementAndMeta(ctx context.Context) error {
 	if err := p.metadata().Mount(ctx); err != nil {
 		return fmt.Errorf("the metadata, on drive %s: %w", p.Slices[0].Drive, err)
 	}
 	for _, name := range []string{managerName, metaName} {
-		if err := seed(p.dataDir(name), [2]string{"nodeID", name + "\n"}); err != nil {
+		if err := writeFiles(p.dataDir(name), [2]string{"nodeID", name + "\n"}); err != nil {
 			return err
 		}
 	}
@@ -134,7 +137,7 @@ func (p part) startLeaders(ctx context.Context) error {
 	return errors.Join(p.manager().keep(ctx), p.metaServer().keep(ctx))
 }
 
-// makeDatabase works all at once or not at all.
+// makeDatabase renames a finished draft into place, so that a crash leaves no partial database.
 func (p part) makeDatabase(ctx context.Context) error {
 	draft := p.database() + ".new"
 	if err := errors.Join(os.RemoveAll(draft), p.manager().configure(ctx)); err != nil {
@@ -189,7 +192,7 @@ func (p part) flush(ctx context.Context) error {
 	return nil
 }
 
-// logs returns the last words of this host's daemons, for an error message.
+// logs returns the last lines that this host's daemons logged, for an error message.
 func (p part) logs() (text string) {
 	entries, _ := os.ReadDir(p.dir) // that only makes the message shorter
 	for _, e := range entries {

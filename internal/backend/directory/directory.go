@@ -36,7 +36,7 @@ func (Backend) Create(_ context.Context, v protocol.Volume) error {
 // Plan spells out Create.
 func (Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	plan := backend.NewPlan()
-	plan.Run(backend.Furnishing(top(v), v.Owner)...)
+	plan.Run(backend.InitRootCommands(top(v), v.Owner)...)
 	return plan, nil
 }
 

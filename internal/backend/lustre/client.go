@@ -82,7 +82,7 @@ func (b *Backend) Unmount(ctx context.Context, path string) error {
 func (b *Backend) detach(ctx context.Context, path, mounted string) error {
 	unflushed := b.host.Flush(ctx, path)
 	if unflushed != nil && errors.Is(ctx.Err(), context.Canceled) {
-		return ctx.Err() // nothing is known yet, and the order will come again
+		return ctx.Err() // the flush was only interrupted, and the controller repeats the task
 	}
 	var flags []string
 	// Without force, a client whose servers are gone stays until they return. That is right while it holds data.
@@ -102,9 +102,9 @@ func (b *Backend) isClean(ctx context.Context, label string) bool {
 	return err == nil && strings.Trim(output, "0\n") == ""
 }
 
-// abandonClients fails the calls of this host's clients of a volume that is being erased.
+// deactivateClients fails the calls of this host's clients of a volume that is being erased.
 // A copy's detached client may still be shutting down, and would wait for the servers for ever.
-func abandonClients(label string) {
+func deactivateClients(label string) {
 	if !isLabel(label) {
 		return
 	}

@@ -14,7 +14,7 @@ import (
 
 const (
 	ostInodeSize = 512
-	// topName is where the first slice's host mounts the volume while it furnishes it.
+	// topName is where the first slice's host mounts the volume while it makes the top directories.
 	topName = "top"
 )
 
@@ -67,29 +67,30 @@ func (p part) own() []target {
 	return slices.DeleteFunc(p.targets(), func(t target) bool { return t.partition.Host != p.host.Name })
 }
 
-func (p part) furnishes() bool { return !p.Manages && p.Made == 0 && p.Slices[0].Host == p.host.Name }
+// initsRoot reports whether this host is to make the top directories of a new volume.
+func (p part) initsRoot() bool { return !p.Manages && p.Made == 0 && p.Slices[0].Host == p.host.Name }
 
 func (p part) topDir() string { return filepath.Join(p.dir, topName) }
 
-// pinning makes the top directories on the first MDT. When a directory lies on another
-// MDT than its parent, the parent's can remember its first owner, and refuse the new one.
-func (p part) pinning() (commands []backend.Command) {
+// pinCommands makes the top directories on the first MDT. If a directory lay on another MDT than
+// its parent, the parent's MDT could cache its first owner, and refuse the user whom it is then given to.
+func (p part) pinCommands() (commands []backend.Command) {
 	for _, name := range []string{model.StripedDir, model.PrivateDir} {
 		commands = append(commands, lfs.With("mkdir", "-i", "0", filepath.Join(p.topDir(), name)))
 	}
 	return commands
 }
 
-// furnishing also sets the defaults, which need no change when the volume grows.
-func (p part) furnishing() []backend.Command {
+// initRootCommands also sets the default layouts, which need no change when the volume grows.
+func (p part) initRootCommands() []backend.Command {
 	striped := filepath.Join(p.topDir(), model.StripedDir)
-	return append(backend.Furnishing(p.topDir(), p.Owner),
+	return append(backend.InitRootCommands(p.topDir(), p.Owner),
 		// A small file costs one object, and a large one reaches every OST.
 		lfs.With("setstripe", "-E", "4M", "-c", "1", "-S", "1M", "-E", "64M", "-c", "4", "-S", "1M",
 			"-E", "-1", "-c", "-1", "-S", "4M", p.topDir()),
 		// The upper directories take the MDTs in turn. Deeper ones move only to balance the space.
 		lfs.With("setdirstripe", "-D", "-c", "1", "-i", "-1", "--max-inherit", "-1", "--max-inherit-rr", "4", striped),
-		// The nodes' directories are given away too, and so stay with their parent.
+		// The nodes' directories also change owner, so they too must stay on their parent's MDT.
 		lfs.With("setdirstripe", "-D", "-c", "1", "-i", "0", "--max-inherit", "1", filepath.Join(p.topDir(), model.PrivateDir)),
 	)
 }

@@ -15,46 +15,46 @@ var (
 	loadLustre = backend.Modprobe.With("lustre") // without startLNet, this starts LNet as the site has set it up
 )
 
-// A need is one interface or route of LNet's, and the command that adds it.
-type need struct {
+// A requirement is an interface or a route that LNet must have, and the command that adds it.
+type requirement struct {
 	what string
 	add  backend.Command
 }
 
-func interfaceNeeds(n backend.Network, nids []string) (lacking []need) {
+func missingNIDs(n backend.Network, nids []string) (lacking []requirement) {
 	for _, r := range n.Rails {
 		if nid := r.Address + "@" + n.LNet; !slices.Contains(nids, nid) {
-			lacking = append(lacking, need{"the NID " + nid, lnetctl.With("net", "add", "--net", n.LNet, "--if", r.Interface)})
+			lacking = append(lacking, requirement{"the NID " + nid, lnetctl.With("net", "add", "--net", n.LNet, "--if", r.Interface)})
 		}
 	}
 	return lacking
 }
 
-func routeNeed(r backend.Route) need {
-	return need{"a route to " + r.Network + " via " + r.Gateway, lnetctl.With("route", "add", "--net", r.Network, "--gateway", r.Gateway)}
+func routeRequirement(r backend.Route) requirement {
+	return requirement{"a route to " + r.Network + " via " + r.Gateway, lnetctl.With("route", "add", "--net", r.Network, "--gateway", r.Gateway)}
 }
 
-// lacks asks a running LNet what it does not have.
-func lacks(ctx context.Context, sh backend.Shell, n backend.Network) ([]need, error) {
+// findMissing asks a running LNet which requirements it does not meet.
+func findMissing(ctx context.Context, sh backend.Shell, n backend.Network) ([]requirement, error) {
 	output, err := sh.Ask(ctx, lctl.With("list_nids"))
 	if err != nil {
 		return nil, err
 	}
-	lacking := interfaceNeeds(n, strings.Fields(output))
+	lacking := missingNIDs(n, strings.Fields(output))
 	for _, r := range n.Routes {
 		output, err := sh.Ask(ctx, lnetctl.With("route", "show", "--net", r.Network))
 		if err != nil && backend.ExitStatus(err) == 0 { // it may fail if there is none
 			return nil, err
 		}
 		if !slices.Contains(strings.Fields(output), r.Gateway) {
-			lacking = append(lacking, routeNeed(r))
+			lacking = append(lacking, routeRequirement(r))
 		}
 	}
 	return lacking, nil
 }
 
-// connect loads Lustre, and sets up or checks LNet. It only ever adds to that,
-// which the site's own Lustre may be using. A client may use any NID that works.
+// connect loads Lustre, and sets up or checks LNet. It never removes anything from LNet,
+// which the site's own Lustre may be using. A client's NIDs are not checked, since any that works will do.
 func (b *Backend) connect(ctx context.Context, serves bool) error {
 	n, err := b.host.Network()
 	if err != nil {
@@ -68,7 +68,7 @@ func (b *Backend) connect(ctx context.Context, serves bool) error {
 		} else if err := sh.Do(ctx, loadLustre); err != nil || !serves {
 			return err
 		}
-		lacking, err := lacks(ctx, sh, n)
+		lacking, err := findMissing(ctx, sh, n)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (b *Backend) connect(ctx context.Context, serves bool) error {
 	})
 }
 
-func (l need) fix() string {
+func (l requirement) fix() string {
 	return `set routing = "apply" under [network], or run: ` + l.add.String()
 }
 
@@ -103,8 +103,9 @@ func (b *Backend) Examine(ctx context.Context, serves bool) (findings []model.Fi
 	if !serves {
 		n.Rails = nil
 	}
-	lacking, err := lacks(ctx, b.host.Shell(), n)
-	if isDefault := len(n.Rails) <= 1 && n.LNet == "tcp" && len(n.Routes) == 0; backend.ExitStatus(err) != 0 && !isDefault {
+	lacking, err := findMissing(ctx, b.host.Shell(), n)
+	isDefault := len(n.Rails) <= 1 && n.LNet == backend.DefaultLNet && len(n.Routes) == 0
+	if backend.ExitStatus(err) != 0 && !isDefault {
 		return []model.Finding{{
 			Check: "lnet", Problem: "LNet is not running, and by default would take one TCP interface and no routes",
 			Fix: `set routing = "apply" under [network], or start the site's lnet service`,
@@ -119,11 +120,11 @@ func (b *Backend) Examine(ctx context.Context, serves bool) (findings []model.Fi
 func planLNet(plan *backend.Plan, n backend.Network) {
 	if n.Apply {
 		plan.Run(startLNet...)
-		for _, l := range interfaceNeeds(n, nil) {
+		for _, l := range missingNIDs(n, nil) {
 			plan.Run(l.add)
 		}
 		for _, r := range n.Routes {
-			plan.Run(routeNeed(r).add)
+			plan.Run(routeRequirement(r).add)
 		}
 	}
 	plan.Run(loadLustre)

@@ -59,11 +59,11 @@ func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 	if err := p.awaitReady(ctx, b.host.Shell()); err != nil {
 		return err
 	}
-	if !p.furnishes() {
+	if !p.initsRoot() {
 		return nil
 	}
 	err = b.Mount(ctx, v, p.topDir())
-	for _, mkdir := range p.pinning() {
+	for _, mkdir := range p.pinCommands() {
 		if err == nil {
 			err = b.host.Shell().Do(ctx, mkdir)
 			if backend.ExitStatus(err) == int(unix.EEXIST) {
@@ -72,7 +72,7 @@ func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 		}
 	}
 	if err == nil {
-		err = b.host.Shell().Do(ctx, p.furnishing()...)
+		err = b.host.Shell().Do(ctx, p.initRootCommands()...)
 	}
 	return errors.Join(err, b.Unmount(ctx, p.topDir()))
 }
@@ -91,7 +91,8 @@ func (b *Backend) start(ctx context.Context, p part, mayFormat bool) error {
 		return err
 	}
 	return b.host.Holding(ctx, p.dir, func(sh backend.Shell) error {
-		targets, firstMDT := p.own(), make(chan struct{})
+		targets := p.own()
+		firstMDT := make(chan struct{})
 		if len(targets) == 0 || !targets[0].isFirstMDT() {
 			close(firstMDT)
 		}
@@ -100,12 +101,12 @@ func (b *Backend) start(ctx context.Context, p part, mayFormat bool) error {
 		var starts sync.WaitGroup
 		for i, t := range targets {
 			starts.Go(func() {
-				turn := func() { <-firstMDT } // the others cannot make objects without it
+				awaitFirstMDT := func() { <-firstMDT } // the other targets cannot make objects without it
 				if t.isFirstMDT() {
 					defer close(firstMDT)
-					turn = func() {}
+					awaitFirstMDT = func() {}
 				}
-				if err := t.start(ctx, sh, mayFormat, turn); err != nil {
+				if err := t.start(ctx, sh, mayFormat, awaitFirstMDT); err != nil {
 					errs[i] = fmt.Errorf("%s, on drive %s: %w", t.name(), t.partition.Drive, err)
 				}
 			})
@@ -115,7 +116,7 @@ func (b *Backend) start(ctx context.Context, p part, mayFormat bool) error {
 	})
 }
 
-// Destroy stops this host's targets or, at last, has the MGS forget the volume.
+// Destroy stops this host's targets. The last call, with Manager.Due set, has the MGS forget the volume.
 func (b *Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 	dir, err := b.host.VolumeDir(v.ID)
 	if err != nil {
@@ -134,7 +135,7 @@ func (b *Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 		if err := b.Unmount(ctx, filepath.Join(dir, topName)); err != nil && !errors.Is(err, backend.ErrUnflushed) {
 			return err
 		}
-		abandonClients(v.Label)
+		deactivateClients(v.Label)
 		errs := make([]error, len(entries))
 		var stops sync.WaitGroup
 		for i, e := range entries {

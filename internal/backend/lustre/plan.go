@@ -34,14 +34,14 @@ func (b *Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 		plan.Note("Until every target is connected, and every OST has objects ready:")
 		plan.Run(p.readiness())
 	}
-	if p.furnishes() {
+	if p.initsRoot() {
 		from, err := source(v)
 		if err != nil {
 			return nil, err
 		}
 		plan.Run(clientMount(from, p.topDir()))
-		plan.Run(p.pinning()...)
-		plan.Run(p.furnishing()...)
+		plan.Run(p.pinCommands()...)
+		plan.Run(p.initRootCommands()...)
 		plan.Run(backend.Umount(p.topDir(), "--lazy"))
 	}
 	return plan, nil

@@ -10,7 +10,7 @@ import (
 	"dataaccelerator/internal/backend"
 )
 
-// readyLimit only backs up the controller's limit.
+// readyLimit is a last resort. The controller's limit on the step normally comes first.
 const readyLimit = 15 * time.Minute
 
 func (p part) readiness() backend.Command {
@@ -27,7 +27,8 @@ func (p part) ownMDTs() (found []target) {
 	return found
 }
 
-// awaitReady outwaits the time after all mounts have succeeded, in which a new file may get no OST or too few.
+// awaitReady waits until this host's MDTs can use every target. For a while after
+// all targets are mounted, a new file may still get no OST, or too few.
 func (p part) awaitReady(ctx context.Context, sh backend.Shell) error {
 	if len(p.ownMDTs()) == 0 {
 		return nil
@@ -40,8 +41,8 @@ func (p part) awaitReady(ctx context.Context, sh backend.Shell) error {
 		values := parameters(output)
 		for _, from := range p.ownMDTs() {
 			for _, to := range p.targets() {
-				if lack := link(values, from, to); lack != "" {
-					return fmt.Errorf("%s on %s %s; see that server's dacd log and its kernel log", to.name(), to.partition.Host, lack)
+				if obstacle := linkObstacle(values, from, to); obstacle != "" {
+					return fmt.Errorf("%s on %s %s; see that server's dacd log and its kernel log", to.name(), to.partition.Host, obstacle)
 				}
 			}
 		}
@@ -49,8 +50,8 @@ func (p part) awaitReady(ctx context.Context, sh backend.Shell) error {
 	})
 }
 
-// link says what keeps an MDT from using another target, or nothing.
-func link(values map[string]string, from, to target) string {
+// linkObstacle says what keeps an MDT from using another target, or nothing.
+func linkObstacle(values map[string]string, from, to target) string {
 	if from.name() == to.name() {
 		return ""
 	}
@@ -67,7 +68,7 @@ func link(values map[string]string, from, to target) string {
 		return "has not joined"
 	case state[1] != "FULL":
 		return fmt.Sprintf("is not connected to %s (%s)", from.name(), state[1])
-	case to.slice < to.Made && values[prefix+"prealloc_status"] == "-28": // it is full, which is why people grow
+	case to.slice < to.Made && values[prefix+"prealloc_status"] == "-28": // an old OST may be full (ENOSPC), which is the usual reason to grow
 	case to.kind == ost && (values[prefix+"prealloc_status"] != "0" || lastID <= 1):
 		return "has made no objects for " + from.name()
 	}

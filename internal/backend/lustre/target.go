@@ -49,8 +49,8 @@ func (t target) uuid() string {
 	return u.String()
 }
 
-// start brings the target up, if it has run before or may be formatted. It calls turn before it mounts.
-func (t target) start(ctx context.Context, sh backend.Shell, mayFormat bool, turn func()) error {
+// start brings the target up, if it has run before or may be formatted. It calls beforeMount once the device is ready.
+func (t target) start(ctx context.Context, sh backend.Shell, mayFormat bool, beforeMount func()) error {
 	if err := os.MkdirAll(t.mountPoint(), 0o700); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (t target) start(ctx context.Context, sh backend.Shell, mayFormat bool, tur
 			return err
 		}
 	}
-	turn()
+	beforeMount()
 	if err := sh.Do(ctx, t.mount(device)); err != nil {
 		return explainMount(err)
 	}
@@ -92,10 +92,11 @@ func (t target) hasRun(ctx context.Context, sh backend.Shell, device string) (bo
 		return false, nil
 	}
 	tags := parameters(output)
-	if t.kind == mgs { // its label never changes, but until it is made no file system has registered
+	if t.kind == mgs { // its label never changes, but it holds nothing until it counts as made
 		return tags["UUID"] == t.uuid() && t.Made > 0, err
 	}
-	return tags["UUID"] == t.uuid() && (t.slice < t.Made || tags["LABEL"] == t.Label+"-"+t.name()), err
+	registered := t.slice < t.Made || tags["LABEL"] == t.Label+"-"+t.name() // registering changes the label
+	return tags["UUID"] == t.uuid() && registered, err
 }
 
 func (t target) format(device string) backend.Command {
@@ -152,8 +153,8 @@ func explainMount(err error) error {
 	return err
 }
 
-// A parameter lasts until its target stops. Permanent ones
-// lie in a log that all file systems share, and would outlive the volume.
+// A parameter is set each time that its target starts. Permanent ones are not used, because
+// the MGS keeps those in one log for all file systems, where they would outlive the volume.
 type parameter struct{ name, value string }
 
 func (t target) parameters() []parameter {
@@ -171,7 +172,8 @@ func (t target) parameters() []parameter {
 func (t target) tuning() (set, get backend.Command) {
 	set, get = lctl.With("set_param"), lctl.With("get_param")
 	for _, s := range t.parameters() {
-		set.Args, get.Args = append(set.Args, s.name+"="+s.value), append(get.Args, s.name)
+		set.Args = append(set.Args, s.name+"="+s.value)
+		get.Args = append(get.Args, s.name)
 	}
 	return set, get
 }

@@ -19,12 +19,12 @@ import (
 
 var unknownSession = regexp.MustCompile(`(changelog\.[0-9]+\.mfs):([0-9]+): operation \(([0-9]+)\|SESDEL\(`)
 
-// mendChangeLog lets a master start that has crashed after its hourly save.
+// repairChangeLog lets a master start again after a crash that followed its hourly save.
 //
 // That save leaves out the sessions that have closed, yet their removal is
 // logged later, and the replay stops there. MooseFS's own remedy, -i, drops all
-// later changes. So that sweep's lines become reads of the top directory.
-func (p part) mendChangeLog() error {
+// later changes. So the lines that remove those sessions are replaced by harmless reads of the top directory.
+func (p part) repairChangeLog() error {
 	failures := unknownSession.FindAllStringSubmatch(supervise.LogEnd(p.masterFile("")), -1)
 	if failures == nil {
 		return nil

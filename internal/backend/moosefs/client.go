@@ -36,7 +36,7 @@ func (c client) serves(v protocol.Volume) bool {
 	}
 	process, _ := c.find()
 	defer process.release()
-	return process != nobody
+	return process != noProcess
 }
 
 func (c client) start(ctx context.Context, v protocol.Volume) error {
@@ -57,7 +57,10 @@ func (c client) start(ctx context.Context, v protocol.Volume) error {
 	}
 	defer log.Close()
 	cmd := exec.Command(program, c.path, "-f", "-c", c.settings())
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", []string{}, log, log
+	cmd.Dir = "/"
+	cmd.Env = []string{}
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return err

@@ -48,7 +48,8 @@ func (c client) hasLoggedLately() bool {
 	return err == nil && time.Since(info.ModTime()) < recent
 }
 
-// noteHeardDrops has no error, since drops that it cannot account for stay unheard. The caller holds the mount point.
+// noteHeardDrops marks, in the log, the dropped writes that a program was told of. It returns no error,
+// because a drop that it cannot mark is reported at the unmount. The caller holds the mount point's lock.
 func (c client) noteHeardDrops(ctx context.Context) {
 	unheard := c.unheardDrops()
 	if len(unheard) == 0 {
@@ -102,7 +103,8 @@ func (c client) history() ([]byte, error) {
 func heardFailures(history []byte) map[string]bool {
 	const kernel = "uid:0 gid:0 pid:0"
 	// Each file that failed a call maps to whether one of those was fsync.
-	failed, mapped := map[string]bool{}, map[string]bool{}
+	failed := map[string]bool{}
+	mapped := map[string]bool{}
 	for line := range bytes.Lines(history) {
 		match := writingCall.FindSubmatch(line)
 		if match == nil {

@@ -15,7 +15,8 @@ import (
 // chunks nor its change log, and the kernel would wait half a minute.
 const flushEvery = time.Second
 
-// keepFlushing is also the only one to hear that a drive has refused a write. The chunkserver acknowledged it long before.
+// keepFlushing flushes a slice until the monitor stops. Only such a flush finds out that
+// a drive has refused a write, since the chunkserver acknowledged that write long before.
 func (m *monitor) keepFlushing(p part, index int) {
 	for failing := false; m.life.Err() == nil; wait.Sleep(m.life, flushEvery) {
 		err := p.flush(index)

@@ -49,7 +49,7 @@ func masterAddress(v protocol.Volume, port int) string {
 
 func (p part) leads() bool { return p.Slices[0].Host == p.host.Name }
 
-// topDir is where the leading host mounts the volume while it furnishes it.
+// topDir is where the leading host mounts the volume while it makes the top directories.
 func (p part) topDir() string { return filepath.Join(p.dir, "top") }
 
 func (p part) sliceDir(index int) string {
@@ -80,23 +80,24 @@ type chunkserver struct {
 
 func (c chunkserver) address() string { return net.JoinHostPort(c.Address, strconv.Itoa(c.Port)) }
 
-// chunkservers gives a daemon to each slice that has paid for one. The others
-// are dealt out to the daemons that were placed with them, so growth never
-// changes a running daemon.
+// chunkservers gives a daemon to each slice that placement has reserved memory for. The other
+// slices are spread over the daemons that were placed with them, so growth never changes a running daemon.
 func chunkservers(placed []protocol.Slice) []chunkserver {
 	var all []chunkserver
-	onHost, dealt := map[string][]int{}, map[string]int{}
+	onHost := map[string][]int{}
+	assigned := map[string]int{}
 	for i, s := range placed {
 		own := onHost[s.Host]
 		if s.Memory > 0 || len(own) == 0 {
-			onHost[s.Host], dealt[s.Host] = append(own, len(all)), 0
+			onHost[s.Host] = append(own, len(all))
+			assigned[s.Host] = 0
 			all = append(all, chunkserver{Slice: s, indexes: []int{i}})
 			continue
 		}
 		newest := own[max(len(own)-Cost.MaxDaemons, 0):]
-		c := &all[newest[dealt[s.Host]%len(newest)]]
+		c := &all[newest[assigned[s.Host]%len(newest)]]
 		c.indexes = append(c.indexes, i)
-		dealt[s.Host]++
+		assigned[s.Host]++
 	}
 	return all
 }

@@ -39,7 +39,7 @@ func (l *locks) acquire(ctx context.Context, key string) (release func(), err er
 	return nil, ctx.Err()
 }
 
-func (b *Backend) whileHolding(ctx context.Context, key string, work func() error) error {
+func (b *Backend) withLock(ctx context.Context, key string, work func() error) error {
 	release, err := b.busy.acquire(ctx, key)
 	if err != nil {
 		return err

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// tendEvery is as often as a master's figures change.
-	tendEvery = time.Second
-	// peekEvery is the pace while clients are kept waiting, or refused.
-	peekEvery = 200 * time.Millisecond
+	// pollEvery is as often as a master's figures change.
+	pollEvery = time.Second
+	// urgentPollEvery replaces it while clients are kept waiting, or refused.
+	urgentPollEvery = 200 * time.Millisecond
 	// warnAfter is more failures in a row than a master's start causes.
 	warnAfter = 10
 	// chunkOverhead is about what a small file takes of a slice, beyond its length.
@@ -30,13 +30,13 @@ type monitor struct {
 	part atomic.Pointer[part]
 	life context.Context
 	stop context.CancelFunc
-	// users hold the slices open.
+	// users counts the goroutines that may have a file on a slice open.
 	users sync.WaitGroup
 	// guarded counts the slices, from the first, that startMonitor has dealt with.
 	guarded int
 
-	// These pass between tend and emptyTrash: verdict.askEvery, roomView.releasing,
-	// and how often clients have been asked to let go of closed files.
+	// adjustMaster and emptyTrash exchange these. The first two are as in decision and roomView.
+	// round counts the times that clients have been asked to release the files that they have closed.
 	askEvery  atomic.Int64
 	releasing atomic.Bool
 	round     atomic.Uint32
@@ -45,15 +45,15 @@ type monitor struct {
 	// writeFailed is when a slice's flushes last began to fail.
 	writeFailed atomic.Pointer[time.Time]
 
-	// The rest is used only while the volume is held.
+	// The rest is used only under the volume's lock.
 	policy roomPolicy
-	loan   loan
-	// tuned is false until this dacd has given the running master its settings, and refusing is one of them.
+	offer  roomOffer
+	// tuned means that this dacd has given the running master its settings. refusing means that those refuse users' writes.
 	tuned, refusing bool
 }
 
-// startMonitor puts a volume's first count slices, and its master, in the care of its
-// monitor on this host. The caller holds the volume.
+// startMonitor starts the volume's monitor on this host, or extends it to the first count slices.
+// The caller holds the volume's lock.
 func (b *Backend) startMonitor(p part, count int) {
 	found, has := b.monitors.LoadOrStore(p.ID, &monitor{})
 	m := found.(*monitor)
@@ -67,7 +67,7 @@ func (b *Backend) startMonitor(p part, count int) {
 	}
 	for _, c := range p.ownChunkservers(count) {
 		if c.indexes[0] >= m.guarded {
-			m.users.Go(func() { p.keepMending(m.life, c) })
+			m.users.Go(func() { p.keepRepairing(m.life, c) })
 		}
 		for _, i := range c.indexes {
 			if i >= m.guarded {
@@ -82,7 +82,7 @@ func (b *Backend) startMonitor(p part, count int) {
 func (b *Backend) stopMonitor(id model.ID) {
 	if m, has := b.monitors.LoadAndDelete(id); has {
 		m.(*monitor).stop()
-		// One that a sick drive holds up will fail the unmount, after the daemons are stopped.
+		// A goroutine may hang on a failing drive. The daemons are stopped all the same, and the unmount then reports it.
 		_ = wait.Within(context.Background(), stopLimit, func() error { m.(*monitor).users.Wait(); return nil })
 	}
 }
@@ -112,30 +112,32 @@ func (f *failureLog) note(id model.ID, err error) {
 
 func (m *monitor) run(ctx context.Context, b *Backend) {
 	for failures := (failureLog{task: "look after a buffer's master"}); ctx.Err() == nil; {
-		p, pause := m.part.Load(), tendEvery
-		failures.note(p.ID, b.whileHolding(ctx, p.dir, func() error {
-			urgent, err := m.tend(ctx, *p)
+		p := m.part.Load()
+		pause := pollEvery
+		failures.note(p.ID, b.withLock(ctx, p.dir, func() error {
+			urgent, err := m.adjustMaster(ctx, *p)
 			if urgent {
-				pause = peekEvery
+				pause = urgentPollEvery
 			}
-			return errors.Join(p.shieldMetadata(), err)
+			return errors.Join(p.reserveMetadataRoom(), err)
 		}))
 		wait.Sleep(ctx, pause)
 	}
 }
 
-// tend steers the master once, and reports whether clients are waiting on the next time.
-func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
-	// The volume is held meanwhile, so a master that hangs must not be waited for.
-	ctx, cancel := context.WithTimeout(ctx, 2*tendEvery)
+// adjustMaster reads the master's figures and acts on them, once. It reports whether clients are waiting for the next call.
+func (m *monitor) adjustMaster(ctx context.Context, p part) (urgent bool, err error) {
+	// The volume's lock is held meanwhile, so a master that hangs must not be waited for.
+	ctx, cancel := context.WithTimeout(ctx, 2*pollEvery)
 	defer cancel()
 	conn, err := dialMaster(ctx, masterAddress(p.Volume, clientPort))
 	closed := err != nil
 	if closed {
-		m.tuned, m.policy = false, roomPolicy{}
+		m.tuned = false
+		m.policy = roomPolicy{}
 		conn, err = dialMaster(ctx, net.JoinHostPort(loopback, strconv.Itoa(p.Port+clientPort)))
 		if err != nil {
-			return false, errors.Join(err, p.mendChangeLog())
+			return false, errors.Join(err, p.repairChangeLog())
 		}
 	}
 	defer conn.close()
@@ -156,12 +158,12 @@ func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
 	v := m.policy.decide(view)
 	m.askEvery.Store(int64(v.askEvery))
 	m.notePeak(view, v)
-	if err := m.steer(ctx, p, conn, list, v); err != nil {
+	if err := m.updateDummies(ctx, p, conn, list, v); err != nil {
 		return false, err
 	}
-	// A master that has just started stays closed until it has counted the loan.
+	// A master that has just started stays closed until it has counted the offered room.
 	// Before that it would fail writes for lack of space.
-	if closed && v.lend && sums.available <= p.reserve() {
+	if closed && v.offerRoom && sums.available <= p.reserve() {
 		return true, nil
 	}
 	if closed {
@@ -169,14 +171,14 @@ func (m *monitor) tend(ctx context.Context, p part) (urgent bool, err error) {
 			slog.Warn("reads may wait two minutes for chunks that were being written", "buffer", p.ID, "error", err)
 		}
 	}
-	return closed || !v.lend || v.full || v.askEvery > 0, m.retune(ctx, p, v.refuse)
+	return closed || !v.offerRoom || v.full || v.askEvery > 0, m.retune(ctx, p, v.refuse)
 }
 
 func (p part) viewRoom(list map[string]listing, sums totals) roomView {
 	v := roomView{at: time.Now(), capacity: p.Capacity, left: -p.reserve(), deleted: sums.trash + model.Size(sums.trashFiles)*chunkOverhead}
-	_, v.overrun = list[masterAddress(p.Volume, alarm)]
+	_, v.overrun = list[masterAddress(p.Volume, overrunDummy)]
 	for _, c := range chunkservers(p.Slices) {
-		// One of a growth counts from when it has joined.
+		// A chunkserver that growth has added counts only once it has joined.
 		if l, joined := list[c.address()]; joined || c.indexes[0] < max(p.Made, 1) {
 			v.left += max(l.total-l.used, 0)
 			v.away = v.away || !p.isWhole(c, l)
@@ -190,7 +192,7 @@ func (p part) viewRoom(list map[string]listing, sums totals) roomView {
 	return v
 }
 
-func (m *monitor) notePeak(view roomView, v verdict) {
+func (m *monitor) notePeak(view roomView, v decision) {
 	var fill model.Fill
 	if !view.away {
 		fill.Bytes = min(max(view.capacity-view.left, 0), view.capacity)
@@ -205,23 +207,23 @@ func (m *monitor) notePeak(view roomView, v verdict) {
 	m.peak.Store(&fill)
 }
 
-// steer sets the stand-ins as a verdict has it.
-func (m *monitor) steer(ctx context.Context, p part, conn *master, list map[string]listing, v verdict) error {
+// updateDummies makes the master's list of chunkservers carry out a decision.
+func (m *monitor) updateDummies(ctx context.Context, p part, conn *master, list map[string]listing, v decision) error {
 	var errs []error
-	if _, listed := list[masterAddress(p.Volume, absentee)]; !listed && !v.allPresent {
-		errs = append(errs, p.list(ctx, absentee))
+	if _, listed := list[masterAddress(p.Volume, absentDummy)]; !listed && !v.allPresent {
+		errs = append(errs, p.addDummy(ctx, absentDummy))
 	} else if listed && v.allPresent {
-		errs = append(errs, p.strike(conn, absentee))
+		errs = append(errs, p.removeDummy(conn, absentDummy))
 	}
-	if _, listed := list[masterAddress(p.Volume, alarm)]; listed {
-		errs = append(errs, p.strike(conn, alarm))
+	if _, listed := list[masterAddress(p.Volume, overrunDummy)]; listed {
+		errs = append(errs, p.removeDummy(conn, overrunDummy))
 	}
-	var lent model.Size
-	if v.lend {
-		lent = p.Capacity + p.reserve() // df then shows what deleted files take as free
+	var offered model.Size
+	if v.offerRoom {
+		offered = p.Capacity + p.reserve() // df then shows what deleted files take as free
 	}
-	// The loan outlasts ctx.
-	return errors.Join(append(errs, m.loan.offer(m.life, p, lent, m.round.Load()))...)
+	// The offer's connection must outlast ctx.
+	return errors.Join(append(errs, m.offer.update(m.life, p, offered, m.round.Load()))...)
 }
 
 // retune opens the master, and gives it this release's settings if an earlier one started it.
@@ -238,7 +240,7 @@ func (m *monitor) retune(ctx context.Context, p part, refuse bool) error {
 	m.refusing = refuse
 	if !m.tuned {
 		// The master reloads in its own time.
-		if err := wait.Retry(ctx, tendEvery, func() error { return p.asOwner(ctx, (*master).keepTrash) }); err != nil {
+		if err := wait.Retry(ctx, pollEvery, func() error { return p.asOwner(ctx, (*master).keepTrash) }); err != nil {
 			return err
 		}
 	}

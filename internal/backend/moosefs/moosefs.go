@@ -31,11 +31,11 @@ const (
 // A Backend does one host's part in MooseFS volumes. It needs root.
 type Backend struct {
 	host backend.Host
-	// busy is held by volume directory, and by mount point.
+	// busy has a lock for each volume's directory, and for each mount point.
 	busy locks
 	// monitors maps the identity of each volume that this host serves to its *monitor.
 	monitors sync.Map
-	// watched holds the clients that watchRounds has in its care.
+	// watched holds the clients that watchClient is already watching.
 	watched sync.Map
 }
 
@@ -59,15 +59,15 @@ func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 		return err
 	}
 	err = wait.Retry(ctx, listenLimit, func() error {
-		return b.whileHolding(ctx, p.dir, func() error { return p.tune(ctx) })
+		return b.withLock(ctx, p.dir, func() error { return p.tune(ctx) })
 	})
 	if err != nil || v.Made > 0 {
 		return err
 	}
-	return b.furnish(ctx, p)
+	return b.initRoot(ctx, p)
 }
 
-func (b *Backend) furnish(ctx context.Context, p part) error {
+func (b *Backend) initRoot(ctx context.Context, p part) error {
 	c, err := b.clientAt(p.topDir())
 	if err != nil {
 		return err
@@ -98,14 +98,14 @@ func (b *Backend) Serve(ctx context.Context, v protocol.Volume) error {
 	}
 	errs := []error{b.start(ctx, p, v.Made)}
 	for _, c := range joined {
-		errs = append(errs, b.whileHolding(ctx, p.dir, func() error { return p.startChunkserver(ctx, c) }))
+		errs = append(errs, b.withLock(ctx, p.dir, func() error { return p.startChunkserver(ctx, c) }))
 	}
 	return errors.Join(errs...)
 }
 
-// start serves this host's share of the volume's first count slices.
+// start serves this host's part of the volume's first count slices.
 func (b *Backend) start(ctx context.Context, p part, count int) error {
-	return b.whileHolding(ctx, p.dir, func() error {
+	return b.withLock(ctx, p.dir, func() error {
 		if err := firewall.Admit(ctx, p.ID, p.ports(), p.Peers); err != nil {
 			return err
 		}
@@ -128,7 +128,7 @@ func (b *Backend) Destroy(ctx context.Context, v protocol.Volume) error {
 	if err != nil {
 		return err
 	}
-	return b.whileHolding(ctx, dir, func() error {
+	return b.withLock(ctx, dir, func() error {
 		b.stopMonitor(v.ID)
 		top, err := b.clientAt(part{dir: dir}.topDir())
 		if err == nil {

@@ -38,9 +38,9 @@ func (b *Backend) Mount(ctx context.Context, v protocol.Volume, path string) err
 	if err != nil {
 		return err
 	}
-	return b.whileHolding(ctx, c.path, func() error {
+	return b.withLock(ctx, c.path, func() error {
 		if c.serves(v) && isMountPoint(c.path) {
-			return b.watchRounds(c, v)
+			return b.watchClient(c, v)
 		}
 		if err := c.unmount(ctx); err != nil && !errors.Is(err, backend.ErrUnflushed) {
 			return err
@@ -51,7 +51,7 @@ func (b *Backend) Mount(ctx context.Context, v protocol.Volume, path string) err
 			}
 			err := c.start(ctx, v)
 			if err == nil {
-				return b.watchRounds(c, v)
+				return b.watchClient(c, v)
 			}
 			if stays := c.discard(ctx); stays != nil || attempt == mountAttempts || ctx.Err() != nil {
 				return errors.Join(err, stays)
@@ -85,7 +85,7 @@ func (b *Backend) Unmount(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return b.whileHolding(ctx, c.path, func() error { return c.unmount(ctx) })
+	return b.withLock(ctx, c.path, func() error { return c.unmount(ctx) })
 }
 
 func (b *Backend) clientAt(path string) (client, error) {
@@ -121,17 +121,18 @@ func (c client) unmount(ctx context.Context) error {
 		busy.Store(inUse)
 		return err
 	})
-	// Whatever fails or lasts too long here, discard settles.
+	// If the detach has failed or hangs, discard below kills the client and tries again.
 	var unflushed error
 	// A file system that outlives its mount is in use too, as in a container. Such processes see their calls fail.
-	if process.await(ctx, busyGrace) != nil && !busy.Load() && (stuck != nil || !isLive()) {
+	stillRuns := process.await(ctx, busyGrace) != nil
+	if stillRuns && !busy.Load() && (stuck != nil || !isLive()) {
 		limit := sendLimit
 		if deadline, ok := ctx.Deadline(); ok {
 			limit = min(limit, time.Until(deadline)/2)
 		}
 		// Nobody else would hear that the pages of a mapped file never arrived.
 		if waited := process.await(ctx, limit); waited != nil && errors.Is(ctx.Err(), context.Canceled) {
-			return ctx.Err() // the client goes on sending, and the order will come again
+			return ctx.Err() // the client goes on sending, and the controller repeats the task
 		} else if waited != nil {
 			unflushed = fmt.Errorf("%s: %w", c.path, backend.ErrUnflushed)
 		}
@@ -153,7 +154,7 @@ func watchFileSystem(path string) (isLive func() bool) {
 		return func() bool { return false }
 	}
 	entry := fmt.Sprintf("/sys/class/bdi/%d:%d", mount.Major, mount.Minor)
-	before, _ := os.Stat(entry) // nothing is the same as a missing file
+	before, _ := os.Stat(entry) // os.SameFile is false if either is missing
 	return func() bool {
 		now, _ := os.Stat(entry)
 		return os.SameFile(before, now)
@@ -196,7 +197,8 @@ func detach(path string) (busy bool, err error) {
 	for err == nil && isMountPoint(path) {
 		err = unix.Unmount(path, unix.UMOUNT_NOFOLLOW)
 		if errors.Is(err, unix.EBUSY) {
-			busy, err = true, unix.Unmount(path, unix.UMOUNT_NOFOLLOW|unix.MNT_DETACH)
+			busy = true
+			err = unix.Unmount(path, unix.UMOUNT_NOFOLLOW|unix.MNT_DETACH)
 		}
 	}
 	if err != nil && isMountPoint(path) {

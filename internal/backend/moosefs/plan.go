@@ -15,7 +15,8 @@ func (b *Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := backend.NewPlan(v.Secret, p.serverKey(), p.trashKey(), v.KeyFor(model.OwnAccess), v.KeyFor(model.GuestRead), v.KeyFor(model.GuestWrite))
+	plan := backend.NewPlan(v.Secret, p.serverKey(), p.trashKey(),
+		v.KeyFor(model.OwnAccess), v.KeyFor(model.GuestRead), v.KeyFor(model.GuestWrite))
 	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers, p.ports())
 	for _, c := range p.ownChunkservers(len(p.Slices)) {
 		for _, i := range c.indexes {

@@ -18,7 +18,7 @@ import (
 // A process is a pidfd, which never comes to mean another process.
 type process int
 
-const nobody process = -1
+const noProcess process = -1
 
 // find returns the process whose standard error is the client's log. Unlike a
 // pid file, that is true from the moment of the start, and false after a reboot.
@@ -30,14 +30,14 @@ func (c client) find() (process, error) {
 func (c client) findWithPID() (process, int, error) {
 	log, err := os.Stat(c.log())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nobody, 0, nil
+		return noProcess, 0, nil
 	}
 	if err != nil {
-		return nobody, 0, err
+		return noProcess, 0, err
 	}
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
-		return nobody, 0, err
+		return noProcess, 0, err
 	}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
@@ -51,18 +51,18 @@ func (c client) findWithPID() (process, int, error) {
 			continue
 		}
 		if err != nil {
-			return nobody, 0, fmt.Errorf("open process %d: %w", pid, err)
+			return noProcess, 0, fmt.Errorf("open process %d: %w", pid, err)
 		}
 		if file, err := os.Stat(stderr); err == nil && os.SameFile(file, log) {
 			return process(fd), pid, nil
 		}
 		process(fd).release()
 	}
-	return nobody, 0, nil
+	return noProcess, 0, nil
 }
 
 func (p process) release() {
-	if p != nobody {
+	if p != noProcess {
 		unix.Close(int(p))
 	}
 }
@@ -73,7 +73,7 @@ func (p process) hasEnded() bool {
 }
 
 func (p process) await(ctx context.Context, limit time.Duration) error {
-	if p == nobody {
+	if p == noProcess {
 		return nil
 	}
 	return wait.Retry(ctx, limit, func() error {
@@ -85,7 +85,7 @@ func (p process) await(ctx context.Context, limit time.Duration) error {
 }
 
 func (p process) kill(ctx context.Context, then func()) error {
-	if p == nobody {
+	if p == noProcess {
 		return nil
 	}
 	if err := unix.PidfdSendSignal(int(p), unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {

@@ -27,7 +27,9 @@ func (*Backend) Needs(serves bool) backend.Needs {
 func (b *Backend) Examine(ctx context.Context, _ bool) []model.Finding {
 	output, _ := backend.Execute(ctx, mfsmount.With("-V")) // its absence is among the Needs
 	if match := regexp.MustCompile(`MFS version:? (\d+\.\d+)`).FindStringSubmatch(output); match != nil && match[1] != "3.0" {
-		return []model.Finding{{Check: "programs", Problem: "it has MooseFS " + match[1], Fix: "install MooseFS 3.0, as in Debian 12, or use another backend"}}
+		return []model.Finding{{
+			Check: "programs", Problem: "it has MooseFS " + match[1], Fix: "install MooseFS 3.0, as in Debian 12, or use another backend",
+		}}
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func (p part) checkChunkservers(m *master) error {
 	if err != nil {
 		return err
 	}
-	sum := list[masterAddress(p.Volume, lender)].total
+	sum := list[masterAddress(p.Volume, roomDummy)].total
 	for _, c := range chunkservers(p.Slices) {
 		if !p.isWhole(c, list[c.address()]) {
 			return fmt.Errorf("the chunkserver on %s (%s) has not joined the master on %s; "+
@@ -62,7 +62,7 @@ func (p part) tune(ctx context.Context) error {
 		return err
 	}
 	return p.asOwner(ctx, func(m *master) error {
-		return errors.Join(m.keepOneCopy(), m.keepTrash(), m.showCapacity(p.Capacity), p.shieldMetadata())
+		return errors.Join(m.keepOneCopy(), m.keepTrash(), m.showCapacity(p.Capacity), p.reserveMetadataRoom())
 	})
 }
 

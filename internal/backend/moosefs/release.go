@@ -26,10 +26,11 @@ const (
 	wakeSignal = unix.Signal(33)
 )
 
-// watchRounds hurries a mount's client whenever the volume's server asks, and follows up the writes that it drops, until it ends.
-func (b *Backend) watchRounds(c client, v protocol.Volume) error {
+// watchClient runs until a mount's client ends. Whenever the volume's monitor starts a new round, it has
+// the client release its closed files. It also checks whether programs were told of writes that the client dropped.
+func (b *Backend) watchClient(c client, v protocol.Volume) error {
 	process, pid, err := c.findWithPID()
-	if process == nobody {
+	if process == noProcess {
 		return err
 	}
 	key := fmt.Sprint(c.path, " ", pid)
@@ -46,18 +47,18 @@ func (b *Backend) watchRounds(c client, v protocol.Volume) error {
 		for ; !process.hasEnded(); time.Sleep(pause) {
 			if c.hasLoggedLately() {
 				ctx := context.Background()
-				_ = b.whileHolding(ctx, c.path, func() error { c.noteHeardDrops(ctx); return nil }) // only ctx could fail it
+				_ = b.withLock(ctx, c.path, func() error { c.noteHeardDrops(ctx); return nil }) // only ctx could fail it
 			}
 			began := time.Now()
 			round, err := readRound(v)
 			// The nodes of a wide job slow down together when the master does.
-			pause = min(max(tendEvery, 100*time.Since(began)), releaseLimit/4)
+			pause = min(max(pollEvery, 100*time.Since(began)), releaseLimit/4)
 			if err != nil || round == answered { // the client itself reports a master that is away
 				continue
 			}
 			answered = round
 			if round > 0 && !process.hasEnded() {
-				failures.note(v.ID, hurry(process, pid))
+				failures.note(v.ID, releaseClosedFiles(process, pid))
 			}
 		}
 	}()
@@ -71,11 +72,11 @@ func readRound(v protocol.Volume) (uint32, error) {
 	}
 	defer conn.close()
 	list, err := conn.chunkserverList()
-	return list[masterAddress(v, lender)].chunks, err
+	return list[masterAddress(v, roomDummy)].chunks, err
 }
 
-// hurry makes a client withdraw its claims on all the files that are closed.
-func hurry(client process, pid int) error {
+// releaseClosedFiles makes a client withdraw its claims on all the files that are closed.
+func releaseClosedFiles(client process, pid int) error {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
 	defer cancel()
 	var tid int
@@ -104,7 +105,7 @@ func reportingThread(pid int) (int, error) {
 		return 0, err
 	}
 	defer dir.Close()
-	names, err := dir.Readdirnames(0) // in the order of their birth
+	names, err := dir.Readdirnames(0) // oldest first
 	for _, name := range names {
 		tid, _ := strconv.Atoi(name)
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", pid, tid)) // a worker may have ended
@@ -127,6 +128,6 @@ func signalSet(status []byte, name string) (set uint64) {
 }
 
 func isAsleep(pid, tid int) bool {
-	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid)) // one that has ended is not
+	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid)) // a thread that has ended is not asleep
 	return strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_CLOCK_NANOSLEEP, " "))
 }

@@ -30,7 +30,7 @@ func (m *master) keepOneCopy() error {
 }
 
 // keepTrash sends every deleted file to the trash, for so long that only dacd empties it.
-// It reaches the whole tree, because a volume may have been made without a trash.
+// It reaches the whole tree, because the first release made volumes without a trash.
 func (m *master) keepTrash() error {
 	const recursively, month = uint8(4), 30 * 24 * time.Hour
 	// The master serves nobody while it walks the tree, so that is done once, and not at each start.
@@ -81,7 +81,7 @@ func sizeAt(data []byte, offset int) model.Size {
 	return model.Size(binary.BigEndian.Uint64(data[offset:]))
 }
 
-// totals are a master's sums. It works out the first two once a second, and counts the lender in.
+// totals are a master's sums. It works out the first two once a second, and includes roomDummy's offer.
 type totals struct {
 	size model.Size
 	// available is what is free beyond the reserve. At zero, users' writes fail.
@@ -100,7 +100,10 @@ func (m *master) totals() (totals, error) {
 	if len(answer) < trashFilesAt+4 {
 		return totals{}, errStrangeAnswer
 	}
-	return totals{sizeAt(answer, totalAt), sizeAt(answer, availableAt), sizeAt(answer, trashAt), binary.BigEndian.Uint32(answer[trashFilesAt:])}, nil
+	return totals{
+		size: sizeAt(answer, totalAt), available: sizeAt(answer, availableAt),
+		trash: sizeAt(answer, trashAt), trashFiles: binary.BigEndian.Uint32(answer[trashFilesAt:]),
+	}, nil
 }
 
 // chunkCounts returns how many chunks belong to no file and await deletion, and
@@ -118,7 +121,7 @@ func (m *master) chunkCounts() (unused, missing uint32, err error) {
 	return byGoalAndCopies[0][1], byGoalAndCopies[1][0], nil
 }
 
-// forgetChunkserver strikes one that is away from the master's list.
+// forgetChunkserver removes one that is away from the master's list.
 func (m *master) forgetChunkserver(address netip.AddrPort) error {
 	const remove = uint8(0)
 	_, err := m.ask(commandChunkserver, commandChunkserver+1, remove, address.Addr().As4(), address.Port())

@@ -25,7 +25,7 @@ const (
 	noticeable = model.MiB
 )
 
-// A roomView is one look at a master.
+// A roomView is a master's figures at one moment.
 type roomView struct {
 	at       time.Time
 	capacity model.Size
@@ -43,10 +43,10 @@ type roomView struct {
 	overrun bool
 }
 
-// A verdict is how the master is to treat its clients.
-type verdict struct {
-	// lend makes writers who find no room wait, where they would fail.
-	lend bool
+// A decision is how the master is to treat its clients.
+type decision struct {
+	// offerRoom makes writers who find no room wait, where they would fail.
+	offerRoom bool
 	// refuse fails users' writes, whatever room the other slices have.
 	refuse bool
 	// allPresent lets the master conclude that a chunk is lost, or that there is no room for root.
@@ -62,18 +62,23 @@ type verdict struct {
 type roomPolicy struct {
 	// low holds the lowest figures since room was last given up, which was at low.at.
 	low roomView
-	// These are the last times at which room was due, all chunkservers were there, one
-	// was not or no chunk was missing, and a slice was overrun.
-	due, present, unsettled, overrun time.Time
+	// due is when room was last expected back, and present when all chunkservers were last there.
+	due, present time.Time
+	// unsettled is when a chunkserver was last away, or no chunk was missing.
+	unsettled time.Time
+	// overrun is when a slice last used up its margin.
+	overrun time.Time
 	// overrunSince is the start of a series of overruns.
 	overrunSince time.Time
 	refuseUntil  time.Time
 }
 
-func (p *roomPolicy) decide(v roomView) verdict {
+func (p *roomPolicy) decide(v roomView) decision {
 	since := func(t time.Time) time.Duration { return v.at.Sub(t) }
 	if p.present.IsZero() {
-		p.low, p.present, p.unsettled = v, v.at, v.at
+		p.low = v
+		p.present = v.at
+		p.unsettled = v.at
 	}
 	if !v.away {
 		p.present = v.at
@@ -84,7 +89,8 @@ func (p *roomPolicy) decide(v roomView) verdict {
 	full := v.left <= 0
 	if v.overrun {
 		if since(p.overrun) > 2*refusalTime {
-			p.overrunSince, p.low = v.at, v
+			p.overrunSince = v.at
+			p.low = v
 		}
 		p.overrun = v.at
 	}
@@ -97,9 +103,12 @@ func (p *roomPolicy) decide(v roomView) verdict {
 	if freed || !short || v.left > p.low.left+noticeable {
 		p.low = v
 	}
-	p.low.left, p.low.deleted, p.low.unused = min(p.low.left, v.left), min(p.low.deleted, v.deleted), min(p.low.unused, v.unused)
+	p.low.left = min(p.low.left, v.left)
+	p.low.deleted = min(p.low.deleted, v.deleted)
+	p.low.unused = min(p.low.unused, v.unused)
 	waited := since(p.low.at)
-	if waited < returnLimit && (v.unused > 0 || v.deleted >= noticeable && (v.releasing || waited < releaseLimit)) {
+	deletedMayGo := v.deleted >= noticeable && (v.releasing || waited < releaseLimit)
+	if waited < returnLimit && (v.unused > 0 || deletedMayGo) {
 		p.due = v.at
 	}
 	due := since(p.due) < reportLag
@@ -107,13 +116,17 @@ func (p *roomPolicy) decide(v roomView) verdict {
 	if v.overrun && (!due || since(p.overrunSince) > overrunPatience) {
 		p.refuseUntil = v.at.Add(refusalTime)
 	}
-	out := verdict{refuse: v.at.Before(p.refuseUntil), full: full && !v.away || v.overrun}
-	out.lend = !out.refuse && (!full || due || v.away && since(p.present) < awayLimit)
-	out.allPresent = !v.away && !out.lend && full || since(p.unsettled) > settleTime
+	surelyFull := full && !v.away
+	serverMayReturn := v.away && since(p.present) < awayLimit
+	out := decision{refuse: v.at.Before(p.refuseUntil), full: surelyFull || v.overrun}
+	out.offerRoom = !out.refuse && (!full || due || serverMayReturn)
+	writersFail := surelyFull && !out.offerRoom
+	out.allPresent = writersFail || since(p.unsettled) > settleTime
+	mostlyDeleted := v.left < v.capacity/4 && v.deleted > max(v.left, noticeable)
 	switch {
-	case short && out.lend && v.deleted >= noticeable:
+	case short && out.offerRoom && v.deleted >= noticeable:
 		out.askEvery = 3 * time.Second
-	case short && v.deleted >= noticeable, v.left < v.capacity/4 && v.deleted > max(v.left, noticeable):
+	case short && v.deleted >= noticeable, mostlyDeleted:
 		out.askEvery = 30 * time.Second
 	}
 	return out

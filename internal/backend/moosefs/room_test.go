@@ -41,7 +41,7 @@ func TestWritersWaitOnlyForRoomThatIsDue(t *testing.T) {
 			if test.change != nil {
 				test.change(&v, second)
 			}
-			if !policy.decide(v).lend {
+			if !policy.decide(v).offerRoom {
 				waited = v.at.Sub(start)
 			}
 		}
@@ -57,7 +57,7 @@ func TestADeletionEndsARefusal(t *testing.T) {
 		v.at = time.Unix(1e9, 0)
 		before := policy.decide(v)
 		v.at, v.overrun, v.deleted = v.at.Add(time.Second), false, 100*model.MiB
-		if after := policy.decide(v); before.lend || !before.full || !after.lend || after.refuse || after.askEvery == 0 {
+		if after := policy.decide(v); before.offerRoom || !before.full || !after.offerRoom || after.refuse || after.askEvery == 0 {
 			t.Errorf("%+v became %+v", before, after)
 		}
 	}
@@ -93,11 +93,11 @@ func TestOnlyFilesThatEveryClientHasLetGoAreFree(t *testing.T) {
 		"one client is silent":  {[]sessionID{1, 2}, []look{{0, []claim{{1, file}}, false}, {time.Second, nil, false}, {reportPeriod, nil, true}}},
 		"a report has left out": {[]sessionID{1}, []look{{0, nil, false}, {time.Minute, nil, false}, {time.Second, []claim{{1, file}}, false}}},
 	} {
-		var book ledger
+		var tracker trashTracker
 		now := time.Unix(1e9, 0)
 		for i, l := range test.looks {
 			now = now.Add(l.after)
-			if free, _ := book.update(trashView{now, []inode{file}, test.sessions, l.claims}); slices.Contains(free, file) != l.free {
+			if free, _ := tracker.update(trashView{now, []inode{file}, test.sessions, l.claims}); slices.Contains(free, file) != l.free {
 				t.Errorf("%s: look %d freed %v", name, i, free)
 			}
 		}

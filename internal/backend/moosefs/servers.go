@@ -51,7 +51,8 @@ func (p part) startChunkserver(ctx context.Context, c chunkserver) error {
 		}
 	}
 	settings, drives := p.chunkserverFiles(c)
-	dir, data := filepath.Dir(settings), p.chunkserverDir(c)
+	dir := filepath.Dir(settings)
+	data := p.chunkserverDir(c)
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(data, 0o700)); err != nil {
 		return err
 	}
@@ -74,7 +75,8 @@ var masterArguments = []string{"-f", "-a", "-c", masterConfig, "start"}
 const emptyMetadata = "MFSM NEW"
 
 func (p part) startMaster(ctx context.Context) error {
-	dir, limit := p.masterFile(""), startLimit
+	dir := p.masterFile("")
+	limit := startLimit
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -90,14 +92,14 @@ func (p part) startMaster(ctx context.Context) error {
 	if err := daemons.Configure(ctx, p.masterFile(masterConfig), p.closedSettings()); err != nil {
 		return err
 	}
-	// The monitor, which does this otherwise, is waiting for the volume.
+	// The monitor normally repairs the change log, but it cannot while we hold the volume's lock.
 	starting, started := context.WithCancel(ctx)
-	var mending sync.WaitGroup
-	defer mending.Wait()
+	var repairs sync.WaitGroup
+	defer repairs.Wait()
 	defer started()
-	mending.Go(func() {
-		for wait.Sleep(starting, peekEvery); starting.Err() == nil; wait.Sleep(starting, peekEvery) {
-			_ = p.mendChangeLog() // keep reports a master that stays down
+	repairs.Go(func() {
+		for wait.Sleep(starting, urgentPollEvery); starting.Err() == nil; wait.Sleep(starting, urgentPollEvery) {
+			_ = p.repairChangeLog() // keep reports a master that stays down
 		}
 	})
 	return keep(ctx, mfsmaster, dir, p.Slices[0].NUMA, masterAddress(p.Volume, chunkserverPort), limit, masterArguments...)

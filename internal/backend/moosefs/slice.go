@@ -20,7 +20,7 @@ const (
 	spare = 96 * model.MiB
 )
 
-// margin is the rest of a slice, which takes the chunks that are under way when it becomes full.
+// margin is the rest of a slice. It has room for the chunks that are still being written when the slice becomes full.
 func margin(s protocol.Slice) model.Size {
 	headers := s.Size / 1000
 	return max(s.Length-xfs.LogSize-bookkeeping-spare-headers-s.Size, 0)

@@ -22,8 +22,8 @@ const (
 
 // keepEmptyingTrash gives back the room of deleted files, until ctx ends.
 func (m *monitor) keepEmptyingTrash(ctx context.Context) {
-	for failures := (failureLog{task: "empty a buffer's trash"}); ctx.Err() == nil; wait.Sleep(ctx, tendEvery) {
-		// Each connection starts a new ledger, since a master that restarts may forget claims.
+	for failures := (failureLog{task: "empty a buffer's trash"}); ctx.Err() == nil; wait.Sleep(ctx, pollEvery) {
+		// Each connection starts a new tracker, since a master that restarts may forget claims.
 		if err := m.emptyTrash(ctx, &failures); ctx.Err() == nil {
 			failures.note(m.part.Load().ID, err)
 		}
@@ -39,18 +39,20 @@ func (m *monitor) emptyTrash(ctx context.Context, failures *failureLog) error {
 		return err
 	}
 	defer conn.close()
-	var book ledger
+	var tracker trashTracker
 	var looked, asked time.Time
-	for ; ctx.Err() == nil; wait.Sleep(ctx, tendEvery/2) {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, pollEvery/2) {
 		sums, err := conn.totals()
 		if err != nil {
 			return err
 		}
-		askEvery, began := time.Duration(m.askEvery.Load()), time.Now()
+		askEvery := time.Duration(m.askEvery.Load())
+		began := time.Now()
 		if sums.trashFiles == 0 {
 			m.releasing.Store(false)
 		}
-		if sums.trashFiles == 0 || began.Before(looked) || askEvery == 0 && began.Sub(looked) < emptyEvery {
+		canWait := askEvery == 0 && began.Sub(looked) < emptyEvery
+		if sums.trashFiles == 0 || began.Before(looked) || canWait {
 			continue
 		}
 		if conn.session == nil {
@@ -64,7 +66,7 @@ func (m *monitor) emptyTrash(ctx context.Context, failures *failureLog) error {
 		}
 		// Long lists keep the master busy, so they get at most a tenth of its time.
 		looked = time.Now().Add(10 * time.Since(began))
-		free, unconfirmed := book.update(view)
+		free, unconfirmed := tracker.update(view)
 		m.releasing.Store(unconfirmed || len(free) > 0)
 		if askEvery > 0 {
 			if len(free) < len(view.files) && began.Sub(asked) > askEvery {
@@ -100,7 +102,7 @@ func (p part) viewTrash(conn *master) (v trashView, err error) {
 			if err := conn.endSession(s.id); err != nil {
 				return v, err
 			}
-		case s.connected || s.claims > 0: // the others were killed, like the client that furnished the volume
+		case s.connected || s.claims > 0: // the others were killed, like the client that made the top directories
 			v.sessions = append(v.sessions, s.id)
 		}
 	}

@@ -28,12 +28,13 @@ func (m *master) trash() ([]inode, error) {
 		if len(rest) < inodeAt+4 {
 			return nil, errStrangeAnswer
 		}
-		files, rest = append(files, inode(binary.BigEndian.Uint32(rest[inodeAt:]))), rest[inodeAt+4:]
+		files = append(files, inode(binary.BigEndian.Uint32(rest[inodeAt:])))
+		rest = rest[inodeAt+4:]
 	}
 	return files, nil
 }
 
-// A claim is a client's word that it has a file open, or had it open lately.
+// A claim is a client's report to the master that it has a file open, or had it open lately.
 type claim struct {
 	session sessionID
 	file    inode
@@ -74,7 +75,8 @@ func (m *master) sessions() ([]session, error) {
 	if len(answer) < 2 {
 		return nil, errStrangeAnswer
 	}
-	rest, short := answer[2:], false
+	rest := answer[2:]
+	short := false
 	take := func(n int) []byte {
 		short = short || n > len(rest)
 		if short {

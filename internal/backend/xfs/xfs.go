@@ -26,7 +26,7 @@ var Mkfs = backend.Program{Name: "mkfs.xfs", Package: "xfsprogs"}
 const LogSize = 64 * model.MiB
 
 const (
-	// options has allocsize, or XFS would count room that it only expects a growing file to need.
+	// Without allocsize, XFS would preallocate for growing files, and count that room as used.
 	options = "nouuid,allocsize=4k"
 
 	busyLimit    = time.Minute
@@ -91,7 +91,7 @@ func (f FileSystem) Exists(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	ours, _ := f.isOn(device) // what cannot be read is not known to exist
+	ours, _ := f.isOn(device) // a device that cannot be read counts as unformatted
 	return ours
 }
 
@@ -109,7 +109,7 @@ func (f FileSystem) isOn(device string) (bool, error) {
 	return bytes.HasPrefix(super, []byte("XFSB")) && bytes.HasPrefix(super[uuidAt:], f.UUID[:]) && super[unfinishedAt] == 0, nil
 }
 
-// format leaves out the features for which XFS reserves a share of the partition.
+// format leaves out the features for which XFS reserves a part of the partition.
 func (f FileSystem) format(device string) backend.Command {
 	features := "reflink=0,rmapbt=0,finobt=0,inobtcount=0,uuid=" + f.UUID.String()
 	args := append([]string{"-q", "-f", "-K", "-m", features, "-l", fmt.Sprintf("size=%d", int64(LogSize))}, f.Flags...)

@@ -1,4 +1,4 @@
-// Package wait puts limits on waiting for things that announce nothing.
+// Package wait polls, with a time limit, for changes that send no notification.
 package wait
 
 import (
@@ -36,7 +36,7 @@ func Poll(ctx context.Context, limit, pause time.Duration, try func(context.Cont
 		if err == nil || errors.As(err, &finalError{}) {
 			return err
 		}
-		if last == nil || ctx.Err() == nil { // a try that was cut short explains nothing
+		if last == nil || ctx.Err() == nil { // a try that the deadline cut short does not tell the real cause
 			last = err
 		}
 		Sleep(ctx, pause+min(time.Since(began)/30, time.Second))
@@ -54,7 +54,7 @@ func Sleep(ctx context.Context, pause time.Duration) {
 	}
 }
 
-// Within stops waiting for a system call that cannot be cancelled.
+// Within runs a call that cannot be cancelled. At the limit it returns, and leaves the call running.
 func Within(ctx context.Context, limit time.Duration, call func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -18,8 +18,8 @@ type ledger struct {
 	taken      map[model.DriveID][]model.Slice
 	memory     map[string]model.Size
 	ports      map[hostPort]bool
-	// aside is what the buffer that is being placed has been given already.
-	aside model.Size
+	// pending is what the buffer that is being placed has been given already.
+	pending model.Size
 }
 
 type poolUser struct {
@@ -54,12 +54,12 @@ func (c *Core) ledger() *ledger {
 }
 
 func (l *ledger) enter(v *model.Volume) {
-	if !v.Manages { // no job can ever have that space
+	if !v.Manages { // a manager's space is left out of the pool's size, since no job can ever have it
 		l.used[v.Pool] += v.Total()
 		l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Total()
 	}
 	pool, _ := l.c.FindPool(v.Pool)
-	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // all may have been written off
+	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // a volume that is being erased may have no slices left
 		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
 	}
 	for _, s := range v.All() {
@@ -111,25 +111,25 @@ func (l *ledger) room(p Pool) (total, free model.Size) {
 	return total, free
 }
 
-// allot finds slices for a new or a growing buffer, or says what it must wait for.
-func (l *ledger) allot(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
+// allocate finds slices for a new or a growing buffer, or says what it must wait for.
+func (l *ledger) allocate(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
 	var more []model.Slice
 	var err error
 	if p.OnDrives() {
-		more, err = l.allotDrives(p, b, capacity)
+		more, err = l.allocateDrives(p, b, capacity)
 	} else {
-		more, err = l.allotDirectory(p, b, capacity)
+		more, err = l.allocateDirectory(p, b, capacity)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w in pool %s, where held buffers have %s", err, p.Name, l.held[p.Name])
 	}
-	if size := model.Usable(more); l.overLimit(p, b.Owner, size+l.aside) {
+	if size := model.Usable(more); l.overLimit(p, b.Owner, size+l.pending) {
 		return nil, fmt.Errorf("waiting for the owner's other buffers: needs %s, they hold %s, and pool %s gives one user %s",
 			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
 	}
 	for i, s := range more {
 		if p.Cost.VolumePorts > 0 {
-			more[i].Port, err = l.claimPorts(s.Host, 1)
+			more[i].Port, err = l.allocatePorts(s.Host, 1)
 			if err != nil {
 				return nil, err
 			}
@@ -138,7 +138,7 @@ func (l *ledger) allot(p Pool, b *model.Buffer, capacity model.Size) ([]model.Sl
 	return more, nil
 }
 
-func (l *ledger) allotDrives(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
+func (l *ledger) allocateDrives(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
 	pool := l.drives(p, l.mayHold(p, b))
 	request := placement.Request{Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil}
 	var old []model.Slice
@@ -156,7 +156,7 @@ func (l *ledger) overLimit(p Pool, user model.User, more model.Size) bool {
 	return p.UserLimit > 0 && l.usedBy[poolUser{p.Name, user.UID}]+more > p.UserLimit
 }
 
-func (l *ledger) allotDirectory(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
+func (l *ledger) allocateDirectory(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
 	if _, free := l.room(p); capacity > free {
 		return nil, fmt.Errorf("%w: needs %s, and %s is free", placement.ErrNoRoom, capacity, free)
 	}
@@ -170,8 +170,8 @@ func (l *ledger) allotDirectory(p Pool, b *model.Buffer, capacity model.Size) ([
 	return []model.Slice{{Host: host, Size: capacity}}, nil
 }
 
-// allotRaw finds the slices for a buffer's seats, each with a port.
-func (l *ledger) allotRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
+// allocateRaw finds the slices for a buffer's node devices, each with a port.
+func (l *ledger) allocateRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
 	if b.NodeDevices.Slices() == 0 {
 		return nil, nil
 	}
@@ -181,7 +181,7 @@ func (l *ledger) allotRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
 		return nil, fmt.Errorf("%w in pool %s", err, p.Name)
 	}
 	for i, s := range raw {
-		raw[i].Port, err = l.claimPorts(s.Host, 1)
+		raw[i].Port, err = l.allocatePorts(s.Host, 1)
 		if err != nil {
 			return nil, err
 		}
@@ -189,27 +189,30 @@ func (l *ledger) allotRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
 	return raw, nil
 }
 
-// besides returns a ledger in which the slices are taken, and leaves l as it is.
-func (l *ledger) besides(taken []model.Slice) *ledger {
+// withTaken returns a copy of l in which these slices are taken too.
+func (l *ledger) withTaken(taken []model.Slice) *ledger {
 	if len(taken) == 0 {
 		return l
 	}
 	other := *l
-	other.taken, other.aside = maps.Clone(l.taken), model.Usable(taken)
+	other.taken = maps.Clone(l.taken)
+	other.pending = model.Usable(taken)
 	for _, s := range taken {
 		other.taken[s.Drive] = append(slices.Clip(other.taken[s.Drive]), s)
 	}
 	return &other
 }
 
-// claimPorts goes round the range, so that a port rests long before its next use.
-func (l *ledger) claimPorts(host string, count int) (int, error) {
+// allocatePorts returns the first of count consecutive free ports. It goes round the whole
+// range, so that a port that has been freed stays unused for as long as possible.
+func (l *ledger) allocatePorts(host string, count int) (int, error) {
 	first, last := l.c.Site.FirstPort, l.c.Site.LastPort
 	run := 0
 	for range last - first + count {
 		port := l.c.lastPort[host] + 1
 		if port < first || port > last {
-			port, run = first, 0
+			port = first
+			run = 0
 		}
 		l.c.lastPort[host] = port
 		run++

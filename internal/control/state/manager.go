@@ -50,7 +50,7 @@ func (c *Core) placeManager(backend string, m Manager) {
 		if p.Backend != backend {
 			continue
 		}
-		placed, err := c.allotManager(m, p, failedOn)
+		placed, err := c.allocateManager(m, p, failedOn)
 		if err != nil {
 			continue
 		}
@@ -65,9 +65,9 @@ func (c *Core) placeManager(backend string, m Manager) {
 	}
 }
 
-// allotManager finds a manager's slice in a pool. It avoids the servers
+// allocateManager finds a manager's slice in a pool. It avoids the servers
 // on which the last attempt failed, so that one broken server cannot hold up every job.
-func (c *Core) allotManager(m Manager, p Pool, failedOn map[string]string) ([]model.Slice, error) {
+func (c *Core) allocateManager(m Manager, p Pool, failedOn map[string]string) ([]model.Slice, error) {
 	pool := c.ledger().drives(p, c.surveyed)
 	own := c.findDrive(m.Drive)
 	if m.Drive != "" {
@@ -78,7 +78,8 @@ func (c *Core) allotManager(m Manager, p Pool, failedOn map[string]string) ([]mo
 		pool.Drives = others
 	}
 	if own != nil && own.Length < placement.Cell(p.Grain, p.Cost) {
-		pool.Grain, pool.Cost.Overhead = m.LeastSize, m.LeastOverhead
+		pool.Grain = m.LeastSize
+		pool.Cost.Overhead = m.LeastOverhead
 	}
 	return pool.Place(placement.Request{Capacity: pool.Grain, WholeDrives: own != nil})
 }

@@ -39,8 +39,12 @@ type standing struct {
 
 // trackStanding has placement run if a change to a buffer can bear on it.
 func (c *Core) trackStanding(e *entry) {
-	b, was := e.work, e.standing
-	is := standing{phase: b.Phase, held: !b.HeldUntil.IsZero(), hasNodes: len(b.Want.Nodes) > 0, awaits: len(b.Awaits), swapping: len(b.Swapping)}
+	b := e.work
+	was := e.standing
+	is := standing{
+		phase: b.Phase, held: !b.HeldUntil.IsZero(), hasNodes: len(b.Want.Nodes) > 0,
+		awaits: len(b.Awaits), swapping: len(b.Swapping),
+	}
 	if b.Volume != nil {
 		is.size = b.Volume.Total()
 	}
@@ -82,7 +86,8 @@ func (c *Core) place() {
 		}
 		if err == nil {
 			report.Placed = append(report.Placed, name)
-			c.log(slog.LevelInfo, "placed", "name", name, "pool", e.work.Pool, "servers", len(e.work.Volume.Hosts()), "drives", len(e.work.Volume.Drives()))
+			v := e.work.Volume
+			c.log(slog.LevelInfo, "placed", "name", name, "pool", e.work.Pool, "servers", len(v.Hosts()), "drives", len(v.Drives()))
 			continue
 		}
 		report.Waiting = append(report.Waiting, name)
@@ -131,25 +136,27 @@ func (c *Core) newVolume(l *ledger, pool Pool, b *model.Buffer) (*model.Volume, 
 	if err != nil {
 		return nil, err
 	}
-	raw, err := l.allotRaw(pool, b)
+	raw, err := l.allocateRaw(pool, b)
 	if err != nil {
 		return nil, err
 	}
-	files, err := l.besides(raw).allot(pool, b, b.Capacity-model.Usable(raw))
+	files, err := l.withTaken(raw).allocate(pool, b, b.Capacity-model.Usable(raw))
 	if err != nil {
 		return nil, err
 	}
 	v := &model.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path, Layout: pool.Layout}
-	v.Raw, v.NodeDevices = raw, b.NodeDevices
+	v.Raw = raw
+	v.NodeDevices = b.NodeDevices
 	if manager != nil {
-		v.Manager, v.Label = manager, volumeLabel(b)
+		v.Manager = manager
+		v.Label = volumeLabel(b)
 	}
 	v.Add(files)
 	if pool.OnDrives() {
 		v.Secret = c.RandomText()
 	}
 	if pool.Cost.VolumePorts > 0 {
-		v.Port, err = l.claimPorts(files[0].Host, pool.Cost.VolumePorts)
+		v.Port, err = l.allocatePorts(files[0].Host, pool.Cost.VolumePorts)
 	}
 	return v, err
 }
@@ -191,9 +198,13 @@ func (hw *hardware) blocksRerun(old, b *model.Buffer) bool {
 	if old.Serial >= b.Serial || old.Persistent || b.Persistent || !old.HeldUntil.IsZero() {
 		return false
 	}
-	mounted := old.Phase == model.Detaching || old.Phase == model.Unswapping && slices.ContainsFunc(old.Swapping, hw.Connected)
-	saving := old.Phase == model.StagingOut || old.Phase == model.Finished && old.Ran()
-	return mounted || saving && old.Owner.UID == b.Owner.UID
+	stillSwaps := old.Phase == model.Unswapping && slices.ContainsFunc(old.Swapping, hw.Connected)
+	if old.Phase == model.Detaching || stillSwaps {
+		return true
+	}
+	awaitsStageOut := old.Phase == model.Finished && old.Ran()
+	saving := old.Phase == model.StagingOut || awaitsStageOut
+	return saving && old.Owner.UID == b.Owner.UID
 }
 
 // borrowServers returns the connected servers of the persistent buffers that a job stages.
@@ -214,8 +225,10 @@ func (c *Core) borrowServers(b *model.Buffer) (servers []string) {
 
 // enqueue puts a new buffer on record. A nil caller is the controller itself.
 func (c *Core) enqueue(caller *api.Caller, b *model.Buffer) *entry {
-	b.ID, b.Serial = model.ID(c.newID()), c.lastSerial+1
-	b.Created, b.Phase = c.now, model.Queued
+	b.ID = model.ID(c.newID())
+	b.Serial = c.lastSerial + 1
+	b.Created = c.now
+	b.Phase = model.Queued
 	b.Request = *model.Clone(&b.Request) // so that it compares equal with itself across a restart
 	e := c.add(b, c.now)
 	c.auditBuffer(caller, "create", b, b.Capacity.String()+" in pool "+b.Pool)

@@ -29,7 +29,7 @@ type Pool struct {
 // OnDrives is false of a pool in a directory.
 func (p Pool) OnDrives() bool { return p.Path == "" }
 
-// offer describes the pool to its users, but for its size.
+// offer describes the pool to its users. The caller fills in its size.
 func (p Pool) offer() model.Pool {
 	return model.Pool{
 		Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Features: p.Features,
@@ -63,7 +63,8 @@ func (c *Core) size(b *model.Buffer, poolName string, capacity model.Size) error
 	if pool.UserLimit > 0 && capacity > pool.UserLimit {
 		return api.Invalid("pool %s gives one user %s, so it cannot give %s; ask for less", pool.Name, pool.UserLimit, capacity)
 	}
-	b.Pool, b.Capacity = pool.Name, capacity
+	b.Pool = pool.Name
+	b.Capacity = capacity
 	return nil
 }
 

@@ -12,7 +12,7 @@ import (
 func (c *Core) addressed(stored *model.Volume) protocol.Volume {
 	v := protocol.VolumeOf(*stored)
 	for _, all := range [][]protocol.Slice{v.Slices, v.Raw} {
-		dealer := railDealer{first: int(crc32.ChecksumIEEE([]byte(v.ID)) >> 8), dealt: map[string]int{}}
+		chooser := railChooser{first: int(crc32.ChecksumIEEE([]byte(v.ID)) >> 8), assigned: map[string]int{}}
 		for i := range all {
 			s := &all[i]
 			d := c.drives[s.Drive]
@@ -20,9 +20,10 @@ func (c *Core) addressed(stored *model.Volume) protocol.Volume {
 				s.NUMA = new(d.NUMA)
 			}
 			s.Failed = s.Drive != "" && (d == nil || d.Fault != "")
-			v.Damaged = v.Damaged || s.Failed || d != nil && d.Missing
+			missing := d != nil && d.Missing
+			v.Damaged = v.Damaged || s.Failed || missing
 			if h := c.hosts[s.Host]; h != nil {
-				s.Address = dealer.next(h.HostFacts, s.NUMA)
+				s.Address = chooser.next(h.HostFacts, s.NUMA)
 			}
 		}
 	}
@@ -34,16 +35,16 @@ func (c *Core) addressed(stored *model.Volume) protocol.Volume {
 	return v
 }
 
-// A railDealer deals one volume's slices, in order, to their servers' rails.
+// A railChooser assigns one volume's slices to their servers' rails, in turn.
 // Growth changes no earlier slice's rail.
-type railDealer struct {
+type railChooser struct {
 	// first differs between volumes, so that those of one slice spread too.
 	first int
-	// dealt counts slices by the first address of the rails that they could use.
-	dealt map[string]int
+	// assigned counts slices by the first address of the rails that they could use.
+	assigned map[string]int
 }
 
-func (d railDealer) next(h model.HostFacts, zone *int) string {
+func (d railChooser) next(h model.HostFacts, zone *int) string {
 	rails := slices.DeleteFunc(slices.Clone(h.Rails), func(r model.Rail) bool { return zone == nil || r.NUMA != *zone })
 	if len(rails) == 0 {
 		rails = h.Rails
@@ -51,7 +52,7 @@ func (d railDealer) next(h model.HostFacts, zone *int) string {
 	if len(rails) == 0 {
 		return h.Address
 	}
-	turn := d.first + d.dealt[rails[0].Address]
-	d.dealt[rails[0].Address]++
+	turn := d.first + d.assigned[rails[0].Address]
+	d.assigned[rails[0].Address]++
 	return rails[turn%len(rails)].Address
 }

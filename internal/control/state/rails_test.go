@@ -9,23 +9,23 @@ import (
 
 func TestSlicesTakeTheRailsOfTheirZoneInTurn(t *testing.T) {
 	server := model.HostFacts{Address: "own", Rails: []model.Rail{{Address: "a0"}, {Address: "b0"}, {Address: "c1", NUMA: 1}}}
-	dealer := railDealer{dealt: map[string]int{}}
+	chooser := railChooser{assigned: map[string]int{}}
 	var got []string
 	for _, zone := range []int{0, 1, 0, 1, 0} {
-		got = append(got, dealer.next(server, &zone))
+		got = append(got, chooser.next(server, &zone))
 	}
 	if want := []string{"a0", "c1", "b0", "c1", "a0"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 
 	for _, zone := range []*int{nil, new(7)} {
-		dealer = railDealer{first: 1, dealt: map[string]int{}}
-		got = []string{dealer.next(server, zone), dealer.next(server, zone), dealer.next(server, zone)}
+		chooser = railChooser{first: 1, assigned: map[string]int{}}
+		got = []string{chooser.next(server, zone), chooser.next(server, zone), chooser.next(server, zone)}
 		if want := []string{"b0", "c1", "a0"}; !slices.Equal(got, want) {
 			t.Errorf("with no rail nearby, got %v, want %v", got, want)
 		}
 	}
-	if got := dealer.next(model.HostFacts{Address: "own"}, nil); got != "own" {
+	if got := chooser.next(model.HostFacts{Address: "own"}, nil); got != "own" {
 		t.Errorf("with no rails, got %s", got)
 	}
 }

@@ -36,7 +36,7 @@ type Settings struct {
 	AbsenceLimit time.Duration
 	// AbandonLimit is how long a job without Slurm outlives its dacctl.
 	AbandonLimit time.Duration
-	// Bandwidth, if set, is the bytes a second that all copies share.
+	// Bandwidth, if set, is the bytes a second of all copies together.
 	Bandwidth model.Size
 	// LoopSwap allows swap on a file in a buffer.
 	LoopSwap bool
@@ -44,7 +44,7 @@ type Settings struct {
 	RsyncSlashes bool
 	// Verify has every copy read back.
 	Verify bool
-	// Self is this controller's host. Term is its turn as the leader, if it has rivals.
+	// Self is this controller's host. Term numbers its time as the leader, if there are standby controllers.
 	Self string
 	Term int64
 	// RandomText returns 26 letters and digits that cannot be guessed, for identities and secrets.

@@ -36,7 +36,7 @@ func (m *Manager) adopt(ctx context.Context, path string, id model.DriveID, forc
 		return err
 	}
 	number, isBlock := deviceNumber(path)
-	i := slices.IndexFunc(all, func(s sighting) bool { return s.number == number })
+	i := slices.IndexFunc(all, func(s scannedDisk) bool { return s.number == number })
 	if !isBlock {
 		return errors.New("this host has no such block device; dacctl drives lists its devices")
 	} else if i < 0 {
@@ -48,7 +48,7 @@ func (m *Manager) adopt(ctx context.Context, path string, id model.DriveID, forc
 	} else if !errors.Is(err, errNotFound) {
 		return err
 	}
-	if err := s.unfit(); err != nil {
+	if err := s.checkUsable(); err != nil {
 		return fmt.Errorf("%w (--force does not change that)", err)
 	}
 	facts := s.facts()
@@ -57,17 +57,17 @@ func (m *Manager) adopt(ctx context.Context, path string, id model.DriveID, forc
 		return err
 	}
 	// Closing a disk that was open for writing makes udev drop its partitions,
-	// so a refusal comes before the claim. The claim then settles the matter.
-	if err := m.consent(ctx, s, force); err != nil {
+	// so check before opening it. The checks are repeated once nobody else can change it.
+	if err := m.checkMayErase(ctx, s, force); err != nil {
 		return err
 	}
-	f, err := claimDisk(ctx, s.disk)
+	f, err := openDiskExclusively(ctx, s.disk)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	s.label, s.err = readLabel(f)
-	if err := errors.Join(s.unfit(), m.consent(ctx, s, force)); err != nil {
+	if err := errors.Join(s.checkUsable(), m.checkMayErase(ctx, s, force)); err != nil {
 		return err
 	}
 	for _, p := range s.sys.partitions() {
@@ -83,7 +83,7 @@ func (m *Manager) adopt(ctx context.Context, path string, id model.DriveID, forc
 	return writeLabel(f, sector)
 }
 
-func (m *Manager) consent(ctx context.Context, s sighting, force bool) error {
+func (m *Manager) checkMayErase(ctx context.Context, s scannedDisk, force bool) error {
 	if force {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (m *Manager) forget(ctx context.Context, id model.DriveID) error {
 	if len(s.sys.partitions()) > 0 {
 		return fmt.Errorf("%s still has slices that were never erased", s.path)
 	}
-	f, err := claimDisk(ctx, s.disk)
+	f, err := openDiskExclusively(ctx, s.disk)
 	if err != nil {
 		return err
 	}
@@ -120,17 +120,17 @@ func (m *Manager) forget(ctx context.Context, id model.DriveID) error {
 	return writeLabel(f, nil)
 }
 
-func claimDisk(ctx context.Context, d disk) (*os.File, error) {
-	f, err := claim(ctx, d.path, d.number)
+func openDiskExclusively(ctx context.Context, d disk) (*os.File, error) {
+	f, err := openExclusively(ctx, d.path, d.number)
 	if errors.Is(err, unix.EBUSY) {
 		return nil, errInUse
 	}
 	return f, err
 }
 
-// unfit says why not even force adopts s. It does not claim the disk to find
+// checkUsable says why not even force may adopt s. It does not open the disk exclusively to find
 // out, since that would fail somebody else's mount at the same moment.
-func (s sighting) unfit() error {
+func (s scannedDisk) checkUsable() error {
 	switch {
 	case s.err != nil && !errors.Is(s.err, errNoLabel) && !errors.Is(s.err, errDamagedLabel):
 		return s.err
@@ -159,8 +159,8 @@ func (s sighting) unfit() error {
 	return nil
 }
 
-// contents says what adopting s would destroy.
-func (m *Manager) contents(ctx context.Context, s sighting) error {
+// contents returns an error that says what adopting s would destroy, or nil if it is blank.
+func (m *Manager) contents(ctx context.Context, s scannedDisk) error {
 	switch {
 	case m.owns(s):
 		return fmt.Errorf("it has this cluster's label, as drive %s, and may hold buffers", s.label.drive)

@@ -39,9 +39,9 @@ func openDevice(path string, number uint64, flags int) (*os.File, error) {
 	return f, nil
 }
 
-// claim opens a device for writing. The kernel refuses with EBUSY while it is
-// mounted or otherwise claimed, in any namespace, and keeps it so meanwhile.
-func claim(ctx context.Context, path string, number uint64) (f *os.File, err error) {
+// openExclusively opens a device for writing. The kernel refuses with EBUSY while it is
+// mounted or open exclusively, in any namespace. While we have it open, nobody can mount it.
+func openExclusively(ctx context.Context, path string, number uint64) (f *os.File, err error) {
 	err = whileBusy(ctx, func() error {
 		f, err = openDevice(path, number, os.O_RDWR|unix.O_EXCL)
 		return err

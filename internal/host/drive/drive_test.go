@@ -249,7 +249,7 @@ func TestADriveThatIgnoresDiscardsIsZeroed(t *testing.T) {
 		},
 	} {
 		b.write(path, 3*model.MiB, marker)
-		f, err := claim(t.Context(), path, number)
+		f, err := openExclusively(t.Context(), path, number)
 		b.must(err)
 		e := new(Manager).eraser(f, func() error { return nil })
 		spoil(&e)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The kernel cannot be interrupted within a step.
+// An erase goes in steps of these sizes, because the kernel cannot be interrupted within one.
 const (
 	discardStep = 32 << 30
 	zeroStep    = 256 << 20
@@ -25,14 +25,15 @@ const (
 // An eraser makes a device read as zeros.
 type eraser struct {
 	device *os.File
-	// deallocate is a drive's promise of zeros, and discard only a hint to it. Each is nil once it has failed, or is not wanted.
+	// After deallocate the drive promises to read zeros, while discard is only a hint.
+	// Each is nil once it has failed, or if it is not wanted.
 	deallocate, discard func(offset, length int64) error
-	// permit is asked before each step.
-	permit func() error
+	// checkDrive is called before each step, and stops the erase if it fails.
+	checkDrive func() error
 }
 
-func (m *Manager) eraser(device *os.File, permit func() error) eraser {
-	e := eraser{device: device, permit: permit}
+func (m *Manager) eraser(device *os.File, checkDrive func() error) eraser {
+	e := eraser{device: device, checkDrive: checkDrive}
 	if !m.settings.Zero {
 		// On a block device this is the command Write Zeroes, with leave to unmap. It fails if the drive lacks it.
 		e.deallocate = func(offset, length int64) error {
@@ -48,22 +49,23 @@ func (e eraser) erase(ctx context.Context, size int64) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := e.permit(); err != nil {
+		if err := e.checkDrive(); err != nil {
 			return err
 		}
 		// A disk's last sectors may not fill a block, and then cannot be marked.
 		whole := min(discardStep, size-offset) / blockSize * blockSize
 		if e.deallocate != nil && whole > 0 {
-			err := e.provenDeallocate(offset, whole)
+			err := e.verifiedDeallocate(offset, whole)
 			if err == nil {
 				offset += whole
 				continue
 			}
-			slog.Info("erasing by discard, and reading all of it back, because the drive cannot promise zeros", "device", e.device.Name(), "reason", err)
+			slog.Info("erasing by discard, and reading all of it back, because the drive cannot promise zeros",
+				"device", e.device.Name(), "reason", err)
 			e.deallocate = nil
 		}
 		if length := min(whole, readStep); e.discard != nil && length > 0 {
-			err := e.provenDiscard(offset, length)
+			err := e.verifiedDiscard(offset, length)
 			if err == nil {
 				offset += length
 				continue
@@ -80,8 +82,8 @@ func (e eraser) erase(ctx context.Context, size int64) error {
 	return e.device.Sync()
 }
 
-// provenDiscard reads every byte back, because a drive may skip any part of a discard.
-func (e eraser) provenDiscard(offset, length int64) error {
+// verifiedDiscard reads every byte back, because a drive may skip any part of a discard.
+func (e eraser) verifiedDiscard(offset, length int64) error {
 	if err := e.discard(offset, length); err != nil {
 		return err
 	}
@@ -103,9 +105,9 @@ func (e eraser) provenDiscard(offset, length int64) error {
 	return nil
 }
 
-// provenDeallocate fails unless marks, written first, are gone afterwards. Faulty firmware
+// verifiedDeallocate fails unless marks, written first, are gone afterwards. Faulty firmware
 // may ignore the command, and sampling a mostly empty slice would not show that.
-func (e eraser) provenDeallocate(offset, length int64) error {
+func (e eraser) verifiedDeallocate(offset, length int64) error {
 	marks := []int64{offset, offset + length - blockSize}
 	for range innerMarks {
 		marks = append(marks, offset+rand.Int64N(length/blockSize)*blockSize)

@@ -51,19 +51,27 @@ func (m *Manager) Probe(ctx context.Context, s model.Slice) error {
 	return err
 }
 
-// noteHealth reads an NVMe health log, if there is one. Heat passes, and is left to the site's monitoring.
+// noteHealth reads an NVMe health log, if there is one. A warning of heat is temporary, and is left to the site's monitoring.
 func noteHealth(d *model.Device, log []byte) {
 	const criticalWarningAt, percentageUsedAt, mediaErrorsAt = 0, 5, 160
 	if log == nil {
 		return
 	}
 	var warnings []string
-	for bit, meaning := range []string{0: "it is short of spare blocks", 2: "its reliability is degraded", 3: "it has become read-only", 4: "its cache's backup power has failed"} {
+	meanings := []string{
+		0: "it is short of spare blocks",
+		2: "its reliability is degraded",
+		3: "it has become read-only",
+		4: "its cache's backup power has failed",
+	}
+	for bit, meaning := range meanings {
 		if meaning != "" && log[criticalWarningAt]&(1<<bit) != 0 {
 			warnings = append(warnings, meaning)
 		}
 	}
-	d.Warning, d.Wear, d.MediaErrors = strings.Join(warnings, ", and "), int(log[percentageUsedAt]), binary.LittleEndian.Uint64(log[mediaErrorsAt:])
+	d.Warning = strings.Join(warnings, ", and ")
+	d.Wear = int(log[percentageUsedAt])
+	d.MediaErrors = binary.LittleEndian.Uint64(log[mediaErrorsAt:])
 }
 
 // nvmeCommand is the kernel's struct nvme_passthru_cmd.

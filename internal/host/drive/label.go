@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"regexp"
 
 	"dataaccelerator/internal/model"
 )
@@ -25,7 +26,7 @@ const (
 	checksumAt = 508
 
 	// margin stays free at both ends, where other software looks for
-	// signatures, so that a tenant's bytes are never taken for one.
+	// signatures, so that a job's bytes are never taken for one.
 	margin = model.MiB
 )
 
@@ -73,21 +74,18 @@ func decodeLabel(sector []byte) (label, error) {
 		length:  model.Size(binary.LittleEndian.Uint64(sector[lengthAt:])),
 	}
 	intact := binary.LittleEndian.Uint32(sector[checksumAt:]) == crc32.Checksum(sector[:checksumAt], castagnoli)
-	if !intact || version == 0 || l.cluster == "" || !plainID(l.drive) || !wholeMiB(l.start) || !wholeMiB(l.length) {
+	named := l.cluster != "" && plainID(l.drive)
+	aligned := wholeMiB(l.start) && wholeMiB(l.length)
+	if !intact || version == 0 || !named || !aligned {
 		return label{}, errDamagedLabel
 	}
 	return l, nil
 }
 
 // plainID reports whether id is safe in a file's name and on a terminal.
-func plainID(id model.DriveID) bool {
-	for _, r := range id {
-		if (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '-' && r != '_' {
-			return false
-		}
-	}
-	return id != ""
-}
+func plainID(id model.DriveID) bool { return plainPattern.MatchString(string(id)) }
+
+var plainPattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 func wholeMiB(s model.Size) bool { return 0 < s && s <= model.MaxSize && s%model.MiB == 0 }
 

@@ -1,7 +1,7 @@
 // Package drive finds, adopts, slices and erases a storage server's drives.
 //
-// Nothing that bears on a write is remembered: a drive is whichever device carries its
-// label now, and a slice is a partition that exists only in the kernel.
+// No write relies on a cached fact. A drive is whichever device carries its label
+// now, and a slice is a partition that exists only in the kernel.
 package drive
 
 import (
@@ -36,7 +36,7 @@ type Manager struct {
 	answerLimit time.Duration
 	// silent holds the numbers of devices with a read that is past the limit.
 	silent sync.Map
-	// lastSeen maps drives to their sysfs, for counters alone.
+	// lastSeen maps drives to their sysfs. It may be stale, so it is used only to read counters.
 	lastSeen sync.Map
 }
 
@@ -50,8 +50,8 @@ func NewManager(s Settings) *Manager {
 	return &Manager{settings: s, devDir: "/dev", answerLimit: 20 * time.Second}
 }
 
-// A sighting is a disk with its label, or with the reason that it has none.
-type sighting struct {
+// A scannedDisk is a disk with its label, or with the reason that it has none.
+type scannedDisk struct {
 	disk
 	label label
 	err   error
@@ -70,7 +70,7 @@ func (m *Manager) List(ctx context.Context) ([]model.Device, error) {
 		looks.Go(func() {
 			device, err := ask(ctx, m, s.disk, func(f *os.File) (model.Device, error) { return m.describe(ctx, s, all, f), nil })
 			if err != nil {
-				// Not facts: some of those wait for the drive too.
+				// s.facts is avoided here, because some of its attributes would wait for the drive too.
 				device = model.Device{Path: s.path, Size: s.sys.size("size"), NUMA: -1, Obstacle: err.Error()}
 			}
 			devices[i] = device
@@ -80,14 +80,14 @@ func (m *Manager) List(ctx context.Context) ([]model.Device, error) {
 	return devices, ctx.Err()
 }
 
-func (m *Manager) describe(ctx context.Context, s sighting, all []sighting, f *os.File) model.Device {
+func (m *Manager) describe(ctx context.Context, s scannedDisk, all []scannedDisk, f *os.File) model.Device {
 	device := s.facts()
 	noteHealth(&device, s.healthLog(f))
 	var obstacle error
 	if m.owns(s) {
 		_, obstacle = m.choose(all, s.label.drive)
 	} else {
-		obstacle = s.unfit()
+		obstacle = s.checkUsable()
 		if obstacle == nil {
 			obstacle = m.contents(ctx, s)
 		}
@@ -95,25 +95,29 @@ func (m *Manager) describe(ctx context.Context, s sighting, all []sighting, f *o
 	if obstacle != nil {
 		device.Obstacle = obstacle.Error()
 	} else if m.owns(s) {
-		device.ID, device.Start, device.Length = s.label.drive, s.label.start, s.label.length
+		device.ID = s.label.drive
+		device.Start = s.label.start
+		device.Length = s.label.length
 	}
 	return device
 }
 
-func (m *Manager) owns(s sighting) bool { return s.err == nil && s.label.cluster == m.settings.Cluster }
+func (m *Manager) owns(s scannedDisk) bool {
+	return s.err == nil && s.label.cluster == m.settings.Cluster
+}
 
 // scan reads every matching disk's label.
-func (m *Manager) scan(ctx context.Context) ([]sighting, error) {
+func (m *Manager) scan(ctx context.Context) ([]scannedDisk, error) {
 	disks, err := matchDisks(m.settings.Patterns)
 	if err != nil {
 		return nil, err
 	}
-	all := make([]sighting, len(disks))
+	all := make([]scannedDisk, len(disks))
 	var reads sync.WaitGroup
 	for i, d := range disks {
 		reads.Go(func() {
 			l, err := ask(ctx, m, d, readLabel)
-			all[i] = sighting{d, l, err}
+			all[i] = scannedDisk{d, l, err}
 		})
 	}
 	reads.Wait()
@@ -152,36 +156,37 @@ func ask[T any](ctx context.Context, m *Manager, d disk, question func(*os.File)
 }
 
 // choose returns the one disk that is the drive.
-func (m *Manager) choose(all []sighting, id model.DriveID) (sighting, error) {
-	var found sighting
+func (m *Manager) choose(all []scannedDisk, id model.DriveID) (scannedDisk, error) {
+	var found scannedDisk
 	var paths []string
 	for _, s := range all {
 		if m.owns(s) && s.label.drive == id {
-			found, paths = s, append(paths, s.path)
+			found = s
+			paths = append(paths, s.path)
 		}
 	}
 	switch {
 	case len(paths) == 0:
-		return sighting{}, errNotFound
+		return scannedDisk{}, errNotFound
 	case len(paths) > 1:
-		return sighting{}, fmt.Errorf("%s have the same label; detach the copy, or leave it out of [storage] drives", strings.Join(paths, " and "))
+		return scannedDisk{}, fmt.Errorf("%s have the same label; detach the copy, or leave it out of [storage] drives", strings.Join(paths, " and "))
 	case found.sys.size("size") < found.label.start+found.label.length:
-		return sighting{}, fmt.Errorf("%s has shrunk since it was adopted; restore its size, or remove it and adopt it again", found.path)
+		return scannedDisk{}, fmt.Errorf("%s has shrunk since it was adopted; restore its size, or remove it and adopt it again", found.path)
 	}
 	m.lastSeen.Store(id, found.sys)
 	return found, nil
 }
 
-func (m *Manager) find(ctx context.Context, id model.DriveID) (sighting, error) {
+func (m *Manager) find(ctx context.Context, id model.DriveID) (scannedDisk, error) {
 	all, err := m.scan(ctx)
 	if err != nil {
-		return sighting{}, err
+		return scannedDisk{}, err
 	}
 	return m.choose(all, id)
 }
 
 // confirm checks that the open disk still has the label that it was found by.
-func (s sighting) confirm(f *os.File) error {
+func (s scannedDisk) confirm(f *os.File) error {
 	now, err := readLabel(f)
 	if err == nil && now != s.label {
 		err = errors.New("it has another label now")

@@ -16,7 +16,7 @@ import (
 
 // A partition is a slice that the kernel knows.
 type partition struct {
-	drive sighting
+	drive scannedDisk
 	// whole is open only for reading: closing a disk that was open for writing
 	// makes udev reread its partition table, which drops every slice.
 	whole  *os.File
@@ -50,7 +50,7 @@ func (m *Manager) erase(ctx context.Context, s model.Slice) error {
 		return err
 	}
 	defer p.whole.Close()
-	f, err := claim(ctx, p.node, p.number)
+	f, err := openExclusively(ctx, p.node, p.number)
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%s is still mounted or in use", p.node)
 	} else if err != nil {
@@ -99,7 +99,7 @@ func (p *partition) add(s model.Slice) (sysfs, error) {
 		return "", err
 	}
 	err := blkpg(p.whole, unix.BLKPG_ADD_PARTITION, unix.BlkpgPartition{Pno: int32(s.Number), Start: int64(s.Offset), Length: int64(s.Length)})
-	if err != nil && !errors.Is(err, unix.EBUSY) { // the number is taken, or the bytes are
+	if err != nil && !errors.Is(err, unix.EBUSY) { // EBUSY means that the number or the bytes are taken, which is checked below
 		return "", fmt.Errorf("add a partition to %s: %w", p.drive.path, err)
 	}
 	sys := p.drive.sys.partition(s.Number)
@@ -118,7 +118,8 @@ func (m *Manager) ownNode(s model.Slice) string {
 
 // node prefers the partition's node in /dev, and otherwise makes one.
 func (m *Manager) node(s model.Slice, sys sysfs) (string, error) {
-	want, own := sys.number(), m.ownNode(s)
+	want := sys.number()
+	own := m.ownNode(s)
 	for _, path := range []string{filepath.Join(m.devDir, nodeName(sys.name())), own} {
 		if f, err := openDevice(path, want, os.O_RDONLY); err == nil {
 			return path, f.Close()

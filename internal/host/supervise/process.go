@@ -31,7 +31,7 @@ const (
 	searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
 
-// A process is named so that no later one can be taken for it. The zero value is none.
+// A process is identified by more than its pid, so that no later one can be taken for it. The zero value is none.
 type process struct {
 	Version   int    `json:"version"`
 	Boot      string `json:"boot_id"`
@@ -76,7 +76,7 @@ func (p process) running() (bool, error) {
 
 func (p process) kill(ctx context.Context) error { return p.awaitEnd(ctx, syscall.SIGKILL) }
 
-// awaitEnd keeps sending a signal, which may be none, to the process's group.
+// awaitEnd keeps sending a signal to the process's group until the process has ended. Signal 0 only waits.
 func (p process) awaitEnd(ctx context.Context, signal syscall.Signal) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		if running, err := p.running(); !running {
@@ -148,8 +148,11 @@ func start(program Program) (process, <-chan struct{}, error) {
 	defer release.Close()
 
 	cmd := exec.Command("/bin/sh", append([]string{"-c", gate, "dacd", path}, program.Args...)...)
-	cmd.Dir, cmd.Env = program.Dir, append([]string{searchPath}, program.Env...)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{wait, program.File}
+	cmd.Dir = program.Dir
+	cmd.Env = append([]string{searchPath}, program.Env...)
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.ExtraFiles = []*os.File{wait, program.File}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	started := make(chan error)
 	go func() {

@@ -57,16 +57,18 @@ func Running(dir string) (bool, error) {
 	return p.running()
 }
 
-// keepers maps a directory to its *keeper.
-var keepers sync.Map
+// supervisors maps a directory to its *supervisor.
+var supervisors sync.Map
 
-type keeper struct {
+// A supervisor restarts one program.
+type supervisor struct {
+	// mu orders the starts and stops of this one program, and guards the fields.
 	mu      sync.Mutex
 	program Program
 	process process
 	// exited is closed when the process ends. It is nil for an adopted one.
 	exited <-chan struct{}
-	// stopped is closed when the keeper has left keepers.
+	// stopped is closed when the supervisor has left supervisors.
 	stopped chan struct{}
 }
 
@@ -82,17 +84,17 @@ func Keep(ctx context.Context, p Program) error {
 	if err != nil {
 		return err
 	}
-	k, isNew := lockKeeper(p.Dir)
-	defer k.mu.Unlock()
-	k.program = p
-	if err := k.ensureRunning(); err != nil {
+	s, isNew := lockSupervisor(p.Dir)
+	defer s.mu.Unlock()
+	s.program = p
+	if err := s.ensureRunning(); err != nil {
 		if isNew {
-			k.retire(p.Dir)
+			s.retire(p.Dir)
 		}
 		return fmt.Errorf("start %s: %w", p.Path, err)
 	}
 	if isNew {
-		go k.watch(p.Dir)
+		go s.watch(p.Dir)
 	}
 	return nil
 }
@@ -104,15 +106,15 @@ func Stop(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	k, _ := lockKeeper(dir)
-	defer k.mu.Unlock()
-	defer k.retire(dir)
+	s, _ := lockSupervisor(dir)
+	defer s.mu.Unlock()
+	defer s.retire(dir)
 	p, err := readRecord(dir)
 	if err == nil {
 		err = p.kill(ctx)
 	}
 	if err == nil {
-		err = k.process.kill(ctx) // the same one, unless the directory was deleted
+		err = s.process.kill(ctx) // the same one, unless the directory was deleted
 	}
 	if err != nil {
 		return fmt.Errorf("stop the program in %s: %w", dir, err)
@@ -131,75 +133,75 @@ func RestartAfter(ctx context.Context, dir string, work func() error) error {
 	if err != nil {
 		return err
 	}
-	k, isNew := lockKeeper(dir)
-	defer k.mu.Unlock()
+	s, isNew := lockSupervisor(dir)
+	defer s.mu.Unlock()
 	if isNew {
-		k.retire(dir)
+		s.retire(dir)
 		return fmt.Errorf("no program is kept in %s", dir)
 	}
-	if running, _ := k.process.running(); running { // awaitEnd reports the error
-		_ = syscall.Kill(k.process.PID, syscall.SIGTERM) // it may just have ended
+	if running, _ := s.process.running(); running { // awaitEnd reports the error
+		_ = syscall.Kill(s.process.PID, syscall.SIGTERM) // it may just have ended
 	}
-	if err := k.process.awaitEnd(ctx, 0); err != nil {
+	if err := s.process.awaitEnd(ctx, 0); err != nil {
 		return fmt.Errorf("restart the program in %s: %w", dir, err)
 	}
-	return errors.Join(work(), k.ensureRunning())
+	return errors.Join(work(), s.ensureRunning())
 }
 
-func lockKeeper(dir string) (k *keeper, isNew bool) {
+func lockSupervisor(dir string) (s *supervisor, isNew bool) {
 	for {
-		fresh := &keeper{stopped: make(chan struct{})}
+		fresh := &supervisor{stopped: make(chan struct{})}
 		fresh.mu.Lock()
-		found, loaded := keepers.LoadOrStore(dir, fresh)
+		found, loaded := supervisors.LoadOrStore(dir, fresh)
 		if !loaded {
 			return fresh, true
 		}
-		k = found.(*keeper)
-		if k.lock() {
-			return k, false
+		s = found.(*supervisor)
+		if s.lock() {
+			return s, false
 		}
 	}
 }
 
-// lock fails once the keeper is retired.
-func (k *keeper) lock() bool {
-	k.mu.Lock()
+// lock fails once the supervisor is retired.
+func (s *supervisor) lock() bool {
+	s.mu.Lock()
 	select {
-	case <-k.stopped:
-		k.mu.Unlock()
+	case <-s.stopped:
+		s.mu.Unlock()
 		return false
 	default:
 		return true
 	}
 }
 
-func (k *keeper) retire(dir string) {
-	keepers.Delete(dir)
-	close(k.stopped)
+func (s *supervisor) retire(dir string) {
+	supervisors.Delete(dir)
+	close(s.stopped)
 }
 
-func (k *keeper) ensureRunning() error {
-	if running, err := k.process.running(); running || err != nil {
+func (s *supervisor) ensureRunning() error {
+	if running, err := s.process.running(); running || err != nil {
 		return err
 	}
-	k.exited = nil
-	recorded, err := readRecord(k.program.Dir)
+	s.exited = nil
+	recorded, err := readRecord(s.program.Dir)
 	if err != nil {
 		return err
 	}
 	running, err := recorded.running()
 	if running || err != nil {
-		k.process = recorded
+		s.process = recorded
 		return err
 	}
-	k.process, k.exited, err = start(k.program)
+	s.process, s.exited, err = start(s.program)
 	return err
 }
 
-func (k *keeper) watch(dir string) {
+func (s *supervisor) watch(dir string) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		since := time.Now()
-		if !k.awaitDeath(dir) {
+		if !s.awaitDeath(dir) {
 			return
 		}
 		if time.Since(since) > longestPause {
@@ -207,35 +209,37 @@ func (k *keeper) watch(dir string) {
 		}
 		slog.Warn("a program died and will be restarted", "dir", dir, "pause", pause, "log", LogTail(dir))
 		select {
-		case <-k.stopped:
+		case <-s.stopped:
 		case <-time.After(pause):
 		}
-		if !k.lock() {
+		if !s.lock() {
 			return
 		}
-		if err := k.ensureRunning(); err != nil {
+		err := s.ensureRunning()
+		s.mu.Unlock()
+		if err != nil {
 			slog.Error("cannot restart a program", "dir", dir, "error", err)
 		}
-		k.mu.Unlock()
 	}
 }
 
-// awaitDeath returns false if the keeper is retired first.
-func (k *keeper) awaitDeath(dir string) bool {
-	for k.lock() {
-		running, err := k.process.running()
-		exited := k.exited
-		if err := rotateLog(dir); err != nil {
-			slog.Warn("cannot shorten a program's log", "dir", dir, "error", err)
+// awaitDeath returns false if the supervisor is retired first.
+func (s *supervisor) awaitDeath(dir string) bool {
+	for s.lock() {
+		running, err := s.process.running()
+		exited := s.exited
+		rotateErr := rotateLog(dir) // under the lock, so that no file appears in dir after Stop
+		s.mu.Unlock()
+		if rotateErr != nil {
+			slog.Warn("cannot shorten a program's log", "dir", dir, "error", rotateErr)
 		}
-		k.mu.Unlock()
 		if err != nil {
 			exited = nil // ask again later, rather than risk a second copy
 		} else if !running {
 			return true
 		}
 		select {
-		case <-k.stopped:
+		case <-s.stopped:
 		case <-exited:
 		case <-time.After(checkEvery):
 		}

@@ -49,7 +49,7 @@ type Request struct {
 	Switch string
 	// MaxServers, if set, is kept to while that many have the room.
 	MaxServers int
-	// Growth means that the volume exists, and has paid Cost.VolumeMemory.
+	// Growth means that the volume exists, so its Cost.VolumeMemory is reserved already.
 	Growth bool
 }
 
@@ -64,7 +64,7 @@ func (p Pool) Room(d model.Drive) (total, free model.Size) {
 }
 
 // Place spreads a request evenly over servers, then NUMA zones, then drives.
-// The first slice's host has the memory to lead the volume.
+// The first slice's host also has the memory for Cost.VolumeMemory.
 func (p Pool) Place(r Request) ([]model.Slice, error) {
 	want := int(r.Capacity.RoundUp(p.Grain) / p.Grain)
 	var all []candidate
@@ -73,15 +73,15 @@ func (p Pool) Place(r Request) ([]model.Slice, error) {
 			all = append(all, candidate{d, gaps})
 		}
 	}
-	sound := func(c candidate) bool { return c.Wear < WornPercent }
-	near := func(c candidate) bool { return sound(c) && p.Servers[c.Host].Switch == r.Switch }
-	tiers := []func(candidate) bool{sound, func(candidate) bool { return true }}
+	unworn := func(c candidate) bool { return c.Wear < WornPercent }
+	near := func(c candidate) bool { return unworn(c) && p.Servers[c.Host].Switch == r.Switch }
+	tiers := []func(candidate) bool{unworn, func(candidate) bool { return true }}
 	if r.Switch != "" {
 		tiers = slices.Insert(tiers, 0, near)
 	}
 	if r.MaxServers > 0 {
 		hosts := emptiest(all, r.MaxServers)
-		tiers = slices.Insert(tiers, 0, func(c candidate) bool { return sound(c) && slices.Contains(hosts, c.Host) })
+		tiers = slices.Insert(tiers, 0, func(c candidate) bool { return unworn(c) && slices.Contains(hosts, c.Host) })
 	}
 	for _, eligible := range tiers {
 		tier := slices.DeleteFunc(slices.Clone(all), func(c candidate) bool { return !eligible(c) })
@@ -135,7 +135,7 @@ func cells(gaps []gap) int {
 	return sum
 }
 
-// gaps returns no more stretches than the drive has partitions left.
+// gaps returns a drive's free stretches, largest first, but no more of them than it has partitions left.
 func (p Pool) gaps(d model.Drive) []gap {
 	taken := slices.SortedFunc(slices.Values(p.Taken[d.ID]), func(a, b model.Slice) int { return cmp.Compare(a.Offset, b.Offset) })
 	var gaps []gap
@@ -150,7 +150,7 @@ func (p Pool) gaps(d model.Drive) []gap {
 	return gaps[:min(len(gaps), max(d.MaxSlices/p.partitions()-len(taken), 0))]
 }
 
-// partitions is how many numbers each slice takes.
+// partitions is how many partition numbers each slice takes.
 func (p Pool) partitions() int {
 	if p.Cost.Meta > 0 {
 		return 2
@@ -158,11 +158,11 @@ func (p Pool) partitions() int {
 	return 1
 }
 
-// cut turns each drive's share into slices: one, in the tightest gap, if it can.
-func (p Pool) cut(shares []share, growth bool) []model.Slice {
+// cut turns each drive's portion into slices. It makes one slice, in the smallest gap that fits, if there is such a gap.
+func (p Pool) cut(portions []portion, growth bool) []model.Slice {
 	var result []model.Slice
 	daemons := map[string]int{}
-	for _, s := range shares {
+	for _, s := range portions {
 		numbers := map[int]bool{}
 		for _, taken := range p.Taken[s.ID] {
 			for _, partition := range taken.Partitions() { // the pool may have had another backend
@@ -203,16 +203,19 @@ func (p Pool) cut(shares []share, growth bool) []model.Slice {
 // cap, and beyond it until there is room for the files wanted. Neighbouring
 // slices are on different servers, so these spread too.
 func (p Pool) AddMeta(old, more []model.Slice, inodes int64) {
-	count, room := 0, model.Size(0)
+	count := 0
+	room := model.Size(0)
 	for _, s := range old {
 		if s.Meta > 0 {
-			count, room = count+1, room+s.Meta
+			count++
+			room += s.Meta
 		}
 	}
 	for i := range more {
 		if count < p.Cost.MaxMetas || room < model.Size(inodes)*p.Cost.InodeBytes {
 			more[i].Meta = more[i].Size / p.Grain * p.Cost.Meta
-			count, room = count+1, room+more[i].Meta
+			count++
+			room += more[i].Meta
 		}
 	}
 }

@@ -16,8 +16,8 @@ type node struct {
 	drive    *candidate
 }
 
-// A share is the cells that one drive gives.
-type share struct {
+// A portion is the cells that one drive gives.
+type portion struct {
 	candidate
 	cells int
 }
@@ -111,51 +111,52 @@ func zones(drives []candidate) *node {
 	return branch(children)
 }
 
-// spread deals cells to the children as evenly as their room allows.
-func (n *node) spread(want int) []share {
+// spread gives cells to the children as evenly as their room allows.
+func (n *node) spread(want int) []portion {
 	if want == 0 {
 		return nil
 	}
 	if n.drive != nil {
-		return []share{{*n.drive, want}}
+		return []portion{{*n.drive, want}}
 	}
-	dealt := make([]int, len(n.children))
+	given := make([]int, len(n.children))
 	for want > 0 {
 		round := max(want/len(n.children), 1)
 		for i, child := range n.children {
-			more := min(round, child.free-dealt[i], want)
-			dealt[i] += more
+			more := min(round, child.free-given[i], want)
+			given[i] += more
 			want -= more
 		}
 	}
-	parts := make([][]share, len(n.children))
+	parts := make([][]portion, len(n.children))
 	for i, child := range n.children {
-		parts[i] = child.spread(dealt[i])
+		parts[i] = child.spread(given[i])
 	}
 	return interleave(parts)
 }
 
 // takeWhole takes drives in turn from each server and zone until they hold enough.
-func (n *node) takeWhole(want int) []share {
-	shares := n.spread(n.free)
-	for i, s := range shares {
+func (n *node) takeWhole(want int) []portion {
+	portions := n.spread(n.free)
+	for i, s := range portions {
 		want -= s.cells
 		if want <= 0 {
-			return shares[:i+1]
+			return portions[:i+1]
 		}
 	}
-	return shares
+	return portions
 }
 
 // interleave puts neighbouring slices on different servers, so that a file
 // striped over a few of them uses several links.
-func interleave(parts [][]share) []share {
-	var all []share
+func interleave(parts [][]portion) []portion {
+	var all []portion
 	for i, more := 0, true; more; i++ {
 		more = false
 		for _, part := range parts {
 			if i < len(part) {
-				all, more = append(all, part[i]), true
+				all = append(all, part[i])
+				more = true
 			}
 		}
 	}

@@ -15,8 +15,11 @@ func (p Pool) PlaceUnsplit(count int, size model.Size) ([]model.Slice, error) {
 	drives := slices.SortedFunc(slices.Values(p.Drives), func(a, b model.Drive) int { return cmp.Compare(a.ID, b.ID) })
 	taken := map[model.DriveID][]model.Slice{}
 	maps.Copy(taken, p.Taken)
-	p.Taken, p.Cost.SliceMemory = taken, 0
-	gaps, onHost, onDrive := map[model.DriveID][]gap{}, map[string]int{}, map[model.DriveID]int{}
+	p.Taken = taken
+	p.Cost.SliceMemory = 0 // the kernel serves these slices, with no daemon
+	gaps := map[model.DriveID][]gap{}
+	onHost := map[string]int{}
+	onDrive := map[model.DriveID]int{}
 	for _, d := range drives {
 		gaps[d.ID] = p.gaps(d)
 	}
@@ -27,11 +30,18 @@ func (p Pool) PlaceUnsplit(count int, size model.Size) ([]model.Slice, error) {
 			return nil, fmt.Errorf("%w: needs %d unbroken stretches of %s for swap or block devices, and %d are free", ErrNoRoom, count, size, len(placed))
 		}
 		d := slices.MinFunc(drives, func(a, b model.Drive) int {
-			return cmp.Or(cmp.Compare(onHost[a.Host], onHost[b.Host]), cmp.Compare(onDrive[a.ID], onDrive[b.ID]), cmp.Compare(cells(gaps[b.ID]), cells(gaps[a.ID])))
+			return cmp.Or(
+				cmp.Compare(onHost[a.Host], onHost[b.Host]),
+				cmp.Compare(onDrive[a.ID], onDrive[b.ID]),
+				cmp.Compare(cells(gaps[b.ID]), cells(gaps[a.ID])),
+			)
 		})
-		s := p.cut([]share{{candidate{d, gaps[d.ID]}, need}}, true)[0]
-		placed, taken[d.ID] = append(placed, s), append(slices.Clip(taken[d.ID]), s)
-		gaps[d.ID], onHost[d.Host], onDrive[d.ID] = p.gaps(d), onHost[d.Host]+1, onDrive[d.ID]+1
+		s := p.cut([]portion{{candidate{d, gaps[d.ID]}, need}}, true)[0]
+		placed = append(placed, s)
+		taken[d.ID] = append(slices.Clip(taken[d.ID]), s)
+		gaps[d.ID] = p.gaps(d)
+		onHost[d.Host]++
+		onDrive[d.ID]++
 	}
 	return placed, nil
 }

@@ -1,7 +1,7 @@
 // Package fabrics gives nodes raw devices over NVMe/TCP, through the kernel's own target and initiator.
 //
-// Debian's kernel has no authentication for it. A seat is kept to its node by a
-// host name (NQN) that is a secret, and by the firewall.
+// Debian's kernel has no authentication for it. A node's devices are protected by the
+// firewall, and by a host name (NQN) that only this node is told.
 package fabrics
 
 import (
@@ -16,10 +16,10 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// A Kind is one of a seat's devices. It is also the number of its namespace.
+// A Kind is one of a node's devices. It is also the number of its namespace.
 type Kind int
 
-// The kinds, in the order in which they lie in a seat.
+// The kinds, in the order in which they lie in the node's part of a slice.
 const (
 	Swap Kind = iota + 1
 	Block
@@ -35,13 +35,17 @@ func Available(ctx context.Context, serves, computes bool) bool {
 		_, err := os.Stat(sign)
 		return moduleErr == nil && err == nil
 	}
-	return (!serves || has("nvmet_tcp", targetDir) && has("loop", "/dev/loop-control")) && (!computes || has("nvme_tcp", controlNode))
+	canServe := func() bool { return has("nvmet_tcp", targetDir) && has("loop", "/dev/loop-control") }
+	if serves && !canServe() {
+		return false
+	}
+	return !computes || has("nvme_tcp", controlNode)
 }
 
 // prefixOf begins all of a buffer's NQNs.
 func prefixOf(id model.ID) string { return "nqn.2026-12.invalid.data-accelerator:" + string(id) + ":" }
 
-// names are derived from a seat's key, so they are the same after a server's reboot, as its client demands.
+// names are derived from a NodeDevice's key, so they are the same after a server's reboot, as its client demands.
 type names struct {
 	id  model.ID
 	key string
@@ -59,7 +63,7 @@ func (n names) uuid(purpose string) string {
 	return strings.Join([]string{hex[:8], hex[8:12], hex[12:16], hex[16:20], hex[20:]}, "-")
 }
 
-// attribute returns the value of one in sysfs or configfs, or "".
+// attribute returns a value in sysfs or configfs, or "".
 func attribute(path ...string) string {
 	text, _ := os.ReadFile(filepath.Join(path...))
 	return strings.TrimSpace(string(text))

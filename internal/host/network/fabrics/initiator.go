@@ -22,12 +22,12 @@ const (
 	lossSeconds = 1800
 )
 
-// Open connects this node to its seat, unless it is connected, and opens one of the devices.
-func Open(ctx context.Context, id model.ID, seat model.NodeDevice, kind Kind) (device *os.File, err error) {
-	n := names{id, seat.Key}
+// Open connects this node to the server of its devices, unless it is connected, and opens one of the devices.
+func Open(ctx context.Context, id model.ID, node model.NodeDevice, kind Kind) (device *os.File, err error) {
+	n := names{id, node.Key}
 	err = wait.Poll(ctx, connectLimit, 100*time.Millisecond, func(context.Context) error {
 		if len(controllers(n.subsystem())) == 0 {
-			if err := connect(n, seat); err != nil {
+			if err := connect(n, node); err != nil {
 				return err
 			}
 		}
@@ -41,19 +41,19 @@ func Open(ctx context.Context, id model.ID, seat model.NodeDevice, kind Kind) (d
 		return errors.New("the device has not appeared")
 	})
 	if err != nil {
-		return nil, fmt.Errorf("NVMe/TCP to %s, port %d: %w", seat.Address, seat.Port, err)
+		return nil, fmt.Errorf("NVMe/TCP to %s, port %d: %w", node.Address, node.Port, err)
 	}
 	return device, nil
 }
 
-func connect(n names, seat model.NodeDevice) error {
+func connect(n names, node model.NodeDevice) error {
 	control, err := os.OpenFile(controlNode, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer control.Close()
 	_, err = fmt.Fprintf(control, "transport=tcp,traddr=%s,trsvcid=%d,nqn=%s,hostnqn=%s,hostid=%s,ctrl_loss_tmo=%d,reconnect_delay=2",
-		seat.Address, seat.Port, n.subsystem(), n.host(), n.uuid("host id"), lossSeconds)
+		node.Address, node.Port, n.subsystem(), n.host(), n.uuid("host id"), lossSeconds)
 	return err
 }
 

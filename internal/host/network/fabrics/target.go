@@ -28,12 +28,12 @@ func (t *Target) holds(v protocol.Volume) bool {
 	return t != nil && slices.ContainsFunc(v.Raw, func(s protocol.Slice) bool { return s.Host == t.Host })
 }
 
-// guardID keeps these admissions apart from those of the file system.
-func guardID(v protocol.Volume) model.ID { return v.ID + "_raw" }
+// admissionID keeps these admissions apart from those of the file system.
+func admissionID(v protocol.Volume) model.ID { return v.ID + "_raw" }
 
 func portDir(port int) string { return fmt.Sprint(targetDir, "/ports/", port) }
 
-// Export serves the seats that lie on this host. What is already served stays.
+// Export serves the node devices that lie on this host. What is already served stays.
 func (t *Target) Export(ctx context.Context, v protocol.Volume) error {
 	if !t.holds(v) {
 		return nil
@@ -42,19 +42,20 @@ func (t *Target) Export(ctx context.Context, v protocol.Volume) error {
 	for index := range v.NodeDevices.Count {
 		if s := v.Raw[min(index/v.NodeDevices.PerSlice, len(v.Raw)-1)]; s.Host == t.Host {
 			offset := v.NodeDevices.Size() * model.Size(index%v.NodeDevices.PerSlice)
-			if err := t.exportSeat(ctx, v.ID, v.NodeDevice(index), s.Slice, offset); err != nil {
+			if err := t.exportNodeDevice(ctx, v.ID, v.NodeDevice(index), s.Slice, offset); err != nil {
 				return fmt.Errorf("serve slice %d of drive %s over NVMe/TCP: %w", s.Number, s.Drive, err)
 			}
 			ports = append(ports, s.Port)
 		}
 	}
-	return firewall.Admit(ctx, guardID(v), ports, v.Peers)
+	return firewall.Admit(ctx, admissionID(v), ports, v.Peers)
 }
 
-func (t *Target) exportSeat(ctx context.Context, id model.ID, seat model.NodeDevice, s model.Slice, offset model.Size) error {
-	n := names{id, seat.Key}
-	subsystem, host := filepath.Join(targetDir, "subsystems", n.subsystem()), filepath.Join(targetDir, "hosts", n.host())
-	port := portDir(seat.Port)
+func (t *Target) exportNodeDevice(ctx context.Context, id model.ID, node model.NodeDevice, s model.Slice, offset model.Size) error {
+	n := names{id, node.Key}
+	subsystem := filepath.Join(targetDir, "subsystems", n.subsystem())
+	host := filepath.Join(targetDir, "hosts", n.host())
+	port := portDir(node.Port)
 	if _, err := os.Lstat(filepath.Join(port, "subsystems", n.subsystem())); err == nil {
 		return nil // that link is made last
 	}
@@ -63,13 +64,16 @@ func (t *Target) exportSeat(ctx context.Context, id model.ID, seat model.NodeDev
 		return err
 	}
 	family := "ipv4"
-	if strings.Contains(seat.Address, ":") {
+	if strings.Contains(node.Address, ":") {
 		family = "ipv6"
 	}
 	if err := errors.Join(
-		configure(host), configure(subsystem, "attr_allow_any_host", "0", "attr_serial", n.derive("serial")[:16]), link(host, subsystem+"/allowed_hosts"),
-		addNamespace(subsystem, n, Swap, device, offset, seat.Swap), addNamespace(subsystem, n, Block, device, offset+seat.Swap, seat.Block),
-		configure(port, "addr_trtype", "tcp", "addr_adrfam", family, "addr_traddr", seat.Address, "addr_trsvcid", fmt.Sprint(seat.Port)),
+		configure(host),
+		configure(subsystem, "attr_allow_any_host", "0", "attr_serial", n.derive("serial")[:16]),
+		link(host, subsystem+"/allowed_hosts"),
+		addNamespace(subsystem, n, Swap, device, offset, node.Swap),
+		addNamespace(subsystem, n, Block, device, offset+node.Swap, node.Block),
+		configure(port, "addr_trtype", "tcp", "addr_adrfam", family, "addr_traddr", node.Address, "addr_trsvcid", fmt.Sprint(node.Port)),
 	); err != nil {
 		return err
 	}
@@ -90,7 +94,8 @@ func addNamespace(subsystem string, n names, kind Kind, slice string, offset, si
 	return configure(dir, "device_path", device.Name(), "device_uuid", n.uuid(kind.String()), "enable", "1")
 }
 
-// configure makes an item, and sets attributes, given as name and value. One in use takes no write, even of the same value.
+// configure makes a configfs item, and sets attributes, given as pairs of name and value.
+// It skips those that are right already, because an item in use refuses every write.
 func configure(dir string, pairs ...string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
@@ -132,8 +137,9 @@ func (t *Target) Unexport(ctx context.Context, v protocol.Volume) error {
 			removeAll(fmt.Sprint("ports/", s.Port))
 		}
 	}
-	for _, pattern := range []string{"subsystems/" + own + "/allowed_hosts/*", "subsystems/" + own + "/namespaces/*", "subsystems/" + own, "hosts/" + own} {
-		removeAll(pattern)
-	}
-	return errors.Join(err, firewall.Revoke(ctx, guardID(v)))
+	removeAll("subsystems/" + own + "/allowed_hosts/*")
+	removeAll("subsystems/" + own + "/namespaces/*")
+	removeAll("subsystems/" + own)
+	removeAll("hosts/" + own)
+	return errors.Join(err, firewall.Revoke(ctx, admissionID(v)))
 }

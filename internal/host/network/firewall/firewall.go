@@ -45,7 +45,8 @@ func Guard(ctx context.Context, site protocol.Site, serves bool) error {
 	if err := wanted.apply(ctx, s); err != nil {
 		return err
 	}
-	wanted.site, wanted.serves = site, serves
+	wanted.site = site
+	wanted.serves = serves
 	return nil
 }
 

@@ -163,7 +163,9 @@ func (p port) route(table int, rules []netlink.Rule) error {
 		return fmt.Errorf("add its route to table %d: %w", table, err)
 	}
 	rule := netlink.NewRule()
-	rule.Src, rule.Table, rule.Priority = ipNet(netip.PrefixFrom(p.prefix.Addr(), 32)), table, table
+	rule.Src = ipNet(netip.PrefixFrom(p.prefix.Addr(), 32))
+	rule.Table = table
+	rule.Priority = table
 	for _, old := range rules {
 		if old.Table != table || old.Priority != table {
 			continue

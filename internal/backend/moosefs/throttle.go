@@ -18,10 +18,10 @@ const (
 	chunkSize = 64 * model.MiB
 	// fastestDrive, in bytes a second, sets how often a slice must be looked at.
 	fastestDrive = 4 * model.GiB
-	// A braked chunkserver runs in short bursts, in which it measures its room and reports it.
-	brakeBursts = 6
-	brakePause  = 500 * time.Millisecond
-	brakeBurst  = 10 * time.Millisecond
+	// A throttled chunkserver runs in short bursts, in which it measures its room and reports it.
+	throttleBursts = 6
+	throttlePause  = 500 * time.Millisecond
+	throttleBurst  = 10 * time.Millisecond
 	// floor is the free room at which a slice's margin counts as used up. It exceeds
 	// logAhead, so that chunks do not take the ballast that is then given up for the master.
 	floor = 24 * model.MiB
@@ -30,28 +30,31 @@ const (
 	haltTime = 5 * time.Second
 )
 
-// guardSlice keeps writes from finding a slice without a free block, after which their chunks need mending.
+// guardSlice keeps writes from finding a slice without a free block, after which their chunks need repair.
 //
 // The master hears up to two seconds late that a slice is full, and sends new chunks until
 // then, so a chunkserver that would not last so long is slowed down. The master never stops chunks
-// from growing where they lie, so if they use up the margin, it is halted and the alarm raised.
+// from growing where they lie, so if they use up the margin, it is halted, and the first slice's host is told.
 func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
-	p.signal(c, unix.SIGCONT) // an earlier dacd may have died while braking
-	limit, lowest := chunkSize, floor
-	var pace fillRate
+	p.signal(c, unix.SIGCONT) // an earlier dacd may have died while it had the chunkserver stopped
+	limit := chunkSize
+	lowest := floor
+	var rate fillRate
 	for first := true; ctx.Err() == nil; first = false {
 		free, err := freeRoom(p.chunkDir(index))
 		if err != nil {
 			wait.Sleep(ctx, time.Second) // the chunkserver reports a failed drive
 			continue
 		}
-		shown, perSecond := free-p.hidden(index), pace.update(free, time.Now())
+		shown := free - p.hidden(index)
+		perSecond := rate.update(free, time.Now())
 		switch {
 		case first && shown < limit:
-			limit, lowest = shown-chunkSize, min(floor, free-noticeable)
+			limit = shown - chunkSize
+			lowest = min(floor, free-noticeable)
 		case free < lowest:
 			p.halt(ctx, c)
-			// Writes that were under way still land, and are no cause for another alarm.
+			// Writes that were under way still land, and are no new overrun.
 			wait.Sleep(ctx, 100*time.Millisecond)
 			free, _ = freeRoom(p.chunkDir(index))
 			lowest = free - noticeable
@@ -59,7 +62,7 @@ func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
 			limit = chunkSize
 		case shown < limit:
 			if perSecond*model.Size(reportLag.Seconds()) > free-floor {
-				p.brake(ctx, c)
+				p.throttle(ctx, c)
 			}
 			limit = shown - chunkSize
 		}
@@ -87,13 +90,13 @@ func (r *fillRate) update(free model.Size, now time.Time) model.Size {
 	return most
 }
 
-func (p part) brake(ctx context.Context, c chunkserver) {
+func (p part) throttle(ctx context.Context, c chunkserver) {
 	slog.Info("a slice is full; slowing its chunkserver for a moment", "buffer", p.ID, "port", c.Port)
-	for range brakeBursts {
+	for range throttleBursts {
 		p.signal(c, unix.SIGSTOP)
-		wait.Sleep(ctx, brakePause)
+		wait.Sleep(ctx, throttlePause)
 		p.signal(c, unix.SIGCONT)
-		wait.Sleep(ctx, brakeBurst)
+		wait.Sleep(ctx, throttleBurst)
 	}
 }
 
@@ -102,7 +105,7 @@ func (p part) halt(ctx context.Context, c chunkserver) {
 	defer p.signal(c, unix.SIGCONT)
 	ctx, cancel := context.WithTimeout(ctx, haltTime)
 	defer cancel()
-	_ = p.list(ctx, alarm) // without a master, nobody starts a write
+	_ = p.addDummy(ctx, overrunDummy) // if the master is down, no write can start anyway
 	<-ctx.Done()
 }
 

@@ -17,9 +17,9 @@ const logAhead = 16 * model.MiB
 // ballast is the part of the first slice's margin that is kept for the master.
 func (p part) ballast() model.Size { return margin(p.Slices[0]) / 4 }
 
-// shieldMetadata keeps room for the master, even if chunks take the last block of
-// its slice. The ballast is then given up, since a master that cannot save exits.
-func (p part) shieldMetadata() error {
+// reserveMetadataRoom keeps room for the master, which exits if it cannot save. It allocates the change
+// log ahead, and a ballast file. If chunks take the last blocks of the slice, it empties that file.
+func (p part) reserveMetadataRoom() error {
 	free, err := freeRoom(p.metadataDir())
 	if err != nil {
 		return err

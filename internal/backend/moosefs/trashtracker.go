@@ -5,7 +5,7 @@ import "time"
 // reportPeriod is more than the minute after which every client sends its claims anew.
 const reportPeriod = 75 * time.Second
 
-// A trashView is one look at a master. Its parts are read in this order.
+// A trashView is a master's lists at one moment. They are read in this order.
 type trashView struct {
 	at       time.Time
 	files    []inode
@@ -13,17 +13,17 @@ type trashView struct {
 	claims   []claim
 }
 
-// A ledger decides which deleted files no process has open. Its zero value is ready.
+// A trashTracker decides which deleted files no process has open. Its zero value is ready.
 //
 // That nobody claims a file is not enough: a client's report leaves out a file that is
 // being opened at that moment, and only the next report puts it back. So a file is
 // free once every client has reported since it was deleted, and none claims it.
-type ledger struct {
+type trashTracker struct {
 	last time.Time
 	// deleted holds when each file was first seen in the trash.
 	deleted map[inode]time.Time
 	clients map[sessionID]clientRecord
-	// onTrash holds the last look's claims on deleted files.
+	// onTrash holds the last view's claims on deleted files.
 	onTrash map[claim]bool
 }
 
@@ -34,33 +34,37 @@ type clientRecord struct {
 }
 
 // update returns the files that are free, and whether others lack only their clients' reports.
-func (l *ledger) update(v trashView) (free []inode, unconfirmed bool) {
+func (t *trashTracker) update(v trashView) (free []inode, unconfirmed bool) {
 	deleted := make(map[inode]time.Time, len(v.files))
 	for _, file := range v.files {
-		deleted[file] = l.deleted[file]
+		deleted[file] = t.deleted[file]
 		if deleted[file].IsZero() {
 			deleted[file] = v.at
 		}
 	}
-	counts, claimed, onTrash := map[sessionID]int{}, map[inode]bool{}, map[claim]bool{}
+	counts := map[sessionID]int{}
+	claimed := map[inode]bool{}
+	onTrash := map[claim]bool{}
 	for _, c := range v.claims {
 		counts[c.session]++
 		if _, inTrash := deleted[c.file]; inTrash {
-			claimed[c.file], onTrash[c] = true, true
+			claimed[c.file] = true
+			onTrash[c] = true
 		}
 	}
 	// The master does not say when a client reported, but only a report withdraws a claim.
 	withdrew := map[sessionID]bool{}
-	for c := range l.onTrash {
+	for c := range t.onTrash {
 		if _, inTrash := deleted[c.file]; inTrash && !onTrash[c] {
 			withdrew[c.session] = true
 		}
 	}
-	clients, allReportedSince := map[sessionID]clientRecord{}, v.at
+	clients := map[sessionID]clientRecord{}
+	allReportedSince := v.at
 	for _, id := range v.sessions {
-		record, known := l.clients[id]
+		record, known := t.clients[id]
 		if !known || withdrew[id] || counts[id] < record.claims { // a new client has never seen the older files
-			record.reportedSince = l.last
+			record.reportedSince = t.last
 		}
 		record.claims = counts[id]
 		clients[id] = record
@@ -77,6 +81,6 @@ func (l *ledger) update(v trashView) (free []inode, unconfirmed bool) {
 			unconfirmed = true
 		}
 	}
-	*l = ledger{v.at, deleted, clients, onTrash}
+	*t = trashTracker{v.at, deleted, clients, onTrash}
 	return free, unconfirmed
 }
