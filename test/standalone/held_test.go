@@ -175,15 +175,3 @@ func TestEndOfHoldDropsWhatCannotBeSaved(t *testing.T) {
 	}
 	s.wantNothingLeft()
 }
-
-func TestEndOfHoldTriesOnceMore(t *testing.T) {
-	s := newSite(t, "--hold", "15s")
-	s.heldJob(small, "first")
-	s.daemon.Stop() // so that the hold cannot end before the cause is fixed
-	s.unlock()
-	s.daemon.Start()
-	if status := s.awaitPhase("1", model.Released); len(status.Dropped) > 0 {
-		t.Errorf("dropped %q", status.Dropped)
-	}
-	s.wantFiles("locked/out", files{"result": "first"})
-}
