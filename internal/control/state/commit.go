@@ -19,7 +19,7 @@ type Commit struct {
 	Forgotten []model.ID
 	// Drives has nil for each one that is removed.
 	Drives map[model.DriveID]*model.Drive
-	// Buffers has the released ones first, so that space is freed before it is given again.
+	// Buffers has those that give up space first, so that it is freed before it is given again.
 	Buffers []*model.Buffer
 	// Hosts has nil for each one that is removed. They come after the buffers that a server's restart
 	// has marked as possibly damaged. In the other order, a crash would forget the restart.
@@ -36,6 +36,7 @@ type commits struct {
 	hosts     map[string]bool
 	drives    map[model.DriveID]bool
 	events    []model.Event
+	forgotten []model.ID
 	lastEvent int64
 	calls     []*call
 	writing   *pendingCommit
@@ -74,7 +75,8 @@ func (c *Core) startCommit() {
 		p.Buffers = append(p.Buffers, s.record)
 	}
 	p.Events = c.commits.events
-	p.Forgotten = c.forgetHistory()
+	c.forgetOldHistory()
+	p.Forgotten = c.commits.forgotten
 	p.Drives = cloneChanged(c.commits.drives, c.drives)
 	p.Hosts = cloneChanged(c.commits.hosts, c.hosts)
 	if view := c.makeView(); !reflect.DeepEqual(view, c.view) {
@@ -90,12 +92,25 @@ func (c *Core) takeSnapshots() (all []snapshot) {
 		all = append(all, snapshot{e, model.Clone(e.work), e.edits})
 	}
 	slices.SortFunc(all, func(x, y snapshot) int {
-		return cmp.Or(y.record.Released.Compare(x.record.Released), cmp.Compare(x.record.Serial, y.record.Serial))
+		return cmp.Or(cmp.Compare(x.turn(), y.turn()), cmp.Compare(x.record.Serial, y.record.Serial))
 	})
 	for _, s := range all {
 		c.auditLosses(s.entry)
 	}
 	return all
+}
+
+// turn orders a commit's buffers. One that is being erased can only give up space, and one that is being replaced may also take some.
+func (s snapshot) turn() int {
+	switch was := s.entry.saved; {
+	case s.record.Phase == model.Released:
+		return 0
+	case was != nil && was.Phase == model.Erasing:
+		return 1
+	case was != nil && was.Replacing:
+		return 2
+	}
+	return 3
 }
 
 func cloneChanged[Key comparable, Record any](changed map[Key]bool, all map[Key]*Record) map[Key]*Record {

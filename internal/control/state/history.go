@@ -37,21 +37,32 @@ func (c *Core) forgettingDue() time.Time {
 	return c.history[0].work.Released.Add(c.historyAge())
 }
 
-func (c *Core) forgetHistory() (forgotten []model.ID) {
+func (c *Core) forgetOldHistory() {
 	for len(c.history) > historyCount || c.passed(c.forgettingDue()) {
-		old := c.history[0]
+		c.forget(c.history[0])
 		c.history[0] = nil
 		c.history = c.history[1:]
-		delete(c.badDetaches, old)
-		delete(c.lost, old)
-		name := old.work.Name
-		c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old })
-		if len(c.named[name]) == 0 {
-			delete(c.named, name)
-		}
-		forgotten = append(forgotten, old.work.ID)
 	}
-	return forgotten
+}
+
+// forgetReleased takes a buffer out of the history, if it is there.
+func (c *Core) forgetReleased(id model.ID) {
+	if i := slices.IndexFunc(c.history, func(e *entry) bool { return e.work.ID == id }); i >= 0 {
+		c.forget(c.history[i])
+		c.history = slices.Delete(c.history, i, i+1)
+	}
+}
+
+// forget removes a released buffer from the indexes and from the store. The caller removes it from the history.
+func (c *Core) forget(old *entry) {
+	delete(c.badDetaches, old)
+	delete(c.lost, old)
+	name := old.work.Name
+	c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old })
+	if len(c.named[name]) == 0 {
+		delete(c.named, name)
+	}
+	c.commits.forgotten = append(c.commits.forgotten, old.work.ID)
 }
 
 // lastErrorFile returns that of the owner's last job on a persistent buffer, which has none of its own.

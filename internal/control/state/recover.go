@@ -56,6 +56,8 @@ func (c *Core) checkClaim(claim *model.Claim) error {
 }
 
 func (c *Core) addRecovered(claim model.Claim) *entry {
+	// Slices that it grew onto after a backup may have outlasted its release, and one identity has one record.
+	c.forgetReleased(claim.Volume.ID)
 	b := model.Recover(claim, c.now, c.Hold)
 	if job := c.latest(b.Name, false); !b.Persistent && job != nil && job.work.Live() {
 		b.Name = "lost-" + b.Name // Slurm's calls must go on finding that job
