@@ -138,13 +138,7 @@ func (c *Controller) tick() {
 
 // Call gives the core a request, and waits for its reply.
 func (c *Controller) Call(ctx context.Context, caller api.Caller, request state.Request) (state.Reply, error) {
-	replied := make(chan state.Reply, 1)
-	c.mu.Lock()
-	c.lastCall++
-	id := c.lastCall
-	c.replies[id] = replied
-	c.handle(state.Call{ID: id, Caller: caller, Request: request})
-	c.mu.Unlock()
+	id, replied := c.startCall(caller, request)
 
 	var err error
 	select {
@@ -160,6 +154,17 @@ func (c *Controller) Call(ctx context.Context, caller api.Caller, request state.
 	c.handle(state.HangUp{ID: id})
 	delete(c.replies, id)
 	return state.Reply{}, err
+}
+
+// startCall defers its unlock because net/http recovers from a panic, which would otherwise stop every later call.
+func (c *Controller) startCall(caller api.Caller, request state.Request) (state.CallID, <-chan state.Reply) {
+	replied := make(chan state.Reply, 1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastCall++
+	c.replies[c.lastCall] = replied
+	c.handle(state.Call{ID: c.lastCall, Caller: caller, Request: request})
+	return c.lastCall, replied
 }
 
 // Inspect lets look read the core as it is now. It runs under the lock, so it must do no I/O.
