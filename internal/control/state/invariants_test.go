@@ -22,6 +22,8 @@ type facts struct {
 	damaged map[model.ID]bool
 	// restored means that the records have gone back in time.
 	restored bool
+	// recovered holds the buffers whose slices have been put on record from a server's claim.
+	recovered map[model.ID]bool
 	// returned holds the effects so far, if there is a twin, each with its encoding at the time.
 	returned []encodedEffects
 }
@@ -32,7 +34,7 @@ type encodedEffects struct {
 }
 
 func newFacts() facts {
-	return facts{ran: map[model.ID]bool{}, copiedOut: map[model.ID]bool{}, damaged: map[model.ID]bool{}}
+	return facts{ran: map[model.ID]bool{}, copiedOut: map[model.ID]bool{}, damaged: map[model.ID]bool{}, recovered: map[model.ID]bool{}}
 }
 
 var stepActions = []model.Action{
@@ -130,7 +132,8 @@ func (w *world) checkSpace(b *model.Buffer) {
 	}
 	for _, other := range w.store.unreleased() {
 		v := other.Volume
-		if v == nil {
+		// A recovered record may list slices that have since gone to another buffer. The servers' claims keep the two apart.
+		if v == nil || w.facts.recovered[other.ID] {
 			continue
 		}
 		for _, s := range v.All() {

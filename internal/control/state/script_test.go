@@ -84,7 +84,7 @@ func TestScripts(t *testing.T) {
 				}
 			}
 			w.probe()
-			w.windDown(w.do)
+			w.windDown()
 		})
 	}
 }

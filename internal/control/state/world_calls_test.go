@@ -130,6 +130,11 @@ func (w *world) request(command, name string, caller api.Caller, a *arguments) s
 			return state.ChangeDrive(change)
 		}
 		return state.ChangeHost(change)
+	case "enrol":
+		return state.Enrol{Name: name, Enrolment: a.text("enrolment", "first"), Roles: []model.Role{model.ComputeRole}}
+	case "record-drive":
+		host, path, _ := strings.Cut(name, ":")
+		return state.RecordDrive{Host: host, Path: path, Pool: a.text("pool", "default")}
 	case "recover":
 		return w.recoverRequest(name)
 	}
@@ -148,6 +153,7 @@ func (w *world) createRequest(name string, a *arguments) state.Request {
 func (w *world) recoverRequest(name string) state.Request {
 	for _, claim := range w.strays() {
 		if claim.Name == name || claim.Name+"@"+string(claim.Volume.ID) == name {
+			w.facts.recovered[claim.Volume.ID] = true
 			return state.Recover(*model.Clone(&claim))
 		}
 	}

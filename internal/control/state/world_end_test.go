@@ -1,6 +1,7 @@
 package state_test
 
 import (
+	"slices"
 	"time"
 
 	"dataaccelerator/internal/control/state"
@@ -37,58 +38,61 @@ func (w *world) probeBeforeDeadline() {
 }
 
 // windDown ends every fault and every job. Each buffer must then be released or held, and once the rest are discarded, nothing may be left.
-func (w *world) windDown(do func(command string)) {
-	do("resume store")
-	do("resume hold-command")
-	do("hang-up keep")
-	do("heal")
+func (w *world) windDown() {
+	w.do("resume store")
+	w.do("resume hold-command")
+	w.do("hang-up keep")
+	w.do("heal")
 	for _, h := range w.allHosts() {
 		if _, member := w.core.Host(h.name); member && !h.connected {
-			do("connect " + h.name)
+			w.do("connect " + h.name)
 		}
 	}
-	w.recoverStrays(do)
+	w.recoverStrays()
 	for _, b := range w.store.unreleased() {
 		if !b.Persistent {
-			do("teardown " + b.Name)
+			w.do("teardown " + b.Name)
 		}
 	}
-	do("wait 15m ticks=50") // the longest pause between two attempts is shorter
+	w.do("wait 15m ticks=50") // the longest pause between two attempts is shorter
 	for _, b := range w.store.unreleased() {
 		w.require(b.Persistent || b.Phase == model.Held, "%s is %s after its teardown: %s", b.Name, b.Phase, b.Reason)
 	}
-	// Slices that grew after a backup are strays again once the rest of their buffer has gone.
-	for range 2 {
-		w.discardAll(do)
-		w.recoverStrays(do)
+	// Some strays can be recovered only once another buffer has gone, such as one of the same name.
+	for range 10 {
+		w.discardAll()
+		w.recoverStrays()
+		if !slices.ContainsFunc(w.store.unreleased(), func(b *model.Buffer) bool { return !b.Service }) {
+			break
+		}
 	}
 	w.checkNothingLeft()
 }
 
-func (w *world) recoverStrays(do func(string)) {
+func (w *world) recoverStrays() {
 	if !w.facts.restored {
 		return
 	}
-	do("survey *")
+	w.do("survey *")
 	tried := map[model.ID]bool{}
 	for i := range w.strays() {
 		if strays := w.strays(); len(strays) > 0 && !tried[strays[i%len(strays)].Volume.ID] {
 			claim := strays[i%len(strays)]
 			tried[claim.Volume.ID] = true
-			do("recover " + claim.Name + "@" + string(claim.Volume.ID))
+			w.do("recover " + claim.Name + "@" + string(claim.Volume.ID))
 		}
 	}
 }
 
-func (w *world) discardAll(do func(string)) {
+func (w *world) discardAll() {
 	for _, b := range w.store.unreleased() {
 		if b.Phase == model.Held {
-			do("discard " + b.UniqueName())
+			w.do("discard " + b.UniqueName())
 		}
 	}
 	for _, b := range w.store.unreleased() {
 		if b.Persistent && !b.Service {
-			do("destroy " + b.UniqueName())
+			w.do("destroy " + b.UniqueName())
 		}
 	}
 }
@@ -104,7 +108,7 @@ func (w *world) checkNothingLeft() {
 	}
 	for _, h := range w.allHosts() {
 		for id, claim := range h.claims {
-			w.require(!h.connected || claim.Volume.Manages || w.hasLost(h, claim), "%s still holds slices of %s", h.name, w.nameOf(id))
+			w.require(!h.connected || claim.Volume.Manages || w.partlyRemoved(claim), "%s still holds slices of %s", h.name, w.nameOf(id))
 		}
 	}
 	for _, pool := range w.core.View().Pools {

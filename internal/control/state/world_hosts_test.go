@@ -62,9 +62,12 @@ func (h *host) allTasks() (all []protocol.Task) {
 	return all
 }
 
-// hasLost is true of a claim whose slices on h were all on drives that have been removed.
-func (w *world) hasLost(h *host, claim model.Claim) bool {
-	return !slices.ContainsFunc(new(claim.On(h.name).Volume).All(), func(s model.Slice) bool { return s.Drive == "" || w.store.drives[s.Drive] != nil })
+// partlyRemoved is true of a claim on a host or a drive that has been removed. Nobody is told to erase all of that.
+func (w *world) partlyRemoved(claim model.Claim) bool {
+	removed := func(s model.Slice) bool {
+		return w.store.hosts[s.Host] == nil || s.Drive != "" && w.store.drives[s.Drive] == nil
+	}
+	return slices.ContainsFunc(claim.Volume.All(), removed)
 }
 
 func (h *host) hasTask(id protocol.TaskID) bool {

@@ -124,6 +124,7 @@ func (w *world) noteStored(was, b *model.Buffer) {
 }
 
 func (w *world) noteForgotten(b *model.Buffer) {
+	w.require(b != nil && b.Phase == model.Released, "a record that is not in the history leaves it")
 	w.output.add("phases", "%s leaves the history", w.nameOf(b.ID))
 }
 

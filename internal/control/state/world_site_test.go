@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -9,6 +10,7 @@ import (
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/model/directive"
+	"dataaccelerator/internal/scheduler"
 	schedulers "dataaccelerator/internal/scheduler/all"
 	services "dataaccelerator/internal/service/all"
 )
@@ -42,6 +44,7 @@ func (w *world) set(a *arguments) {
 	s.Site.LingerLimit = a.duration("linger-limit", s.Site.LingerLimit)
 	s.Site.LastPort = s.Site.FirstPort + a.number("ports", s.Site.LastPort-s.Site.FirstPort+1) - 1
 	s.Bandwidth = a.size("bandwidth", s.Bandwidth)
+	s.OnlyHost = a.text("only-host", s.OnlyHost)
 	s.LoopSwap = a.flag("loop-swap") || s.LoopSwap
 }
 
@@ -98,6 +101,7 @@ func (w *world) start(a *arguments) {
 	w.settle()
 	w.output.muted = false
 	w.takeBackup()
+	w.store.writesToStart = w.store.writes
 }
 
 // setupRequest writes a job script from the arguments, and reads it as the server does.
@@ -141,6 +145,7 @@ func (w *world) setupRequest(a *arguments, token string, owner uint32) state.Set
 
 	setup := state.Setup{Owner: account(owner), Request: parsed.Request}
 	setup.SetupRequest = api.SetupRequest{Token: token, UID: owner, GID: owner, NodeCount: a.number("nodes", 0)}
+	setup.Slurm = model.SlurmJob{Cluster: a.text("cluster", ""), Group: uint32(a.number("array", 0))}
 	if a.flag("error-file") {
 		setup.Facts.ErrorFile = "/central/" + token + ".err"
 	}
@@ -158,4 +163,20 @@ func (w *world) awaited(b *model.Buffer) (awaited []model.Awaited) {
 		}
 	}
 	return awaited
+}
+
+// squeue gives the core a listing of the jobs that Slurm knows.
+func (w *world) squeue(a *arguments) {
+	listing := state.QueueListed{Source: scheduler.Source{Host: a.text("host", adminHost), Cluster: a.text("cluster", "")}}
+	known := a.rest()
+	for _, b := range w.core.Buffers() {
+		switch {
+		case !w.core.AwaitsScheduler(b):
+		case slices.Contains(known, b.Name):
+			listing.Listed = append(listing.Listed, b.ID)
+		default:
+			listing.Unlisted = append(listing.Unlisted, b.ID)
+		}
+	}
+	w.handle(listing)
 }

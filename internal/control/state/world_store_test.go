@@ -30,6 +30,8 @@ type memoryStore struct {
 	paused  bool
 	// writes counts those that were made. The controller crashes when it reaches crashAt, unless that is zero.
 	writes, crashAt int
+	// writesToStart is how many of them made the cluster.
+	writesToStart int
 
 	backup      tables
 	backupTaken time.Time
