@@ -57,6 +57,10 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 	if err != nil {
 		return nil, err
 	}
+	return newController(life, s, settings, stored)
+}
+
+func newController(life context.Context, s *store.Store, settings Settings, stored state.Stored) (*Controller, error) {
 	settings.RandomText = rand.Text
 	settings.Services = services.Services
 	settings.Schedulers = all.Schedulers
@@ -68,7 +72,8 @@ func Open(life context.Context, s *store.Store, settings Settings) (*Controller,
 		return nil, err
 	}
 	c := &Controller{
-		Settings: settings, store: s, life: life, commits: make(chan *state.Commit, 1), log: newLogQueue(), resultsChanged: wake.New(),
+		Settings: settings, store: s, life: life,
+		commits: make(chan *state.Commit, 1), log: newLogQueue(), resultsChanged: wake.New(),
 		core: core, connections: map[string]*connection{}, replies: map[state.CallID]chan state.Reply{},
 	}
 	c.Handle(state.Tick{})
@@ -139,7 +144,6 @@ func (c *Controller) tick() {
 // Call gives the core a request, and waits for its reply.
 func (c *Controller) Call(ctx context.Context, caller api.Caller, request state.Request) (state.Reply, error) {
 	id, replied := c.startCall(caller, request)
-
 	var err error
 	select {
 	case reply := <-replied:

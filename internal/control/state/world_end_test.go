@@ -73,6 +73,7 @@ func (w *world) recoverStrays() {
 	if !w.facts.restored {
 		return
 	}
+	w.do("wait 3m ticks=50") // a survey just after a release is not believed
 	w.do("survey *")
 	tried := map[model.ID]bool{}
 	for i := range w.strays() {
