@@ -91,7 +91,8 @@ func (m *member) certifyController(p *process) error {
 	if err != nil {
 		return err
 	}
-	if err := m.identity.Accept(certificate, pki.Membership{Authority: m.authority.Fingerprint(), Others: m.identity.Membership().Others}); err != nil {
+	membership := pki.Membership{Authority: m.authority.Fingerprint(), Others: m.identity.Membership().Others}
+	if err := m.identity.Accept(certificate, membership); err != nil {
 		return err
 	}
 	p.parts.Go(func() { m.identity.KeepFresh(p.ctx, issue) })

@@ -1,79 +1,117 @@
 package store
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
+
+// etcd does not survive a write that fails, so no transaction is begun without room for it. etcd sets room aside for its
+// log, and we do so for its database. Commits then go on for a while on a full disk, which matters to a standalone
+// daemon: its buffers share that disk, and erasing the one that has filled it takes some commits.
 
 const (
-	// reserveBytes is set aside in a file, and given to etcd bit by bit when the disk is full. A standalone
-	// daemon's buffers share that disk, and erasing the one that has filled it takes some commits.
+	// reserveBytes is how much is set aside beyond the end of the database.
 	reserveBytes = 16 << 20
-	// slackBytes covers the pages that etcd rewrites beside a transaction's own.
+	// slackBytes covers the pages that etcd rewrites beside a transaction's own, or a snapshot.
 	slackBytes = 1 << 20
+	// snapshotCount is how many entries of its log lie between etcd's snapshots. It keeps them all, and each can have a mebibyte.
+	snapshotCount = 1000
 )
 
-// A disk holds an embedded etcd's files. etcd does not survive a write that fails, so none is begun without room.
+// A disk holds the files of an embedded etcd.
 type disk struct {
-	dir string
-	// reserved is the size of the reserve file.
-	reserved int64
+	dir    string
+	server *etcdserver.EtcdServer
+	// allocated is how much of the database file is known to have blocks.
+	allocated int64
 }
 
-func openDisk(dir string) *disk {
-	d := &disk{dir: dir}
-	if info, err := os.Stat(d.reservePath()); err == nil {
-		d.reserved = info.Size()
-	}
-	return d
-}
-
-func (d *disk) reservePath() string { return filepath.Join(d.dir, "reserve") }
-
-// free returns the bytes that this process may still write, if the file system says.
-func (d *disk) free() (bytes int64, known bool) {
+// freeBytes returns what this process may still write, or model.MaxSize if the file system does not say.
+func freeBytes(dir string) int64 {
 	var stat unix.Statfs_t
-	if err := unix.Statfs(d.dir, &stat); err != nil || stat.Blocks == 0 {
-		return 0, false
+	if err := unix.Statfs(dir, &stat); err != nil || stat.Blocks == 0 {
+		return int64(model.MaxSize)
 	}
 	if os.Geteuid() == 0 {
-		return int64(stat.Bfree) * stat.Bsize, true
+		return int64(stat.Bfree) * stat.Bsize
 	}
-	return int64(stat.Bavail) * stat.Bsize, true
+	return int64(stat.Bavail) * stat.Bsize
 }
 
 // ensureRoom refuses a transaction of that size if the disk could not take it.
-func (d *disk) ensureRoom(size int64) error {
-	needed := slackBytes + 3*size // once in the log, and up to twice in the database's pages
-	free, known := d.free()
-	switch {
-	case !known:
-	case free+d.reserved < needed:
+func (d *disk) ensureRoom(ctx context.Context, size int64) error {
+	database := d.server.Backend()
+	if d.allocated-database.Size() < reserveBytes/4*3 {
+		d.allocate(database.Size() + reserveBytes)
+	}
+	free := freeBytes(d.dir)
+	if free >= reserveBytes {
+		return nil
+	}
+	// Its size lags behind the last transactions until they are flushed.
+	flush := func() error {
+		database.ForceCommit()
+		return nil
+	}
+	if err := wait.Within(ctx, requestLimit, flush); err != nil {
+		return fmt.Errorf("write: %w: %w", ErrAway, err)
+	}
+	reserved := max(d.allocated-database.Size(), 0)
+	if free+reserved < slackBytes+2*size || free < slackBytes && d.snapshotIsNear() {
 		return FullDisk(d.dir)
-	case free < needed:
-		d.reserved -= needed - free
-		if err := os.Truncate(d.reservePath(), d.reserved); err != nil {
-			return FullDisk(d.dir)
-		}
-	case d.reserved < reserveBytes && free > needed+2*reserveBytes:
-		d.refill()
 	}
 	return nil
 }
 
-// refill leaves the reserve as it is if the file system cannot set room aside.
-func (d *disk) refill() {
-	file, err := os.OpenFile(d.reservePath(), os.O_CREATE|os.O_WRONLY, 0o600)
+// allocate leaves the file's size as it is. A failure only means that there is no reserve.
+func (d *disk) allocate(size int64) {
+	file, err := os.OpenFile(datadir.ToBackendFileName(d.dir), os.O_WRONLY, 0)
 	if err != nil {
 		return
 	}
 	defer file.Close()
-	if unix.Fallocate(int(file.Fd()), 0, 0, reserveBytes) == nil {
-		d.reserved = reserveBytes
+	if unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size) == nil {
+		d.allocated = size
 	}
+}
+
+// snapshotIsNear reports whether etcd will soon write a snapshot, which needs a new file.
+func (d *disk) snapshotIsNear() bool {
+	const margin = 50                                  // for the entries that etcd adds by itself
+	entries, _ := os.ReadDir(datadir.ToSnapDir(d.dir)) // if there are none, the count is from the start
+	var last uint64
+	for _, entry := range entries {
+		var term, index uint64
+		if _, err := fmt.Sscanf(entry.Name(), "%x-%x", &term, &index); err == nil && filepath.Ext(entry.Name()) == ".snap" {
+			last = max(last, index)
+		}
+	}
+	return d.server.AppliedIndex()+margin >= last+snapshotCount
+}
+
+// defragment copies the live data to a new file. It calls the server itself, since the in-process client's Defragment panics.
+func (d *disk) defragment(ctx context.Context, liveBytes int64) error {
+	if freeBytes(d.dir) < liveBytes+reserveBytes {
+		return fmt.Errorf("the file system of %s has no room for a copy of %s", d.dir, model.Size(liveBytes))
+	}
+	d.allocated = 0
+	return wait.Within(ctx, reclaimLimit, d.server.Defragment)
+}
+
+// IsFullDisk reports whether a write failed for lack of room, or of disk quota.
+func IsFullDisk(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // FullDisk returns the error for a directory of the daemon's state that has no room.

@@ -6,12 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
-
-	"dataaccelerator/internal/model"
 
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
@@ -37,9 +33,8 @@ func Embed(ctx context.Context, dir string) (s *Store, stop func(), err error) {
 
 // Start returns once etcd answers. Call stop last.
 func (e Embedded) Start(ctx context.Context) (s *Store, stop func(), err error) {
-	disk := openDisk(e.Dir)
-	if err := disk.ensureRoom(0); err != nil {
-		return nil, nil, err
+	if freeBytes(e.Dir) < slackBytes {
+		return nil, nil, FullDisk(e.Dir)
 	}
 	life, die := context.WithCancelCause(context.Background())
 	config := e.config(fatalHook{dir: e.Dir, die: die})
@@ -71,12 +66,11 @@ func (e Embedded) Start(ctx context.Context) (s *Store, stop func(), err error) 
 	})
 	client := v3client.New(server.Server)
 	space := &space{
-		client: client, members: []string{""}, embedded: &embeddedServer{server.Server, disk},
+		client: client, members: []string{""}, disk: &disk{dir: e.Dir, server: server.Server},
 		raiseQuota: "restart dacd, which then allows twice the present size; to keep fewer records, shorten the history setting",
 	}
 	space.knownQuota.Store(config.QuotaBackendBytes)
 	s = newStore(client, space, cmp.Or(e.Health, new(Health)))
-	s.disk = disk
 	return s, func() {
 		unwatch()
 		_ = client.Close() // it only reports its own cancellation
@@ -92,27 +86,13 @@ func (e Embedded) config(hook fatalHook) *embed.Config {
 	config.AutoCompactionRetention = "1000"
 	// etcd keeps its log in memory for followers, of which there are none.
 	config.SnapshotCatchUpEntries = 100
-	// It keeps the log on disk until the next snapshot, and an entry can have a mebibyte.
-	config.SnapshotCount = 1000
+	config.SnapshotCount = snapshotCount
 	config.MaxRequestBytes = cmp.Or(e.MaxRequestBytes, config.MaxRequestBytes)
 	config.MaxTxnOps = cmp.Or(e.MaxOperations, config.MaxTxnOps)
 	config.QuotaBackendBytes = cmp.Or(e.Quota, quotaFor(e.Dir))
 	// Its errors reach us as errors, or through the hook. The rest of its log is of no use in a cluster of one.
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop().WithOptions(zap.WithFatalHook(hook), zap.WithPanicHook(hook)))
 	return config
-}
-
-type embeddedServer struct {
-	server *etcdserver.EtcdServer
-	disk   *disk
-}
-
-// defragment copies the live data to a new file. It calls the server itself, since the in-process client's Defragment panics.
-func (e *embeddedServer) defragment(liveBytes int64) error {
-	if free, known := e.disk.free(); known && free < liveBytes+slackBytes {
-		return fmt.Errorf("the file system of %s has no room for a copy of %s", e.disk.dir, model.Size(liveBytes))
-	}
-	return e.server.Defragment()
 }
 
 // quotaFor always leaves room, so that a restart cures even a store that is full of live records.
@@ -145,11 +125,6 @@ func (e Embedded) launch(life context.Context, config *embed.Config) (*embed.Etc
 		}
 		return server, nil
 	}
-}
-
-// IsFullDisk reports whether a write failed for lack of room, or of disk quota.
-func IsFullDisk(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // A fatalHook turns etcd's fatal log lines, which would end the process without a word, into an error.

@@ -13,7 +13,6 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
 )
 
@@ -36,8 +35,8 @@ type space struct {
 	client *clientv3.Client
 	// members holds the endpoint of each. An embedded etcd has one, which is empty.
 	members []string
-	// embedded is nil unless etcd is.
-	embedded *embeddedServer
+	// disk is nil unless etcd is embedded.
+	disk *disk
 	// raiseQuota tells an administrator how to get more room.
 	raiseQuota string
 
@@ -141,8 +140,8 @@ func (s *space) defragment(ctx context.Context, worthwhile func(*clientv3.Status
 }
 
 func (s *space) defragmentMember(ctx context.Context, member string, liveBytes int64) error {
-	if s.embedded != nil {
-		return wait.Within(ctx, reclaimLimit, func() error { return s.embedded.defragment(liveBytes) })
+	if s.disk != nil {
+		return s.disk.defragment(ctx, liveBytes)
 	}
 	ctx, cancel := context.WithTimeout(ctx, reclaimLimit)
 	defer cancel()
@@ -217,7 +216,7 @@ func (s *space) explain(err error) error {
 		cause: "reclaim", problem: fmt.Sprintf("etcd is at its quota, and dacd cannot reclaim room (%v)", err),
 		fix: "as etcd's administrator, run etcdctl compaction with the present revision, etcdctl defrag --cluster and etcdctl alarm disarm",
 	}
-	if s.embedded != nil {
+	if s.disk != nil {
 		f.fix = s.raiseQuota
 	}
 	return f

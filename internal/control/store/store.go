@@ -49,8 +49,6 @@ type Store struct {
 	health *Health
 	// term, if set, is the right to write, on which each transaction depends.
 	term *Term
-	// disk is nil unless etcd is embedded.
-	disk *disk
 	// readers counts the reads that need an earlier revision to stay.
 	readers atomic.Int32
 

@@ -154,8 +154,8 @@ func (s *Store) plan(changes []Change) (planned []Change, steps []step) {
 }
 
 func (s *Store) transact(ctx context.Context, operations Change) error {
-	if s.disk != nil {
-		if err := s.disk.ensureRoom(int64(operations.size())); err != nil {
+	if disk := s.space.disk; disk != nil {
+		if err := disk.ensureRoom(ctx, int64(operations.size())); err != nil {
 			return err
 		}
 	}
