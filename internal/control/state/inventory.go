@@ -29,7 +29,7 @@ func (c *Core) takeInventory(h *model.Host, l *link, inventory *protocol.Invento
 		h.HostFacts = inventory.HostFacts
 		c.putHost(h)
 		for _, e := range c.inOrder(anyBuffer) {
-			if e.saved != nil {
+			if e.saved != nil && needsFactsOf(e.saved, h) {
 				c.dispatch(e)
 			}
 		}
@@ -49,6 +49,13 @@ func (c *Core) takeInventory(h *model.Host, l *link, inventory *protocol.Invento
 			c.putDrive(&updated)
 		}
 	}
+}
+
+// needsFactsOf reports whether b's orders may name h. Otherwise each node that joins would cost a pass over every job's nodes.
+func needsFactsOf(b *model.Buffer, h *model.Host) bool {
+	// Such a buffer also admits nodes that its own record does not list.
+	admitsOthers := b.Persistent || b.Restored || b.Recovered
+	return h.Is(model.StorageRole) || admitsOthers || b.OnNode(h.Name)
 }
 
 // maxDevices is far more than a server's bays, paths and namespaces together.

@@ -26,11 +26,6 @@ type Embedded struct {
 	Died func(error)
 }
 
-// Embed starts an embedded etcd with the default settings.
-func Embed(ctx context.Context, dir string) (s *Store, stop func(), err error) {
-	return Embedded{Dir: dir}.Start(ctx)
-}
-
 // Start returns once etcd answers. Call stop last.
 func (e Embedded) Start(ctx context.Context) (s *Store, stop func(), err error) {
 	if freeBytes(e.Dir) < slackBytes {

@@ -92,7 +92,7 @@ func TestLiveDataThatFillsTheQuotaIsNamed(t *testing.T) {
 	}
 	findings := s.Examine(t.Context())
 	stop()
-	if len(findings) != 1 || !strings.Contains(findings[0].Problem, "live data fills etcd's quota of 2MiB") || !strings.Contains(findings[0].Fix, "restart") {
+	if !strings.Contains(fmt.Sprint(findings), "live data fills etcd's quota of 2MiB restart dacd") {
 		t.Fatalf("after %v, found %v", err, findings)
 	}
 
