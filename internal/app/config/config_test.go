@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
 
 	"dataaccelerator/internal/backend/registry"
 	"dataaccelerator/internal/base/setting"
@@ -37,6 +38,11 @@ func TestSample(t *testing.T) {
 	windows, err := Parse("f", []byte("\uFEFF"+strings.ReplaceAll(fullSample(t), "\n", "\r\n")))
 	if diff := cmp.Diff(c, windows); err != nil || diff != "" {
 		t.Errorf("with a BOM and CRLF: %v\n%s", err, diff)
+	}
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(fullSample(t)) // the sample is valid UTF-8
+	notepad, err := Parse("f", []byte(wide))
+	if diff := cmp.Diff(c, notepad); err != nil || diff != "" {
+		t.Errorf("in UTF-16: %v\n%s", err, diff)
 	}
 	docs := read(t, "../../../docs/reference/settings.md")
 	tables := []setting.Keys{c.Network.keys(), c.Storage.keys(), c.Controller.keys(), c.Etcd.keys(), c.Status.keys(), c.Pools[0].keys()}
