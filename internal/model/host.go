@@ -57,9 +57,6 @@ type HostFacts struct {
 	Listen string `json:"listen,omitempty"`
 }
 
-// LNetPattern is the rule for naming a Lustre network, in the spelling that LNet prints.
-var LNetPattern = regexp.MustCompile(`^(tcp|o2ib)([1-9][0-9]{0,3})?$`)
-
 // A Rail is one of a server's network interfaces.
 type Rail struct {
 	Interface string `json:"interface"`

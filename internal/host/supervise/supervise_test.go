@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"dataaccelerator/internal/base/need"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -119,6 +121,7 @@ func TestOneDetachedCopyRuns(t *testing.T) {
 }
 
 func TestAdoptsRestartsAndStops(t *testing.T) {
+	need.Patience(t)
 	dir := newDir(t)
 	first := runEarlierDaemon(t, dir)
 	must(t, Keep(t.Context(), sleeper(dir)))
