@@ -7,7 +7,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// rates lets copies that can go so fast share 1,000 for some periods, and returns what each then moves.
+// rates lets copies that can go so fast divide 1,000 for some periods, and returns what each then moves.
 func rates(meters []*meter, speeds ...model.Size) (moved []model.Size) {
 	for range 20 {
 		divide(1000, slices.Clone(meters))
@@ -20,7 +20,7 @@ func rates(meters []*meter, speeds ...model.Size) (moved []model.Size) {
 	return moved
 }
 
-func TestBandwidthIsSharedFairly(t *testing.T) {
+func TestBandwidthIsDividedFairly(t *testing.T) {
 	meters := []*meter{{demand: unbounded}, {demand: unbounded}, {demand: unbounded}}
 	for _, c := range []struct{ speeds, least []model.Size }{
 		{[]model.Size{5000, 5000, 900}, []model.Size{333, 333, 333}},

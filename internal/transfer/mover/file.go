@@ -121,7 +121,10 @@ func (w worker) writeFile(o *output, from int) error {
 		if err := w.copyData(o, from, to); err != nil {
 			return err
 		}
-		return failed("finish", o.final(), copyAttributes(from, to, source.user, &o.warnings))
+		if err := copyAttributes(from, to, source.user, &o.warnings); err != nil {
+			return failed("finish", o.final(), err)
+		}
+		return nil
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 )
 
@@ -97,6 +98,7 @@ func bulky(t *testing.T, dir string) {
 }
 
 func TestHelpersCopyTreesAndLargeFiles(t *testing.T) {
+	need.Patience(t)
 	for _, name := range []string{"durable", "scratch", "verified"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -117,6 +119,7 @@ func TestHelpersCopyTreesAndLargeFiles(t *testing.T) {
 
 func TestAHelperThatDropsOutCostsOnlyItsParts(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	bulky(t, source)
 	var results, lost atomic.Int64
@@ -142,6 +145,7 @@ func TestAHelperThatDropsOutCostsOnlyItsParts(t *testing.T) {
 
 func TestLostMessagesLoseNoFile(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	bulky(t, source)
 	var mu sync.Mutex
@@ -158,6 +162,7 @@ func TestLostMessagesLoseNoFile(t *testing.T) {
 
 func TestAHelperWithOtherStorageIsNotBelieved(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	for i := range 150 {
 		put(t, fmt.Sprint(source, "/", i), noise(200_000+i))
@@ -174,6 +179,7 @@ func TestAHelperWithOtherStorageIsNotBelieved(t *testing.T) {
 
 func TestAHelperWhoseMountHangsIsLeftBehind(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	bulky(t, source)
 	thaw := make(chan struct{})
@@ -192,6 +198,7 @@ func TestAHelperWhoseMountHangsIsLeftBehind(t *testing.T) {
 
 func TestAStoppedCopyWithHelpersResumes(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	bulky(t, source)
 	journal := t.TempDir() + "/journal"

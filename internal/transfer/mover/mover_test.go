@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"dataaccelerator/internal/base/need"
+
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 )
@@ -54,6 +56,7 @@ func TestCopyKeepsEverything(t *testing.T) {
 
 func TestSizesAroundEachBoundary(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	for _, boundary := range []int{1, holeBytes, bufferBytes, batchBytes, chunkBytes} {
 		for size := boundary - 1; size <= boundary+1; size++ {
@@ -201,6 +204,7 @@ func TestBadItemsDoNotStopGoodOnes(t *testing.T) {
 
 func TestDepthLimit(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	deepest := strings.Repeat("/d", maxDepth)
 	put(t, source+deepest+"/file", "within")

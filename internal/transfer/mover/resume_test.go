@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"dataaccelerator/internal/base/need"
 )
 
 // wantNoPartialFiles checks every file that has its final name.
@@ -219,6 +221,7 @@ func TestForeignJournalIsRefusedUntouched(t *testing.T) {
 
 func TestOneCopyAtATimeUsesAJournal(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	o := Options{Journal: destination + ".journal"}
 	running, err := openJournal(o, &tally{})

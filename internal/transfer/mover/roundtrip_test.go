@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
 )
 
@@ -157,6 +158,7 @@ func TestAWriteThroughAMappingIsAChange(t *testing.T) {
 // The digests of files that helpers copied, whole or in pieces, must be those of one reader.
 func TestHelpersTakePartInARoundTrip(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	central, _ := ends(t)
 	bulky(t, central)
 	j := newJob(t, "7", t.TempDir(), central)
@@ -207,6 +209,7 @@ func TestAFileThatNeverGotItsNameIsNotSaved(t *testing.T) {
 
 func TestSegmentsAreMergedAndLoseNothing(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	central, _ := ends(t)
 	put(t, central+"/input", "old")
 	j := newJob(t, "7", t.TempDir(), central)
@@ -226,6 +229,7 @@ func TestSegmentsAreMergedAndLoseNothing(t *testing.T) {
 // A piece is written through a descriptor that was opened when the helper fell silent, as its client might.
 func TestALatePieceHarmsNothing(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	source, destination := ends(t)
 	large, err := os.Create(source + "/large")
 	must(t, err)

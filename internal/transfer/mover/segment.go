@@ -125,7 +125,8 @@ func (c *copier) openManifest(top string) (*manifest, error) {
 	live := m.finish()
 	m.damaged = fault != nil
 	if m.damaged {
-		c.tally.warn(m.dir, fmt.Sprintf("part of the record of what was staged in is lost, so existing files with other content count as conflicts: %v", withoutPath(fault)))
+		const lost = "part of the record of what was staged in is lost, so existing files with other content count as conflicts"
+		c.tally.warn(m.dir, fmt.Sprintf("%s: %v", lost, withoutPath(fault)))
 	} else if mostlyOutdated := !m.oneJob && records > 2*live; mostlyOutdated || len(seen) > mostSegments {
 		m.merge(seen)
 	}

@@ -255,6 +255,7 @@ func TestDisguisedChangesWithinAWholeSecond(t *testing.T) {
 
 func TestJobsThatSaveAtOnceLoseNothing(t *testing.T) {
 	t.Parallel()
+	need.Patience(t)
 	const jobs, names = 3, 30
 	s := newSite(t)
 	for i := range names {

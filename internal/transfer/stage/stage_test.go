@@ -122,6 +122,7 @@ func TestBadListsAndLinesDoNotStopTheRest(t *testing.T) {
 }
 
 func TestReportIsSmallAndPrintable(t *testing.T) {
+	need.Patience(t)
 	s := newSite(t)
 	s.write(s.central+"/list", strings.Repeat("/absent/"+strings.Repeat("long/", 500)+"x $DW_JOB_STRIPED/x\nbad\n", 300))
 	o := s.fail(s.job(false, line(model.List, s.central+"/\x1b[2J\n", ""), line(model.List, s.central+"/list", "")), `\x1b[2J\n`)
