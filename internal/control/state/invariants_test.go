@@ -250,7 +250,7 @@ func (w *world) checkReply(c *call, reply state.Reply) {
 	if reply.Err != nil || reply.Status.UniqueName == "" {
 		return
 	}
-	b := w.store.buffers[model.ID(reply.Status.UniqueName[len(reply.Status.Name)+1:])]
+	b := w.store.buffers[idOf(reply.Status)]
 	w.require(b != nil && b.Phase == reply.Status.Phase, "%s is told of a phase %s that is not stored", c.label, reply.Status.Phase)
 	switch request := c.request.(type) {
 	case state.Attach:

@@ -16,6 +16,8 @@ var users = map[string]uint32{"root": 0, "slurm": 64, "alice": 1001, "bob": 1002
 
 func account(uid uint32) state.Account { return state.Account{User: model.User{UID: uid, GID: uid}} }
 
+func idOf(s api.Status) model.ID { return model.ID(strings.TrimPrefix(s.UniqueName, s.Name+"@")) }
+
 // A call is one that a caller is waiting for.
 type call struct {
 	// label is the command's name and first word.
@@ -130,6 +132,12 @@ func (w *world) request(command, name string, caller api.Caller, a *arguments) s
 			return state.ChangeDrive(change)
 		}
 		return state.ChangeHost(change)
+	case "end-forgotten":
+		status, err := w.core.Describe(caller, name)
+		w.must(err)
+		return state.EndForgotten{ID: idOf(status)}
+	case "record-link":
+		return state.RecordLink{Host: name, Rate: a.size("rate", 0)}
 	case "enrol":
 		return state.Enrol{Name: name, Enrolment: a.text("enrolment", "first"), Roles: []model.Role{model.ComputeRole}}
 	case "record-drive":

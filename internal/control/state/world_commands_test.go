@@ -168,10 +168,15 @@ func (w *world) progress(a *arguments) {
 	}
 }
 
-// meter has a server report the same count for each of its slices.
+// meter has a server report the same count for its network and each of its slices, or a node say how full its buffers are.
 func (w *world) meter(a *arguments) {
 	h, written, failed := w.host(a.word()), a.size("written", 0), a.flag("write-failed")
-	meters := &protocol.Meters{Buffers: map[model.ID]model.Reading{}}
+	meters := &protocol.Meters{Buffers: map[model.ID]model.Reading{}, Rails: []model.Traffic{{Interface: "eth0", Received: written}}}
+	if used := a.size("used", 0); used > 0 {
+		for id := range h.mounts {
+			meters.Buffers[id] = model.Reading{At: w.now, Fill: &model.Fill{Bytes: used}}
+		}
+	}
 	for id, claim := range h.claims {
 		reading := model.Reading{At: w.now, Drives: map[model.DriveID]model.IO{}}
 		for _, drive := range new(claim.On(h.name).Volume).Drives() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/model"
 )
@@ -13,6 +14,7 @@ func (w *world) probe() {
 	if w.store.writing != nil {
 		return
 	}
+	w.checkOverview()
 	for _, event := range []state.Event{state.ForcePlacement{}, state.ForceReview{}, state.Tick{}} {
 		effects := w.handle(event)
 		w.require(len(effects.Orders) == 0 && len(effects.Replies) == 0, "a %T at rest had effects: %s", event, w.encode(effects))
@@ -20,6 +22,22 @@ func (w *world) probe() {
 			w.require(len(w.writesOf(commit)) == 0 && commit.View == nil, "a %T at rest changed the records: %s", event, w.encode(effects))
 			w.store.writing = nil
 			w.handle(state.Committed{})
+		}
+	}
+}
+
+// checkOverview requires that administrators are shown the stored buffers, and the space that each has on each drive.
+func (w *world) checkOverview() {
+	overview := w.core.Overview()
+	for _, b := range w.store.unreleased() {
+		shown := slices.ContainsFunc(overview.Buffers, func(s api.Status) bool { return s.UniqueName == b.UniqueName() && s.Phase == b.Phase })
+		w.require(shown, "the overview does not show %s as %s", b.Name, b.Phase)
+		if b.Volume == nil {
+			continue
+		}
+		for _, d := range overview.Drives {
+			size := model.Usable(slices.DeleteFunc(slices.Clone(b.Volume.All()), func(s model.Slice) bool { return s.Drive != d.ID }))
+			w.require(d.Shares[b.Serial] == size, "the overview gives %s %s of a drive on which it has %s", b.Name, d.Shares[b.Serial], size)
 		}
 	}
 }

@@ -46,6 +46,7 @@ func (w *world) show(a *arguments) {
 	w.detail("hold ends", w.until(s.HeldUntil))
 	w.detail("expires", w.until(s.Expires))
 	w.detail("dropped", s.Dropped)
+	w.detail("advice", s.Report.Advice)
 	w.detail("services", s.Services)
 	for _, action := range slices.Sorted(maps.Keys(s.Steps)) {
 		w.detail(string(action)+" waits for", s.Steps[action].Pending)
@@ -138,6 +139,9 @@ func (w *world) members(a *arguments) {
 		if len(names) == 0 || slices.Contains(names, h.Name) {
 			w.say("%s: connected %t, drained %t, buffers %d", h.Name, h.Connected, h.Drained, h.Buffers)
 			w.detail("unclean", h.Unclean)
+			for _, rail := range h.Traffic {
+				w.say("  %s is %.0f%% busy", rail.Interface, 100*rail.Utilisation)
+			}
 		}
 	}
 }

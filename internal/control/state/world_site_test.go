@@ -45,6 +45,9 @@ func (w *world) set(a *arguments) {
 	s.Site.LastPort = s.Site.FirstPort + a.number("ports", s.Site.LastPort-s.Site.FirstPort+1) - 1
 	s.Bandwidth = a.size("bandwidth", s.Bandwidth)
 	s.OnlyHost = a.text("only-host", s.OnlyHost)
+	if gone := a.text("without-pool", ""); gone != "" {
+		s.Pools = slices.DeleteFunc(slices.Clone(s.Pools), func(p state.Pool) bool { return p.Name == gone })
+	}
 	s.LoopSwap = a.flag("loop-swap") || s.LoopSwap
 }
 
