@@ -17,7 +17,10 @@ const (
 // Place gives a queued buffer its space, and starts to make it. A job with no
 // buffer of its own has a nil volume.
 func (b *Buffer) Place(v *Volume, mover string, now time.Time) {
-	b.Volume, b.Mover, b.Reason, b.Flushed = v, mover, "", true
+	b.Volume = v
+	b.Mover = mover
+	b.Reason = ""
+	b.Flushed = true
 	if v != nil {
 		b.Capacity = v.Total() // whole drives may be more than was asked for
 	}
@@ -43,17 +46,22 @@ func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 		moves := b.advanceMoves(now)
 		notices := b.advanceNotices(now)
 		b.advance(now, hold)
-		if next, _ := b.Current(); next == action && b.Phase == before && b.attempt() == attempt && !moves && !notices {
+		next, _ := b.Current()
+		sameStep := next == action && b.Phase == before && b.attempt() == attempt
+		if sameStep && !moves && !notices {
 			return moved
 		}
 		moved = true
 	}
 }
 
-// Due returns when Advance has something to do unasked, or zero for never.
+// Due returns when Advance will have something to do without a call or an answer, or zero for never.
 func (b *Buffer) Due() (first time.Time) {
 	for _, due := range []time.Time{b.phaseDue(), b.reminderDue(), b.unsavedDue(), b.resendDue()} {
-		if first.IsZero() || !due.IsZero() && due.Before(first) {
+		if due.IsZero() {
+			continue
+		}
+		if first.IsZero() || due.Before(first) {
 			first = due
 		}
 	}
@@ -148,7 +156,7 @@ func (b *Buffer) prepare(now time.Time) {
 	case step.Over():
 		b.fail(failure(action, step), now)
 		b.Want.Teardown = b.Persistent // no scheduler will clear it away
-	case len(b.Awaits) > 0:
+	case len(b.Awaits) > 0: // its input may still be on its way from other jobs
 	case b.Phase == Ready && b.Want.StageIn:
 		b.stageIn(now)
 	case b.Phase == Failed && b.Want.Retry:
@@ -166,9 +174,11 @@ func (b *Buffer) fail(reason string, now time.Time) {
 }
 
 func (b *Buffer) stageIn(now time.Time) {
-	b.Want.Retry, b.Reason = false, ""
-	// Without stage_in lines the mover still sets the mark that a stage-out needs.
-	needed := len(b.Request.StageIn) > 0 || b.Saves() && b.Volume != nil || b.Services().Any()
+	b.Want.Retry = false
+	b.Reason = ""
+	// Without stage_in lines the mover still notes the time, by which a stage-out tells what the job wrote.
+	needsMark := b.Saves() && b.Volume != nil
+	needed := len(b.Request.StageIn) > 0 || needsMark || b.Services().Any()
 	b.begin(StageIn, StagingIn, b.moverIf(needed), now)
 }
 

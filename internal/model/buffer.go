@@ -76,6 +76,8 @@ type JobRun struct {
 	// JobName is the user's text.
 	JobName string `json:"job_name,omitempty"`
 	JobFacts
+	// ServiceUses is what the list of services makes of the request. The core derives it whenever it takes the record in.
+	ServiceUses Services `json:"service_uses,omitempty"`
 	// Uses lists the persistent buffers that the job attaches.
 	Uses []Use `json:"uses,omitempty"`
 	// Awaits lists the jobs whose stage-out must end before this one's stage-in starts.

@@ -80,11 +80,10 @@ func (b *Buffer) Reads() (p Places) {
 			p.Lists = append(p.Lists, s.Central)
 		}
 	}
-	if c := b.Request.Checkpoint; c != nil {
-		p.Paths = append(p.Paths, c.Destination)
-	}
-	if job := b.Request.Job; job != nil && job.Cached != "" {
-		p.Paths = append(p.Paths, job.Cached)
+	for _, s := range b.ServiceUses {
+		if s.Reads {
+			p.Paths = append(p.Paths, s.Central)
+		}
 	}
 	return p
 }
@@ -98,15 +97,6 @@ func (b *Buffer) Writes() (p Places) {
 			p.Paths = append(p.Paths, s.Central)
 		}
 	}
-	s := b.Services()
-	if s.Checkpoint != nil {
-		p.Paths = append(p.Paths, s.Checkpoint.Destination)
-	}
-	for _, j := range s.Journals {
-		p.Paths = append(p.Paths, j.Destination)
-	}
-	if s.Cache != nil && !s.Cache.ReadOnly {
-		p.Paths = append(p.Paths, s.Cache.Dir)
-	}
+	p.Paths = append(p.Paths, b.ServiceUses.Destinations()...)
 	return p
 }

@@ -24,9 +24,10 @@ func (b *Buffer) drop(why string, now time.Time) {
 	b.eraseUnsaved(now)
 }
 
-// eraseUnsaved first has a writable cache undo the write-backs that were cut short, which only its buffer knows of.
+// eraseUnsaved first has the services undo the writes that were cut short, which only the buffer knows of.
 func (b *Buffer) eraseUnsaved(now time.Time) {
-	if c := b.Services().Cache; c == nil || c.ReadOnly || b.Phase == Saved || !b.Ran() && !b.Restored {
+	mayHaveRun := b.Ran() || b.Restored
+	if !mayHaveRun || b.Phase == Saved || len(b.ServiceUses.Undoing()) == 0 {
 		b.erase(now)
 		return
 	}
@@ -51,11 +52,12 @@ func (b *Buffer) finishUndoing(now time.Time) {
 		return
 	}
 	for host, failure := range step.Errors {
-		text := fmt.Sprintf("undoing the cache's unfinished write-backs failed on %s: %s; a file in %s may be half written, "+
-			"with its old content in a file named .dacpart-*.old.NAME", host, failure, b.Request.Job.Cached)
-		b.tell(now, text)
-		if len(b.Dropped) > 0 { // a rescue has dropped nothing
-			b.Dropped = append(b.Dropped, text)
+		for _, s := range b.ServiceUses.Undoing() {
+			text := fmt.Sprintf("undoing %s failed on %s: %s; %s", s.Undo.What, host, failure, s.Undo.Risk)
+			b.tell(now, text)
+			if len(b.Dropped) > 0 { // a rescue has dropped nothing
+				b.Dropped = append(b.Dropped, text)
+			}
 		}
 	}
 	b.erase(now)
@@ -67,7 +69,10 @@ func (b *Buffer) replace(now time.Time) {
 	case step.Succeeded():
 		b.finishErasing(now)
 		if b.Phase == Released {
-			b.Phase, b.Released, b.Replacing, b.Mover = Queued, time.Time{}, false, ""
+			b.Phase = Queued
+			b.Released = time.Time{}
+			b.Replacing = false
+			b.Mover = ""
 		}
 	case step.Over() || step.Overdue:
 		step.interrupt(now)
@@ -77,7 +82,7 @@ func (b *Buffer) replace(now time.Time) {
 
 func (b *Buffer) erase(now time.Time) {
 	b.Steps[Grow].interrupt(now)
-	if len(b.Swapping) > 0 { // they would lose pages of any process
+	if len(b.Swapping) > 0 { // a node whose swap is erased may lose the pages of any process
 		b.begin(Unswap, Unswapping, b.Swapping, now)
 		return
 	}
@@ -114,7 +119,7 @@ func (b *Buffer) ForgetManager(now time.Time) {
 }
 
 // WriteOff ends the wait of an erasing buffer for slices on hardware that is
-// gone. A gone host's journals go with it; its part in a shared directory passes to heir.
+// gone. A gone host's journals go with it; its part in a directory pool's buffer passes to heir.
 func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now time.Time) {
 	if b.Volume != nil {
 		for i, s := range b.Volume.Slices {
@@ -122,8 +127,9 @@ func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now t
 				b.Volume.Slices[i].Host = heir
 			}
 		}
-		gone := func(s Slice) bool { return s.Host == goneHost || s.Drive != "" && s.Drive == goneDrive }
-		b.Volume.Slices, b.Volume.Raw = slices.DeleteFunc(b.Volume.Slices, gone), slices.DeleteFunc(b.Volume.Raw, gone)
+		gone := func(s Slice) bool { return s.Host == goneHost || (s.Drive != "" && s.Drive == goneDrive) }
+		b.Volume.Slices = slices.DeleteFunc(b.Volume.Slices, gone)
+		b.Volume.Raw = slices.DeleteFunc(b.Volume.Raw, gone)
 	}
 	b.Borrowed = slices.DeleteFunc(b.Borrowed, func(host string) bool { return host == goneHost })
 	if b.Mover == goneHost {
@@ -135,14 +141,21 @@ func (b *Buffer) WriteOff(goneHost string, goneDrive DriveID, heir string, now t
 // finishErasing never gives up, because the space is free only once it is erased.
 func (b *Buffer) finishErasing(now time.Time) {
 	switch step := b.Steps[Erase]; {
-	case step.Succeeded() && b.Notifying() && !b.Replacing: // a released record is final
+	case step.Succeeded() && b.Notifying() && !b.Replacing: // the notices go first, since a released record never changes
 	case step.Succeeded() && b.manager() != nil && !b.manager().Due:
-		// A server that was still running could register again, so this comes last.
+		// A server that was still running could register again, so the manager forgets the volume last.
 		v := b.Volume
-		v.Slices, v.Raw, v.Made, v.Capacity, v.Manager.Due, b.Mover = nil, nil, 0, 0, true, ""
+		v.Slices, v.Raw = nil, nil
+		v.Made = 0
+		v.Capacity = 0
+		v.Manager.Due = true
+		b.Mover = ""
 		b.erase(now)
 	case step.Succeeded():
-		b.Phase, b.Volume, b.Released, b.Usage.Counts = Released, nil, now, nil
+		b.Phase = Released
+		b.Released = now
+		b.Volume = nil
+		b.Usage.Counts = nil
 	case step.Over() && !now.Before(b.phaseDue()):
 		b.erase(now)
 	}

@@ -6,7 +6,11 @@ import (
 )
 
 func cached(l *life) *life {
-	l.Request = Request{Job: &Space{Cached: "/c/data", Modes: []Mode{Striped}}}
+	l.Request = Request{Job: &Space{Modes: []Mode{Striped}}}
+	l.ServiceUses = Services{{
+		InMover: true, Central: "/c/data", Saves: "the cached writes", Takeover: &Takeover{},
+		Undo: &Undo{What: "the write-backs", Risk: "a file may be half written"},
+	}}
 	return l
 }
 
@@ -43,8 +47,8 @@ func TestACacheUndoesItsWriteBacksBeforeItIsErasedUnsaved(t *testing.T) {
 				l := end()
 				l.Mark("power was cut", l.now) // this starts the step again
 				l.expect(t, StagingOut, "")
-				if s := l.Staging(StageOut, l.attempt()); !s.Undo || s.Out || s.Services.Cache == nil || s.PossibleLoss == "" {
-					t.Fatalf("the mover is told %+v", s)
+				if !l.Undoing() || l.Loss() == "" {
+					t.Fatal("the step does not undo, or the mark is gone")
 				}
 				l.answer(Outcome{Error: failure})
 				l.deliver(Outcome{})

@@ -33,13 +33,15 @@ func (b *Buffer) unaccepted() string {
 	return fmt.Sprintf("%s, so nothing copied from the buffer counts as saved; check the data, then run: dacctl accept %s", b.Loss(), b.UniqueName())
 }
 
-// ServerRestarted notes that a host has lost the writes that it had not flushed, and reports whether that bears on b.
+// ServerRestarted notes that a host has lost the writes that it had not flushed, and reports whether that affects b.
 func (b *Buffer) ServerRestarted(host string, now time.Time) bool {
-	return !b.Flushed && b.Volume != nil && slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) &&
-		b.Mark(host+" restarted, and may have lost its last writes", now)
+	if b.Flushed || b.Volume == nil || !slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) {
+		return false
+	}
+	return b.Mark(host+" restarted, and may have lost its last writes", now)
 }
 
-// Mark notes that b's volume may have lost writes, and reports whether that bears on it or its jobs.
+// Mark notes that b's volume may have lost writes, and reports whether that affects it or its jobs.
 func (b *Buffer) Mark(loss string, now time.Time) bool {
 	if b.PossibleLoss != "" {
 		return b.Persistent // a job may have accepted the earlier loss
@@ -63,7 +65,7 @@ func (b *Buffer) Mark(loss string, now time.Time) bool {
 	return true
 }
 
-// InheritLoss passes the mark of a persistent buffer to a job that attaches it. An empty one lifts it.
+// InheritLoss passes the mark of a persistent buffer to a job that attaches it. An empty loss lifts the mark.
 func (b *Buffer) InheritLoss(persistent ID, loss string, now time.Time, hold time.Duration) {
 	i := slices.IndexFunc(b.Uses, func(u Use) bool { return u.ID == persistent })
 	if i < 0 || b.Phase == Saved || b.Phase == Unswapping || b.Phase == Erasing {
@@ -85,14 +87,6 @@ func (b *Buffer) InheritLoss(persistent ID, loss string, now time.Time, hold tim
 		use.PossibleLoss = loss
 		b.distrustCopies(now)
 	}
-}
-
-// SavesFrom reports whether some of what a job saves may lie in a persistent buffer.
-func (b *Buffer) SavesFrom(persistent string) bool {
-	r := b.Request
-	return slices.ContainsFunc(b.StagesOut(), func(s Stage) bool { return s.Type == List || s.Buffer.Persistent == persistent }) ||
-		r.Checkpoint != nil && r.Checkpoint.Source.Persistent == persistent ||
-		slices.ContainsFunc(r.Journals, func(j Journal) bool { return j.Source.Persistent == persistent })
 }
 
 // Accept lifts every mark. A job's own acceptance leaves its persistent buffers marked for other jobs.

@@ -28,9 +28,6 @@ func (l *life) copyOut(t *testing.T, o Outcome) *Move {
 		t.Fatal(err)
 	}
 	l.pass(time.Second)
-	if told := l.Staging(RunMove, m.ID).PossibleLoss; told != l.Loss() {
-		t.Fatalf("the copy is told %q, and the mark is %q", told, l.Loss())
-	}
 	l.RecordMove(m.ID, o, l.now)
 	l.pass(0)
 	return m
@@ -45,7 +42,7 @@ func TestAMarkedBufferIsHeldUntilItsOwnerAccepts(t *testing.T) {
 		l.Want.Teardown = true
 		l.pass(0)
 		end(l)
-		if l.Staging(StageOut, 1).PossibleLoss == "" {
+		if l.Incomplete() == "" {
 			t.Errorf("after %s, the stage-out may replace good files", name)
 		}
 		l.answer(Outcome{Transfer: &Transfer{Unchanged: true}})
@@ -123,7 +120,7 @@ func TestExpiryHoldsWhatFailedToBeCopiedOut(t *testing.T) {
 	l.expect(t, Held, "denied")
 	l.Want.Retry = true
 	l.pass(0)
-	if stages := l.Staging(StageOut, 2).Stages; len(stages) != 1 || stages[0].Central != "/c/r" {
+	if stages := l.StagesOut(); len(stages) != 1 || stages[0].Central != "/c/r" {
 		t.Fatalf("the retry copies %v", stages)
 	}
 	l.answer(Outcome{})

@@ -6,9 +6,6 @@ import "path"
 const (
 	StripedDir = "global"
 	PrivateDir = "private"
-	CacheDir   = "cache"
-	DevicesDir = "devices"
-	BucketsDir = "buckets"
 	// ManifestDir remembers what was copied between the buffer and central storage.
 	ManifestDir = "manifest"
 )
@@ -26,14 +23,7 @@ func PrivateLink(mountRoot, token string) string {
 	return MountPoint(mountRoot, token, "") + "_private"
 }
 
-// Beside returns the place for another of a job's things on a node, such as "cache" or "block".
-func Beside(mountRoot, token, thing string) string {
-	return MountPoint(mountRoot, token, "") + "_" + thing
+// Beside returns the path that a service may give a name of its own on a node, beside the job's mount point.
+func Beside(mountRoot, token, name string) string {
+	return MountPoint(mountRoot, token, "") + "_" + name
 }
-
-// The things beside a job's mount point.
-const (
-	CacheThing       = "cache"
-	BlockThing       = "block"
-	CredentialsThing = "credentials"
-)

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,33 @@ type Request struct {
 
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	Journals   []Journal   `json:"journals,omitempty"`
+	// Services holds the lines of the services that have no field of their own.
+	Services []ServiceLine `json:"services,omitempty"`
+}
+
+// A ServiceLine is a directive, as the service that it belongs to has read it.
+type ServiceLine struct {
+	Service  string          `json:"service"`
+	Line     int             `json:"line"`
+	Settings json.RawMessage `json:"settings,omitempty"`
+}
+
+// A Checkpoint line has each complete entry of Source drained to Destination.
+type Checkpoint struct {
+	Line        int      `json:"line"`
+	Source      Location `json:"source"`
+	Destination string   `json:"destination"`
+	Keep        int      `json:"keep"`
+	// Marker is the name of a file that shows a directory to be complete.
+	Marker string `json:"marker"`
+}
+
+// A Journal line has what is appended to the files under Source appended under Destination.
+type Journal struct {
+	Line        int           `json:"line"`
+	Source      Location      `json:"source"`
+	Destination string        `json:"destination"`
+	Interval    time.Duration `json:"interval_ns"`
 }
 
 // Space describes one buffer to make. Line is its directive's line in the script.
@@ -41,7 +69,7 @@ func (s *Space) Has(m Mode) bool { return s != nil && slices.Contains(s.Modes, m
 // StrategyHint is the key in Hints that steers placement.
 const StrategyHint = "optimization_strategy"
 
-// Interference is the strategy that shares no drive with another buffer.
+// Interference is the strategy that gives a buffer drives of its own.
 const Interference = "interference"
 
 // WholeDrives reports whether s asks for drives of its own. A nil Space does not.

@@ -11,7 +11,9 @@ func (b *Buffer) save(now time.Time, hold time.Duration) {
 	w := b.Want
 	switch b.Phase {
 	case Finished:
-		if w.StageOut && b.Reason == "" || w.Teardown && b.Ran() {
+		asked := w.StageOut && b.Reason == ""
+		owed := w.Teardown && b.Ran()
+		if asked || owed {
 			b.stageOut(now)
 		} else if w.Teardown {
 			b.erase(now)
@@ -101,7 +103,8 @@ func (b *Buffer) saved(now time.Time) {
 // mayHaveLeftovers reports whether the job had somewhere to write files that will be erased.
 func (b *Buffer) mayHaveLeftovers() bool {
 	job := b.Request.Job
-	return b.Ran() && b.Volume != nil && (job.Has(Private) || job.Has(Object) || job.Has(Striped) && job.Cached == "")
+	hasTree := job.Has(Private) || (job.Has(Striped) && !b.ServiceUses.TakeBuffer())
+	return b.Ran() && b.Volume != nil && hasTree
 }
 
 func (b *Buffer) lingeringReason() string {
@@ -118,15 +121,23 @@ func (b *Buffer) lingering() []string {
 
 // Hold takes an unsaved buffer out of Slurm's reach.
 func (b *Buffer) Hold(now time.Time, hold time.Duration) {
-	b.Phase, b.HeldUntil, b.Want.Teardown, b.Reminded = Held, now.Add(hold), true, hold <= ReminderLead
+	b.Phase = Held
+	b.Want.Teardown = true
+	b.holdFor(hold, now)
 	b.tellHeld(now, "the job's results are NOT saved.")
 }
 
 // renewHold gives a held buffer a new deadline, after a time in which its owner could not settle it.
 func (b *Buffer) renewHold(now time.Time, hold time.Duration) {
 	if !b.HeldUntil.IsZero() {
-		b.HeldUntil, b.Reminded, b.Overstayed = now.Add(hold), hold <= ReminderLead, false
+		b.Overstayed = false
+		b.holdFor(hold, now)
 	}
+}
+
+func (b *Buffer) holdFor(hold time.Duration, now time.Time) {
+	b.HeldUntil = now.Add(hold)
+	b.Reminded = hold <= ReminderLead // so short a hold gets no separate reminder
 }
 
 // endHold follows a stage-out that has failed after the deadline.
@@ -144,7 +155,7 @@ func (b *Buffer) endHold(outage bool, now time.Time, hold time.Duration) {
 }
 
 // holdDue returns when a held buffer's last stage-out is tried, or tried again after an outage.
-// A possible loss is the site's doing, and no attempt can cure it, so then it is never.
+// It is zero for a buffer with a possible loss: that is the site's doing and no attempt can cure it, so the hold has no end.
 func (b *Buffer) holdDue() time.Time {
 	if b.Loss() != "" {
 		return time.Time{}
@@ -170,7 +181,9 @@ func (b *Buffer) Expire(now time.Time, hold time.Duration) {
 	case b.moving():
 		b.Want.Teardown = false // until they have ended
 	default:
-		b.Ended, b.Umask, b.Want.Retry = b.Moves[i].Ended, b.Moves[i].Umask, true
+		b.Ended = b.Moves[i].Ended
+		b.Umask = b.Moves[i].Umask
+		b.Want.Retry = true
 		b.Hold(now, hold)
 	}
 }
@@ -180,7 +193,9 @@ func (b *Buffer) finishAwaiting() {
 	if !step.Over() {
 		return
 	}
-	b.Phase, b.Steps[Detach].Lingering, b.Steps[Detach].Processes = Held, step.Lingering, step.Processes
+	b.Phase = Held
+	b.Steps[Detach].Lingering = step.Lingering
+	b.Steps[Detach].Processes = step.Processes
 	if len(step.Lingering) > 0 {
 		b.Want.Retry, b.Want.RescueTo = false, ""
 		b.Reason = "the job's processes are still running on " + step.Lingerers() + "; end them first"
@@ -194,6 +209,7 @@ func (b *Buffer) finishRescue(now time.Time) {
 		b.tell(now, "it is now "+b.Reason)
 		b.eraseUnsaved(now)
 	case step.Over():
-		b.Phase, b.Reason, b.Want.RescueTo = Held, failure(Rescue, step), ""
+		b.Phase, b.Reason = Held, failure(Rescue, step)
+		b.Want.RescueTo = ""
 	}
 }

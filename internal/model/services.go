@@ -1,67 +1,151 @@
 package model
 
 import (
+	"encoding/json"
 	"fmt"
-	"time"
+	"slices"
 )
 
-// Services are what a job's mover does for it while it runs, and finishes in the stage-out.
-type Services struct {
-	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
-	Journals   []Journal   `json:"journals,omitempty"`
-	Cache      *Cache      `json:"cache,omitempty"`
+// A ServiceUse is one thing that a job has asked of a service, as plain data.
+// It says all that the life of a buffer depends on, so nothing here needs a service's name.
+type ServiceUse struct {
+	// Service is the name under which hosts find the code.
+	Service string `json:"service"`
+	// Line is that of the directive.
+	Line int `json:"line,omitempty"`
+	// Settings mean something to the service alone.
+	Settings json.RawMessage `json:"settings,omitempty"`
+	// InMover and OnNodes say where the service has hooks. The list of services fills them in.
+	InMover bool `json:"in_mover,omitempty"`
+	OnNodes bool `json:"on_nodes,omitempty"`
+
+	// Source, if set, is the directory in a buffer that the service saves.
+	Source *Location `json:"source,omitempty"`
+	// Central, if set, is the directory on central storage that the service works with.
+	Central string `json:"central,omitempty"`
+	// Reads means that the job's input comes from Central, so the job waits for those that still write there.
+	Reads bool `json:"reads,omitempty"`
+	// Saves, if set, describes the results that the service writes to Central, as in "the journals for /logs".
+	// The buffer is then held unless the service finishes.
+	Saves string `json:"saves,omitempty"`
+	// NothingSaved, if set, makes the service count as a stage_out line does: a job is held if it wrote files and
+	// no such line saved any. It gives the likely cause, as in "with no checkpoint marked complete".
+	NothingSaved string `json:"nothing_saved,omitempty"`
+	// HandlesLoss means that the service knows what to do with a buffer that may have lost writes.
+	// Any other that saves is suspended until the owner accepts the data.
+	HandlesLoss bool `json:"handles_loss,omitempty"`
+	// Undo is set if an interrupted save must be taken back before the buffer is erased unsaved.
+	Undo *Undo `json:"undo,omitempty"`
+	// Takeover is set if the service keeps its own data in the job's buffer, in place of the job's files.
+	Takeover *Takeover `json:"takeover,omitempty"`
 }
 
-// A Checkpoint line has each complete entry of Source drained to Destination.
-type Checkpoint struct {
-	Line        int      `json:"line"`
-	Source      Location `json:"source"`
-	Destination string   `json:"destination"`
-	Keep        int      `json:"keep"`
-	// Marker is the name of a file that shows a directory to be complete.
-	Marker string `json:"marker"`
+// An Undo has the words for the owner of a buffer whose service could not take back its writes.
+type Undo struct {
+	// What names the writes, and Risk says what may be wrong on central storage.
+	What string `json:"what"`
+	Risk string `json:"risk"`
 }
 
-// A Journal line has what is appended to the files under Source appended under Destination.
-type Journal struct {
-	Line        int           `json:"line"`
-	Source      Location      `json:"source"`
-	Destination string        `json:"destination"`
-	Interval    time.Duration `json:"interval_ns"`
+// A Takeover says how a service uses the whole of a job's buffer.
+type Takeover struct {
+	// Dir is made for the user at the top of the buffer, before the stage-in.
+	Dir string `json:"dir"`
+	// Link, if set, is the name Beside the job's mount point under which the nodes show the central directory.
+	Link string `json:"link,omitempty"`
+	// Room is how much the service may keep there. It is known once the buffer is placed.
+	Room Size `json:"room_bytes,omitempty"`
 }
 
-// A Cache shows a central directory through the buffer.
-type Cache struct {
-	Dir      string `json:"dir"`
-	Capacity Size   `json:"capacity_bytes"`
-	ReadOnly bool   `json:"read_only,omitempty"`
+// Services are what a job has asked of the services, in the order in which they are set up.
+type Services []ServiceUse
+
+// Any reports whether the mover has a service to run.
+func (all Services) Any() bool {
+	return slices.ContainsFunc(all, func(s ServiceUse) bool { return s.InMover })
 }
 
-// Any reports whether there is a service to run.
-func (s Services) Any() bool { return s.Checkpoint != nil || len(s.Journals) > 0 || s.Cache != nil }
+// Save reports whether a service saves results.
+func (all Services) Save() bool {
+	return slices.ContainsFunc(all, func(s ServiceUse) bool { return s.Saves != "" })
+}
 
-// Services returns those that b's request asks for.
-func (b *Buffer) Services() Services {
-	r := b.Request
-	s := Services{Checkpoint: r.Checkpoint, Journals: r.Journals}
-	if r.Job != nil && r.Job.Cached != "" && b.Volume != nil {
-		s.Cache = &Cache{Dir: r.Job.Cached, Capacity: b.Volume.Capacity, ReadOnly: !r.Job.Has(Striped)}
-		if b.NodeDevices.PerSlice == 0 {
-			s.Cache.Capacity -= b.NodeDevices.Size() * Size(b.NodeDevices.Count)
+// TakeBuffer reports whether a service keeps its own data in the job's buffer, in place of the job's files.
+func (all Services) TakeBuffer() bool {
+	return slices.ContainsFunc(all, func(s ServiceUse) bool { return s.Takeover != nil })
+}
+
+// Undoing returns those that have something to take back before their buffer is erased unsaved.
+func (all Services) Undoing() Services {
+	return slices.DeleteFunc(slices.Clone(all), func(s ServiceUse) bool { return s.Undo == nil })
+}
+
+// Destinations returns the central directories that the services write.
+func (all Services) Destinations() (dirs []string) {
+	for _, s := range all {
+		if s.Saves != "" && s.Central != "" {
+			dirs = append(dirs, s.Central)
 		}
 	}
-	return s
+	return dirs
+}
+
+// Dirs names the directories that the services need at the top of the job's buffer.
+func (all Services) Dirs() (names []string) {
+	for _, s := range all {
+		if s.Takeover != nil {
+			names = append(names, s.Takeover.Dir)
+		}
+	}
+	return names
+}
+
+// Services returns what b's job has asked of the services.
+func (b *Buffer) Services() Services {
+	if b.Volume == nil || !b.ServiceUses.TakeBuffer() {
+		return b.ServiceUses
+	}
+	room := b.Volume.Capacity
+	if b.NodeDevices.PerSlice == 0 { // the devices are files in the volume
+		room -= b.NodeDevices.Size() * Size(b.NodeDevices.Count)
+	}
+	all := slices.Clone(b.ServiceUses)
+	for i, s := range all {
+		if s.Takeover != nil {
+			all[i].Takeover = &Takeover{Dir: s.Takeover.Dir, Link: s.Takeover.Link, Room: room}
+		}
+	}
+	return all
 }
 
 // Saves reports whether b has anything to stage out.
-func (b *Buffer) Saves() bool {
-	s := b.Services()
-	return len(b.StagesOut()) > 0 || s.Checkpoint != nil || len(s.Journals) > 0 || s.Cache != nil && !s.Cache.ReadOnly
+func (b *Buffer) Saves() bool { return len(b.StagesOut()) > 0 || b.ServiceUses.Save() }
+
+// SavesFrom reports whether some of what a job saves may lie in a persistent buffer.
+func (b *Buffer) SavesFrom(persistent string) bool {
+	return len(SavedFrom(persistent, b.StagesOut(), b.ServiceUses)) > 0
+}
+
+// SavedFrom returns the places in a persistent buffer that copies out and services may save. A list file may name any.
+func SavedFrom(persistent string, stagesOut []Stage, services Services) (places []Location) {
+	for _, s := range stagesOut {
+		if s.Type == List {
+			places = append(places, Location{Persistent: persistent, Path: "."})
+		} else if s.Buffer.Persistent == persistent {
+			places = append(places, s.Buffer)
+		}
+	}
+	for _, s := range services {
+		if s.Source != nil && s.Source.Persistent == persistent {
+			places = append(places, *s.Source)
+		}
+	}
+	return places
 }
 
 // UsesMover reports whether b's mover has, or has had, anything to do.
 func (b *Buffer) UsesMover() bool {
-	return len(b.Request.StageIn) > 0 || len(b.Moves) > 0 || b.Saves() || b.Services().Any()
+	return len(b.Request.StageIn) > 0 || len(b.Moves) > 0 || b.Saves() || b.ServiceUses.Any()
 }
 
 // unsaved describes all that a stage-out would save.
@@ -79,65 +163,10 @@ func (b *Buffer) unsaved() (all []string) {
 			add(s.Line, fmt.Sprintf("%s to %s", s.Buffer, s.Central))
 		}
 	}
-	s := b.Services()
-	if c := s.Checkpoint; c != nil {
-		add(c.Line, "the newest checkpoint for "+c.Destination)
-	}
-	for _, j := range s.Journals {
-		add(j.Line, "the journals for "+j.Destination)
-	}
-	if s.Cache != nil && !s.Cache.ReadOnly {
-		add(b.Request.Job.Line, "the cached writes to "+s.Cache.Dir)
+	for _, s := range b.ServiceUses {
+		if s.Saves != "" {
+			add(s.Line, s.Saves)
+		}
 	}
 	return all
-}
-
-// Save reports whether a service saves results.
-func (s Services) Save() bool { return len(s.Destinations()) > 0 }
-
-// TakeBuffer reports whether a service keeps its own data in the job's buffer, in place of the job's files.
-func (s Services) TakeBuffer() bool { return s.Cache != nil }
-
-// Undoing returns those that have something to undo before their buffer is erased unsaved.
-func (s Services) Undoing() Services { return Services{Cache: s.Cache} }
-
-// Sources returns the directories in buffers that the services save.
-func (s Services) Sources() (all []Location) {
-	if c := s.Checkpoint; c != nil {
-		all = append(all, c.Source)
-	}
-	for _, j := range s.Journals {
-		all = append(all, j.Source)
-	}
-	return all
-}
-
-// Destinations returns the central directories that the services write.
-func (s Services) Destinations() (all []string) {
-	if c := s.Checkpoint; c != nil {
-		all = append(all, c.Destination)
-	}
-	for _, j := range s.Journals {
-		all = append(all, j.Destination)
-	}
-	if s.Cache != nil && !s.Cache.ReadOnly {
-		all = append(all, s.Cache.Dir)
-	}
-	return all
-}
-
-// Shown returns the central directory that a service shows at a path on the job's nodes.
-func (s Services) Shown(mountRoot, token, path string) (central string, found bool) {
-	if s.Cache != nil && path == Beside(mountRoot, token, CacheThing) {
-		return s.Cache.Dir, true
-	}
-	return "", false
-}
-
-// Dirs names the directories that the services need at the top of the job's buffer.
-func (s Services) Dirs() []string {
-	if s.Cache != nil {
-		return []string{CacheDir}
-	}
-	return nil
 }

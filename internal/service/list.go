@@ -1,4 +1,3 @@
-// Package service is the contract for what a job can ask for beside its buffer.
 package service
 
 import (
@@ -8,48 +7,75 @@ import (
 	"dataaccelerator/internal/model/directive"
 )
 
-// A Service is something that a job can ask for beside its buffer.
-type Service interface{ Name() string }
-
-// A List holds services in the order in which they are set up.
+// A List holds services in the order in which they are set up. A node takes them down in the opposite order.
 type List []Service
 
-// Language returns the directives, with those of the services.
-func (List) Language() directive.Language { return directive.Language{} }
+// Find returns the service of a name.
+func (l List) Find(name string) (Service, error) {
+	for _, s := range l {
+		if s.Name() == name {
+			return s, nil
+		}
+	}
+	return nil, fmt.Errorf("this host's dacd has no %s service; upgrade it", name)
+}
 
-// Environment returns a job's variables as KEY=VALUE.
-func (List) Environment(mountRoot, token string, r model.Request) []string {
-	return model.Environment(mountRoot, token, r)
+// Language returns the directives, with those of the services.
+func (l List) Language() directive.Language {
+	var verbs []directive.Verb
+	for _, s := range l {
+		if p, ok := s.(Parser); ok {
+			verbs = append(verbs, p.Verbs()...)
+		}
+	}
+	return directive.NewLanguage(verbs, l.Uses)
 }
 
 // Uses returns what a request asks of the services.
-func (List) Uses(r model.Request) model.Services {
-	b := model.Buffer{Request: r}
-	b.Volume = &model.Volume{}
-	return b.Services()
+func (l List) Uses(r model.Request) (all model.Services) {
+	for _, s := range l {
+		for _, use := range s.Uses(r) {
+			use.Service, use.InMover, use.OnNodes = s.Name(), worksInMover(s), is[Attacher](s)
+			all = append(all, use)
+		}
+	}
+	// A record from a later release may name a service that this one lacks. Its results must not pass for saved.
+	for _, line := range r.Services {
+		if _, err := l.Find(line.Service); err != nil {
+			saves := fmt.Sprintf("whatever its %s line saves", line.Service)
+			all = append(all, model.ServiceUse{Service: line.Service, Line: line.Line, Settings: line.Settings, InMover: true, Saves: saves})
+		}
+	}
+	return all
+}
+
+func worksInMover(s Service) bool { return is[Beginner](s) || is[Runner](s) || is[Finisher](s) }
+
+func is[Hook any](s Service) bool {
+	_, ok := s.(Hook)
+	return ok
 }
 
 // Derive fills in what a record's request asks of the services.
-func (List) Derive(*model.Buffer) {}
+func (l List) Derive(b *model.Buffer) { b.ServiceUses = l.Uses(b.Request) }
 
-// A Description is one field of what dacctl shows of a request.
-type Description struct {
-	Label string
-	Lines []string
+// Environment returns all of a job's variables as KEY=VALUE.
+func (l List) Environment(mountRoot, token string, r model.Request) []string {
+	var variables []string
+	for _, s := range l {
+		if e, ok := s.(Exporter); ok && len(s.Uses(r)) > 0 {
+			variables = append(variables, e.Environment(mountRoot, token, r)...)
+		}
+	}
+	return model.Environment(mountRoot, token, r, l.Uses(r), variables)
 }
 
 // Describe returns what a request asks of the services, for people.
-func (List) Describe(r model.Request) (all []Description) {
-	if c := r.Checkpoint; c != nil {
-		all = append(all, Description{"Checkpoints:", []string{fmt.Sprintf("%s from %s, keeping %d", c.Destination, c.Source, c.Keep)}})
-	}
-	journals := Description{Label: "Journals:"}
-	for _, j := range r.Journals {
-		journals.Lines = append(journals.Lines, fmt.Sprintf("%s from %s, every %s", j.Destination, j.Source, j.Interval))
-	}
-	all = append(all, journals)
-	if r.Job != nil {
-		all = append(all, Description{"Cache of:", []string{r.Job.Cached}})
+func (l List) Describe(r model.Request) (all []Description) {
+	for _, s := range l {
+		if d, ok := s.(Describer); ok && len(s.Uses(r)) > 0 {
+			all = append(all, d.Describe(r))
+		}
 	}
 	return all
 }

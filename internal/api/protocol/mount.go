@@ -1,6 +1,9 @@
 package protocol
 
-import "dataaccelerator/internal/model"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // A MountTask gives a job its attachments on one node.
 type MountTask struct {
@@ -8,35 +11,43 @@ type MountTask struct {
 	Attachments Attachments `json:"attachments,omitempty"`
 	// Gauge asks this node, of all the job's, how full the buffer is.
 	Gauge bool `json:"gauge,omitempty"`
-	// Private asks for the node's private directory.
-	Private bool   `json:"private,omitempty"`
-	Extras  Extras `json:"extras,omitzero"`
 }
 
-// An Attachment is one of the things that a job has attached.
+// An Attachment is one of the things that a job has on a node.
 type Attachment struct {
-	// Name is a persistent buffer's. The job's own buffer has none.
-	Name   string `json:"name,omitempty"`
-	Volume Volume `json:"volume"`
+	Kind AttachmentKind `json:"kind,omitempty"`
+	// Name is a persistent buffer's, or a service's. The job's own buffer, and the private directory in it, have the empty name.
+	Name string `json:"name,omitempty"`
+	// Volume is a buffer's.
+	Volume Volume `json:"volume,omitzero"`
+	// Settings are what a service tells this node. A service has an attachment for each of its uses.
+	Settings json.RawMessage `json:"settings,omitempty"`
 }
 
-// Attachments are in the order in which they are attached.
+// An AttachmentKind says what an Attachment is. Each kind has names of its own.
+type AttachmentKind string
+
+// The kinds of attachment.
+const (
+	BufferAttachment  AttachmentKind = ""
+	ServiceAttachment AttachmentKind = "service"
+	PrivateAttachment AttachmentKind = "private"
+)
+
+// Attachments are in the order in which they are attached, so one may lie in an earlier one.
 type Attachments []Attachment
+
+// Buffers returns those that are mounted volumes. A mover needs no others.
+func (all Attachments) Buffers() Attachments {
+	return slices.DeleteFunc(slices.Clone(all), func(a Attachment) bool { return a.Kind != BufferAttachment })
+}
 
 // Own returns the job's own volume, which is zero if it has none.
 func (all Attachments) Own() Volume {
 	for _, a := range all {
-		if a.Name == "" {
+		if a.Kind == BufferAttachment && a.Name == "" {
 			return a.Volume
 		}
 	}
 	return Volume{}
-}
-
-// Extras is what a node gives a job beside its mounts.
-type Extras struct {
-	Cache      *model.Cache      `json:"cache,omitempty"`
-	NodeDevice *model.NodeDevice `json:"seat,omitempty"`
-	// Objects asks for an S3 gateway.
-	Objects bool `json:"objects,omitempty"`
 }

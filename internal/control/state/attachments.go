@@ -6,10 +6,14 @@ import (
 
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service"
 )
 
-// attachments returns what a job mounts, with no secret beyond the keys for that.
-func (c *Core) attachments(b *model.Buffer) (all protocol.Attachments) {
+// attachments returns the buffers that a job's mover mounts.
+func (c *Core) attachments(b *model.Buffer) protocol.Attachments { return c.nodeAttachments(b).Buffers() }
+
+// nodeAttachments derives from a job's record all that it has on its nodes, with no secret beyond the keys to mount.
+func (c *Core) nodeAttachments(b *model.Buffer) (all protocol.Attachments) {
 	if b.Volume != nil {
 		all = append(all, protocol.Attachment{Volume: c.addressed(b.Volume).ForClient(model.OwnAccess)})
 	}
@@ -21,28 +25,46 @@ func (c *Core) attachments(b *model.Buffer) (all protocol.Attachments) {
 		v := c.addressed(used.saved.Volume).ForClient(cmp.Or(use.Guest, model.OwnAccess))
 		all = append(all, protocol.Attachment{Name: use.Name, Volume: v})
 	}
+	for _, use := range b.Services() {
+		if use.OnNodes {
+			all = append(all, protocol.Attachment{Kind: protocol.ServiceAttachment, Name: use.Service, Settings: use.Settings})
+		}
+	}
+	if b.Request.Job.Has(model.Private) {
+		all = append(all, protocol.Attachment{Kind: protocol.PrivateAttachment})
+	}
 	return all
 }
 
 // mountTasks returns a function that gives each of a job's nodes its task.
 func (l *orderList) mountTasks() func(node string) protocol.MountTask {
-	b, served := l.buffer, l.served
-	common := protocol.MountTask{
-		Job: jobOf(b), Attachments: l.core.attachments(b), Private: b.Request.Job.Has(model.Private),
-		Extras: protocol.Extras{Cache: b.Services().Cache, Objects: b.Request.Job.Has(model.Object)},
-	}
-	// A mount starts from the first slice. Hundreds, sent to thousands of nodes, would be most of pre_run.
-	for i := range common.Attachments {
-		v := &common.Attachments[i].Volume
-		v.Slices = v.Slices[:min(len(v.Slices), 1)]
-		v.Made, v.Damaged = min(v.Made, 1), false
+	b := l.buffer
+	served := l.served
+	common := l.core.nodeAttachments(b)
+	// planners holds the services that tell each node something else, by their places in the list.
+	planners := map[int]service.NodePlanner{}
+	for i := range common {
+		switch a := &common[i]; a.Kind {
+		case protocol.BufferAttachment:
+			// A mount starts from the first slice. Hundreds, sent to thousands of nodes, would be most of pre_run.
+			a.Volume.Slices = a.Volume.Slices[:min(len(a.Volume.Slices), 1)]
+			a.Volume.Made = min(a.Volume.Made, 1)
+			a.Volume.Damaged = false
+		case protocol.ServiceAttachment:
+			s, _ := l.core.Services.Find(a.Name) // the use came from the list
+			if planner, ok := s.(service.NodePlanner); ok && served != nil {
+				planners[i] = planner
+			}
+		}
 	}
 	return func(node string) protocol.MountTask {
-		task := common
 		index, given := slices.BinarySearch(b.Want.Nodes, node)
-		task.Gauge = served != nil && given && index == 0
-		if served != nil && served.NodeDevices.Count > 0 {
-			task.Extras.NodeDevice = new(served.NodeDevice(index))
+		task := protocol.MountTask{Job: jobOf(b), Attachments: common, Gauge: served != nil && given && index == 0}
+		if len(planners) > 0 {
+			task.Attachments = slices.Clone(common)
+		}
+		for i, planner := range planners {
+			task.Attachments[i].Settings = planner.NodeSettings(*served, index)
 		}
 		return task
 	}

@@ -28,11 +28,13 @@ func (c *Core) features(p Pool) []model.Feature {
 }
 
 // reserveNodeDevices decides where a job's swap and block devices will lie, and what that takes of the pool.
-func (c *Core) reserveNodeDevices(b *model.Buffer, nodes int) (err error) {
-	b.NodeDevices, err = directive.NodeDevices(b.Request, nodes)
+func (c *Core) reserveNodeDevices(b *model.Buffer, nodes int) error {
+	devices, err := directive.NodeDevices(b.Request, nodes)
 	if err != nil {
 		return api.Invalid("line %d: %w", b.Request.Job.Line, err)
-	} else if b.NodeDevices.Count == 0 {
+	}
+	b.NodeDevices = devices
+	if devices.Count == 0 {
 		return nil
 	}
 	pool, _ := c.FindPool(b.Pool)
@@ -42,12 +44,16 @@ func (c *Core) reserveNodeDevices(b *model.Buffer, nodes int) (err error) {
 	// Slices hold whole grains, so the two parts together may come to more than was asked for.
 	files := max(b.Capacity-b.NodeDevices.Size()*model.Size(nodes), 1).RoundUp(pool.Grain)
 	total := files + size*model.Size(onSlices.Slices())
-	if _, err := c.emptyDrives(pool).PlaceUnsplit(onSlices.Slices(), size); err == nil && c.hasFabrics(pool) && !b.Request.Job.WholeDrives() {
-		if sized := *b; c.size(&sized, pool.Name, total) == nil {
-			b.NodeDevices, b.Capacity = onSlices, total
+	if c.hasFabrics(pool) && !b.Request.Job.WholeDrives() {
+		_, slicesErr := c.emptyDrives(pool).PlaceUnsplit(onSlices.Slices(), size)
+		trial := *b
+		if slicesErr == nil && c.size(&trial, pool.Name, total) == nil {
+			b.NodeDevices = onSlices
+			b.Capacity = total
 			return nil
 		}
 	}
+	// Otherwise the devices are files in the volume.
 	if b.NodeDevices.Swap > 0 && !c.swapsByLoop(pool) {
 		return api.Invalid("line %d: pool %s cannot give %d nodes %s each on slices of their own drives; ask for less, and not for whole drives",
 			b.Request.Swap.Line, pool.Name, nodes, b.NodeDevices.Size())

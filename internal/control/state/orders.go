@@ -44,7 +44,8 @@ func (e *entry) tasksOf(host string) (tasks []protocol.Task) {
 // dispatch acts on a stored record: it updates the assignments that have
 // changed, and has a new hold announced.
 func (c *Core) dispatch(e *entry) {
-	b, before := e.saved, e.orders
+	b := e.saved
+	before := e.orders
 	e.orders = c.ordersOf(b)
 	changed := map[string]bool{}
 	addHostsOnlyIn(changed, before, e.orders)
@@ -148,7 +149,8 @@ func (l *orderList) addStep(action model.Action) {
 	case model.Erase:
 		l.add(id, step.Pending, forAll(protocol.Task{Erase: &protocol.EraseTask{Volume: l.served}}))
 	case model.Detach, model.Unswap:
-		hurry, mount := b.Hurried() || action == model.Unswap, l.mountTasks()
+		hurry := b.Hurried() || action == model.Unswap
+		mount := l.mountTasks()
 		id.Revision = revision(hurry)
 		l.add(id, step.Pending, func(node string) protocol.Task {
 			return protocol.Task{Unmount: &protocol.UnmountTask{MountTask: mount(node), Hurry: hurry}}

@@ -69,6 +69,12 @@ func newRecords() records {
 	}
 }
 
+// add takes in a record, new or stored. What it asks of the services is derived afresh, since an earlier release did not store that.
+func (c *Core) add(b *model.Buffer, now time.Time) *entry {
+	c.Services.Derive(b)
+	return c.records.add(b, now)
+}
+
 func (r *records) add(b *model.Buffer, now time.Time) *entry {
 	e := &entry{work: b, progress: map[protocol.TaskID]*model.Transfer{}, keptUntil: now}
 	if b.Phase == model.Released {
@@ -167,6 +173,6 @@ func (r *records) users(id model.ID) []*entry {
 		}
 		// A held job's unsaved output may lie there.
 		use := b.Uses[i]
-		return use.Guest != model.GuestRead && (b.Services().Any() || b.SavesFrom(use.Name))
+		return use.Guest != model.GuestRead && b.SavesFrom(use.Name)
 	})
 }

@@ -23,7 +23,8 @@ func (c *Core) Show(caller api.Caller, guest Account, name string) (api.Status, 
 func (c *Core) fullStatus(e *entry) api.Status {
 	s := c.liveStatus(e)
 	pool, _ := c.FindPool(e.work.Pool)
-	s.Activity, s.Report = e.activity(c.now), new(e.work.Report(pool.offer(), c.now))
+	s.Activity = e.activity(c.now)
+	s.Report = new(e.work.Report(pool.offer(), c.now))
 	return s
 }
 
@@ -47,20 +48,30 @@ func (settings *Settings) Status(b *model.Buffer) api.Status {
 		Released: b.Released, Dropped: b.Dropped, Servers: b.Volume.Hosts(), Nodes: b.Want.Nodes,
 		Request: b.Request, Steps: b.Steps, Expires: b.Expires, Shares: b.Shares, Drives: b.Volume.Drives(),
 		Serial: b.Serial, JobName: b.JobName, ErrorFile: b.ErrorFile, Conflicts: b.Conflicts, ConflictCount: b.ConflictCount,
+		NodeDevices: b.NodeDevices, Moves: slices.Clone(b.Moves),
 	}
 	if b.Live() {
-		s.Environment = model.Environment(settings.Site.MountRoot, b.Name, b.Request)
+		s.Environment = settings.Services.Environment(settings.Site.MountRoot, b.Name, b.Request)
 	}
 	if job := b.Request.Job; job != nil {
+		pool, _ := settings.FindPool(b.Pool)
 		for _, key := range slices.Sorted(maps.Keys(job.Hints)) {
-			pool, _ := settings.FindPool(b.Pool)
-			if used := (key == model.StrategyHint || key == model.ServersHint) && pool.OnDrives() || key == model.InodesHint && pool.Cost.InodeBytes > 0; !used {
+			if !pool.usesHint(key) {
 				s.UnusedHints = append(s.UnusedHints, key+"="+job.Hints[key])
 			}
 		}
 	}
-	s.NodeDevices, s.Moves = b.NodeDevices, slices.Clone(b.Moves)
 	return s
+}
+
+func (p Pool) usesHint(key string) bool {
+	switch key {
+	case model.StrategyHint, model.ServersHint:
+		return p.OnDrives()
+	case model.InodesHint:
+		return p.Cost.InodeBytes > 0
+	}
+	return false
 }
 
 // liveStatus adds what is not worth storing: how far the running copies are, and which nodes have answered.

@@ -38,7 +38,7 @@ type notedVolume struct {
 
 func (h *Host) note(node attach.Node, t protocol.MountTask, unflushed bool) error {
 	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]notedVolume{}, unflushed}
-	for _, a := range t.Attachments {
+	for _, a := range t.Attachments.Buffers() {
 		note.Volumes[a.Name] = notedVolume{Volume: model.Volume{Backend: a.Volume.Backend}, Access: a.Volume.Access}
 	}
 	data, err := json.Marshal(note)
@@ -60,11 +60,14 @@ func (h *Host) attach(ctx context.Context, node attach.Node, t protocol.MountTas
 	return node.Attach(ctx, t)
 }
 
-// detach repeats the news of a failed flush to the same order. A sweep, or a later order, has forgetLoss set.
+// detach reports a failed flush again if its order is repeated, since the controller may have missed the
+// first answer. A sweep, or a later order, sets forgetLoss.
 func (h *Host) detach(ctx context.Context, node attach.Node, t protocol.MountTask, forgetLoss bool) error {
-	if err := node.Detach(ctx, t); errors.Is(err, backend.ErrUnflushed) {
+	err := node.Detach(ctx, t)
+	if errors.Is(err, backend.ErrUnflushed) {
 		return errors.Join(err, h.note(node, t, true))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if note, _ := h.readNote(t.Token); note.Unflushed && !forgetLoss { // there is none after an earlier success

@@ -1,4 +1,4 @@
-// Package attach puts a job's buffers on a compute node, and takes them off.
+// Package attach puts a job's buffers and services on a compute node, and takes them off.
 package attach
 
 import (
@@ -12,7 +12,9 @@ import (
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/host/attach/gate"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service"
 )
 
 // A Node is this host, as a place where jobs run.
@@ -21,7 +23,7 @@ type Node struct {
 	MountRoot string
 	// Backends holds the backends by name.
 	Backends map[string]backend.Backend
-	// ExtrasDir is the daemon's alone. It has a directory for each job that has more than mounts.
+	// ExtrasDir is the daemon's alone. It has the state directory of each job that has services here.
 	ExtrasDir string
 }
 
@@ -33,32 +35,38 @@ func (n Node) Backend(v protocol.Volume) (backend.Backend, error) {
 	return nil, fmt.Errorf("this host's dacd has no %s backend; upgrade it, or run it as root", v.Backend)
 }
 
-// Attach mounts the task's volumes. What is already mounted stays.
+// Attach sets up the task's attachments, in order. What is already there stays.
 func (n Node) Attach(ctx context.Context, t protocol.MountTask) error {
 	for _, a := range t.Attachments {
+		if err := n.attachOne(ctx, t, a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n Node) attachOne(ctx context.Context, t protocol.MountTask, a protocol.Attachment) error {
+	switch a.Kind {
+	case protocol.BufferAttachment:
 		path := model.MountPoint(n.MountRoot, t.Token, a.Name)
 		if err := n.mount(ctx, a.Volume, path, t.Owner); err != nil {
 			return fmt.Errorf("mount %s: %w", path, err)
 		}
+		return nil
+	case protocol.ServiceAttachment:
+		return n.attachService(ctx, t, a)
+	case protocol.PrivateAttachment:
+		private := filepath.Join(model.MountPoint(n.MountRoot, t.Token, ""), model.PrivateDir, n.Name)
+		if err := backend.MakeDir(private, t.Owner, 0o700); err != nil {
+			return err
+		}
+		return renameio.Symlink(private, model.PrivateLink(n.MountRoot, t.Token))
 	}
-	if err := n.addExtras(ctx, t); err != nil || !t.Private {
-		return err
-	}
-	private := filepath.Join(model.MountPoint(n.MountRoot, t.Token, ""), model.PrivateDir, n.Name)
-	if err := backend.MakeDir(private, t.Owner, 0o700); err != nil {
-		return err
-	}
-	return renameio.Symlink(private, model.PrivateLink(n.MountRoot, t.Token))
+	return fmt.Errorf("this host's dacd cannot attach a %s; upgrade it", a.Kind)
 }
 
 func isGuest(v protocol.Volume) bool {
 	return v.Access == model.GuestRead || v.Access == model.GuestWrite
-}
-
-// gated returns the gate for a guest's mount point, and the real one behind it.
-func gated(path string) (gate, inner string) {
-	gate = filepath.Join(filepath.Dir(path), "."+filepath.Base(path))
-	return gate, filepath.Join(gate, "top")
 }
 
 func (n Node) mount(ctx context.Context, v protocol.Volume, path string, user model.User) error {
@@ -69,24 +77,24 @@ func (n Node) mount(ctx context.Context, v protocol.Volume, path string, user mo
 	if !isGuest(v) {
 		return b.Mount(ctx, v, path)
 	}
-	gate, inner := gated(path)
-	if err := makeGate(gate, user.UID); err != nil {
+	g := gate.For(path) // all who reach a guest's mount act as the buffer's owner
+	if err := g.Make(user.UID); err != nil {
 		return err
 	}
-	if err := b.Mount(ctx, v, inner); err != nil {
+	if err := b.Mount(ctx, v, g.Inner()); err != nil {
 		return err
 	}
-	return renameio.Symlink(inner, path)
+	return renameio.Symlink(g.Inner(), path)
 }
 
 // Detach undoes as much of Attach as was done.
 func (n Node) Detach(ctx context.Context, t protocol.MountTask) error {
-	err := n.removeExtras(ctx, t.Token)
-	if errors.Is(err, ErrSwapping) { // the swap may lie in a mount
+	err := n.detachServices(ctx, t)
+	if errors.Is(err, service.ErrInUse) {
 		return fmt.Errorf("%w, so its mounts stay: %w", err, backend.ErrUnflushed)
 	}
 	errs := []error{err, files.Remove(model.PrivateLink(n.MountRoot, t.Token))}
-	for _, a := range t.Attachments {
+	for _, a := range t.Attachments.Buffers() {
 		errs = append(errs, n.unmount(ctx, a.Volume, model.MountPoint(n.MountRoot, t.Token, a.Name)))
 	}
 	return errors.Join(errs...)
@@ -100,6 +108,6 @@ func (n Node) unmount(ctx context.Context, v protocol.Volume, path string) error
 	if !isGuest(v) {
 		return b.Unmount(ctx, path)
 	}
-	gate, inner := gated(path)
-	return errors.Join(files.Remove(path), b.Unmount(ctx, inner), files.Remove(gate))
+	g := gate.For(path)
+	return errors.Join(files.Remove(path), b.Unmount(ctx, g.Inner()), files.Remove(g.Dir))
 }

@@ -16,7 +16,7 @@ import (
 // Gauge returns how full the buffer at a mount point is. Another program
 // looks, because a daemon that waited for a hung mount could not be restarted.
 func Gauge(ctx context.Context, v protocol.Volume, path string) (fill model.Fill, _ error) {
-	if v.Path != "" { // a directory pool shares its file system
+	if v.Path != "" { // a directory pool's buffers lie in one file system
 		return walk(ctx, path+"/")
 	}
 	cmd := exec.CommandContext(ctx, "stat", "--file-system", "--format=%S %b %f %c %d", path)
@@ -46,7 +46,8 @@ func walk(ctx context.Context, top string) (fill model.Fill, _ error) {
 			if names, _ := strconv.Atoi(fields[1]); fields[2] == "f" && names > 1 {
 				blocks /= names
 			}
-			fill.Bytes, fill.Inodes = fill.Bytes+model.Size(blocks)*512, fill.Inodes+1
+			fill.Bytes += model.Size(blocks) * 512
+			fill.Inodes++
 		}
 	}
 	fill.Partial = cmd.Wait() != nil && ctx.Err() != nil

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
 )
 
@@ -151,7 +152,7 @@ func uses(p procfs.Proc, prefix string) bool {
 		}
 		// The kernel shows where a link leads, and a directory pool's mount points are links.
 		top, err := filepath.EvalSymlinks(filepath.Join(filepath.Dir(prefix), entry.Name()))
-		if err == nil && slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(path+"/", top+"/") }) {
+		if err == nil && slices.ContainsFunc(paths, func(path string) bool { return files.Within(path, top) }) {
 			return true
 		}
 	}

@@ -9,6 +9,9 @@ import (
 	"dataaccelerator/internal/model"
 )
 
+// plain has no services.
+var plain = NewLanguage(nil, func(model.Request) model.Services { return nil })
+
 var alice = Context{User: "alice", Home: "/central/alice"}
 
 type scriptCase struct {
@@ -41,11 +44,11 @@ func TestEveryCaseGetsItsVerdict(t *testing.T) {
 		}{
 			"checked":     {script, alice},
 			"submitted":   {[]byte(c.Script + "\x00"), Context{}},
-			"header":      {Header(script), alice},
+			"header":      {plain.Header(script), alice},
 			"substituted": {Substitute(script, symbols), final},
 		} {
 			t.Run(c.Name+"/"+form, func(t *testing.T) {
-				result, err := Parse(in.script, in.context)
+				result, err := plain.Parse(in.script, in.context)
 				if err == nil {
 					err = CheckLanguagePools(result.Request)
 				}

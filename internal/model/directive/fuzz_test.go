@@ -33,12 +33,12 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, script []byte, lua bool) {
 		c := Context{User: "alice", Home: "/h", Substituted: true, Lua: lua}
-		result, err := Parse(script, c)
-		short, shortErr := Parse(Header(script), c)
+		result, err := plain.Parse(script, c)
+		short, shortErr := plain.Parse(plain.Header(script), c)
 		if !reflect.DeepEqual(result, short) || fmt.Sprint(err) != fmt.Sprint(shortErr) {
 			t.Errorf("the script gives %+v, %v; its header gives %+v, %v", result, err, short, shortErr)
 		}
-		if !slices.Contains(script, '%') && !slices.Equal(Header(Substitute(script, Symbols{})), Header(script)) {
+		if !slices.Contains(script, '%') && !slices.Equal(plain.Header(Substitute(script, Symbols{})), plain.Header(script)) {
 			t.Error("substitution changed a script with no symbols")
 		}
 		if err != nil {

@@ -1,25 +1,51 @@
 package directive
 
-import "dataaccelerator/internal/model"
+import (
+	"slices"
+	"strings"
+
+	"dataaccelerator/internal/model"
+)
 
 // A Language is the directives of buffers and staging, and those that the services add.
-type Language struct{}
-
-// Parse judges a script by the language alone.
-func (Language) Parse(script []byte, c Context) (Result, error) { return Parse(script, c) }
-
-// Header drops a script's commands.
-func (Language) Header(script []byte) []byte { return Header(script) }
-
-// ParseSubmission judges a job at its submission.
-func (Language) ParseSubmission(script []byte, option string, lua bool) (model.Request, error) {
-	return ParseSubmission(script, option, lua)
+// The list of services gives the one that the product uses.
+type Language struct {
+	verbs []verb
+	uses  func(model.Request) model.Services
 }
 
-// CreatedNames returns the names on a script's create_persistent lines.
-func (Language) CreatedNames(script []byte, c Context) []string { return CreatedNames(script, c) }
+// A Verb is a kind of #DW line that a service adds.
+type Verb struct {
+	Name string
+	// Keys are those that the line may have, in lower case.
+	Keys []string
+	// Read puts one line into the request, or refuses it.
+	Read func(Line)
+}
 
-// CheckRoots refuses central paths outside every root.
-func (Language) CheckRoots(r model.Request, centralRoots []string) error {
-	return CheckRoots(r, centralRoots)
+// NewLanguage takes the services' verbs, and a function that says what a request asks of the services.
+func NewLanguage(added []Verb, uses func(model.Request) model.Services) Language {
+	verbs := slices.Clone(firstVerbs)
+	for _, v := range added {
+		read := func(p *parser, a arguments) { v.Read(Line{Number: a.line, Request: &p.request, parser: p, arguments: a}) }
+		verbs = append(verbs, verb{name: v.Name, prefix: jobPrefix, keys: v.Keys, read: read})
+	}
+	return Language{append(verbs, laterVerbs...), uses}
+}
+
+func (l Language) findVerb(name string) *verb {
+	for i := range l.verbs {
+		if strings.EqualFold(l.verbs[i].name, name) {
+			return &l.verbs[i]
+		}
+	}
+	return nil
+}
+
+func (l Language) verbNames() []string {
+	var names []string
+	for _, v := range l.verbs {
+		names = append(names, v.name)
+	}
+	return names
 }

@@ -1,11 +1,11 @@
 package directive
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 	"strings"
 
+	"dataaccelerator/internal/base/text"
 	"dataaccelerator/internal/model"
 )
 
@@ -32,16 +32,12 @@ func ParseList(list []byte, out bool, c Context) iter.Seq2[Entry, error] {
 			yield(Entry{}, fmt.Errorf("the list is above the limit of %s; name directories in it, or divide it", model.Size(MaxListBytes)))
 			return
 		}
-		if isUTF16(list) {
-			yield(Entry{}, errors.New("the list is saved as UTF-16; save it as UTF-8"))
-			return
-		}
-		text := strings.TrimPrefix(string(list), utf8Mark)
-		if !strings.Contains(text, "\n") {
-			text = strings.ReplaceAll(text, "\r", "\n")
+		lines := string(text.Decode(list))
+		if !strings.Contains(lines, "\n") {
+			lines = strings.ReplaceAll(lines, "\r", "\n")
 		}
 		number := 0
-		for line := range strings.Lines(text) {
+		for line := range strings.Lines(lines) {
 			number++
 			line = strings.TrimLeft(strings.TrimRight(line, "\r\n"), blanks)
 			if line == "" || line[0] == '#' {

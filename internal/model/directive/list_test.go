@@ -2,7 +2,10 @@ package directive
 
 import (
 	"strings"
+	"slices"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -56,12 +59,31 @@ func TestBadListLineDoesNotHideTheNext(t *testing.T) {
 	}
 }
 
-func TestWholeListsThatAreRefused(t *testing.T) {
-	for want, list := range map[string][]byte{"UTF-16": []byte("\xff\xfe/\x00"), "above the limit of 64MiB": make([]byte, MaxListBytes+1)} {
-		var last error
-		for _, err := range ParseList(list, false, alice) {
-			last = err
+func TestAListAboveTheLimitIsRefused(t *testing.T) {
+	var last error
+	for _, err := range ParseList(make([]byte, MaxListBytes+1), false, alice) {
+		last = err
+	}
+	expectError(t, "a long list", last, "above the limit of 64MiB")
+}
+
+func TestUTF16IsRead(t *testing.T) {
+	saved := func(text string) []byte {
+		data, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(text))
+		if err != nil {
+			t.Fatal(err)
 		}
-		expectError(t, want, last, want)
+		return data
+	}
+	var sources []string
+	for e, err := range ParseList(saved("/c/é $DW_JOB_STRIPED/a\r\n"), false, alice) {
+		expectError(t, "the list", err, "")
+		sources = append(sources, e.Central)
+	}
+	if !slices.Equal(sources, []string{"/c/é"}) {
+		t.Errorf("the list names %q", sources)
+	}
+	if r := accept(t, string(saved(job)), alice).Request; r.Job == nil || r.Job.Capacity != model.GiB {
+		t.Errorf("the script asks for %+v", r.Job)
 	}
 }

@@ -4,7 +4,6 @@
 package directive
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -44,14 +43,11 @@ type Result struct {
 
 // Parse judges a script by the language alone. Its error has one line for each
 // mistake. A script with no directives gives an empty Request.
-func Parse(script []byte, c Context) (Result, error) {
+func (l Language) Parse(script []byte, c Context) (Result, error) {
 	if len(script) > MaxScriptBytes {
 		return Result{}, fmt.Errorf("the script is above the limit of %s; move its data to a file of its own", model.Size(MaxScriptBytes))
 	}
-	if isUTF16(script) {
-		return Result{}, errors.New("the script is saved as UTF-16; save it as UTF-8")
-	}
-	p := &parser{Context: c}
+	p := &parser{Language: l, Context: c}
 	for _, d := range p.directives(script) {
 		p.read(d)
 	}
@@ -63,6 +59,7 @@ func Parse(script []byte, c Context) (Result, error) {
 }
 
 type parser struct {
+	Language
 	Context
 	mistakes
 	request  model.Request
@@ -90,16 +87,17 @@ func (p *parser) read(d directive) {
 	if len(words) == 0 {
 		return
 	}
-	v := findVerb(words[0].text)
+	v := p.findVerb(words[0].text)
 	if v == nil {
-		p.refuse(d.line, "unknown directive %s; %s", quote(words[0].text), suggest(words[0].text, verbNames()))
+		p.refuse(d.line, "unknown directive %s; %s", quote(words[0].text), suggest(words[0].text, p.verbNames()))
 		return
 	}
 	prefix := v.prefix
 	if p.Lua {
 		prefix = jobPrefix
 	}
-	if d.prefix != prefix || v.slurmActs && !strings.HasPrefix(strings.TrimLeft(d.text, blanks), v.name) {
+	misspelt := v.slurmActs && !strings.HasPrefix(strings.TrimLeft(d.text, blanks), v.name)
+	if d.prefix != prefix || misspelt {
 		p.refuse(d.line, "Slurm does not read this spelling of %s; write %s %s", v.name, prefix, v.name)
 	}
 	if d.unseenAfter != 0 && (v.slurmActs || d.rewritten) {

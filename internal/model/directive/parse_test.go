@@ -14,7 +14,7 @@ const job = "#DW jobdw capacity=1GiB\n"
 
 func accept(t *testing.T, script string, c Context) Result {
 	t.Helper()
-	result, err := Parse([]byte(script), c)
+	result, err := plain.Parse([]byte(script), c)
 	if err != nil {
 		t.Fatalf("%q: %v", script, err)
 	}
@@ -32,7 +32,7 @@ func expectError(t *testing.T, input string, err error, want string) {
 func judge(t *testing.T, c Context, scripts map[string]string) {
 	t.Helper()
 	for script, want := range scripts {
-		_, err := Parse([]byte(script), c)
+		_, err := plain.Parse([]byte(script), c)
 		expectError(t, script, err, want)
 	}
 }
@@ -163,7 +163,6 @@ func TestMistakes(t *testing.T) {
 		"#DW jobdw capacity=1G max_mds=maybe":                                           `"maybe"`,
 		"#DW jobdw capacity=1G pool=\x1b[2J":                                            `'\x1b'`,
 		"#DW jobdw capacity=1G pool=\xe9":                                               "not UTF-8",
-		"\xff\xfe#\x00":                                                                 "UTF-16",
 		"#DW swap 1GiB":                                                                 "add a #DW jobdw",
 		job + "#DW swap":                                                                "needs a size",
 		"#BB create_persistent name=a capacity=1G access=private":                       "cannot be private",
@@ -183,7 +182,7 @@ func TestMistakes(t *testing.T) {
 }
 
 func TestAllMistakesComeAtOnceInOrder(t *testing.T) {
-	_, err := Parse([]byte("#DW swap 1\n#DW stagein\n#BB destroy_persistent\nls\n#DW swap 1\n"), alice)
+	_, err := plain.Parse([]byte("#DW swap 1\n#DW stagein\n#BB destroy_persistent\nls\n#DW swap 1\n"), alice)
 	if err == nil {
 		t.Fatal("accepted")
 	}
@@ -231,7 +230,7 @@ func TestCentralPaths(t *testing.T) {
 		{"/données/a#b", alice, "/données/a#b", ""},
 		{strings.Repeat("/a", MaxPathBytes), alice, "", "limit"},
 	} {
-		result, err := Parse([]byte(job+"#DW stage_in type=list source="+c.written), c.context)
+		result, err := plain.Parse([]byte(job+"#DW stage_in type=list source="+c.written), c.context)
 		expectError(t, c.written, err, c.err)
 		if err == nil && result.Request.StageIn[0].Central != c.want {
 			t.Errorf("%s is %s, want %s", c.written, result.Request.StageIn[0].Central, c.want)
@@ -248,12 +247,12 @@ func TestLimits(t *testing.T) {
 		strings.Repeat("#DW x\n", maxMistakesShown+5):      "and 5 more",
 		"#DW persistentdw name=" + strings.Repeat("x", 65): "above the limit",
 	})
-	_, err := Parse(make([]byte, MaxScriptBytes+1), alice)
+	_, err := plain.Parse(make([]byte, MaxScriptBytes+1), alice)
 	expectError(t, "a huge script", err, "above the limit")
 }
 
 func TestHeaderDropsCommands(t *testing.T) {
-	got := Header([]byte("#!/bin/sh\n" + job + strings.Repeat("echo secret\n", 1000)))
+	got := plain.Header([]byte("#!/bin/sh\n" + job + strings.Repeat("echo secret\n", 1000)))
 	if want := "#!/bin/sh\n" + job + ":\n"; string(got) != want {
 		t.Errorf("got %q", got)
 	}
@@ -306,10 +305,10 @@ func TestCheckRoots(t *testing.T) {
 		"/central/alice2": false, "/central/alice/../bob": false, "/tmp/%j": false,
 	} {
 		r := accept(t, job+"#DW stage_out type=list source="+central, Context{}).Request
-		if err := CheckRoots(r, []string{"/other", "/central/alice/"}); (err == nil) != inside {
+		if err := plain.CheckRoots(r, []string{"/other", "/central/alice/"}); (err == nil) != inside {
 			t.Errorf("%s: %v", central, err)
 		}
-		expectError(t, central, CheckRoots(r, nil), "")
+		expectError(t, central, plain.CheckRoots(r, nil), "")
 	}
 }
 

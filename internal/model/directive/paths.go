@@ -20,7 +20,8 @@ const (
 // namesDirectory reports whether a path's spelling rules out a file.
 func namesDirectory(text string) bool {
 	name, rest := cutVariable(text)
-	return name != "" && rest == "" || text == "~" || namesContents(text)
+	onlyVariable := name != "" && rest == ""
+	return onlyVariable || text == "~" || namesContents(text)
 }
 
 // namesContents reports whether a path ends in no name.
@@ -47,8 +48,10 @@ func (c Context) central(w word) (string, error) {
 		return "", err
 	}
 	name, _ := cutVariable(text)
-	absoluteLater := c.User == "" && name == "HOME" && !w.literal || !c.Substituted && strings.HasPrefix(text, "%d")
-	if !path.IsAbs(text) && !absoluteLater {
+	// These two become absolute once they are filled in.
+	inHome := c.User == "" && name == "HOME" && !w.literal
+	inWorkDir := !c.Substituted && strings.HasPrefix(text, "%d")
+	if !path.IsAbs(text) && !inHome && !inWorkDir {
 		return "", fmt.Errorf("%s is not an absolute path; start it with /, with ~/ or, in a directive, with %%d/ for the job's working directory", quote(w.text))
 	}
 	return tidy(text), nil

@@ -3,10 +3,10 @@ package directive
 import (
 	"bytes"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"dataaccelerator/internal/base/text"
 	"dataaccelerator/internal/model"
 )
 
@@ -14,7 +14,6 @@ const (
 	jobPrefix   = "#DW"
 	slurmPrefix = "#BB"
 	blanks      = " \t"
-	utf8Mark    = "\xef\xbb\xbf"
 )
 
 // A directive is one logical line, joined as Slurm joins it.
@@ -34,23 +33,20 @@ type directive struct {
 
 // cut divides a script at its first command.
 func cut(script []byte) (header, body string) {
-	text := strings.TrimPrefix(string(bytes.TrimRight(script, "\x00")), utf8Mark)
+	whole := string(bytes.TrimRight(text.Decode(script), "\x00"))
 	end := 0
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(whole) {
 		if rest := strings.TrimLeft(trimIndent(line), blanks+"\r\n"); rest != "" && rest[0] != '#' {
 			break
 		}
 		end += len(line)
 	}
-	return text[:end], text[end:]
+	return whole[:end], whole[end:]
 }
 
 // Header drops a script's commands. Parse judges the result as it does the
 // whole script: lines keep their numbers, and misplaced directives stay.
-func Header(script []byte) []byte {
-	if isUTF16(script) {
-		return slices.Clone(script[:2])
-	}
+func (l Language) Header(script []byte) []byte {
 	header, body := cut(script)
 	short := []byte(header)
 	if body == "" {
@@ -58,7 +54,7 @@ func Header(script []byte) []byte {
 	}
 	short = append(short, ":\n"...)
 	next := 1
-	for _, s := range strays(body) {
+	for _, s := range l.strays(body) {
 		short = append(short, strings.Repeat("\n", s.offset-next)...)
 		short = append(short, jobPrefix+" "+s.verb+"\n"...)
 		next = s.offset + 1
@@ -67,10 +63,10 @@ func Header(script []byte) []byte {
 }
 
 // cutPrefix recognises a directive. A comment such as #DWARF is none.
-func cutPrefix(line string) (prefix, text string, ok bool) {
+func (l Language) cutPrefix(line string) (prefix, text string, ok bool) {
 	for _, prefix := range []string{jobPrefix, slurmPrefix} {
 		text, found := strings.CutPrefix(line, prefix)
-		if found && (text == "" || !isIdentifierByte(text[0]) || findVerb(identifier(text)) != nil) {
+		if found && (text == "" || !isIdentifierByte(text[0]) || l.findVerb(identifier(text)) != nil) {
 			return prefix, text, true
 		}
 	}
@@ -78,13 +74,16 @@ func cutPrefix(line string) (prefix, text string, ok bool) {
 }
 
 // intendedVerb recognises a directive whatever its indent and letter case.
-func intendedVerb(line string) *verb {
+func (l Language) intendedVerb(line string) *verb {
 	line = trimIndent(line)
 	n := len(jobPrefix)
-	if len(line) < n || !strings.EqualFold(line[:n], jobPrefix) && !strings.EqualFold(line[:n], slurmPrefix) {
+	if len(line) < n {
 		return nil
 	}
-	return findVerb(identifier(trimIndent(line[n:])))
+	if !strings.EqualFold(line[:n], jobPrefix) && !strings.EqualFold(line[:n], slurmPrefix) {
+		return nil
+	}
+	return l.findVerb(identifier(trimIndent(line[n:])))
 }
 
 // directives returns the header's directives, and refuses those that Slurm
@@ -111,7 +110,7 @@ func (p *parser) directives(script []byte) []directive {
 		if line == "" {
 			continue
 		}
-		prefix, text, ok := cutPrefix(line)
+		prefix, text, ok := p.cutPrefix(line)
 		if !ok {
 			endContinuation()
 			p.checkComment(number, line)
@@ -146,7 +145,9 @@ func (p *parser) directives(script []byte) []directive {
 		d.lastJoin = len(d.text)
 		d.text += text
 		d.endsInCR = strings.HasSuffix(strings.TrimSuffix(raw, "\n"), "\r")
-		rewritten = rewritten || unseenAfter == 0 && strings.Contains(text, "%")
+		if unseenAfter == 0 && strings.Contains(text, "%") {
+			rewritten = true
+		}
 	}
 	endContinuation()
 	for i := range found {
@@ -161,7 +162,7 @@ func (p *parser) directives(script []byte) []directive {
 	if p.dos && len(found) > 0 {
 		p.warn(1, "the script has DOS line ends, which sbatch refuses; convert it with dos2unix")
 	}
-	for _, s := range strays(body) {
+	for _, s := range p.strays(body) {
 		p.refuse(number+1+s.offset, "Slurm stops reading at the first command, on line %d, and would miss this %s; move it above that line, or switch it off with ##", number+1, s.verb)
 	}
 	return found
@@ -172,7 +173,7 @@ var foreignDirective = regexp.MustCompile(`^#(?:[ \t]*(?i:flux):|PBS\b|BSUB\b|MS
 
 // checkComment refuses a comment that was meant as a directive.
 func (p *parser) checkComment(number int, line string) {
-	if v := intendedVerb(line); v != nil {
+	if v := p.intendedVerb(line); v != nil {
 		prefix := v.prefix
 		if p.Lua {
 			prefix = jobPrefix
@@ -193,8 +194,4 @@ func JobName(script []byte) string {
 		return match[1] + match[2] + match[3]
 	}
 	return ""
-}
-
-func isUTF16(text []byte) bool {
-	return bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
 }

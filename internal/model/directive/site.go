@@ -105,17 +105,17 @@ func CheckLanguagePools(r model.Request) error {
 // CheckRoots refuses central paths whose spelling puts them outside every
 // root. It is an early warning: each copy checks again, following symbolic
 // links. With no roots, any path will do.
-func CheckRoots(r model.Request, centralRoots []string) error {
+func (l Language) CheckRoots(r model.Request, centralRoots []string) error {
 	var m mistakes
 	check := func(line int, central string) {
 		if path.IsAbs(central) && !OnCentral(central, centralRoots) {
 			m.refuse(line, "%s is not on central storage; use a path under %s", quote(central), strings.Join(centralRoots, " or "))
 		}
 	}
-	if r.Job != nil {
-		check(r.Job.Line, r.Job.Cached)
+	for _, s := range slices.Concat(r.StageIn, r.StageOut) {
+		check(s.Line, s.Central)
 	}
-	for _, s := range slices.Concat(r.StageIn, r.StageOut, serviceStages(r)) {
+	for _, s := range l.uses(r) {
 		check(s.Line, s.Central)
 	}
 	return m.err()

@@ -28,7 +28,9 @@ func (p *parser) readJob(a arguments) {
 	if cache && s.Has(model.Object) {
 		p.refuse(a.line, "a cache cannot be a bucket; remove object, or write type=scratch")
 	}
-	if cache && !s.Has(model.Striped) && !s.Has(model.LoadBalance) && s.Has(model.Block) || s.Has(model.Object) && !s.Has(model.Striped) {
+	// A bucket shows the striped tree, and so does a cache whose only mode is block.
+	bareCache := cache && s.Has(model.Block) && !s.Has(model.LoadBalance)
+	if !s.Has(model.Striped) && (bareCache || s.Has(model.Object)) {
 		s.Modes = append(s.Modes, model.Striped)
 	}
 	if w := a.values["block_size"]; w.text != "" {
@@ -47,7 +49,7 @@ func (p *parser) readJob(a arguments) {
 	p.request.Job = &s
 }
 
-// space reads the keys that jobdw and create_persistent share.
+// space reads the keys that jobdw and create_persistent both have.
 func (p *parser) space(a arguments) (s model.Space, cache bool) {
 	s = model.Space{Line: a.line, Pool: a.values["pool"].text}
 	if text := p.required(a, "capacity", "100GiB").text; text != "" {

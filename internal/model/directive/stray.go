@@ -9,9 +9,9 @@ type stray struct {
 }
 
 // strays finds the directives among a script's commands.
-func strays(body string) []stray {
+func (l Language) strays(body string) []stray {
 	return findInCommands(body, func(line string) string {
-		if v := intendedVerb(line); v != nil {
+		if v := l.intendedVerb(line); v != nil {
 			return v.name
 		}
 		return ""

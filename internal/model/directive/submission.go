@@ -13,20 +13,20 @@ import (
 // ParseSubmission judges a job that Slurm may run without ever showing it to us:
 // its script, which srun and salloc lack, and the text of its --bb option.
 // The request leaves out a buffer that the option asks for in Slurm's short form.
-func ParseSubmission(script []byte, option string, lua bool) (model.Request, error) {
-	return Language{}.ParseSubmitted(script, option, Context{Lua: lua})
+func (l Language) ParseSubmission(script []byte, option string, lua bool) (model.Request, error) {
+	return l.ParseSubmitted(script, option, Context{Lua: lua})
 }
 
 // ParseSubmitted is ParseSubmission with the whole Context.
-func (Language) ParseSubmitted(script []byte, option string, c Context) (model.Request, error) {
+func (l Language) ParseSubmitted(script []byte, option string, c Context) (model.Request, error) {
 	if option != "" && option[0] != '#' {
-		return model.Request{}, checkShortOption(option, c) // Slurm shows us the script with the line that it makes of this
+		return model.Request{}, l.checkShortOption(option, c) // Slurm shows us the script with the line that it makes of this
 	}
 	if option != "" { // Slurm puts it after the first line
 		first, rest, _ := strings.Cut(string(script), "\n")
 		script = []byte(first + "\n" + strings.TrimSuffix(option, "\n") + "\n" + rest)
 	}
-	result, err := Parse(script, c)
+	result, err := l.Parse(script, c)
 	r := result.Request
 	switch {
 	case err != nil || r.Job != nil || len(r.Attach)+len(r.Create)+len(r.Destroy) > 0:
@@ -34,7 +34,7 @@ func (Language) ParseSubmitted(script []byte, option string, c Context) (model.R
 	case option != "":
 		return r, fmt.Errorf(`--bb %s holds no directive; write one, as in --bb "#DW jobdw capacity=100GiB"`, quote(option))
 	}
-	return r, checkNearMisses(script)
+	return r, l.checkNearMisses(script)
 }
 
 var (
@@ -43,15 +43,15 @@ var (
 )
 
 // checkShortOption refuses a --bb "key=value ..." of which Slurm would drop or misread any part.
-func checkShortOption(option string, c Context) error {
+func (l Language) checkShortOption(option string, c Context) error {
 	words := strings.Fields(option)
 	if len(words) == 0 {
 		return errors.New("--bb is blank; remove it, or write a directive in it")
 	}
 	whole := jobPrefix + " jobdw " + strings.Join(words, " ")
-	if v := findVerb(words[0]); v != nil {
+	if v := l.findVerb(words[0]); v != nil {
 		whole = strings.Join(append([]string{v.prefix}, words...), " ")
-	} else if intendedVerb(option) != nil {
+	} else if l.intendedVerb(option) != nil {
 		whole = trimIndent(option)
 	}
 	if c.Lua {
@@ -76,7 +76,7 @@ func checkShortOption(option string, c Context) error {
 			return fmt.Errorf("--bb %s: Slurm would take the swap's size for GiB; write a #DW swap line in the script", quote(option))
 		}
 	}
-	if _, err := Parse([]byte(line), c); err != nil {
+	if _, err := l.Parse([]byte(line), c); err != nil {
 		return fmt.Errorf("--bb %s: %s", quote(option), strings.ReplaceAll(err.Error(), "line 1: ", ""))
 	}
 	return nil
@@ -92,7 +92,7 @@ var (
 )
 
 // checkNearMisses looks, in a script with no directives, for lines that were meant to ask for a buffer.
-func checkNearMisses(script []byte) error {
+func (l Language) checkNearMisses(script []byte) error {
 	var m mistakes
 	header, body := cut(script)
 	number := 0
@@ -104,7 +104,7 @@ func checkNearMisses(script []byte) error {
 		}
 	}
 	if match := noPrefix.FindStringSubmatch(body); match != nil {
-		m.refuse(number+1, "the shell would run this %s as a command; start the line with %s", match[1], findVerb(match[1]).prefix)
+		m.refuse(number+1, "the shell would run this %s as a command; start the line with %s", match[1], l.findVerb(match[1]).prefix)
 	}
 	for _, s := range findInCommands(body, func(line string) string {
 		if match := bufferOption.FindStringSubmatch(line); match != nil {
@@ -118,8 +118,8 @@ func checkNearMisses(script []byte) error {
 }
 
 // CreatedNames returns the names on a script's create_persistent lines, even if the script has mistakes.
-func CreatedNames(script []byte, c Context) (names []string) {
-	p := &parser{Context: c}
+func (l Language) CreatedNames(script []byte, c Context) (names []string) {
+	p := &parser{Language: l, Context: c}
 	for _, d := range p.directives(script) {
 		// Slurm reads the name so, whatever else is on the line.
 		if verb := strings.TrimLeft(d.text, blanks); strings.HasPrefix(verb, "create_persistent") {

@@ -44,7 +44,7 @@ func TestJobsThatWouldRunWithoutTheirBuffer(t *testing.T) {
 		{script: "echo '#!/bin/sh\n" + jobdw + "' >next.sh\nsrun --bb capacity=1GiB true\n"},
 		{script: "#FLUX: -S dw=\"#DW jobdw type=xfs\"\n" + jobdw},
 	} {
-		_, err := ParseSubmission([]byte("#!/bin/sh\n"+c.script), c.option, c.lua)
+		_, err := plain.ParseSubmission([]byte("#!/bin/sh\n"+c.script), c.option, c.lua)
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: %v", c, err)
 		}
@@ -55,7 +55,7 @@ func FuzzParseSubmission(f *testing.F) {
 	f.Add([]byte("#!/bin/sh\n# DW jobdw capacity=1G\n\u00a0#dw swap\ncd $DW_JOB_STRIPED\n#SBATCH --bb x\n"), "", false)
 	f.Add([]byte{}, "\u00a0#dw jobdw capacity=1G,a swap=1", true)
 	f.Fuzz(func(t *testing.T, script []byte, option string, lua bool) {
-		if _, err := ParseSubmission(script, option, lua); err != nil {
+		if _, err := plain.ParseSubmission(script, option, lua); err != nil {
 			checkPrintable(t, err)
 		}
 	})
@@ -82,7 +82,7 @@ func TestInvisibleCharactersInPaths(t *testing.T) {
 		"/a/voil\u00e0":            "",
 		"/a/b # no\u00a0matter":    "",
 	} {
-		_, inScript := Parse([]byte("#DW jobdw capacity=1GiB\n#DW stage_out type=file source=$DW_JOB_STRIPED/a destination="+path+"\n"), alice)
+		_, inScript := plain.Parse([]byte("#DW jobdw capacity=1GiB\n#DW stage_out type=file source=$DW_JOB_STRIPED/a destination="+path+"\n"), alice)
 		errs := []error{inScript}
 		for _, err := range ParseList([]byte("$DW_JOB_STRIPED/a "+path+"\n"), true, alice) {
 			errs = append(errs, err)
@@ -97,7 +97,7 @@ func TestInvisibleCharactersInPaths(t *testing.T) {
 
 func TestCreatedNamesOfARefusedScript(t *testing.T) {
 	script := "#BB create_persistent name=a expires=soon\n#BB create_persistent capacity=1G \\\n#BB name=b 'x\n#BB destroy_persistent name=c\n"
-	if got := CreatedNames([]byte(script), alice); !slices.Equal(got, []string{"a", "b"}) {
+	if got := plain.CreatedNames([]byte(script), alice); !slices.Equal(got, []string{"a", "b"}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -45,7 +45,7 @@ func Substitute(script []byte, s Symbols) []byte {
 	stopped := false
 	for line := range strings.Lines(header) {
 		end := len(strings.TrimRight(line, "\r\n"))
-		_, _, isDirective := cutPrefix(line[:end])
+		isDirective := strings.HasPrefix(line, jobPrefix) || strings.HasPrefix(line, slurmPrefix)
 		i := 0
 		for ; isDirective && !stopped && i < end; i++ {
 			stopped = strings.HasPrefix(line[i:], `\\`)

@@ -42,12 +42,13 @@ func (p *parser) checkTogether() {
 			p.refuse(d.Line, "%s would be destroyed before this job, which uses it, starts; destroy it in a later job", quote(d.Name))
 		}
 	}
-	for _, stages := range [][]model.Stage{r.StageIn, r.StageOut, serviceStages(*r)} {
+	ofServices := serviceStages(p.uses(*r))
+	for _, stages := range [][]model.Stage{r.StageIn, r.StageOut, ofServices} {
 		for _, s := range stages {
 			p.checkStageHasBuffer(s, attached)
 		}
 	}
-	p.checkServices()
+	p.checkServices(ofServices)
 	p.checkDestinations(r.StageIn, func(s model.Stage) string { return s.Buffer.String() })
 	p.checkDestinations(r.StageOut, func(s model.Stage) string { return path.Clean(s.Central) })
 }

@@ -1,7 +1,5 @@
 package directive
 
-import "strings"
-
 // A verb is one kind of directive.
 type verb struct {
 	name   string
@@ -19,7 +17,7 @@ type verb struct {
 
 var stageKeys = []string{"source", "destination", "type", "verify"}
 
-var verbs = []verb{
+var firstVerbs = []verb{
 	{
 		name: "jobdw", prefix: jobPrefix, read: (*parser).readJob,
 		keys: []string{"capacity", "access_mode", "type", "pool", "pfs", "block_size"}, hints: true,
@@ -27,8 +25,10 @@ var verbs = []verb{
 	},
 	{name: "stage_in", prefix: jobPrefix, read: (*parser).readStageIn, keys: stageKeys},
 	{name: "stage_out", prefix: jobPrefix, read: (*parser).readStageOut, keys: stageKeys},
-	{name: "checkpoint", prefix: jobPrefix, read: (*parser).readCheckpoint, keys: []string{"source", "destination", "keep", "marker"}},
-	{name: "journal", prefix: jobPrefix, read: (*parser).readJournal, keys: []string{"source", "destination", "interval"}},
+}
+
+// laterVerbs follow those of the services where the verbs are listed for users.
+var laterVerbs = []verb{
 	{
 		name: "persistentdw", prefix: jobPrefix, read: (*parser).readAttach,
 		keys:      []string{"name", "client_cache"},
@@ -49,21 +49,4 @@ var verbs = []verb{
 		keys: []string{"name"}, bareWords: 1,
 		slurmActs: true, slurmKeys: []string{"name"},
 	},
-}
-
-func findVerb(name string) *verb {
-	for i := range verbs {
-		if strings.EqualFold(verbs[i].name, name) {
-			return &verbs[i]
-		}
-	}
-	return nil
-}
-
-func verbNames() []string {
-	var names []string
-	for _, v := range verbs {
-		names = append(names, v.name)
-	}
-	return names
 }

@@ -3,142 +3,206 @@ package stage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
-	"time"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/service/cache"
-	"dataaccelerator/internal/service/checkpoint"
+	"dataaccelerator/internal/service"
+	"dataaccelerator/internal/service/all"
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// serviceState is what the services read of the task's payload.
-type serviceState struct {
-	Out, Undo, RunServices, Objects bool
-	RescueTo, PossibleLoss, Address string
-	SpareAfter                      time.Time
-	planned                         []mover.Item
+// hookOf returns the service behind a use, if it has a hook. A service that this host lacks has none.
+func hookOf[Hook any](use model.ServiceUse) (Hook, bool) {
+	s, _ := all.Services.Find(use.Service) // eachService reports it
+	hook, ok := s.(Hook)
+	return hook, ok
 }
 
-// eachService does one part of every service, and joins the failures.
-func (t *task) eachService(part func(service) error) error {
-	all, failures := t.services()
-	for _, s := range all {
-		failures = errors.Join(failures, part(s))
+// isSuspended reports whether a service must not run, because it would put possibly damaged data in the
+// place of good: a checkpoint for the next run to start from, or the middle of a log. The controller holds the buffer.
+func isSuspended(use model.ServiceUse, possibleLoss string) bool {
+	return possibleLoss != "" && use.Saves != "" && !use.HandlesLoss
+}
+
+// eachService calls do for every service that works in the mover, whatever becomes of the others, and joins the failures.
+func (t *task) eachService(do func(model.ServiceUse) error) (failures error) {
+	for _, use := range t.Services {
+		if !use.InMover {
+			continue
+		}
+		_, err := all.Services.Find(use.Service)
+		if err == nil {
+			err = do(use)
+		}
+		failures = errors.Join(failures, err)
 	}
 	return failures
 }
 
-// beginServices follows a stage-in that succeeded.
-func (t *task) beginServices(ctx context.Context) error {
-	return t.eachService(func(s service) error { return s.begin(ctx) })
+// withHook calls a use's hook, if its service has one and its paths are within bounds.
+func withHook[Hook any](t *task, use model.ServiceUse, call func(Hook, service.Work) error) error {
+	w, err := t.workFor(use)
+	if hook, ok := hookOf[Hook](use); ok && err == nil {
+		return call(hook, w)
+	}
+	return err
 }
 
-// runServices returns only with an error.
+// beginServices follows a stage-in that succeeded.
+func (t *task) beginServices(ctx context.Context) error {
+	return t.eachService(func(use model.ServiceUse) error {
+		return withHook(t, use, func(s service.Beginner, w service.Work) error { return s.Begin(ctx, w) })
+	})
+}
+
+// runServices returns only with an error. It is started again after one.
 func (t *task) runServices(ctx context.Context, run *protocol.RunServices) error {
-	t.serviceState = serviceState{RunServices: true, Address: run.Address, PossibleLoss: run.PossibleLoss}
-	return t.tend(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	var runs []func() error
+	err := t.eachService(func(use model.ServiceUse) error {
+		if isSuspended(use, run.PossibleLoss) {
+			t.note(use.Line, fmt.Sprintf("line %d: nothing is saved until the data is accepted: %s", use.Line, run.PossibleLoss))
+			return nil
+		}
+		return withHook(t, use, func(s service.Runner, w service.Work) error {
+			w.Address, w.PossibleLoss = run.Address, run.PossibleLoss
+			runs = append(runs, func() error { return s.Run(ctx, w) })
+			return nil
+		})
+	})
+	if err != nil {
+		return oneLine{err}
+	}
+	for _, run := range runs {
+		group.Go(run)
+	}
+	<-ctx.Done()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return context.Cause(ctx)
 }
 
 // undoServices takes back the services' unfinished writes to central storage.
 func (t *task) undoServices(ctx context.Context, undo *protocol.Undo) error {
-	t.serviceState = serviceState{Undo: true, PossibleLoss: undo.PossibleLoss}
-	return t.beginServices(ctx)
+	return t.eachService(func(use model.ServiceUse) error {
+		return withHook(t, use, func(s service.Undoer, w service.Work) error {
+			w.PossibleLoss = undo.PossibleLoss
+			return s.Undo(ctx, w)
+		})
+	})
 }
 
 // beforeStageOut comes before the stage-out's copy is planned.
-func (t *task) beforeStageOut(out *protocol.StageOut) {
-	t.serviceState = serviceState{Out: true, PossibleLoss: out.PossibleLoss, SpareAfter: out.SpareAfter}
-	if out.Objects {
-		t.removeUploads()
+func (t *task) beforeStageOut(*protocol.StageOut) {
+	for _, use := range t.Services {
+		if s, ok := hookOf[service.Tidier](use); ok && t.Roots[""] != "" {
+			s.Tidy(t.Roots[""])
+		}
 	}
 }
 
 // finishServices follows a stage-out's copy, however that went.
-func (t *task) finishServices(ctx context.Context, _ *protocol.StageOut, planned []mover.Item) error {
-	t.planned = planned
-	return t.eachService(func(s service) error { return s.finish(ctx) })
+func (t *task) finishServices(ctx context.Context, out *protocol.StageOut, planned []mover.Item) error {
+	return t.eachService(func(use model.ServiceUse) error {
+		if isSuspended(use, out.PossibleLoss) {
+			return fmt.Errorf("line %d has saved nothing since", use.Line)
+		}
+		return withHook(t, use, func(s service.Finisher, w service.Work) error {
+			w.PossibleLoss, w.SpareAfter = out.PossibleLoss, out.SpareAfter
+			w.StagedOut = routeOf(w.From, w.To).isAmong(planned)
+			return s.Finish(ctx, w)
+		})
+	})
 }
 
 // serviceSources lists the places in buffers that the services save.
 func (t *task) serviceSources() (sources []model.Location) {
-	if c := t.Services.Checkpoint; c != nil {
-		sources = append(sources, c.Source)
-	}
-	for _, j := range t.Services.Journals {
-		sources = append(sources, j.Source)
+	for _, use := range t.Services {
+		if use.Source != nil {
+			sources = append(sources, *use.Source)
+		}
 	}
 	return sources
 }
 
 // serviceDestinations lists the central directories that must take writes for the services to finish.
-func (t *task) serviceDestinations() []string {
-	if c := t.Services.Checkpoint; c != nil {
-		return []string{c.Destination}
-	}
-	return nil
-}
+func (t *task) serviceDestinations() []string { return t.Services.Destinations() }
 
 // serviceDirectory returns the central directory that a service shows under a name beside the job's mounts, if one does.
 func (j Job) serviceDirectory(name string) string {
-	if j.Services.Cache != nil && name == model.Beside("", j.Token, model.CacheThing) {
-		return j.Services.Cache.Dir
+	for _, use := range j.Services {
+		if over := use.Takeover; over != nil && over.Link != "" && name == model.Beside("", j.Token, over.Link) {
+			return use.Central
+		}
 	}
 	return ""
 }
 
-func (t *task) hasCheckpoints() bool { return t.Services.Checkpoint != nil }
-
-func (t *task) savingLines(stages []model.Stage) string {
-	switch {
-	case t.Services.Checkpoint == nil:
-		return "stage_out lines saved"
-	case len(stages) == 0:
-		return "checkpoint line, with no checkpoint marked complete, saved"
+// savingService returns the first service that counts as a stage_out line does, or nil.
+func (t *task) savingService() *model.ServiceUse {
+	if i := slices.IndexFunc(t.Services, func(use model.ServiceUse) bool { return use.NothingSaved != "" }); i >= 0 {
+		return &t.Services[i]
 	}
-	return "stage_out and checkpoint lines saved"
+	return nil
 }
 
-// addServices accounts for what the services have saved.
+func (t *task) hasCheckpoints() bool { return t.savingService() != nil }
+
+// savingLines names the lines that were to save the job's results, as in "its LINES none of it".
+func (t *task) savingLines(stages []model.Stage) string {
+	use := t.savingService()
+	switch {
+	case use == nil:
+		return "stage_out lines saved"
+	case len(stages) == 0:
+		return fmt.Sprintf("%s line, %s, saved", use.Service, use.NothingSaved)
+	}
+	return fmt.Sprintf("stage_out and %s lines saved", use.Service)
+}
+
+// addServices accounts for what the services have saved. If a service cannot tell, its files count as left over.
 func (inv *inventory) addServices() {
-	place := func(l model.Location) string {
-		return filepath.Join(inv.Roots[l.Persistent], model.StripedDir, l.Path)
-	}
-	if c := inv.Services.Checkpoint; c != nil {
-		accountFor(inv.followed, filepath.Join(place(c.Source), checkpoint.CommitsDir))
-		for _, name := range inv.savedCheckpoints() {
-			inv.checkpointed = true
-			accountFor(inv.saved, filepath.Join(place(c.Source), name))
+	for _, use := range inv.Services {
+		if use.Source == nil {
+			continue
 		}
-	}
-	for _, j := range inv.Services.Journals {
-		accountFor(inv.followed, place(j.Source))
+		source := filepath.Join(inv.Roots[use.Source.Persistent], model.StripedDir, use.Source.Path)
+		_ = withHook(inv.task, use, func(s service.Accounter, w service.Work) error {
+			account := s.Account(w)
+			for _, name := range account.Ignored {
+				accountFor(inv.followed, filepath.Join(source, name))
+			}
+			for _, name := range account.Saved {
+				inv.checkpointed = true
+				accountFor(inv.saved, filepath.Join(source, name))
+			}
+			return nil
+		})
 	}
 }
 
 // addRescuedServices plans a copy of what the services hold outside the striped and private trees.
 func (p *plan) addRescuedServices(top, to string) {
-	if p.task.Services.Cache != nil {
-		p.addUnsaved(filepath.Join(top, model.CacheDir), to)
-	}
-}
-
-// addUnsaved plans a copy of what a cache has not written back, under the names that the job gave it.
-func (p *plan) addUnsaved(slots, to string) {
-	all, err := cache.ListUnsaved(slots)
-	if err != nil {
-		p.fail(slots, err)
-	}
-	taken := map[string]bool{}
-	for _, f := range all {
-		if taken[f.Path] {
-			f.Path += "." + filepath.Base(f.Slot)
+	for _, use := range p.task.Services {
+		s, ok := hookOf[service.Rescuer](use)
+		if !ok {
+			continue
 		}
-		taken[f.Path] = true
-		p.add(mover.File, to+"/"+f.Path, f.Slot)
+		unsaved, err := s.Unsaved(top)
+		if err != nil {
+			p.fail(top, fmt.Errorf("list what its %s has not saved: %w", use.Service, err))
+		}
+		for _, f := range unsaved {
+			p.add(mover.File, to+"/"+f.Name, f.Path)
+		}
 	}
 }
 
-// copy goes with copyAndServe, its only caller, which nothing calls any more.
-func (t *task) copy(context.Context) (model.Transfer, error) { panic("unreachable") }
+// serviceState stays until work.go has dropped it.
+type serviceState struct{}

@@ -3,137 +3,155 @@ package stage
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service"
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// A service is one line of model.Services, whose paths have been judged.
-type service struct {
-	// begin comes after the stage-in, and finish after the stage-out. Between them, run lasts until ctx ends.
-	begin, run, finish func(ctx context.Context) error
+const (
+	// mostRemarks bounds the memory of a service that runs for weeks. Later warnings and conflicts are not counted.
+	mostRemarks = 100_000
+	// failurePause follows a service's pass that has failed.
+	failurePause = 2 * time.Second
+)
+
+// jobID is the JOB of NAME.conflict-JOB.
+func (t *task) jobID() string {
+	name, _, _ := strings.Cut(t.Run, "@")
+	return cmp.Or(t.Token, name)
 }
 
-// services returns those that can run, and the reasons why others cannot.
-func (t *task) services() (all []service, failures error) {
-	bounds, s := newBounds(t.Job), t.Services
-	add := func(source model.Location, destination string, open func(from, to string) service) {
-		from, sourceErr := bounds.inBuffer(source)
-		to, err := bounds.central(destination, true)
-		switch {
-		case sourceErr != nil:
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", source, sourceErr))
-		case err != nil:
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", destination, cause(err)))
-		default:
-			all = append(all, open(from, to))
+// workFor returns what a use's hooks are given in every phase. It fails if a path is out of bounds.
+func (t *task) workFor(use model.ServiceUse) (service.Work, error) {
+	bounds := newBounds(t.Job)
+	w := service.Work{
+		ServiceUse: use, Mover: serviceMover{t, use.Line, map[model.Problem]bool{}},
+		Top: t.Roots[""], JobID: t.jobID(), RunID: t.Run, ArrayTask: t.ArrayTask, View: t.view(),
+	}
+	var err error
+	if use.Source != nil {
+		w.From, err = bounds.inBuffer(*use.Source)
+		if err != nil {
+			return w, fmt.Errorf("%s: %w", use.Source, err)
 		}
 	}
-	switch c := s.Checkpoint; {
-	case c == nil:
-	case t.PossibleLoss != "":
-		all = append(all, t.suspended(c.Line))
-	default:
-		add(c.Source, c.Destination, t.checkpoints)
-	}
-	for _, j := range s.Journals {
-		if t.PossibleLoss != "" {
-			all = append(all, t.suspended(j.Line))
-		} else {
-			add(j.Source, j.Destination, func(from, to string) service { return t.journal(j, from, to) })
+	if top := (model.Location{Path: "."}); use.Takeover != nil {
+		if _, err := bounds.inBuffer(top); err != nil {
+			return w, fmt.Errorf("%s: %w", top, err)
 		}
 	}
-	if s.Cache != nil {
-		add(model.Location{Path: "."}, s.Cache.Dir, func(_, dir string) service { return t.cache(dir) })
+	if use.Central != "" {
+		w.To, err = bounds.central(use.Central, true)
+		if err != nil {
+			return w, fmt.Errorf("%s: %w", use.Central, cause(err))
+		}
 	}
-	return all, failures
+	return w, nil
 }
 
-// suspended stands for a service that would put possibly damaged data in the place of good: a
-// checkpoint for the next run to start from, or the middle of a log. The controller holds the buffer.
-func (t *task) suspended(line int) service {
-	return service{
-		run: func(ctx context.Context) error {
-			t.note(line, fmt.Sprintf("line %d: nothing is saved until the data is accepted: %s", line, t.PossibleLoss))
-			<-ctx.Done()
-			return context.Cause(ctx)
-		},
-		finish: func(context.Context) error { return fmt.Errorf("line %d has saved nothing since", line) },
-	}
+// A serviceMover implements service.Mover for one use.
+type serviceMover struct {
+	task *task
+	line int
+	// heard holds the warnings and conflicts so far, which a service repeats on each pass. The task's mu guards it.
+	heard map[model.Problem]bool
 }
 
-// copyAndServe does a copy, with the services' part in it.
-func (t *task) copyAndServe(ctx context.Context) (transfer model.Transfer, err error) {
-	if t.Objects {
-		t.removeUploads()
+func (m serviceMover) Copy(ctx context.Context, from, to string) error {
+	options := m.CopyOptions()
+	options.Post = m.task.post()
+	transfer, err := mover.Copy(ctx, []mover.Item{{Source: from, Destination: to}}, options)
+	for _, p := range slices.Concat(transfer.Warnings, transfer.Skipped) {
+		m.Warn(p.Path, p.Reason)
 	}
-	transfer, err = t.copy(ctx)
-	if !t.Services.Any() || t.RescueTo != "" || err != nil && !t.Out {
-		return transfer, err
+	return err
+}
+
+func (m serviceMover) CopyOptions() mover.Options {
+	t := m.task
+	var last model.Transfer
+	progress := func(now model.Transfer) {
+		m.count(now.Files-last.Files, now.Bytes-last.Bytes)
+		last = now
 	}
-	all, failures := t.services()
-	for _, s := range all {
-		part := s.begin
-		if t.Out {
-			part = s.finish
-		}
-		failures = errors.Join(failures, part(ctx))
+	return mover.Options{StallLimit: t.StallLimit, Verify: t.Verify, Rate: t.rate.Load, View: t.view(), Progress: progress}
+}
+
+func (m serviceMover) Moved(bytes int64) { m.count(0, model.Size(bytes)) }
+
+func (m serviceMover) count(files int64, bytes model.Size) {
+	t := m.task
+	// Nobody waits for the services of a running job, so they need give no sign of life while nothing moves.
+	if files == 0 && bytes == 0 && t.RunServices != nil {
+		return
 	}
-	if failures != nil {
-		err = oneLine{errors.Join(err, failures)}
-	}
+	t.advanced.Store(true)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.withServices(transfer), err
+	t.served.Files += files
+	t.served.Bytes += bytes
 }
 
-// removeUploads drops the gateway's parts of unfinished uploads, which are no results.
-func (t *task) removeUploads() {
-	_ = os.RemoveAll(filepath.Join(t.Roots[""], model.StripedDir, ".sgwtmp")) // what stays is copied
-}
-
-// tend returns only with an error. It is started again after one.
-func (t *task) tend(ctx context.Context) error {
-	all, err := t.services()
-	if err != nil {
-		return oneLine{err}
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, s := range all {
-		group.Go(func() error { return s.run(ctx) })
-	}
-	return group.Wait()
-}
-
-// every repeats a pass until ctx ends. A failure is noted, and tried again later.
-func (t *task) every(ctx context.Context, line int, pause time.Duration, pass func(context.Context) (note string, _ error)) error {
-	const failurePause = 2 * time.Second
+func (m serviceMover) Repeat(ctx context.Context, interval time.Duration, pass func(context.Context) (string, error)) error {
 	var latest string
 	for ctx.Err() == nil {
 		began := time.Now()
 		note, err := pass(ctx)
 		latest = cmp.Or(note, latest)
 		if err != nil {
-			t.note(line, fmt.Sprintf("line %d: trying again, after: %v", line, oneLine{err}))
+			m.Note(fmt.Sprintf("line %d: trying again, after: %v", m.line, oneLine{err}))
 			wait.Sleep(ctx, failurePause)
 		} else if latest != "" {
-			t.note(line, fmt.Sprintf("line %d: %s", line, latest))
+			m.Note(fmt.Sprintf("line %d: %s", m.line, latest))
 		}
-		wait.Sleep(ctx, pause-time.Since(began))
+		wait.Sleep(ctx, interval-time.Since(began))
 	}
 	return context.Cause(ctx)
 }
 
+func (m serviceMover) Note(text string) { m.task.note(m.line, text) }
+
+func (m serviceMover) Warn(path, reason string) {
+	m.remark(&m.task.served.Warnings, &m.task.served.WarningCount, model.Problem{Path: path, Reason: reason})
+}
+
+func (m serviceMover) Conflict(path, reason string) {
+	m.remark(&m.task.served.Conflicts, &m.task.served.ConflictCount, model.Problem{Path: path, Reason: reason})
+}
+
+func (m serviceMover) Fail(path, reason string) {
+	m.task.mu.Lock()
+	defer m.task.mu.Unlock()
+	m.list(&m.task.served.Failures, &m.task.served.FailureCount, model.Problem{Path: path, Reason: reason})
+}
+
+// remark lists a problem unless it is a repeat.
+func (m serviceMover) remark(list *[]model.Problem, count *int64, p model.Problem) {
+	m.task.mu.Lock()
+	defer m.task.mu.Unlock()
+	if !m.heard[p] && len(m.heard) < mostRemarks {
+		m.heard[p] = true
+		m.list(list, count, p)
+	}
+}
+
+// list counts a problem, and keeps it if it is among the first. The caller holds the task's mu.
+func (m serviceMover) list(list *[]model.Problem, count *int64, p model.Problem) {
+	*count++
+	if len(*list) < model.MaxListed {
+		*list = append(*list, p)
+	}
+	m.task.advanced.Store(true)
+}
+
+// note says how the service of a line stands.
 func (t *task) note(line int, text string) {
 	text = printable(respelling(t.Roots)(text), maxProblemBytes)
 	t.mu.Lock()
@@ -147,44 +165,20 @@ func (t *task) note(line int, text string) {
 	}
 }
 
-// step is a sign of life, which only a copy that is being waited for must give.
-func (t *task) step() {
-	if !t.RunServices {
-		t.advanced.Store(true)
-	}
-}
-
-func (t *task) count(files int64, bytes model.Size) {
-	t.step()
-	if files == 0 && bytes == 0 {
-		return
-	}
-	t.advanced.Store(true)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.served.Files += files
-	t.served.Bytes += bytes
-}
-
 // withServices adds their part to a transfer. The caller holds mu.
-func (t *task) withServices(all model.Transfer) model.Transfer {
-	all.Files, all.Bytes = all.Files+t.served.Files, all.Bytes+t.served.Bytes
-	all.Conflicts, all.ConflictCount = slices.Concat(all.Conflicts, t.served.Conflicts), all.ConflictCount+t.served.ConflictCount
-	all.Warnings, all.WarningCount = slices.Concat(all.Warnings, t.served.Warnings), all.WarningCount+t.served.WarningCount
-	all.FoundFiles, all.FoundBytes = all.FoundFiles+t.served.Files, all.FoundBytes+t.served.Bytes
-	all.Failures, all.FailureCount = slices.Concat(all.Failures, t.served.Failures), all.FailureCount+t.served.FailureCount
-	all.Skipped, all.SkippedCount = slices.Concat(all.Skipped, t.served.Skipped), all.SkippedCount+t.served.SkippedCount
+func (t *task) withServices(sum model.Transfer) model.Transfer {
+	sum.Files += t.served.Files
+	sum.Bytes += t.served.Bytes
+	sum.FoundFiles += t.served.Files
+	sum.FoundBytes += t.served.Bytes
+	sum.Conflicts = slices.Concat(sum.Conflicts, t.served.Conflicts)
+	sum.ConflictCount += t.served.ConflictCount
+	sum.Warnings = slices.Concat(sum.Warnings, t.served.Warnings)
+	sum.WarningCount += t.served.WarningCount
+	sum.Failures = slices.Concat(sum.Failures, t.served.Failures)
+	sum.FailureCount += t.served.FailureCount
 	for _, line := range slices.Sorted(maps.Keys(t.notes)) {
-		all.Notes = append(all.Notes, t.notes[line])
+		sum.Notes = append(sum.Notes, t.notes[line])
 	}
-	return all
-}
-
-// serviceOptions returns those of one copy by a service.
-func (t *task) serviceOptions() mover.Options {
-	var last model.Transfer
-	return mover.Options{StallLimit: t.StallLimit, Verify: t.Verify, Rate: t.rate.Load, View: t.view(), Progress: func(now model.Transfer) {
-		t.count(now.Files-last.Files, now.Bytes-last.Bytes)
-		last = now
-	}}
+	return sum
 }

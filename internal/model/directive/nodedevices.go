@@ -26,28 +26,30 @@ func (p *parser) readSwap(a arguments) {
 const leastDevice = model.MiB
 
 // NodeDevices divides a job's capacity for so many nodes. Without a size of their own, block
-// devices share all that swap leaves, or half of it if the job has a file system too.
+// devices take all that swap leaves, or half of it if the job has a file system too.
 func NodeDevices(r model.Request, nodes int) (model.NodeDevices, error) {
-	if r.Job == nil || r.Swap == nil && !r.Job.Has(model.Block) {
+	wanted := r.Swap != nil || r.Job.Has(model.Block)
+	if !wanted || r.Job == nil {
 		return model.NodeDevices{}, nil
 	}
-	seats, each := model.NodeDevices{Count: nodes}, r.Job.Capacity/model.Size(nodes)
+	devices := model.NodeDevices{Count: nodes}
+	each := r.Job.Capacity / model.Size(nodes)
 	if r.Swap != nil {
-		seats.Swap = r.Swap.PerNode.RoundUp(leastDevice)
+		devices.Swap = r.Swap.PerNode.RoundUp(leastDevice)
 	}
 	if r.Job.Has(model.Block) {
-		share := max(each-seats.Swap, 0)
+		room := max(each-devices.Swap, 0)
 		if len(r.Job.Modes) > 1 {
-			share /= 2
+			room /= 2
 		}
-		seats.Block = r.Job.BlockSize.RoundUp(leastDevice)
-		if seats.Block == 0 {
-			seats.Block = max(share-share%leastDevice, leastDevice)
+		devices.Block = r.Job.BlockSize.RoundUp(leastDevice)
+		if devices.Block == 0 {
+			devices.Block = max(room-room%leastDevice, leastDevice)
 		}
 	}
-	if seats.Size() > each {
-		return seats, fmt.Errorf("swap and block devices of %s on each of %d nodes do not fit in capacity=%s; raise it, or ask for less",
-			seats.Size(), nodes, spell(r.Job.Capacity))
+	if devices.Size() > each {
+		return devices, fmt.Errorf("swap and block devices of %s on each of %d nodes do not fit in capacity=%s; raise it, or ask for less",
+			devices.Size(), nodes, spell(r.Job.Capacity))
 	}
-	return seats, nil
+	return devices, nil
 }
