@@ -2,7 +2,6 @@ package directive
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,12 +54,12 @@ func (p *parser) hint(line int, key, value string) string {
 	return strings.ToLower(value)
 }
 
-var countPattern = regexp.MustCompile(`^([0-9]{1,12})([kmg]?)$`)
+var countPattern = pattern(`^([0-9]{1,12})([kmg]?)$`)
 
 // fileCount reads a number such as 500000 or 20M, and returns it in digits.
 func (p *parser) fileCount(line int, key, text string) string {
 	const most = 1e12
-	if parts := countPattern.FindStringSubmatch(strings.ToLower(text)); parts != nil {
+	if parts := countPattern().FindStringSubmatch(strings.ToLower(text)); parts != nil {
 		digits, _ := strconv.ParseFloat(parts[1], 64) // the pattern admits only digits
 		if count := digits * map[string]float64{"": 1, "k": 1e3, "m": 1e6, "g": 1e9}[parts[2]]; count > 0 && count <= most {
 			return strconv.FormatInt(int64(count), 10)

@@ -2,7 +2,6 @@ package directive
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -114,7 +113,7 @@ func (p *parser) directives(script []byte) []directive {
 		if !ok {
 			endContinuation()
 			p.checkComment(number, line)
-			if foreignDirective.MatchString(line) {
+			if foreignDirective().MatchString(line) {
 				foreign = append(foreign, number)
 			}
 			if line[0] != '#' && unseenAfter == 0 {
@@ -169,7 +168,7 @@ func (p *parser) directives(script []byte) []directive {
 }
 
 // foreignDirective matches a directive inside another scheduler's option, or with the Lua plugin's default prefix.
-var foreignDirective = regexp.MustCompile(`^#(?:[ \t]*(?i:flux):|PBS\b|BSUB\b|MSUB\b|COBALT\b).*(?:#DW\b|\bdw=)|^#BB_LUA\b`)
+var foreignDirective = pattern(`^#(?:[ \t]*(?i:flux):|PBS\b|BSUB\b|MSUB\b|COBALT\b).*(?:#DW\b|\bdw=)|^#BB_LUA\b`)
 
 // checkComment refuses a comment that was meant as a directive.
 func (p *parser) checkComment(number int, line string) {
@@ -185,12 +184,12 @@ func (p *parser) checkComment(number int, line string) {
 	}
 }
 
-var jobNameOption = regexp.MustCompile(`(?m)^#SBATCH\b.*?[ \t](?:--job-name[= ]|-J ?)(?:"([^"\n]*)"|'([^'\n]*)'|([^\s]+))`)
+var jobNameOption = pattern(`(?m)^#SBATCH\b.*?[ \t](?:--job-name[= ]|-J ?)(?:"([^"\n]*)"|'([^'\n]*)'|([^\s]+))`)
 
 // JobName returns the name that a script's #SBATCH lines give its job, if any.
 func JobName(script []byte) string {
 	header, _ := cut(script)
-	if match := jobNameOption.FindStringSubmatch(header); match != nil {
+	if match := jobNameOption().FindStringSubmatch(header); match != nil {
 		return match[1] + match[2] + match[3]
 	}
 	return ""

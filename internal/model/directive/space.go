@@ -1,7 +1,6 @@
 package directive
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -85,12 +84,12 @@ func (p *parser) size(line int, key, text string) model.Size {
 
 var modeNames = []string{string(model.Striped), string(model.Private), string(model.LoadBalance), string(model.Block), string(model.Object)}
 
-var firstMode = regexp.MustCompile(`^([^(),]+)(?:\(([^()]*)\))?(?:,|$)`)
+var firstMode = pattern(`^([^(),]+)(?:\(([^()]*)\))?(?:,|$)`)
 
 // readModes reads a value such as striped(client_cache=yes),private.
 func (p *parser) readModes(s *model.Space, text string) {
 	for rest := text; rest != ""; {
-		parts := firstMode.FindStringSubmatch(rest)
+		parts := firstMode().FindStringSubmatch(rest)
 		if parts == nil {
 			p.refuse(s.Line, "cannot read access_mode %s; write it as in striped,private or striped(client_cache=yes)", quote(text))
 			return

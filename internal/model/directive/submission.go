@@ -3,7 +3,6 @@ package directive
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -39,7 +38,7 @@ func (l Language) ParseSubmitted(script []byte, option string, c Context) (model
 
 var (
 	shortKeys = []string{"capacity", "access", "access_mode", "pool", "type", "swap"}
-	wholeGiB  = regexp.MustCompile(`^[0-9]+(?i:G|GiB|GB)?$`)
+	wholeGiB  = pattern(`^[0-9]+(?i:G|GiB|GB)?$`)
 )
 
 // checkShortOption refuses a --bb "key=value ..." of which Slurm would drop or misread any part.
@@ -72,7 +71,7 @@ func (l Language) checkShortOption(option string, c Context) error {
 			return refuse("Slurm would cut " + quote(w) + " at its comma")
 		case key != "swap":
 			line += " " + w
-		case !wholeGiB.MatchString(value):
+		case !wholeGiB().MatchString(value):
 			return fmt.Errorf("--bb %s: Slurm would take the swap's size for GiB; write a #DW swap line in the script", quote(option))
 		}
 	}
@@ -84,11 +83,11 @@ func (l Language) checkShortOption(option string, c Context) error {
 
 var (
 	// These ask for a buffer, and no comment or command is spelt so by chance.
-	spacedPrefix = regexp.MustCompile(`^#[ \t]+(?i:DW|BB)[ \t]+(jobdw|persistentdw)[ \t]+\w+=`)
-	noPrefix     = regexp.MustCompile(`^[ \t]*(?:(?:DW|BB)[ \t]+)?(jobdw|persistentdw|create_persistent|destroy_persistent)[ \t]+\w+=`)
-	bufferOption = regexp.MustCompile(`^[ \t]*#SBATCH[ \t](?:[^#]*[ \t])?(--bbf?)[= \t]`)
+	spacedPrefix = pattern(`^#[ \t]+(?i:DW|BB)[ \t]+(jobdw|persistentdw)[ \t]+\w+=`)
+	noPrefix     = pattern(`^[ \t]*(?:(?:DW|BB)[ \t]+)?(jobdw|persistentdw|create_persistent|destroy_persistent)[ \t]+\w+=`)
+	bufferOption = pattern(`^[ \t]*#SBATCH[ \t](?:[^#]*[ \t])?(--bbf?)[= \t]`)
 	// A variable with a default, or a test, means a script that can do without.
-	needsBuffer = regexp.MustCompile(`(?m)^[^#\n]*\$(?:DW_(?:JOB|PERSISTENT)_\w+|\{DW_(?:JOB|PERSISTENT)_\w+\})`)
+	needsBuffer = pattern(`(?m)^[^#\n]*\$(?:DW_(?:JOB|PERSISTENT)_\w+|\{DW_(?:JOB|PERSISTENT)_\w+\})`)
 )
 
 // checkNearMisses looks, in a script with no directives, for lines that were meant to ask for a buffer.
@@ -99,15 +98,15 @@ func (l Language) checkNearMisses(script []byte) error {
 	for line := range strings.Lines(header) {
 		// A blank after the # is also a way to switch a line off, so the script must still use the buffer.
 		number++
-		if spacedPrefix.MatchString(line) && needsBuffer.MatchString(body) {
-			m.refuse(number, "Slurm would take this %s for a comment; remove the blank after the #, or switch it off with ##DW", spacedPrefix.FindStringSubmatch(line)[1])
+		if spacedPrefix().MatchString(line) && needsBuffer().MatchString(body) {
+			m.refuse(number, "Slurm would take this %s for a comment; remove the blank after the #, or switch it off with ##DW", spacedPrefix().FindStringSubmatch(line)[1])
 		}
 	}
-	if match := noPrefix.FindStringSubmatch(body); match != nil {
+	if match := noPrefix().FindStringSubmatch(body); match != nil {
 		m.refuse(number+1, "the shell would run this %s as a command; start the line with %s", match[1], l.findVerb(match[1]).prefix)
 	}
 	for _, s := range findInCommands(body, func(line string) string {
-		if match := bufferOption.FindStringSubmatch(line); match != nil {
+		if match := bufferOption().FindStringSubmatch(line); match != nil {
 			return match[1]
 		}
 		return ""

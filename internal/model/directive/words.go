@@ -3,7 +3,9 @@ package directive
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -83,4 +85,9 @@ func identifier(text string) string {
 		end++
 	}
 	return text[:end]
+}
+
+// pattern compiles an expression at its first use, because slurmctld stands still while dacctl starts.
+func pattern(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }
