@@ -66,7 +66,7 @@ type serviceMover struct {
 
 func (m serviceMover) Copy(ctx context.Context, from, to string) error {
 	options := m.CopyOptions()
-	options.Post = m.task.post()
+	options.Peers = m.task.peers()
 	transfer, err := mover.Copy(ctx, []mover.Item{{Source: from, Destination: to}}, options)
 	for _, p := range slices.Concat(transfer.Warnings, transfer.Skipped) {
 		m.Warn(p.Path, p.Reason)
@@ -153,7 +153,7 @@ func (m serviceMover) list(list *[]model.Problem, count *int64, p model.Problem)
 
 // note says how the service of a line stands.
 func (t *task) note(line int, text string) {
-	text = printable(respelling(t.Roots)(text), maxProblemBytes)
+	text = printable(t.respell(text), maxProblemBytes)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.notes == nil {
