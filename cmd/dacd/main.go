@@ -11,6 +11,7 @@ import (
 
 	"dataaccelerator/internal/app/cli/dacd"
 	"dataaccelerator/internal/base/exit"
+	"dataaccelerator/internal/service/cache"
 	"dataaccelerator/internal/service/cache/fusefs"
 	"dataaccelerator/internal/transfer/stage"
 )
@@ -19,7 +20,7 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
 		os.Exit(stage.Work())
 	}
-	if len(os.Args) > 1 && os.Args[1] == fusefs.Argument {
+	if len(os.Args) > 1 && os.Args[1] == cache.ClientArgument {
 		os.Exit(fusefs.Main(os.Args[2:]))
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
