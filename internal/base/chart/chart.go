@@ -1,5 +1,5 @@
 // Package chart draws lines as SVG that takes its colours from a page, in light and dark.
-// A plotting library's fonts would be loaded at each start of dacctl, while slurmctld waits.
+// A plotting library's fonts would be loaded at each start of the program, even for commands that draw nothing.
 package chart
 
 import (
@@ -80,7 +80,8 @@ func (c Chart) HTML() template.HTML {
 		fmt.Fprintf(&svg, `<g style="color:%s"><polyline class="%s" points="%s"/>%s</g>`, colour, class, &path, &marks)
 		fmt.Fprintf(&legend, `<span><i class="%s" style="color:%s"></i>%s</span>`, class, colour, html.EscapeString(line.Name))
 	}
-	return template.HTML(fmt.Sprintf(`<svg class="chart" role="img" viewBox="0 0 %g %g">%s</svg><div class="legend">%s</div>`, width, c.Height, &svg, &legend))
+	const layout = `<svg class="chart" role="img" viewBox="0 0 %g %g">%s</svg><div class="legend">%s</div>`
+	return template.HTML(fmt.Sprintf(layout, width, c.Height, &svg, &legend))
 }
 
 func (c Chart) xAxis() (ticks []float64, at func(float64) float64) {
@@ -110,7 +111,7 @@ func (c Chart) yAxis() (ticks []float64, at func(float64) float64) {
 			}
 		}
 	}
-	height := func(share float64) float64 { return c.Height - bottom - share*(c.Height-top-bottom) }
+	height := func(fraction float64) float64 { return c.Height - bottom - fraction*(c.Height-top-bottom) }
 	if measured == 0 || highest < 5*measured {
 		ticks = roundTicks(highest, max(c.Height/55, 2))
 		return ticks, func(v float64) float64 { return height(v / ticks[len(ticks)-1]) }

@@ -24,9 +24,9 @@ type usageError struct{ error }
 func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // For returns the status for a command's error, and whether the error has yet to be printed.
-func For(err error) (status int, untold bool) {
-	if told, ok := errors.AsType[Status](err); ok || err == nil {
-		return int(told), false
+func For(err error) (status int, unprinted bool) {
+	if printed, ok := errors.AsType[Status](err); ok || err == nil {
+		return int(printed), false
 	}
 	if errors.As(err, new(usageError)) {
 		return Usage, true

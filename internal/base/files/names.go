@@ -37,7 +37,7 @@ func Within(path, dir string) bool {
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
-// ConflictInfix stands between NAME and JOB in the name of a job's version of a file that somebody else changed too.
+// ConflictInfix stands between NAME and WRITER in the name of one writer's version of a file that somebody else changed too.
 const ConflictInfix = ".conflict-"
 
 // Suffixed returns the nth name, counted from 1, for a file that goes beside another: NAME+suffix, then NAME+suffix.2.
@@ -52,7 +52,7 @@ func Suffixed(name, suffix string, n int) string {
 	return name + suffix
 }
 
-// FlushDirIfAble is FlushDir for central storage, where the user may be unable to read a directory, or the file system to flush one.
+// FlushDirIfAble is FlushDir, but succeeds if the user may not read the directory, or its file system cannot flush one.
 func FlushDirIfAble(path string) error {
 	err := FlushDir(path)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) {

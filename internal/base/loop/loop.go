@@ -103,7 +103,8 @@ func dropPartitions(device *os.File) error {
 		request := unix.BlkpgIoctlArg{
 			Op: unix.BLKPG_DEL_PARTITION, Datalen: int32(unsafe.Sizeof(partition)), Data: (*byte)(unsafe.Pointer(&partition)),
 		}
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, device.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&request))); errno != 0 && errno != unix.ENXIO {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, device.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&request)))
+		if errno != 0 && errno != unix.ENXIO {
 			return fmt.Errorf("remove %s: %w", entry.Name(), errno)
 		}
 	}

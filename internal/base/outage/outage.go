@@ -1,5 +1,5 @@
-// Package outage tells the site's faults from a user's mistakes. A buffer that
-// could not be saved because of an outage is kept for as long as that lasts.
+// Package outage tells the site's faults from a user's mistakes. Work that
+// fails in an outage can succeed later, with nothing changed by its user.
 package outage
 
 import (
@@ -14,7 +14,7 @@ var errnos = []syscall.Errno{
 	syscall.ESTALE, syscall.ENOTCONN, syscall.ETIMEDOUT, syscall.ESHUTDOWN, syscall.ECONNABORTED, // a server or a client is away
 	syscall.EHOSTDOWN, syscall.EHOSTUNREACH, syscall.ENETDOWN, syscall.ENETUNREACH,
 	syscall.EROFS, syscall.ENOSPC, // nobody can write
-	syscall.ENOMEM, syscall.ENFILE, // the copying host is exhausted
+	syscall.ENOMEM, syscall.ENFILE, // this host has run out of memory or open files
 }
 
 type marked struct{ error }

@@ -1,4 +1,4 @@
-// Package wake tells a worker that there is work, without ever blocking the teller.
+// Package wake tells a worker that there is work, without ever blocking the sender.
 package wake
 
 import "context"

@@ -26,7 +26,7 @@ func Abandon(ctx context.Context, settings Settings) (result Result, _ error) {
 			failures = append(failures, &os.PathError{Op: "restore", Path: s.central(f.name()), Err: err})
 		} else if f.Created && f.Written && ctx.Err() == nil {
 			s.removePlaceholder(f)
-			s.showLife()
+			s.reportProgress()
 		}
 	}
 	result.Conflicts, _ = s.log.problems()

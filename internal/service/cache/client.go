@@ -46,11 +46,11 @@ func (c *Client) number(r *Request) (end func()) {
 // Do waits out a server's restart. It gives up with EINTR once abandon returns true.
 // Wrote is the exception, and ends with ENOTCONN: a process must be able to exit, and the next server looks at the slot.
 func (c *Client) Do(r Request, abandon func() bool) Reply {
-	const glance = 100 * time.Millisecond
+	const pollPeriod = 100 * time.Millisecond
 	if r.changes() || r.Op == Open || r.Op == Close {
 		defer c.number(&r)()
 	}
-	ticks := time.NewTicker(glance)
+	ticks := time.NewTicker(pollPeriod)
 	defer ticks.Stop()
 	for absentSince := time.Now(); time.Since(absentSince) < absenceLimit; {
 		var reply Reply
@@ -68,7 +68,8 @@ func (c *Client) Do(r Request, abandon func() bool) Reply {
 					return reply
 				}
 				c.disconnect(calls)
-				done, r.Repeat = nil, true
+				done = nil
+				r.Repeat = true
 			case <-ticks.C:
 				if abandon() {
 					return Reply{Errno: syscall.EINTR}

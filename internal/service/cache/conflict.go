@@ -85,21 +85,21 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	if err != nil {
 		return err
 	}
-	newPartIn := func(dir, original string) (*part, error) {
+	newTempFileIn := func(dir, original string) (*tempFile, error) {
 		unlock := w.lock(func(p *lockPlan) {
 			p.path(original, shared)
 			p.entriesAt(dir, exclusive)
 		})
 		defer unlock()
-		return w.newPart(dir, original, source.Size)
+		return w.newTempFile(dir, original, source.Size)
 	}
 	dir := filepath.Dir(path)
 	unlock := w.lock(func(p *lockPlan) { p.path(dir, shared) })
 	_ = w.at(dir, func(name string) error { return os.MkdirAll(name, 0o777) }) // the next call shows a failure
 	unlock()
-	p, err := newPartIn(dir, path)
+	p, err := newTempFileIn(dir, path)
 	if isAny(err, unix.EACCES, unix.EPERM, unix.ENOTDIR, unix.ENOENT, unix.EROFS) {
-		p, err = newPartIn(".", ".")
+		p, err = newTempFileIn(".", ".")
 	}
 	if err != nil {
 		return err
@@ -121,12 +121,12 @@ func (w *save) keepAside(ctx context.Context, from *os.File, path, reason string
 	if err != nil {
 		return err
 	}
-	w.log.note(line{Conflict: &model.Problem{Path: w.central(path), Reason: reason + w.central(filepath.Join(p.dirPath, name))}})
+	w.log.addOptional(line{Conflict: &model.Problem{Path: w.central(path), Reason: reason + w.central(filepath.Join(p.dirPath, name))}})
 	return flushDirectory(p.dir)
 }
 
-// takeFreeName gives the part the first name with a suffix that no file has.
-func (p *part) takeFreeName(base, suffix string) (string, error) {
+// takeFreeName gives the temporary file the first name with a suffix that no file has.
+func (p *tempFile) takeFreeName(base, suffix string) (string, error) {
 	defer p.lockDirectory()()
 	dir := ProcPath(p.dir) + "/"
 	for n := 1; ; n++ {

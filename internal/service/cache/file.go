@@ -30,13 +30,14 @@ type file struct {
 	// ctime, unless zero, is what the job sees in place of the central one, which a write-back moves.
 	ctime   syscall.Timespec
 	deleted bool
-	// suspect means that it was written before a power cut, and is not served.
-	suspect bool
-	save    *save
-	failure error
+	// possiblyLost means that it was written before a power cut, so it may lack writes and is not served.
+	possiblyLost bool
+	save         *save
+	failure      error
 	// failed is when a write-back last failed, and closed when its last writer left.
 	failed, closed time.Time
-	place          *list.Element
+	// place is its element of the idle list, if it is idle.
+	place *list.Element
 }
 
 type opening struct {
@@ -65,7 +66,10 @@ func (s *Server) lookUp(path string, st *syscall.Stat_t) *file {
 	switch {
 	case f == nil || !isRegular(st):
 		return nil
-	case f.Base.matches(st) || f.Patching || f.Written && f.knows(path) || !f.filled && f.openings > 0:
+	case f.Base.matches(st),
+		f.Patching,                   // our own write has changed it
+		f.Written && f.hasPath(path), // the job keeps its version, and the write-back reports the conflict
+		!f.filled && f.openings > 0:  // the fetch will take it as it is now
 		f.last = *st
 		return f
 	}
@@ -122,12 +126,12 @@ func (s *Server) keepBase(path string) (after func()) {
 		dirty := f.Dirty
 		s.mu.Unlock()
 		if dirty {
-			s.jot(f)
+			s.logUnflushed(f)
 		}
 	}
 }
 
-// detach parts a file from its inode. Those who have it open keep what they have.
+// detach ends the link between a file and its central inode, so the next open fetches anew. Open handles keep the old slot.
 func (s *Server) detach(f *file) {
 	if s.files[f.Inode] == f {
 		delete(s.files, f.Inode)
@@ -141,8 +145,8 @@ func (s *Server) detach(f *file) {
 	}
 }
 
-// settle files f as active or idle, after any change to its openings or its dirt.
-func (s *Server) settle(f *file) {
+// updateLists moves f to the active set or the idle list. It follows any change to its openings, Dirty or save. The caller holds mu.
+func (s *Server) updateLists(f *file) {
 	defer s.changed.Broadcast()
 	if f.place != nil {
 		s.idle.Remove(f.place)
@@ -169,19 +173,19 @@ func (s *Server) unpin(f *file) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f.openings--
-	s.settle(f)
+	s.updateLists(f)
 }
 
 func (f *file) name() string { return string(f.Paths[len(f.Paths)-1]) }
 
-func (f *file) knows(path string) bool {
+func (f *file) hasPath(path string) bool {
 	return slices.ContainsFunc(f.Paths, func(known []byte) bool { return string(known) == path })
 }
 
-// learn reports whether the path is new. Names are only ever candidates, which are checked before use.
-func (f *file) learn(path string) bool {
+// addPath adds a path to those at which f may be found, and reports whether it is new. locate checks them before use.
+func (f *file) addPath(path string) bool {
 	const mostNames = 32
-	if f.knows(path) {
+	if f.hasPath(path) {
 		return false
 	}
 	f.Paths = append(slices.Clone(f.Paths[max(len(f.Paths)-mostNames+1, 0):]), []byte(path))

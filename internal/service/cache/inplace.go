@@ -13,13 +13,13 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// A file with other links, another owner or a closed directory can only be written in place. Its old content is
+// A file with other links, another owner or a read-only directory can only be written in place. Its old content is
 // first copied to a backup: beside it, or else at the top of the directory, or else in the buffer. After a failure
 // or a crash the backup is put back.
 
 func (w *save) patch(ctx context.Context, slot *os.File) error {
 	f := w.f
-	central, err := w.reach(f, unix.O_RDWR)
+	central, err := w.openOriginal(f, unix.O_RDWR)
 	if errors.Is(err, unix.ENOENT) {
 		return errConflict
 	} else if err != nil {
@@ -48,12 +48,12 @@ func (w *save) patch(ctx context.Context, slot *os.File) error {
 	return backup.remove()
 }
 
-func halfWritten(err error, backup *part) error {
+func halfWritten(err error, backup *tempFile) error {
 	return fmt.Errorf("it may be half written, and its old content is in %q: %w", backup.path(), err)
 }
 
 // backUp returns a flushed copy, under the name that says that it is whole.
-func (w *save) backUp(ctx context.Context, central *os.File) (*part, error) {
+func (w *save) backUp(ctx context.Context, central *os.File) (*tempFile, error) {
 	p, base, err := w.newBackup()
 	if err != nil {
 		return nil, err
@@ -74,8 +74,8 @@ func (w *save) backUp(ctx context.Context, central *os.File) (*part, error) {
 	return p, nil
 }
 
-// newBackup makes an empty part in the first place that takes one. It also returns the last element of the original's path.
-func (w *save) newBackup() (p *part, base string, err error) {
+// newBackup makes an empty temporary file in the first place that takes one. It also returns the last element of the original's path.
+func (w *save) newBackup() (p *tempFile, base string, err error) {
 	for _, atTop := range []bool{false, true} {
 		var e entry
 		dir := "."
@@ -90,14 +90,14 @@ func (w *save) newBackup() (p *part, base string, err error) {
 			unlock()
 			return nil, "", err
 		}
-		p, err = w.newPart(dir, e.path, e.st.Size)
+		p, err = w.newTempFile(dir, e.path, e.st.Size)
 		unlock()
 		base = filepath.Base(e.path)
 		if !errors.Is(refusalMeansInPlace(err), errInPlace) {
 			return p, base, err
 		}
 	}
-	p, err = w.openPart(inBuffer, partName(w.f.Slot), unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC)
+	p, err = w.openTempFile(inBuffer, tempName(w.f.Slot), unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC)
 	return p, base, err
 }
 
@@ -138,12 +138,12 @@ func (w *save) endPatch(central *os.File) error {
 	f.Patching = false
 	w.rebase(&st)
 	w.mu.Unlock()
-	w.jot(f)
+	w.logUnflushed(f)
 	return nil
 }
 
 // putBack restores a central file from its backup, and removes that.
-func (s *Server) putBack(ctx context.Context, f *file, backup *part, central *os.File) error {
+func (s *Server) putBack(ctx context.Context, f *file, backup *tempFile, central *os.File) error {
 	old, err := fstat(backup.File)
 	if err != nil {
 		return err
@@ -175,6 +175,6 @@ func (s *Server) putBack(ctx context.Context, f *file, backup *part, central *os
 	if err != nil {
 		return err
 	}
-	s.jot(f)
+	s.logUnflushed(f)
 	return backup.remove()
 }

@@ -26,7 +26,7 @@ import (
 const (
 	logName    = "log"
 	logVersion = 2
-	// logSlack is how far a log may outgrow twice its live part before it is written anew.
+	// logSlack is how far a log may outgrow twice its live content before it is written anew.
 	logSlack = 16 << 20
 )
 
@@ -136,7 +136,7 @@ func (s *state) dirty() []record {
 	return slices.SortedFunc(maps.Values(s.records), func(a, b record) int { return cmp.Compare(a.Slot, b.Slot) })
 }
 
-// readLog passes over lines that a crash has torn, which nobody was told were saved.
+// readLog passes over lines that a crash has torn, since no caller was told that those were stored.
 func readLog(slots string) (*state, error) {
 	s := &state{
 		records: map[string]record{}, inodes: map[uint64]uint64{}, warned: map[model.Problem]bool{},
@@ -149,7 +149,9 @@ func readLog(slots string) (*state, error) {
 		return nil, err
 	}
 	defer file.Close()
-	for reader, version := bufio.NewReader(file), logVersion; err == nil; {
+	reader := bufio.NewReader(file)
+	version := logVersion
+	for err == nil {
 		var text []byte
 		var l line
 		text, err = reader.ReadBytes('\n')
@@ -210,7 +212,9 @@ func (l *log) rewrite() error {
 	var err error
 	l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err == nil {
-		l.size, l.limit, l.failed = len(text), 2*len(text)+logSlack, time.Time{}
+		l.size = len(text)
+		l.limit = 2*len(text) + logSlack
+		l.failed = time.Time{}
 	}
 	return err
 }
@@ -233,11 +237,13 @@ func (l *log) add(flush bool, lines func() []line) error {
 	for _, line := range added {
 		l.apply(line)
 	}
-	if l.size > l.limit || !l.failed.IsZero() && time.Since(l.failed) > time.Second {
+	lacksLines := !l.failed.IsZero() && time.Since(l.failed) > time.Second
+	if l.size > l.limit || lacksLines {
 		if l.rewrite() == nil {
 			return nil
 		}
-		l.limit, l.failed = l.size+logSlack, time.Now()
+		l.limit = l.size + logSlack
+		l.failed = time.Now()
 	}
 	written, err := l.file.Write(encode(added))
 	l.size += written
@@ -250,8 +256,8 @@ func (l *log) add(flush bool, lines func() []line) error {
 	return err
 }
 
-// note adds a line that the work does not depend on, so that a full buffer stops nothing.
-func (l *log) note(one line) { _ = l.add(false, func() []line { return []line{one} }) }
+// addOptional adds a line that the work does not depend on, so that a full buffer stops nothing.
+func (l *log) addOptional(one line) { _ = l.add(false, func() []line { return []line{one} }) }
 
 func (l *log) problems() (conflicts, warnings []model.Problem) {
 	l.mu.Lock()
@@ -262,8 +268,8 @@ func (l *log) problems() (conflicts, warnings []model.Problem) {
 // commit makes the files' present records durable. The caller does not hold mu.
 func (s *Server) commit(files ...*file) error { return s.addRecords(true, files) }
 
-// jot stores a record whose loss would at worst cost a time, or make the file seem to be in conflict.
-func (s *Server) jot(f *file) { _ = s.addRecords(false, []*file{f}) }
+// logUnflushed stores a record without a flush. It is for one whose loss would at worst cost a time, or make the file seem to be in conflict.
+func (s *Server) logUnflushed(f *file) { _ = s.addRecords(false, []*file{f}) }
 
 func (s *Server) addRecords(flush bool, files []*file) error {
 	if len(files) == 0 {
@@ -274,7 +280,8 @@ func (s *Server) addRecords(flush bool, files []*file) error {
 		defer s.mu.Unlock()
 		for _, f := range files {
 			r := f.record
-			r.Open, r.Mode = f.writers > 0, cmp.Or(f.last.Mode, r.Mode)
+			r.Open = f.writers > 0
+			r.Mode = cmp.Or(f.last.Mode, r.Mode)
 			lines = append(lines, line{Record: &r})
 		}
 		lines[0].Inodes = s.inodes.takeUnlogged()

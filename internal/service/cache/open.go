@@ -15,12 +15,12 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// fullLimit outlasts the minutes that MooseFS takes to give back the room of an emptied slot.
+// fullLimit is how long a fetch tries again on a full buffer. MooseFS takes minutes to give back the room of an emptied slot.
 const fullLimit = 4 * time.Minute
 
 // open pins a file's slot for a node, with the file's content in it.
 func (s *Server) open(ctx context.Context, r Request, reply *Reply) error {
-	f, st, made, err := s.admit(r)
+	f, st, made, err := s.pin(r)
 	if err != nil {
 		return err
 	}
@@ -36,9 +36,9 @@ func (s *Server) open(ctx context.Context, r Request, reply *Reply) error {
 	return nil
 }
 
-// admit lets central storage decide whether the request is allowed. It pins the file once more for
+// pin lets central storage decide whether the request is allowed. It pins the file once more for
 // the caller, since a node that gives up may close its handle in the middle of the fetch.
-func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err error) {
+func (s *Server) pin(r Request) (f *file, st syscall.Stat_t, made bool, err error) {
 	creates := r.Flags&unix.O_CREAT != 0
 	var e entry
 	unlock := s.lock(func(p *lockPlan) {
@@ -60,7 +60,7 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err er
 			return nil, st, false, err
 		}
 	}
-	st, err = s.judge(r, path, made)
+	st, err = s.checkAccess(r, path, made)
 	if err != nil {
 		return nil, st, false, err
 	}
@@ -69,14 +69,15 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err er
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.files[s.inodeOf(&st)]; made && !r.Repeat && old != nil && !old.Base.matches(&st) {
+	old := s.files[s.inodeOf(&st)]
+	if made && !r.Repeat && old != nil && !old.Base.matches(&st) {
 		s.detach(old) // somebody else has deleted it, and the new file has its name and its inode
 	}
 	f = s.lookUp(path, &st)
 	if f == nil {
 		f = &file{record: record{Inode: s.inodeOf(&st), Base: versionOf(&st), Mtime: st.Mtim}, last: st}
 		s.files[f.Inode] = f
-	} else if f.suspect && r.Flags&unix.O_TRUNC == 0 {
+	} else if f.possiblyLost && r.Flags&unix.O_TRUNC == 0 {
 		return nil, st, false, unix.EIO
 	}
 	f.Created = f.Created || made
@@ -84,11 +85,11 @@ func (s *Server) admit(r Request) (f *file, st syscall.Stat_t, made bool, err er
 	s.handles[r.New] = o
 	o.count(1)
 	f.openings++
-	f.learn(path)
+	f.addPath(path)
 	if o.writes && f.save != nil && !f.save.urgent {
 		f.save.stop(errOutdated)
 	}
-	s.settle(f)
+	s.updateLists(f)
 	return f, st, made, nil
 }
 
@@ -103,8 +104,8 @@ func (o opening) count(sign int) {
 	}
 }
 
-// judge returns the status of a regular file that the request may open. Whoever has created a file may write it.
-func (s *Server) judge(r Request, path string, made bool) (st syscall.Stat_t, err error) {
+// checkAccess returns the status of a regular file that the request may open. Whoever has created a file may write it.
+func (s *Server) checkAccess(r Request, path string, made bool) (st syscall.Stat_t, err error) {
 	flags := r.Flags & unix.O_ACCMODE
 	if made {
 		flags = unix.O_PATH
@@ -126,8 +127,9 @@ func (s *Server) judge(r Request, path string, made bool) (st syscall.Stat_t, er
 	return st, err
 }
 
-// reach opens a file that the job had the right to open. Its owner may have closed it since, as git does with new objects.
-func (s *Server) reach(f *file, flags int) (*os.File, error) {
+// openOriginal opens a file that the job had the right to open. Its owner may have taken
+// that right away since, as git does with new objects. The mode is then widened for the moment of the open.
+func (s *Server) openOriginal(f *file, flags int) (*os.File, error) {
 	e, unlock := s.lockFile(f, shared)
 	var central *os.File
 	err := e.err
@@ -158,8 +160,9 @@ func (s *Server) fill(ctx context.Context, f *file, r Request) error {
 	f.filling.Lock()
 	defer f.filling.Unlock()
 	s.mu.Lock()
-	filled, size, empties := f.filled, f.Base.Size, r.Flags&unix.O_TRUNC != 0
+	filled, size := f.filled, f.Base.Size
 	s.mu.Unlock()
+	empties := r.Flags&unix.O_TRUNC != 0
 	var err error
 	if !filled && (empties || size == 0) {
 		err = s.giveSlot(ctx, f, 0)
@@ -180,7 +183,7 @@ func (s *Server) fill(ctx context.Context, f *file, r Request) error {
 		s.mu.Lock()
 		f.filled, f.Dirty, f.Written = false, false, false
 		s.mu.Unlock()
-		s.jot(f)
+		s.logUnflushed(f)
 	}
 	return err
 }
@@ -189,19 +192,26 @@ func (s *Server) fetch(ctx context.Context, f *file, size int64) error {
 	if err := s.giveSlot(ctx, f, size); err != nil {
 		return err
 	}
-	for began, changes := time.Now(), 0; ; wait.Sleep(ctx, time.Second) {
+	const mostChanges = 3
+	began := time.Now()
+	changes := 0
+	for {
 		err := s.fetchOnce(ctx, f)
-		if errors.Is(err, mover.ErrChanged) {
+		changed := errors.Is(err, mover.ErrChanged)
+		if changed {
 			changes++
 		}
-		if mayPass := errors.Is(err, mover.ErrChanged) && changes < 3 || errors.Is(err, unix.ENOSPC) && time.Since(began) < fullLimit; !mayPass || ctx.Err() != nil {
+		mayHoldStill := changed && changes < mostChanges
+		roomMayReturn := errors.Is(err, unix.ENOSPC) && time.Since(began) < fullLimit
+		if ctx.Err() != nil || !mayHoldStill && !roomMayReturn {
 			return err
 		}
+		wait.Sleep(ctx, time.Second)
 	}
 }
 
 func (s *Server) fetchOnce(ctx context.Context, f *file) error {
-	central, err := s.reach(f, unix.O_RDONLY)
+	central, err := s.openOriginal(f, unix.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -249,9 +259,10 @@ func (s *Server) close(handles []Handle) error {
 		s.mu.Lock()
 		o.count(-1)
 		if o.writes && o.writers == 0 && o.Dirty {
-			written, o.closed = append(written, o.file), time.Now()
+			written = append(written, o.file)
+			o.closed = time.Now()
 		}
-		s.settle(o.file)
+		s.updateLists(o.file)
 		s.mu.Unlock()
 	}
 	return s.addRecords(false, written) // without these lines, the next server saves them with the stage-out

@@ -17,7 +17,7 @@ import (
 // would have neither. So such a call first waits for the write-backs that it may depend on.
 
 // saveFirst precedes a call that changes names, given the one that would be removed or replaced.
-func (s *Server) saveFirst(ctx context.Context, r Request, loser string) error {
+func (s *Server) saveFirst(ctx context.Context, r Request, removed string) error {
 	exchanges := r.Flags&unix.RENAME_EXCHANGE != 0
 	var from, to entry
 	unlock := s.lock(func(p *lockPlan) {
@@ -29,13 +29,13 @@ func (s *Server) saveFirst(ctx context.Context, r Request, loser string) error {
 	var lost *file
 	var lostStatus syscall.Stat_t
 	for _, e := range []entry{from, to} {
-		if loser != "" && e.path == loser {
+		if removed != "" && e.path == removed {
 			lost, lostStatus = s.fileOf(e), e.st
 		}
 	}
 	var whole []*file // these are saved as they are, even if they are open
 	if lost != nil && lostStatus.Nlink > 1 {
-		if _, _, err := s.locate(lost, loser); errors.Is(err, unix.ENOENT) { // the cache has never seen its other names
+		if _, _, err := s.locate(lost, removed); errors.Is(err, unix.ENOENT) { // the cache has never seen its other names
 			whole = append(whole, lost)
 		}
 	}

@@ -112,7 +112,8 @@ func TestLocksHoldAcrossNodes(t *testing.T) {
 func TestLocksWaitAndEndWithTheirHolders(t *testing.T) {
 	s := newSite(t)
 	s.begin()
-	s.want(s.a, `echo 0 >count; for n in $A $B $A; do for i in $(seq 10); do flock $n/count sh -c 'echo $(($(cat $0) + 1)) >$0' $n/count; done & done; wait
+	s.want(s.a, `echo 0 >count
+		for n in $A $B $A; do for i in $(seq 10); do flock $n/count sh -c 'echo $(($(cat $0) + 1)) >$0' $n/count; done & done; wait
 		cat count; for i in $(seq 20); do flock -n count true; done
 		exec 3<count; flock 3; timeout 0.2 flock $B/count echo stolen || echo $?
 		rm count; : >next; flock -n next echo free`, "30\n124\nfree")
@@ -133,7 +134,8 @@ func TestTimesAreThoseOfTheDirectory(t *testing.T) {
 	s.sh(s.Central, "for f in appended emptied cut touched source; do seq 9 >$f; done; : >empty; touch -d 2020-02-02 *")
 	s.begin()
 	s.sh(s.a, `echo >>appended; : >emptied; : >empty; truncate -s 2 cut; touch touched; cp -p source copy
-		mkdir d; echo new >d/f; touch -d 2020-02-02 d; echo 1 >first; sleep 0.02; echo 2 >second; sleep 0.02; echo 3 >>first; test first -nt second`)
+		mkdir d; echo new >d/f; touch -d 2020-02-02 d
+		echo 1 >first; sleep 0.02; echo 2 >second; sleep 0.02; echo 3 >>first; test first -nt second`)
 	const times = "stat -c '%n %y' * d/f"
 	seen := s.sh(s.b, times)
 	s.want(s.b, "find * -mmin +60", "copy\nd\nsource")
@@ -192,7 +194,8 @@ func TestPathsMayBeOfAnyLength(t *testing.T) {
 	s.begin()
 	down := "for i in $(seq 17); do mkdir -p $n; cd -P $n; done; "
 	down = "n=" + strings.Repeat("x", 255) + "; " + down
-	s.want(s.a, down+"echo deep >$n; chmod 600 $n; ln $n link; ln -s link s; mv s t; cat t; rm link t; mkfifo p; rm p; mkdir d; rmdir d; ls | wc -l", "deep\n1")
+	s.want(s.a, down+"echo deep >$n; chmod 600 $n; ln $n link; ln -s link s; mv s t; cat t; "+
+		"rm link t; mkfifo p; rm p; mkdir d; rmdir d; ls | wc -l", "deep\n1")
 	s.end(0)
 	s.want(s.Central, down+"cat $n; ls -A | wc -l", "deep\n1")
 }
@@ -201,7 +204,8 @@ func TestADirectoryThatSomebodyElseReplacedIsNotMistakenForItsSuccessor(t *testi
 	s := newSite(t)
 	s.sh(s.Central, "mkdir run; echo first >run/input")
 	s.begin()
-	s.want(s.a+"/run", "mv $C/run $C/run.1; mkdir $C/run; echo second >$C/run/input; cat input 2>&1 || cat $A/run/input", "cat: input: Stale file handle\nsecond")
+	s.want(s.a+"/run", "mv $C/run $C/run.1; mkdir $C/run; echo second >$C/run/input; cat input 2>&1 || cat $A/run/input",
+		"cat: input: Stale file handle\nsecond")
 }
 
 // The same commands run in the cache, on either node and through crashes of its server, and in a plain directory.

@@ -20,21 +20,24 @@ func (s *Server) places(f *file) (dirs, bases []string) {
 	defer s.mu.Unlock()
 	dirs = []string{".", inBuffer}
 	for _, path := range f.Paths {
-		dirs, bases = append(dirs, filepath.Dir(string(path))), append(bases, filepath.Base(string(path)))
+		dirs = append(dirs, filepath.Dir(string(path)))
+		bases = append(bases, filepath.Base(string(path)))
 	}
 	return slices.Compact(slices.Sorted(slices.Values(dirs))), slices.Compact(slices.Sorted(slices.Values(bases)))
 }
 
-// tidy removes the temporary files that a dead server has left for f, and restores a half-written central file.
-func (s *Server) tidy(ctx context.Context, f *file) error {
+// cleanUpAfterCrash removes the temporary files that a dead server has left for f, and restores a half-written central file.
+func (s *Server) cleanUpAfterCrash(ctx context.Context, f *file) error {
 	dirs, _ := s.places(f)
 	for _, dir := range dirs {
-		if p, err := s.openPart(dir, partName(f.Slot), unix.O_PATH); err == nil {
+		if p, err := s.openTempFile(dir, tempName(f.Slot), unix.O_PATH); err == nil {
 			p.discard()
 		}
 	}
 	if f.Saving { // the central file is half written, has no backup, and is ours to finish
-		if _, st, err := s.locate(f, ""); err == nil && (s.SpareAfter.IsZero() || time.Unix(st.Mtim.Unix()).Before(s.SpareAfter)) {
+		_, st, err := s.locate(f, "")
+		isLaterRuns := !s.SpareAfter.IsZero() && !time.Unix(st.Mtim.Unix()).Before(s.SpareAfter)
+		if err == nil && !isLaterRuns {
 			f.Base, f.Saving = versionOf(&st), false
 		}
 	}
@@ -42,11 +45,11 @@ func (s *Server) tidy(ctx context.Context, f *file) error {
 }
 
 // findBackup returns nil if f has none.
-func (s *Server) findBackup(f *file) (*part, error) {
+func (s *Server) findBackup(f *file) (*tempFile, error) {
 	dirs, bases := s.places(f)
 	for _, dir := range dirs {
 		for _, base := range bases {
-			p, err := s.openPart(dir, backupName(f.Slot, base), unix.O_RDONLY)
+			p, err := s.openTempFile(dir, backupName(f.Slot, base), unix.O_RDONLY)
 			if err == nil && !isOwn(p.File) {
 				p.release()
 			} else if !isAny(err, unix.ENOENT, unix.ENOTDIR, unix.EACCES, unix.ELOOP) {
@@ -83,7 +86,7 @@ func (w *save) restore(ctx context.Context) error {
 	return nil
 }
 
-func (w *save) restoreFrom(ctx context.Context, backup *part) error {
+func (w *save) restoreFrom(ctx context.Context, backup *tempFile) error {
 	f := w.f
 	e, unlock := w.lockFile(f, shared)
 	path, err := e.path, e.err
@@ -97,7 +100,8 @@ func (w *save) restoreFrom(ctx context.Context, backup *part) error {
 	w.mu.Unlock()
 	unlock()
 	keepOld := func() error {
-		if err := w.keepAside(ctx, backup.File, path, "it changed there after a write-back was cut short; its content from before is "); err != nil {
+		const reason = "it changed there after a write-back was cut short; its content from before is "
+		if err := w.keepAside(ctx, backup.File, path, reason); err != nil {
 			return err
 		}
 		return backup.remove()
@@ -112,7 +116,7 @@ func (w *save) restoreFrom(ctx context.Context, backup *part) error {
 	case err != nil:
 		return err
 	}
-	central, err := w.reach(f, unix.O_RDWR)
+	central, err := w.openOriginal(f, unix.O_RDWR)
 	if err != nil {
 		return err
 	}
@@ -143,13 +147,17 @@ func (w *save) holdsOnlyOurBytes(ctx context.Context, central, backup *os.File) 
 	found, foundErr := fstat(central)
 	old, oldErr := fstat(backup)
 	wanted, wantedErr := fstat(slot)
-	if err := errors.Join(foundErr, oldErr, wantedErr); err != nil || found.Size < min(old.Size, wanted.Size) || found.Size > max(old.Size, wanted.Size) {
+	if err := errors.Join(foundErr, oldErr, wantedErr); err != nil {
 		return false, err
+	}
+	if found.Size < min(old.Size, wanted.Size) || found.Size > max(old.Size, wanted.Size) {
+		return false, nil
 	}
 	isNew, isOld := found.Size == wanted.Size, found.Size == old.Size
 	mixture, err := mover.Compare(ctx, []*os.File{central, backup, slot}, w.uncounted(), func(_ int64, blocks [][]byte) bool {
 		found, old, wanted := blocks[0], blocks[1], blocks[2]
-		isNew, isOld = isNew && bytes.Equal(found, wanted), isOld && bytes.Equal(found, old)
+		isNew = isNew && bytes.Equal(found, wanted)
+		isOld = isOld && bytes.Equal(found, old)
 		for i, b := range found {
 			if b != byteAt(old, i) && b != byteAt(wanted, i) {
 				return false
@@ -157,7 +165,8 @@ func (w *save) holdsOnlyOurBytes(ctx context.Context, central, backup *os.File) 
 		}
 		return true
 	})
-	return mixture && (isOld || !isNew || !w.abandoned && w.PossibleLoss == ""), err
+	willWriteBack := !w.abandoned && w.PossibleLoss == ""
+	return mixture && (isOld || !isNew || willWriteBack), err
 }
 
 // byteAt returns zero past the end, which is what a file reads as where it has been extended and not yet written.

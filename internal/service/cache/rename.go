@@ -11,20 +11,20 @@ import (
 
 // rename does the operations that give a file another name or take one away.
 func (s *Server) rename(ctx context.Context, r Request, reply *Reply) error {
-	loser := map[Op]string{Unlink: r.Path, Rmdir: r.Path, Rename: r.To}[r.Op]
+	removed := map[Op]string{Unlink: r.Path, Rmdir: r.Path, Rename: r.To}[r.Op]
 	if r.Flags&(unix.RENAME_EXCHANGE|unix.RENAME_NOREPLACE) != 0 {
-		loser = ""
+		removed = ""
 	}
 	acted := s.hasActed(r, false)
 	if !acted {
-		if err := s.saveFirst(ctx, r, loser); err != nil {
+		if err := s.saveFirst(ctx, r, removed); err != nil {
 			return err
 		}
 	}
-	unlock := s.lockWithoutPartsIn(func(p *lockPlan) entry { return p.nameChange(r, loser) })
+	unlock := s.lockWithoutTempFilesIn(func(p *lockPlan) entry { return p.nameChange(r, removed) })
 	defer unlock()
 	if !acted {
-		if err := s.changeNames(r, loser); err != nil {
+		if err := s.changeNames(r, removed); err != nil {
 			return err
 		}
 	}
@@ -34,9 +34,10 @@ func (s *Server) rename(ctx context.Context, r Request, reply *Reply) error {
 	return nil
 }
 
-// nameChange asks for the locks of an unlink, rmdir, rename or link. It returns the entry of loser, if that is not empty.
-func (p *lockPlan) nameChange(r Request, loser string) (lost entry) {
-	changed, entriesMode := []string{r.Path}, shared
+// nameChange asks for the locks of an unlink, rmdir, rename or link. It returns the entry of the name that would be removed.
+func (p *lockPlan) nameChange(r Request, removed string) (lost entry) {
+	changed := []string{r.Path}
+	entriesMode := shared
 	switch r.Op {
 	case Link:
 		p.name(r.Path, shared, exclusive)
@@ -47,7 +48,7 @@ func (p *lockPlan) nameChange(r Request, loser string) (lost entry) {
 	default:
 	}
 	for _, path := range changed {
-		if e := p.name(path, exclusive, exclusive); path == loser {
+		if e := p.name(path, exclusive, exclusive); path == removed {
 			lost = e
 		}
 		p.entriesAt(filepath.Dir(path), entriesMode)
@@ -56,19 +57,23 @@ func (p *lockPlan) nameChange(r Request, loser string) (lost entry) {
 }
 
 // changeNames is given the name that would be removed or replaced. The caller holds the locks of nameChange.
-func (s *Server) changeNames(r Request, loser string) error {
+func (s *Server) changeNames(r Request, removed string) error {
 	if r.Repeat && r.Op != Link { // a power cut may have taken the first copy's outcome from the log
-		if st, err := s.lstat(r.Path); err == nil && r.Moved+r.Lost != 0 && s.inodeOf(&st) != r.Moved && s.inodeOf(&st) != r.Lost {
+		st, err := s.lstat(r.Path)
+		inode := s.inodeOf(&st)
+		namesInode := r.Moved != 0 || r.Lost != 0
+		if err == nil && namesInode && inode != r.Moved && inode != r.Lost {
 			return unix.ENOENT
 		}
 	}
 	if r.Op == Rename || r.Op == Link { // the new names are on record before the old ones go
-		if err := s.commit(s.learnNames(r)...); err != nil {
+		if err := s.commit(s.addNewPaths(r)...); err != nil {
 			return err
 		}
 	}
-	lost, lostStatus := s.fileAt(loser)
-	changed, other := r.Path, lost
+	lost, lostStatus := s.fileAt(removed)
+	changed := r.Path
+	other := lost
 	if r.Op == Link {
 		changed = r.To
 		other, _ = s.fileAt(r.Path)
@@ -86,7 +91,7 @@ func (s *Server) changeNames(r Request, loser string) error {
 		if r.Flags&unix.RENAME_EXCHANGE != 0 {
 			defer s.keepBase(r.To)()
 		} else if lost != nil && lostStatus.Nlink > 1 {
-			defer s.keepBase(loser)()
+			defer s.keepBase(removed)()
 		}
 		if err := s.callWithNames(r); err != nil {
 			return err
@@ -137,7 +142,7 @@ func (s *Server) forget(f *file, st *syscall.Stat_t) {
 	}
 	f.openings++
 	f.Dirty, f.Written, f.deleted = false, false, true
-	s.settle(f)
+	s.updateLists(f)
 	s.detach(f)
 	s.mu.Unlock()
 	if (wasDirty || isOpen) && s.addRecords(wasDirty, []*file{f}) != nil && wasDirty {
@@ -146,8 +151,8 @@ func (s *Server) forget(f *file, st *syscall.Stat_t) {
 	s.unpin(f)
 }
 
-// learnNames returns the dirty files that a rename or a link would give new names.
-func (s *Server) learnNames(r Request) (changed []*file) {
+// addNewPaths returns the dirty files that a rename or a link would give new names.
+func (s *Server) addNewPaths(r Request) (changed []*file) {
 	moves := [][2]string{{r.Path, r.To}}
 	if r.Flags&unix.RENAME_EXCHANGE != 0 {
 		moves = append(moves, [2]string{r.To, r.Path})
@@ -155,7 +160,7 @@ func (s *Server) learnNames(r Request) (changed []*file) {
 	for _, move := range moves {
 		single, st := s.fileAt(move[0])
 		s.mu.Lock()
-		if single != nil && s.active[single] && single.learn(move[1]) && single.Dirty {
+		if single != nil && s.active[single] && single.addPath(move[1]) && single.Dirty {
 			changed = append(changed, single)
 		}
 		for f := range s.active {
@@ -163,7 +168,7 @@ func (s *Server) learnNames(r Request) (changed []*file) {
 				break
 			}
 			for _, known := range f.Paths {
-				if rest, below := strings.CutPrefix(string(known), move[0]+"/"); below && f.learn(move[1]+"/"+rest) && f.Dirty {
+				if rest, below := strings.CutPrefix(string(known), move[0]+"/"); below && f.addPath(move[1]+"/"+rest) && f.Dirty {
 					changed = append(changed, f)
 				}
 			}

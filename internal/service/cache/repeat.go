@@ -60,7 +60,7 @@ func (s *Server) answerTo(r Request) *answer {
 	return c.answers[r.ID.Number]
 }
 
-// A step is the change that a request makes. An Open has two: it creates a file, or empties one.
+// A step is one change that a request makes. An Open can have two: creating the file, and emptying it.
 type step struct {
 	CallID
 	Empties bool `json:"empties,omitempty"`
@@ -122,18 +122,15 @@ func (s *Server) hasActed(r Request, empties bool) bool {
 	return slices.Contains(s.log.acted[r.ID.Client], step{r.ID, empties})
 }
 
-// act takes a step unless an earlier server has. The caller keeps other steps away from what this one changes.
+// act takes a step unless an earlier server has. The caller holds the locks of what the step changes.
 func (s *Server) act(r Request, i intent, take func() error) error {
-	if r.ID == (CallID{}) {
-		return take()
-	}
 	if s.hasActed(r, i.Empties) {
 		return nil
 	}
 	i.CallID, i.Oldest = r.ID, r.Oldest
-	s.log.note(line{Intent: &i})
+	s.log.addOptional(line{Intent: &i})
 	err := take()
-	s.log.note(line{Outcome: &outcome{i.step, err == nil}})
+	s.log.addOptional(line{Outcome: &outcome{i.step, err == nil}})
 	return err
 }
 
@@ -151,10 +148,10 @@ func (s *Server) settleIntent(i intent) {
 		}
 		if _, st, err := s.locate(f, ""); err == nil {
 			f.Base.Ctime = st.Ctim
-			s.jot(f)
+			s.logUnflushed(f)
 		}
 	}
-	s.log.note(line{Outcome: &outcome{i.step, acted}})
+	s.log.addOptional(line{Outcome: &outcome{i.step, acted}})
 }
 
 func (s *Server) tookEffect(i intent) bool {

@@ -167,7 +167,7 @@ func TestACallThatNeverActedIsJudgedAfresh(t *testing.T) {
 	s.write("a", "A")
 	for i, path := range []string{"taken", "a"} { // the server dies between each intent and its step
 		id := CallID{1, uint64(i + 1)}
-		s.log.note(line{Intent: &intent{step: step{CallID: id}, Path: []byte(path), Before: s.fingerprintOf(s.entryAt(path))}})
+		s.log.addOptional(line{Intent: &intent{step: step{CallID: id}, Path: []byte(path), Before: s.fingerprintOf(s.entryAt(path))}})
 	}
 	s.restart()
 	s.must(Request{Op: Mkdir, Path: "taken", Mode: 0o755})
@@ -216,13 +216,13 @@ func TestACrashJustAfterAReplacementIsNoConflict(t *testing.T) {
 	s.wantSaved("grep second f; test $(ls -A) = f")
 }
 
-// A deaf server does the work of its first call, and loses the answer.
-type deaf struct {
+// A forgetful server does the work of its first call, and loses the answer.
+type forgetful struct {
 	handler
 	heard atomic.Bool
 }
 
-func (d *deaf) Do(r Request, reply *Reply) error {
+func (d *forgetful) Do(r Request, reply *Reply) error {
 	err := d.handler.Do(r, reply)
 	if !d.heard.Swap(true) {
 		return errors.New("the connection broke")
@@ -237,7 +237,7 @@ func TestAClientRepeatsUnderTheSameID(t *testing.T) {
 	defer listener.Close()
 	calls := rpc.NewServer()
 	text, err := json.Marshal(endpoint{Version: protocolVersion, Network: "tcp", Address: listener.Addr().String()})
-	backendtest.Must(t, err, calls.RegisterName("Cache", &deaf{handler: handler{t.Context(), s.Server}}),
+	backendtest.Must(t, err, calls.RegisterName("Cache", &forgetful{handler: handler{t.Context(), s.Server}}),
 		os.WriteFile(filepath.Join(s.Slots, endpointName), text, 0o600))
 	go calls.Accept(listener)
 	client := &Client{Slots: s.Slots}

@@ -27,7 +27,8 @@ func (s *Server) do(ctx context.Context, r Request, reply *Reply) error {
 		return err
 	}
 	r.Path = cmp.Or(r.Path, ".")
-	if !filepath.IsLocal(r.Path) || (r.Op == Link || r.Op == Rename) && !filepath.IsLocal(r.To) {
+	hasSecondPath := r.Op == Link || r.Op == Rename
+	if !filepath.IsLocal(r.Path) || hasSecondPath && !filepath.IsLocal(r.To) {
 		return unix.EINVAL
 	}
 	switch r.Op {
@@ -56,7 +57,7 @@ func (s *Server) read(r Request, reply *Reply) (err error) {
 	})
 	defer unlock()
 	if e.path == "" {
-		return s.answerNameless(r, f, reply, e.err)
+		return s.answerUnlinked(r, f, reply, e.err)
 	}
 	switch r.Op {
 	case Stat:
@@ -85,8 +86,8 @@ func (s *Server) read(r Request, reply *Reply) (err error) {
 	})
 }
 
-// answerNameless answers for an open file that has no name left, given the error of the search for one.
-func (s *Server) answerNameless(r Request, f *file, reply *Reply, err error) error {
+// answerUnlinked answers for an open file that has no name left, given the error of the search for one.
+func (s *Server) answerUnlinked(r Request, f *file, reply *Reply, err error) error {
 	switch {
 	case !errors.Is(err, unix.ENOENT):
 		return err
@@ -156,7 +157,7 @@ func (s *Server) changeStatus(r Request, reply *Reply) error {
 	mayShutOwnerOut := setsACL || r.Op == Chmod && r.Mode&ownerMayChange != ownerMayChange
 	var f *file
 	var e entry
-	unlock := s.lockWithoutPartsIn(func(p *lockPlan) entry {
+	unlock := s.lockWithoutTempFilesIn(func(p *lockPlan) entry {
 		f, e = p.subject(r, shared, shared)
 		if e.err != nil {
 			return entry{}
@@ -177,7 +178,7 @@ func (s *Server) changeStatus(r Request, reply *Reply) error {
 	})
 	defer unlock()
 	if e.path == "" {
-		return s.answerNameless(r, f, reply, e.err)
+		return s.answerUnlinked(r, f, reply, e.err)
 	}
 	if err := s.act(r, s.intentOn(e), func() error { return s.setStatus(r, e.path) }); err != nil {
 		return err
@@ -228,7 +229,7 @@ func (s *Server) describe(f *file, st *syscall.Stat_t, reply *Reply) {
 		return
 	}
 	if own {
-		if size, err := s.observe(f); err == nil {
+		if size, err := s.detectWrites(f); err == nil {
 			shown.Size, shown.Blocks = size, (size+511)/512
 		}
 	}

@@ -1,26 +1,19 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/transfer/mover"
 )
 
 const (
-	savesAtOnce = 16
-	tendPeriod  = 250 * time.Millisecond
+	savesAtOnce      = 16
+	backgroundPeriod = 250 * time.Millisecond
 	// closedPause spares central storage the files that are reopened or deleted at once.
 	closedPause = 100 * time.Millisecond
 	// coarsePause takes its place where times are whole seconds. The saved file's time is
@@ -44,19 +37,19 @@ type save struct {
 	urgent bool
 	// changes is the file's count when its slot was read.
 	changes int
-	// partsIn holds the directories in which it has made temporary files. The server's mu guards it.
-	partsIn []uint64
+	// tempFilesIn holds the directories in which it has made temporary files. The server's mu guards it.
+	tempFilesIn []uint64
 }
 
-// tend writes closed files back, and keeps room free. It returns once the write-backs have tidied up.
-func (s *Server) tend(ctx context.Context) {
-	for ticks := time.Tick(tendPeriod); ctx.Err() == nil; {
+// runBackground writes closed files back and keeps room free, until ctx ends. It returns once the write-backs have ended too.
+func (s *Server) runBackground(ctx context.Context) {
+	for ticks := time.Tick(backgroundPeriod); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
 		case <-s.unsaved:
 		case <-ticks:
 			s.watchRoom()
-			s.note(s.summary())
+			s.showStatus(s.summary())
 		}
 		s.mu.Lock()
 		for f := range s.active {
@@ -72,7 +65,8 @@ func (s *Server) tend(ctx context.Context) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.changed.Broadcast(); len(s.saves) > 0; {
+	s.changed.Broadcast() // a fetch that waits for room must see that ctx has ended
+	for len(s.saves) > 0 {
 		s.changed.Wait()
 	}
 }
@@ -120,8 +114,9 @@ func (s *Server) summary() string {
 func (s *Server) beginSave(ctx context.Context, f *file, urgent bool) (run func() error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	w := &save{Server: s, f: f, stop: stop, urgent: urgent}
-	f.save, s.saves[w] = w, true
-	s.settle(f)
+	f.save = w
+	s.saves[w] = true
+	s.updateLists(f)
 	return func() error {
 		defer stop(nil)
 		err := w.writeBack(ctx)
@@ -151,7 +146,7 @@ func (w *save) end(err error) {
 	}
 	f.save = nil
 	delete(w.saves, w)
-	w.settle(f)
+	w.updateLists(f)
 	w.unsaved.Set()
 }
 
@@ -176,13 +171,13 @@ func (s *Server) saveNow(ctx context.Context, f *file) (err error) {
 	return err
 }
 
-// lockWithoutPartsIn is lock, at a moment when no write-back has a temporary file in the entry that plan returns. That may
+// lockWithoutTempFilesIn is lock, at a moment when no write-back has a temporary file in the entry that plan returns. That may
 // be no directory. If it is one, plan must ask for its path exclusively. The write-backs in the way begin again afterwards.
-func (s *Server) lockWithoutPartsIn(plan func(*lockPlan) entry) (unlock func()) {
+func (s *Server) lockWithoutTempFilesIn(plan func(*lockPlan) entry) (unlock func()) {
 	for paused := false; ; paused = true {
 		var dir entry
 		unlock = s.lock(func(p *lockPlan) { dir = plan(p) })
-		saves := s.savesWithPartsIn(dir)
+		saves := s.savesWithTempFilesIn(dir)
 		if len(saves) == 0 {
 			return unlock
 		}
@@ -194,14 +189,14 @@ func (s *Server) lockWithoutPartsIn(plan func(*lockPlan) entry) (unlock func()) 
 	}
 }
 
-func (s *Server) savesWithPartsIn(dir entry) (saves []*save) {
+func (s *Server) savesWithTempFilesIn(dir entry) (saves []*save) {
 	if dir.err != nil || !isDirectory(&dir.st) {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for w := range s.saves {
-		if slices.Contains(w.partsIn, s.centralInode(&dir.st)) {
+		if slices.Contains(w.tempFilesIn, s.centralInode(&dir.st)) {
 			saves = append(saves, w)
 		}
 	}
@@ -222,7 +217,7 @@ func (s *Server) pauseBelow(dir string) (resume func()) {
 	}
 }
 
-// stopSaves returns once the write-backs have tidied up.
+// stopSaves returns once the write-backs have cleaned up.
 func (s *Server) stopSaves(saves []*save) {
 	for _, w := range saves {
 		w.stop(errOutdated)
@@ -233,72 +228,3 @@ func (s *Server) stopSaves(saves []*save) {
 		s.changed.Wait()
 	}
 }
-
-// A Result lists what went wrong in the whole life of a cache.
-type Result struct {
-	Failures, Conflicts, Warnings []model.Problem
-}
-
-// Finish writes back all that was written, once the job has ended. Its error wraps the causes of the failures.
-func (s *Server) Finish(ctx context.Context) (Result, error) {
-	s.mu.Lock()
-	active := slices.SortedFunc(maps.Keys(s.active), func(a, b *file) int { return cmp.Compare(a.Slot, b.Slot) })
-	for _, f := range active {
-		f.writers, f.mappers = 0, 0
-	}
-	s.mu.Unlock()
-	var mu sync.Mutex
-	var failed notSaved
-	fail := func(path string, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		failed.problems, failed.causes = append(failed.problems, model.Problem{Path: path, Reason: err.Error()}), append(failed.causes, err)
-	}
-	var saves errgroup.Group
-	saves.SetLimit(savesAtOnce)
-	for _, f := range active {
-		saves.Go(func() error {
-			if path, err := s.central(f.name()), s.saveLast(ctx, f); err != nil {
-				fail(path, err)
-			}
-			return nil
-		})
-	}
-	// Names went straight to the directory, but a local file system may not have flushed them.
-	if err := errors.Join(saves.Wait(), files.FlushAll(s.Dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
-		fail(s.Dir, err)
-	}
-	result := Result{Failures: failed.problems}
-	result.Conflicts, result.Warnings = s.log.problems()
-	if len(failed.problems) > 0 {
-		return result, failed
-	}
-	return result, nil
-}
-
-// saveLast saves again if a write reached the slot late, during the write-back.
-func (s *Server) saveLast(ctx context.Context, f *file) error {
-	for range urgentAttempts {
-		if err := s.saveNow(ctx, f); err != nil {
-			return err
-		}
-		s.mu.Lock()
-		dirty := f.Dirty
-		s.mu.Unlock()
-		if !dirty {
-			return nil
-		}
-	}
-	return errOutdated
-}
-
-type notSaved struct {
-	problems []model.Problem
-	causes   []error
-}
-
-func (e notSaved) Error() string {
-	return fmt.Sprintf("%d cached files were not written back; the first is %s: %s", len(e.problems), e.problems[0].Path, e.problems[0].Reason)
-}
-
-func (e notSaved) Unwrap() []error { return e.causes }

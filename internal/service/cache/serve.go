@@ -55,9 +55,9 @@ func (s *Server) Serve(ctx context.Context, address string) error {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	var tending sync.WaitGroup
-	tending.Go(func() { s.tend(ctx) })
-	defer tending.Wait()
+	var background sync.WaitGroup
+	background.Go(func() { s.runBackground(ctx) })
+	defer background.Wait()
 	defer stop()
 	for {
 		conn, err := listener.Accept()
@@ -67,14 +67,14 @@ func (s *Server) Serve(ctx context.Context, address string) error {
 		go func() {
 			defer conn.Close()
 			defer context.AfterFunc(ctx, func() { conn.Close() })()
-			if admit(conn, e.Token) {
+			if authenticate(conn, e.Token) {
 				calls.ServeConn(conn)
 			}
 		}()
 	}
 }
 
-func admit(conn net.Conn, token string) bool {
+func authenticate(conn net.Conn, token string) bool {
 	given := make([]byte, len(token))
 	if conn.SetDeadline(time.Now().Add(helloLimit)) != nil {
 		return false
@@ -84,18 +84,18 @@ func admit(conn net.Conn, token string) bool {
 }
 
 type handler struct {
-	life   context.Context
-	server *Server
+	serving context.Context
+	server  *Server
 }
 
 // Do answers one request.
 func (s handler) Do(r Request, reply *Reply) error {
-	err := s.server.once(r, reply, func() error { return s.server.do(s.life, r, reply) })
-	if s.life.Err() != nil {
+	err := s.server.once(r, reply, func() error { return s.server.do(s.serving, r, reply) })
+	if s.serving.Err() != nil {
 		return errors.New("the server is stopping") // the node asks the next one
 	}
 	if err != nil && !errors.As(err, &reply.Errno) {
-		s.server.note(fmt.Sprintf("%q: %v", r.Path, err))
+		s.server.showStatus(fmt.Sprintf("%q: %v", r.Path, err))
 		reply.Errno = syscall.EIO
 	}
 	return nil

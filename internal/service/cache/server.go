@@ -36,7 +36,7 @@ type Settings struct {
 	PossibleLoss string
 	// Options returns those of each copy.
 	Options func() mover.Options
-	// Note, if set, is told how the cache stands.
+	// Note, if set, is given a line that describes the state of the cache, or its last error.
 	Note func(string)
 	// abandoned means that no write-back will follow.
 	abandoned bool
@@ -64,7 +64,7 @@ type Server struct {
 	Settings
 	device uint64
 	run    string
-	// firstGeneration differs between runs, whose slots differ.
+	// firstGeneration is random, so that after a restart a node's kernel takes no new slot for one that it knows.
 	firstGeneration uint64
 	unsaved         wake.Signal
 
@@ -94,7 +94,7 @@ type Server struct {
 	inodes inodeTable
 }
 
-// Load opens a cache with what an earlier server has left unsaved, and tidies up after that server.
+// Load opens a cache with what an earlier server has left unsaved, and cleans up after that server.
 func Load(ctx context.Context, settings Settings) (*Server, error) {
 	s := &Server{
 		Settings: settings, run: strings.ToLower(rand.Text()[:8]), firstGeneration: mathrand.Uint64() >> 1, unsaved: wake.New(),
@@ -103,11 +103,11 @@ func Load(ctx context.Context, settings Settings) (*Server, error) {
 	}
 	s.changed.L = &s.mu
 	var top syscall.Stat_t
-	err := syscall.Stat(s.Dir+"/.", &top)
-	if err != nil {
+	if err := syscall.Stat(s.Dir+"/.", &top); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Dir, err)
 	}
 	s.device = top.Dev
+	var err error
 	s.log, err = openLog(s.Slots)
 	if err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func Load(ctx context.Context, settings Settings) (*Server, error) {
 	s.inodes.shown = maps.Clone(s.log.inodes)
 	for _, r := range s.log.dirty() {
 		s.inherit(r)
-		s.showLife()
+		s.reportProgress()
 	}
 	if err := s.removeCleanSlots(); err != nil {
 		return nil, err
@@ -129,15 +129,15 @@ func Load(ctx context.Context, settings Settings) (*Server, error) {
 		s.settleIntent(i)
 	}
 	for f := range s.active {
-		f.failure = s.tidy(ctx, f) // the next write-back tries again
-		s.showLife()
+		f.failure = s.cleanUpAfterCrash(ctx, f) // the next write-back tries again
+		s.reportProgress()
 	}
 	return s, nil
 }
 
 func (s *Server) inherit(r record) {
 	f := &file{record: r, filled: true}
-	if r.Open { // nobody will say when that ends, so it is saved with the stage-out
+	if r.Open { // this server does not know the handle and will miss its close, so the file is saved with the stage-out
 		f.openings, f.writers, f.mappers = 1, 1, 1
 		s.inherited[r.Slot] = f
 	}
@@ -145,17 +145,17 @@ func (s *Server) inherit(r record) {
 	if !r.Detached {
 		s.files[r.Inode] = f
 	}
-	size, _ := s.observe(f) // the write-back reports a slot that is gone
+	size, _ := s.detectWrites(f) // the write-back reports a slot that is gone
 	s.charge(f, size)
 	// A write whose report was lost may have come within the second that the slot already showed.
 	f.Written = f.Written || f.Open && f.Seen != untouched
-	f.suspect = s.PossibleLoss != "" && f.Written
+	f.possiblyLost = s.PossibleLoss != "" && f.Written
 	if s.PossibleLoss != "" && !f.Written {
 		s.detach(f) // so it is fetched again
 	}
 }
 
-// removeCleanSlots must not reuse them: nodes may still be reading some, of which this server knows nothing.
+// removeCleanSlots deletes an earlier server's clean slots. They cannot be reused, since nodes may still be reading some.
 func (s *Server) removeCleanSlots() error {
 	entries, err := os.ReadDir(s.Slots)
 	for _, e := range entries {
@@ -169,21 +169,21 @@ func (s *Server) removeCleanSlots() error {
 func (s *Server) central(path string) string  { return s.Dir + "/" + path }
 func (s *Server) slotPath(slot string) string { return filepath.Join(s.Slots, slot) }
 
-func (s *Server) note(text string) {
+func (s *Server) showStatus(text string) {
 	if s.Note != nil {
 		s.Note(text)
 	}
 }
 
-// showLife keeps work on many files, which copies nothing, from passing for a stall.
-func (s *Server) showLife() {
+// reportProgress tells the watchdog that work goes on. Otherwise work on many files that copies no bytes would count as a stall.
+func (s *Server) reportProgress() {
 	if progress := s.Options().Progress; progress != nil {
 		progress(model.Transfer{})
 	}
 }
 
 func (s *Server) warn(path, reason string) {
-	s.log.note(line{Warning: &model.Problem{Path: s.central(path), Reason: reason}})
+	s.log.addOptional(line{Warning: &model.Problem{Path: s.central(path), Reason: reason}})
 }
 
 // An Unsaved file has been written in the cache, and not yet to the directory.
@@ -197,8 +197,10 @@ func ListUnsaved(slots string) (all []Unsaved, _ error) {
 		return nil, err
 	}
 	for _, r := range state.dirty() {
-		slot, path := filepath.Join(slots, r.Slot), string(r.Paths[len(r.Paths)-1])
-		if _, mtime, _ := FreshStat(unix.AT_FDCWD, slot); r.Written || mtime != untouched { // the copy reports a slot that is gone
+		slot := filepath.Join(slots, r.Slot)
+		path := string(r.Paths[len(r.Paths)-1])
+		_, mtime, _ := FreshStat(unix.AT_FDCWD, slot) // the copy reports a slot that is gone
+		if r.Written || mtime != untouched {
 			all = append(all, Unsaved{slot, path})
 		}
 		backups, _ := filepath.Glob(filepath.Join(slots, backupName(r.Slot, "*"))) // the pattern is sound

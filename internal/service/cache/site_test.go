@@ -46,12 +46,12 @@ func TestMain(m *testing.M) {
 	if len(os.Args) != 2 || json.Unmarshal([]byte(os.Args[1]), &o) != nil {
 		os.Exit(m.Run())
 	}
-	if err := o.obey(); err != nil {
+	if err := o.run(); err != nil {
 		panic(err)
 	}
 }
 
-func (o order) obey() error {
+func (o order) run() error {
 	if o.Role == "client" {
 		mounted, err := fusefs.Mount(o.Mount, o.Slots, !o.NoPassthrough)
 		if err == nil {

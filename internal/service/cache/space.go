@@ -20,7 +20,8 @@ const (
 	crowdedLimit = 30 * time.Second
 )
 
-// budget leaves room for writes, which go straight to the buffer and so cannot wait for an eviction.
+// budget returns how much fetches may use. It leaves room for writes,
+// which go straight to the buffer and so cannot wait for an eviction.
 func (s *Server) budget() int64 {
 	if s.ReadOnly {
 		return int64(s.Capacity) / 10 * 9
@@ -30,7 +31,9 @@ func (s *Server) budget() int64 {
 
 // charge counts a slot of a size. The caller holds mu.
 func (s *Server) charge(f *file, size int64) {
-	s.used, f.cost = s.used-f.cost+size+slotOverhead, size+slotOverhead
+	cost := size + slotOverhead
+	s.used += cost - f.cost
+	f.cost = cost
 }
 
 func (s *Server) remeasure(f *file) {
@@ -54,7 +57,8 @@ func (s *Server) evict(more int64) (victims []*file) {
 		f.place = nil
 		s.detach(f)
 		if f.Slot != "" {
-			s.used, victims = s.used-f.cost, append(victims, f)
+			s.used -= f.cost
+			victims = append(victims, f)
 		}
 	}
 	return victims
@@ -76,7 +80,8 @@ func (s *Server) giveSlot(ctx context.Context, f *file, size int64) error {
 		s.charge(f, size)
 		if len(victims) > 0 && size > 0 {
 			largest := slices.MaxFunc(victims, func(a, b *file) int { return cmp.Compare(a.cost, b.cost) })
-			f.Slot, victims = largest.Slot, slices.DeleteFunc(victims, func(v *file) bool { return v == largest })
+			f.Slot = largest.Slot
+			victims = slices.DeleteFunc(victims, func(v *file) bool { return v == largest })
 		} else if last := len(s.spare) - 1; last >= 0 {
 			f.Slot, s.spare = s.spare[last], s.spare[:last]
 		} else {
@@ -96,22 +101,24 @@ func (s *Server) giveSlot(ctx context.Context, f *file, size int64) error {
 	return slot.Close()
 }
 
-// makeRoom may pass the budget, but never the capacity. The caller holds mu.
+// makeRoom evicts and waits until more bytes fit. They may exceed the budget, but never the capacity. The caller holds mu.
 func (s *Server) makeRoom(ctx context.Context, more int64) (victims []*file, _ error) {
 	victims = s.evict(more)
-	for least, since := s.used, time.Now(); s.used+more > int64(s.Capacity); victims = append(victims, s.evict(more)...) {
+	least, since := s.used, time.Now()
+	for s.used+more > int64(s.Capacity) {
 		if saving := len(s.saves) > 0; saving || s.used < least {
 			least, since = s.used, time.Now()
 		}
 		if ctx.Err() != nil || time.Since(since) > crowdedLimit {
 			return victims, errors.Join(unix.ENOSPC, ctx.Err())
 		}
-		s.changed.Wait() // tend wakes it often
+		s.changed.Wait() // watchRoom wakes it often
+		victims = append(victims, s.evict(more)...)
 	}
 	return victims, nil
 }
 
-// empty keeps the slots' files, which cost less to use again than to make.
+// empty truncates evicted slots and keeps them as spares, since a file costs less to use again than to make.
 func (s *Server) empty(victims []*file) {
 	for _, f := range victims {
 		if os.Truncate(s.slotPath(f.Slot), 0) == nil {

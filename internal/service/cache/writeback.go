@@ -25,17 +25,17 @@ var (
 func (w *save) writeBack(ctx context.Context) error {
 	f := w.f
 	w.mu.Lock()
-	untidy := f.Patching || f.failure != nil
+	mayBeHalfWritten := f.Patching || f.failure != nil
 	w.mu.Unlock()
-	if untidy {
+	if mayBeHalfWritten {
 		if err := w.restore(ctx); err != nil {
 			return err
 		}
 	}
-	if _, err := w.observe(f); err != nil {
+	if _, err := w.detectWrites(f); err != nil {
 		return fmt.Errorf("look up its copy in the buffer: %w", err)
 	}
-	source, err := os.Stat(w.slotPath(f.Slot)) // observe has just refreshed this status
+	source, err := os.Stat(w.slotPath(f.Slot)) // detectWrites has just refreshed this status
 	if err != nil {
 		return err
 	}
@@ -113,11 +113,11 @@ func (w *save) replace(ctx context.Context, slot *os.File, size int64) error {
 		p.entriesAt(filepath.Dir(e.path), exclusive)
 	})
 	err := w.checkOriginal(e)
-	var p *part
+	var p *tempFile
 	if err == nil && e.st.Nlink > 1 {
 		err = errInPlace
 	} else if err == nil {
-		p, err = w.newPart(filepath.Dir(e.path), e.path, size)
+		p, err = w.newTempFile(filepath.Dir(e.path), e.path, size)
 		err = refusalMeansInPlace(err)
 	}
 	unlock()
@@ -149,8 +149,8 @@ func refusalMeansInPlace(err error) error {
 
 var errStatusChanged = errors.New("its status changed")
 
-// publish gives a filled part the original's rights, and then its name. Only the last steps keep the file's users waiting.
-func (w *save) publish(ctx context.Context, p *part) error {
+// publish gives a filled temporary file the original's rights, and then its name. Only the last steps keep the file's users waiting.
+func (w *save) publish(ctx context.Context, p *tempFile) error {
 	f := w.f
 	e, unlock := w.lockFile(f, shared)
 	path, before := e.path, e.st
@@ -180,7 +180,7 @@ func (w *save) publish(ctx context.Context, p *part) error {
 	w.mu.Lock()
 	f.Replacement = &replacement{w.centralInode(&before), w.centralInode(&st), version{Size: st.Size, Mtime: st.Mtim}}
 	w.mu.Unlock()
-	w.jot(f)
+	w.logUnflushed(f)
 	dir, err := w.takeName(ctx, p, w.centralInode(&st), &before, mtime)
 	if err != nil {
 		w.mu.Lock()
@@ -201,9 +201,9 @@ func (w *save) publish(ctx context.Context, p *part) error {
 	return nil
 }
 
-// takeName renames a part with a central inode over the original, if that still has the status before and the
-// job still wants the time mtime. It returns the directory, open.
-func (w *save) takeName(ctx context.Context, p *part, inode uint64, before *syscall.Stat_t, mtime syscall.Timespec) (dir int, err error) {
+// takeName renames the temporary file, whose central inode is given, over the original. That must still have
+// the status before, and the job must still want the time mtime. It returns the directory, open.
+func (w *save) takeName(ctx context.Context, p *tempFile, inode uint64, before *syscall.Stat_t, mtime syscall.Timespec) (dir int, err error) {
 	f := w.f
 	var e entry
 	unlock := w.lock(func(plan *lockPlan) {
@@ -237,12 +237,13 @@ func (w *save) takeName(ctx context.Context, p *part, inode uint64, before *sysc
 	st, err := fstat(p.File)
 	w.mu.Lock()
 	w.inodes.swap(f.Replacement.Old, f.Replacement.New)
-	f.Base, f.Replacement = f.Replacement.Version, nil
+	f.Base = f.Replacement.Version
+	f.Replacement = nil
 	if err == nil {
 		w.rebase(&st)
 	}
 	w.mu.Unlock()
-	w.jot(f)
+	w.logUnflushed(f)
 	return dir, nil
 }
 
@@ -266,11 +267,11 @@ func (s *Server) recoverReplacement(f *file) error {
 		}
 	}
 	f.Replacement = nil
-	s.jot(f)
+	s.logUnflushed(f)
 	return nil
 }
 
-// options returns those of a copy, which shares the limit on the rate with the others.
+// options returns those of a copy, whose rate is the limit divided by the number of copies.
 func (s *Server) options() mover.Options {
 	options := s.Options()
 	if rate := options.Rate; rate != nil {
@@ -284,7 +285,7 @@ func (s *Server) options() mover.Options {
 	return options
 }
 
-// uncounted returns the options of a copy that is only a means, and no file that was saved.
+// uncounted returns the options of a backup or a comparison, whose bytes do not count as saved in the job's report.
 func (s *Server) uncounted() mover.Options {
 	options := s.options()
 	if progress := options.Progress; progress != nil {

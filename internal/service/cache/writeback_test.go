@@ -147,7 +147,8 @@ func TestAWrittenFileKeepsItsRightsAndLinks(t *testing.T) {
 	s.serve()
 	s.want(s.b, "stat -c %i"+files, numbers)
 	s.want(s.b, status, before)
-	s.want(s.b, "for i in $(seq 20); do : >open/$i; done; find . -type f -printf '%i\n' | sort | uniq -d | wc -l; rm open/[0-9]*; touch -d 2020-02-02 open", "1")
+	s.want(s.b, "for i in $(seq 20); do : >open/$i; done; find . -type f -printf '%i\n' | sort | uniq -d | wc -l; "+
+		"rm open/[0-9]*; touch -d 2020-02-02 open", "1")
 	s.end(0)
 	s.want(s.Central, status, before)
 	s.want(s.Central, "cat open/link"+files+" | uniq -c | xargs", "10 new")
@@ -198,7 +199,8 @@ func TestAChangeThatKeepsSizeAndTimeCounts(t *testing.T) {
 	s.want(s.a, `cat read; exec 3<>both 4<>same; echo job >&3; echo new >&4
 		for f in read both same; do echo new >$C/$f; touch -d 2020-02-02 $C/$f; done; cat read`, "old\nnew")
 	e := s.end(1)
-	s.want(s.Central, "grep . *; stat -c %a both.conflict-7.2", "both:new\nboth.conflict-7:earlier\nboth.conflict-7.2:job\nread:new\nsame:new\n640")
+	s.want(s.Central, "grep . *; stat -c %a both.conflict-7.2",
+		"both:new\nboth.conflict-7:earlier\nboth.conflict-7.2:job\nread:new\nsame:new\n640")
 	if c := e.Conflicts[0]; c.Path != s.Central+"/both" || !strings.HasSuffix(c.Reason, s.Central+"/both.conflict-7.2") {
 		t.Errorf("the report is %+v", c)
 	}
@@ -212,7 +214,8 @@ func TestTheJobsOwnChangesAreNoConflict(t *testing.T) {
 	s.sh(s.a, `exec 3>>d/f; echo new >&3; cd $B; chmod 600 d/f; chgrp 54330 d/f; ln d/f g; mv d e; mv e/f e/h; rm g
 		setfattr -n user.a -v b e/h; touch -d 2021-03-03 e/h; chmod 400 e/h`)
 	s.end(0)
-	s.want(s.Central, "find . -type f -printf '%p %m %G %TY\n'; cat e/h; getfattr --only-values -n user.a e/h", "./e/h 400 54330 2021\nold\nnew\nb")
+	s.want(s.Central, "find . -type f -printf '%p %m %G %TY\n'; cat e/h; getfattr --only-values -n user.a e/h",
+		"./e/h 400 54330 2021\nold\nnew\nb")
 }
 
 func TestTemporaryFilesAreNeverInTheJobsWay(t *testing.T) {
@@ -243,7 +246,8 @@ func TestNothingFromBeforeAPowerCutIsServedOrSaved(t *testing.T) {
 	s.sh(s.Slots, "for f in slot-*; do touch -r $f time; head -c 4 /dev/zero >$f; touch -r time $f; done")
 	s.PossibleLoss = "power was cut"
 	s.serve()
-	s.want(s.b, "cat read opened; echo again >emptied; cat emptied; echo next >next; { mv next read || rm read || echo kept; } 2>/dev/null", "old\nold\nagain\nkept")
+	s.want(s.b, "cat read opened; echo again >emptied; cat emptied; echo next >next; { mv next read || rm read || echo kept; } 2>/dev/null",
+		"old\nold\nagain\nkept")
 	if _, err := os.ReadFile(s.b + "/written"); !errors.Is(err, syscall.EIO) {
 		t.Errorf("reading what may be lost gave %v", err)
 	}

@@ -45,8 +45,8 @@ func (f *file) touch(moment time.Time) {
 	}
 }
 
-// observe looks for unreported writes in the slot of a file that is or was dirty, and returns the slot's size.
-func (s *Server) observe(f *file) (size int64, _ error) {
+// detectWrites looks for unreported writes in the slot of a file that is or was dirty, and returns the slot's size.
+func (s *Server) detectWrites(f *file) (size int64, _ error) {
 	s.mu.Lock()
 	changes := f.changes
 	s.mu.Unlock()
@@ -87,7 +87,7 @@ func (s *Server) wrote(r Request) error {
 	if privileged {
 		s.dropPrivileges(f)
 	}
-	s.jot(f)
+	s.logUnflushed(f)
 	return nil
 }
 
@@ -124,16 +124,17 @@ func (s *Server) setTimes(path string, times [2]unix.Timespec) error {
 	dirty := f.Dirty
 	s.mu.Unlock()
 	if dirty {
-		if _, err := s.observe(f); err != nil {
+		if _, err := s.detectWrites(f); err != nil {
 			return err
 		}
 	}
 	s.mu.Lock()
 	written, current := f.Written, f.Base.matches(&before)
 	s.mu.Unlock()
-	mtime, now := times[1], time.Now()
+	mtime := times[1]
+	now := time.Now()
 	if written {
-		times[1] = unix.Timespec(before.Mtim) // the directory still judges the right to set it
+		times[1] = unix.Timespec(before.Mtim) // central storage still checks the right to set it
 	}
 	// Whoever has written a file may set both times to the present.
 	allowed := written && mtime.Nsec == unix.UTIME_NOW && times[0].Nsec == unix.UTIME_NOW
@@ -160,7 +161,7 @@ func (s *Server) setTimes(path string, times [2]unix.Timespec) error {
 	}
 	s.mu.Unlock()
 	if dirty {
-		s.jot(f)
+		s.logUnflushed(f)
 	}
 	return nil
 }
@@ -182,8 +183,8 @@ func (s *Server) beginWriting(f *file, r Request) error {
 		f.Seen = untouched
 	}
 	f.Dirty = !f.deleted
-	// A mapping could write within the second that the slot already shows. A node without call IDs reports no writes.
-	if r.Flags&unix.O_ACCMODE == unix.O_RDWR && f.Seen != untouched || r.ID == (CallID{}) {
+	// A mapping could write within the second that the slot already shows.
+	if r.Flags&unix.O_ACCMODE == unix.O_RDWR && f.Seen != untouched {
 		f.Written = f.Dirty
 	}
 	s.mu.Unlock()
@@ -209,6 +210,6 @@ func (s *Server) emptySlot(f *file) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f.suspect = false
+	f.possiblyLost = false
 	return nil
 }

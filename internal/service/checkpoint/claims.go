@@ -31,14 +31,15 @@ func (r *round) claims() []string {
 			names = append(names, string(c.Name))
 		}
 	}
-	for _, saved := range r.shelf.all {
+	for _, saved := range r.catalog.all {
 		names = append(names, saved.stored())
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-// FinishClaims is Finish, after a copy that has passed over the Claims. What that would have saved is not lost.
+// FinishClaims is Finish, after a copy that has passed over the Claims.
+// A claimed entry that is not saved as a checkpoint is saved as unfinished, so that it is not lost.
 func (d *Drain) FinishClaims(ctx context.Context) error {
 	before, err := d.openRound()
 	if err != nil {
@@ -51,24 +52,25 @@ func (d *Drain) FinishClaims(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	records := slices.Concat(before.shelf.all, r.shelf.all) // with those that have just been pruned
+	records := slices.Concat(before.catalog.all, r.catalog.all) // with those that have just been pruned
 	for _, name := range before.claims() {
-		if isHidden(name) || slices.Contains(d.keptApart, name) {
+		if isHidden(name) || slices.Contains(d.savedUnfinished, name) {
 			continue
 		}
-		found, err := surveyOf(filepath.Join(d.Source, name), d.Step)
+		found, err := summarize(filepath.Join(d.Source, name), d.Step)
 		if isAbsent(err) {
 			continue
 		} else if err != nil {
 			return err
 		}
 		stagedIn := !found.lastChange.After(r.from.written)
-		if found.state == r.from.State || slices.ContainsFunc(records, func(saved *record) bool {
+		isSaved := slices.ContainsFunc(records, func(saved *record) bool {
 			return saved.Source == found.state || stagedIn && saved.Content == found.content
-		}) {
+		})
+		if isSaved || found.state == r.from.State {
 			continue
 		}
-		if err := r.keepApart(ctx, name, "it is not among the checkpoints that are saved"); err != nil {
+		if err := r.saveAsUnfinished(ctx, name, "it is not among the checkpoints that are saved"); err != nil {
 			return err
 		}
 	}

@@ -25,17 +25,17 @@ type Drain struct {
 	View mover.View
 	// Copy makes a durable copy of a file or a tree.
 	Copy func(ctx context.Context, from, to string) error
-	// Step is called for each piece of other work.
+	// Step is called for each file that is looked at, so that such work does not count as a stall.
 	Step func()
 	// Warn and Conflict, if set, are told what the job's owner should know. They may be told the same thing again.
 	Warn, Conflict func(path, reason string)
 
 	from start
-	// settled is the newest version that needs nothing more, and mirrored are the links that do not.
+	// settled is the newest version that needs no more work, and mirrored holds the links that have been made at the destination.
 	settled  *version
 	mirrored []link
-	// keptApart names the entries that it has saved as unfinished.
-	keptApart []string
+	// savedUnfinished names the entries that it has saved as unfinished.
+	savedUnfinished []string
 }
 
 func (d *Drain) warn(path, reason string) {
@@ -46,7 +46,8 @@ func (d *Drain) warn(path, reason string) {
 
 func (d *Drain) conflict(name, stored string) {
 	if d.Conflict != nil && name != stored {
-		d.Conflict(filepath.Join(d.Destination, name), "it is not this job's to replace, so the job's version is "+filepath.Join(d.Destination, stored))
+		reason := "it is not this job's to replace, so the job's version is " + filepath.Join(d.Destination, stored)
+		d.Conflict(filepath.Join(d.Destination, name), reason)
 	}
 }
 
@@ -55,7 +56,7 @@ type round struct {
 	*Drain
 	candidates []candidate
 	links      []link
-	shelf      *shelf
+	catalog    *catalog
 }
 
 func (d *Drain) newRound() (r *round, err error) {
@@ -74,25 +75,18 @@ func (d *Drain) newRound() (r *round, err error) {
 }
 
 func (r *round) open() (err error) {
-	if r.shelf != nil {
+	if r.catalog != nil {
 		return nil
 	}
-	r.shelf, err = r.openShelf(r.from.Earlier)
-	if err != nil {
-		return err
-	}
-	// A job that was running during an upgrade has no note, and its records name no run.
-	if i := slices.IndexFunc(r.shelf.all, func(old *record) bool { return old.Run == "" }); i >= 0 && r.from.Version == 0 && r.shelf.earlier == nil {
-		r.shelf.earlier = ancestry{"": r.shelf.all[i].Completed}
-	}
-	return nil
+	r.catalog, err = r.openCatalog(r.from.Earlier)
+	return err
 }
 
 func (r *round) isLinked(c candidate) bool {
 	return slices.ContainsFunc(r.links, func(l link) bool { return l.entry == string(c.Name) })
 }
 
-// Once drains the newest complete checkpoint, unless central storage has that or a newer one of the same line.
+// Once drains the newest complete checkpoint, unless central storage has that or a newer one of the same lineage.
 // It returns the name if it did, and the names of newer entries that were written after their marks.
 func (d *Drain) Once(ctx context.Context) (drained string, unfinished []string, err error) {
 	r, err := d.newRound()
@@ -123,8 +117,8 @@ func (d *Drain) Once(ctx context.Context) (drained string, unfinished []string, 
 		}
 		break
 	}
-	if r.shelf != nil || !slices.Equal(r.links, d.mirrored) {
-		err = r.tidy()
+	if r.catalog != nil || !slices.Equal(r.links, d.mirrored) {
+		err = r.linkAndPrune()
 	}
 	if err == nil {
 		d.settled = settled
@@ -157,7 +151,7 @@ func (d *Drain) Finish(ctx context.Context) error {
 			saved++
 		}
 	}
-	if err := r.tidy(); err != nil {
+	if err := r.linkAndPrune(); err != nil {
 		return err
 	}
 	return r.keepUnfinished(ctx, unfinished)
@@ -165,7 +159,7 @@ func (d *Drain) Finish(ctx context.Context) error {
 
 // Saved names, as the job does, the checkpoints of this run that the destination has.
 func (d *Drain) Saved() (names []string, _ error) {
-	s, err := d.openShelf(nil)
+	s, err := d.openCatalog(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -182,18 +176,18 @@ func (d *Drain) Saved() (names []string, _ error) {
 	return names, nil
 }
 
-// tidy moves the links first, so that one which lags keeps no checkpoint from being pruned.
-func (r *round) tidy() error {
+// linkAndPrune updates the links at the destination, and then prunes. In the other order, an outdated link would keep its checkpoint.
+func (r *round) linkAndPrune() error {
 	if err := r.open(); err != nil {
 		return err
 	}
-	if err := r.shelf.mirror(r.links); err != nil {
+	if err := r.catalog.mirror(r.links); err != nil {
 		return err
 	}
-	if err := r.shelf.prune(); err != nil {
+	if err := r.catalog.prune(); err != nil {
 		return err
 	}
-	for _, saved := range r.shelf.all {
+	for _, saved := range r.catalog.all {
 		if saved.Run == r.Run {
 			r.conflict(string(saved.Name), saved.stored())
 		}

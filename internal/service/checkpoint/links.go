@@ -19,7 +19,7 @@ type link struct {
 	entry, rest string
 }
 
-// linksIn lists those of a directory. Any other link is not a checkpoint's business.
+// linksIn lists those of a directory. It leaves out links that lead outside it.
 func (d *Drain) linksIn(dir string) (links []link, _ error) {
 	entries, err := os.ReadDir(dir)
 	if isAbsent(err) {
@@ -45,7 +45,7 @@ func (d *Drain) linksIn(dir string) (links []link, _ error) {
 	return links, nil
 }
 
-func (s *shelf) centralLinks() ([]link, error) { return s.linksIn(s.Destination) }
+func (s *catalog) centralLinks() ([]link, error) { return s.linksIn(s.Destination) }
 
 // original is the name that the job gave the link.
 func (l link) original() string {
@@ -53,25 +53,25 @@ func (l link) original() string {
 	return name
 }
 
-// lineLinks lists the links at the destination that lead into a checkpoint of the line.
-func (s *shelf) lineLinks() ([]link, error) {
+// lineageLinks lists the links at the destination that lead into a checkpoint of the lineage.
+func (s *catalog) lineageLinks() ([]link, error) {
 	links, err := s.centralLinks()
 	return slices.DeleteFunc(links, func(l link) bool {
-		return !slices.ContainsFunc(s.all, func(r *record) bool { return s.inLine(r) && r.stored() == l.entry })
+		return !slices.ContainsFunc(s.all, func(r *record) bool { return s.inLineage(r) && r.stored() == l.entry })
 	}), err
 }
 
 // mirror makes the job's links at the destination, each once its checkpoint is there.
-func (s *shelf) mirror(links []link) error {
+func (s *catalog) mirror(links []link) error {
 	if len(links) == 0 {
 		return nil
 	}
-	present, err := s.lineLinks()
+	present, err := s.lineageLinks()
 	if err != nil {
 		return err
 	}
 	for _, l := range links {
-		saved, err := s.first(func(r *record) bool { return s.inLine(r) && string(r.Name) == l.entry })
+		saved, err := s.first(func(r *record) bool { return s.inLineage(r) && string(r.Name) == l.entry })
 		if err != nil {
 			return err
 		} else if saved == nil {
@@ -91,8 +91,8 @@ func (s *shelf) mirror(links []link) error {
 	return nil
 }
 
-// place moves the line's link of that name, or else makes one under a name that is free.
-func (s *shelf) place(l link, present []link) (name string, err error) {
+// place moves the lineage's link of that name, or else makes one under a name that is free.
+func (s *catalog) place(l link, present []link) (name string, err error) {
 	target := filepath.Join(l.entry, l.rest)
 	if i := slices.IndexFunc(present, func(p link) bool { return p.original() == l.original() }); i >= 0 {
 		l.name = present[i].name
@@ -107,7 +107,7 @@ func (s *shelf) place(l link, present []link) (name string, err error) {
 		if !errors.Is(err, fs.ErrExist) {
 			return name, errors.Join(err, files.FlushDirIfAble(s.Destination))
 		} else if _, err := os.Stat(path); isAbsent(err) {
-			return name, replaceLink(target, path) // a dead link serves nobody
+			return name, replaceLink(target, path) // a dangling link may be replaced
 		}
 		name = files.Suffixed(l.name, files.ConflictInfix+s.Job, n)
 	}
@@ -124,9 +124,9 @@ func replaceLink(target, path string) error {
 	return files.FlushDirIfAble(filepath.Dir(path))
 }
 
-// restoreLinks gives the job the line's links. One to another checkpoint than the restored one leads to central storage.
-func (s *shelf) restoreLinks(restored *record) error {
-	links, err := s.lineLinks()
+// restoreLinks gives the job the lineage's links. One to another checkpoint than the restored one leads to central storage.
+func (s *catalog) restoreLinks(restored *record) error {
+	links, err := s.lineageLinks()
 	for _, l := range links {
 		target := filepath.Join(s.Destination, l.entry, l.rest)
 		if l.entry == restored.stored() {

@@ -32,7 +32,7 @@ type record struct {
 	version
 	// Stored is its name at the destination, if something else had its own.
 	Stored []byte `json:"stored,omitempty"`
-	// Content and State are those of the copy's survey. Source and Entries are the state and size of the original's.
+	// Content and State are those of the copy's summary. Source and Entries are the state and size of the original's.
 	Content string `json:"content"`
 	State   string `json:"state,omitempty"`
 	Source  string `json:"source,omitempty"`
@@ -60,11 +60,16 @@ func (a ancestry) includes(r *record) bool {
 func (r *record) stored() string { return cmp.Or(string(r.Stored), string(r.Name)) }
 
 // describes reports whether a tree has the names, sizes and times that the checkpoint was saved with.
-// In a shared directory, nobody's record speaks for another's files.
-func (r *record) describes(s survey) bool { return s.content == r.Content && s.owner == r.owner }
+// The owners must match, so that in a shared directory nobody can forge a record for another user's files.
+func (r *record) describes(s summary) bool { return s.content == r.Content && s.owner == r.owner }
+
+// isCopyOf reports whether the checkpoint was copied from a tree in the buffer. A record of format 1 knows only the content.
+func (r *record) isCopyOf(source summary) bool {
+	return r.Source == source.state || r.Source == "" && r.Content == source.content
+}
 
 // untouched reports whether nothing at all has been done to its files since.
-func (r *record) untouched(s survey) bool {
+func (r *record) untouched(s summary) bool {
 	if r.State == "" {
 		const renaming = 5 * time.Second // a checkpoint that is one file gets its change time from the rename
 		return r.describes(s) && s.lastChange.Before(r.written.Add(renaming))
@@ -83,7 +88,7 @@ func (r *record) save() error {
 	return r.identify()
 }
 
-// identify asks who owns the record, since some file systems give every file one owner.
+// identify reads the record's owner and time from its file. The owner need not be this user, since some file systems give all files one.
 func (r *record) identify() error {
 	info, err := os.Lstat(r.path)
 	if err == nil {

@@ -66,7 +66,7 @@ func (d *Drain) Restore(ctx context.Context) error {
 		return err
 	}
 	for range restoreAttempts {
-		s, err := d.openShelf(nil)
+		s, err := d.openCatalog(nil)
 		if err != nil {
 			return err
 		}
@@ -77,20 +77,24 @@ func (d *Drain) Restore(ctx context.Context) error {
 			return files.Remove(filepath.Join(d.Source, CommitsDir, startFile)) // an earlier job's, in a persistent buffer
 		}
 		err = s.restore(ctx, newest)
-		// A copy that failed because its source was pruned is no fault.
-		if whole, checkErr := s.check(s.entry(newest), newest.describes); err == nil || checkErr != nil || whole && !errors.Is(err, errRewritten) {
+		// A copy that failed because its source was pruned or replaced is tried again, with whatever is newest then.
+		whole, checkErr := s.check(s.entry(newest), newest.describes)
+		sourceChanged := checkErr == nil && (!whole || errors.Is(err, errRewritten))
+		if err == nil || !sourceChanged {
 			return err
 		}
 	}
 	return fmt.Errorf("the checkpoints in %s keep changing while they are read; wait for the job that writes them, or name another destination", d.Destination)
 }
 
-// newest never gives an array's task the checkpoint of another task.
-func (s *shelf) newest() (*record, error) {
-	task, tasks := s.Task, map[string]bool{}
+// newest returns the checkpoint to start with, or nil. It never gives an array's task the checkpoint of another task.
+func (s *catalog) newest() (*record, error) {
+	task := s.Task
+	tasks := map[string]bool{}
 	for _, r := range s.all {
 		if r.Task != "" && exists(s.entry(r)) {
-			tasks[r.Task], task = true, cmp.Or(s.Task, r.Task)
+			tasks[r.Task] = true
+			task = cmp.Or(s.Task, r.Task)
 		}
 	}
 	if len(tasks) <= 1 { // one task may be continued by a job outside the array, and continue that in turn
@@ -105,7 +109,7 @@ func (s *shelf) newest() (*record, error) {
 	return s.newestOf("")
 }
 
-func (s *shelf) newestOf(tasks ...string) (*record, error) {
+func (s *catalog) newestOf(tasks ...string) (*record, error) {
 	for _, r := range s.all {
 		if !slices.Contains(tasks, r.Task) {
 			continue
@@ -123,8 +127,8 @@ func (s *shelf) newestOf(tasks ...string) (*record, error) {
 	return nil, nil
 }
 
-// ancestryOf returns the line that a run joins by starting with r.
-func (s *shelf) ancestryOf(r *record) ancestry {
+// ancestryOf returns the lineage that a run joins by starting with r.
+func (s *catalog) ancestryOf(r *record) ancestry {
 	if r.Version > 1 && r.Task != s.Task {
 		return nil // other tasks may yet start from it
 	}
@@ -137,7 +141,7 @@ func (s *shelf) ancestryOf(r *record) ancestry {
 	return line
 }
 
-func (s *shelf) restore(ctx context.Context, r *record) error {
+func (s *catalog) restore(ctx context.Context, r *record) error {
 	path := filepath.Join(s.Source, string(r.Name))
 	present, newer, err := s.presentAs(r)
 	if err == nil && !present {
@@ -153,7 +157,7 @@ func (s *shelf) restore(ctx context.Context, r *record) error {
 	}
 	note := start{Version: startVersion, Earlier: s.ancestryOf(r)}
 	if !newer {
-		restored, err := surveyOf(path, s.Step)
+		restored, err := summarize(path, s.Step)
 		mark, markErr := markOf(s.Source, string(r.Name), s.Marker)
 		if err := errors.Join(err, markErr); err != nil {
 			return err
@@ -168,8 +172,8 @@ func (s *shelf) restore(ctx context.Context, r *record) error {
 }
 
 // presentAs reports whether the buffer has that checkpoint already, or a newer complete one of its name.
-func (s *shelf) presentAs(r *record) (present, newer bool, _ error) {
-	found, err := surveyOf(filepath.Join(s.Source, string(r.Name)), s.Step)
+func (s *catalog) presentAs(r *record) (present, newer bool, _ error) {
+	found, err := summarize(filepath.Join(s.Source, string(r.Name)), s.Step)
 	if isAbsent(err) {
 		return false, false, nil
 	} else if err != nil {
@@ -191,13 +195,13 @@ func (s *shelf) presentAs(r *record) (present, newer bool, _ error) {
 }
 
 // fetch lets the checkpoint appear in the buffer whole, since a persistent one outlives a failed stage-in.
-func (s *shelf) fetch(ctx context.Context, r *record, path string) error {
-	before, err := surveyOf(s.entry(r), s.Step)
+func (s *catalog) fetch(ctx context.Context, r *record, path string) error {
+	before, err := summarize(s.entry(r), s.Step)
 	if err != nil {
 		return err
 	}
 	return s.copyAside(ctx, s.entry(r), s.Source, func(draft string) error {
-		after, err := surveyOf(s.entry(r), s.Step)
+		after, err := summarize(s.entry(r), s.Step)
 		if err != nil {
 			return err
 		} else if after.state != before.state || !r.describes(after) {
@@ -214,7 +218,7 @@ func (s *shelf) fetch(ctx context.Context, r *record, path string) error {
 }
 
 // setAside keeps what has the checkpoint's name in the buffer, under a hidden one that is never taken for a checkpoint.
-func (s *shelf) setAside(path string, r *record) error {
+func (s *catalog) setAside(path string, r *record) error {
 	for n := 1; ; n++ {
 		aside := filepath.Join(s.Source, files.Suffixed("."+string(r.Name), ".replaced-"+s.Job, n))
 		switch err := moveTree(path, aside); {

@@ -31,9 +31,9 @@ const (
 	vanished
 )
 
-// save copies a candidate, unless the destination has it, or has rank newer ones of the same line.
+// save copies a candidate, unless the destination has it, or has rank newer ones of the same lineage.
 func (r *round) save(ctx context.Context, c candidate, rank int) (outcome, error) {
-	before, err := surveyOf(filepath.Join(r.Source, string(c.Name)), r.Step)
+	before, err := summarize(filepath.Join(r.Source, string(c.Name)), r.Step)
 	switch {
 	case isAbsent(err):
 		return vanished, nil
@@ -44,7 +44,7 @@ func (r *round) save(ctx context.Context, c candidate, rank int) (outcome, error
 	case c.outdatedBy(before):
 		return outdated, nil
 	}
-	result, err := r.judge(c, before, rank)
+	result, err := r.decide(c, before, rank)
 	if err == nil && result == copied {
 		err = r.drain(ctx, c.version, before)
 	}
@@ -54,26 +54,27 @@ func (r *round) save(ctx context.Context, c candidate, rank int) (outcome, error
 	return result, nil
 }
 
-func (r *round) judge(c candidate, before survey, rank int) (outcome, error) {
+// decide returns what save must do with a complete candidate, given its summary. Copied means that it is to be copied.
+func (r *round) decide(c candidate, before summary, rank int) (outcome, error) {
 	if err := r.open(); err != nil {
 		return 0, err
 	}
-	s := r.shelf
+	s := r.catalog
 	// A persistent buffer's may have been saved by any run, so its state identifies it too.
-	twin, err := s.first(func(old *record) bool {
-		return old.compare(c.version) == 0 && (s.inLine(old) || old.Source == before.state || old.Source == "" && old.Content == before.content)
+	sameVersion, err := s.first(func(old *record) bool {
+		return old.compare(c.version) == 0 && (s.inLineage(old) || old.isCopyOf(before))
 	})
 	switch {
 	case err != nil:
 		return 0, err
-	case twin == nil:
-	case twin.Source == before.state || twin.Source == "" && twin.Content == before.content:
+	case sameVersion == nil:
+	case sameVersion.isCopyOf(before):
 		return needless, nil
-	case before.entries < twin.Entries:
+	case before.entries < sameVersion.Entries:
 		return outdated, nil // it is being removed, and the mark has not gone yet
 	}
 	for _, newer := range s.all {
-		if !s.inLine(newer) || newer.compare(c.version) <= 0 {
+		if !s.inLineage(newer) || newer.compare(c.version) <= 0 {
 			continue
 		}
 		if whole, err := s.isWhole(newer); err != nil {
@@ -89,23 +90,23 @@ func (r *round) judge(c candidate, before survey, rank int) (outcome, error) {
 	return copied, nil
 }
 
-func (r *round) drain(ctx context.Context, v version, before survey) error {
+func (r *round) drain(ctx context.Context, v version, before summary) error {
 	if err := makeRecordsDir(r.Destination); err != nil {
 		return err
 	}
 	source := filepath.Join(r.Source, string(v.Name))
 	return r.copyAside(ctx, source, r.Destination, func(draft string) error {
 		// The mover only warns of a file that vanishes, so it cannot say that the copy is whole.
-		if after, err := surveyOf(source, r.Step); err != nil && !isAbsent(err) {
+		if after, err := summarize(source, r.Step); err != nil && !isAbsent(err) {
 			return err
 		} else if err != nil || after.state != before.state {
 			return errRewritten
 		}
-		made, err := surveyOf(draft, r.Step)
+		made, err := summarize(draft, r.Step)
 		if err != nil {
 			return err
 		}
-		s := r.shelf
+		s := r.catalog
 		saved := &record{
 			Version: recordVersion, version: v, Content: made.content, Source: before.state, Entries: before.entries,
 			Run: r.Run, Task: r.Task, Earlier: s.earlier, path: filepath.Join(r.Destination, recordsDir, rand.Text()+".json"),
@@ -126,9 +127,7 @@ func (r *round) drain(ctx context.Context, v version, before survey) error {
 // so the copy gets the group and default ACL that dir has now. After a crash, the same run finds it again.
 func (d *Drain) copyAside(ctx context.Context, from, dir string, use func(draft string) error) (err error) {
 	partial := filepath.Join(dir, fmt.Sprintf("%s%016x", partialPrefix, xxh3.HashString(d.Run)))
-	removeAbandoned(dir, func(name string) bool { return strings.HasPrefix(name, partialPrefix) })
-	// Format 1 had them among the records.
-	removeAbandoned(filepath.Join(dir, recordsDir), func(name string) bool { return strings.HasSuffix(name, ".partial") })
+	removeAbandoned(dir)
 	if err := removeTree(partial); err != nil {
 		return err
 	}
@@ -143,10 +142,11 @@ func (d *Drain) copyAside(ctx context.Context, from, dir string, use func(draft 
 	return use(draft)
 }
 
-func removeAbandoned(dir string, isPartial func(name string) bool) {
+// removeAbandoned removes the hidden directories that crashed runs have left in dir.
+func removeAbandoned(dir string) {
 	entries, _ := os.ReadDir(dir) // what stays costs only room
 	for _, e := range entries {
-		if !isPartial(e.Name()) {
+		if !strings.HasPrefix(e.Name(), partialPrefix) {
 			continue
 		}
 		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
@@ -161,7 +161,7 @@ func (r *round) keepUnfinished(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	if saved, err := r.shelf.first(r.shelf.inLine); err != nil {
+	if saved, err := r.catalog.first(r.catalog.inLineage); err != nil {
 		return err
 	} else if saved == nil {
 		return fmt.Errorf("no checkpoint is saved, not even %s: %s; dacctl rescue saves it as it is", names[0], reason)
@@ -169,14 +169,14 @@ func (r *round) keepUnfinished(ctx context.Context, names []string) error {
 	for i, name := range names {
 		if i >= r.Keep {
 			r.warn(filepath.Join(r.Source, name), fmt.Sprintf("%s, and is not saved: it is older than the %d that are", reason, r.Keep))
-		} else if err := r.keepApart(ctx, name, reason+", so it is no checkpoint"); err != nil {
+		} else if err := r.saveAsUnfinished(ctx, name, reason+", so it is no checkpoint"); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *round) keepApart(ctx context.Context, name, reason string) error {
+func (r *round) saveAsUnfinished(ctx context.Context, name, reason string) error {
 	source := filepath.Join(r.Source, name)
 	err := r.copyAside(ctx, source, r.Destination, func(draft string) error {
 		kept, err := r.nameUnfinished(draft, name)
@@ -188,7 +188,7 @@ func (r *round) keepApart(ctx context.Context, name, reason string) error {
 	if err != nil {
 		return fmt.Errorf("checkpoint %s: %w", name, err)
 	}
-	r.keptApart = append(r.keptApart, name)
+	r.savedUnfinished = append(r.savedUnfinished, name)
 	return files.FlushDirIfAble(r.Destination)
 }
 

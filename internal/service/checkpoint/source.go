@@ -34,12 +34,12 @@ func (v version) compare(other version) int {
 type candidate struct {
 	version
 	marked time.Time
-	// sealed is when the last name may have come or gone.
+	// sealed is the latest time at which a file may be added to it or removed from it, without outdating the mark.
 	sealed time.Time
 }
 
-// tidyingGrace is how long after its marker a program may still remove its locks and temporary files.
-const tidyingGrace = 2 * time.Second
+// cleanUpGrace is how long after its marker a program may still remove its locks and temporary files.
+const cleanUpGrace = 2 * time.Second
 
 // complete lists the entries that are committed or hold the marker, newest first.
 func complete(source, marker string, from start) ([]candidate, error) {
@@ -73,7 +73,8 @@ func complete(source, marker string, from start) ([]candidate, error) {
 
 // markOf returns zero times for an entry that has no mark. A mark that cannot be read is an error, since it may be the newest.
 func markOf(source, name, marker string) (candidate, error) {
-	c, commit := candidate{version: version{Name: []byte(name)}}, filepath.Join(source, CommitsDir, name)
+	c := candidate{version: version{Name: []byte(name)}}
+	commit := filepath.Join(source, CommitsDir, name)
 	info, err := os.Stat(commit)
 	if err == nil {
 		c.Completed, c.marked, c.sealed = info.ModTime(), info.ModTime(), info.ModTime()
@@ -86,7 +87,8 @@ func markOf(source, name, marker string) (candidate, error) {
 	}
 	info, err = os.Lstat(filepath.Join(source, name, marker))
 	if err == nil && info.ModTime().After(c.marked) {
-		c.Completed, c.marked, c.sealed = info.ModTime(), info.ModTime(), changeTime(info).Add(tidyingGrace)
+		c.Completed, c.marked = info.ModTime(), info.ModTime()
+		c.sealed = changeTime(info).Add(cleanUpGrace)
 	} else if err != nil && !isAbsent(err) {
 		return c, err
 	}
@@ -94,7 +96,7 @@ func markOf(source, name, marker string) (candidate, error) {
 }
 
 // outdatedBy reports whether the entry is being written again or removed, under a mark that is left from before.
-func (c candidate) outdatedBy(s survey) bool {
+func (c candidate) outdatedBy(s summary) bool {
 	skew := 50 * time.Millisecond // between the clocks of a job's nodes
 	if c.marked.Nanosecond() == 0 {
 		skew = time.Second

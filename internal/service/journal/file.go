@@ -24,7 +24,7 @@ type file struct {
 	entry
 	name string
 	progress
-	pace
+	backoff
 	// last means that no later pass will see the file.
 	last bool
 	// seen is the file's status when it was last found to be wholly saved.
@@ -41,8 +41,8 @@ type progress struct {
 	// saved is its size, and sample that of those bytes.
 	saved  int64
 	sample uint64
-	// borrowed means that it has the right bytes, but is not ours to write.
-	borrowed bool
+	// readOnly means that it has the right bytes, but is not ours to write.
+	readOnly bool
 	// rights are those that the source had when the copy was given its own.
 	rights *mover.Rights
 }
@@ -99,7 +99,7 @@ func openToRead(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 }
 
-// mostHeld leaves room for the other lines of a job, and for its copies.
+// mostHeld is how many files a Follower keeps open. It leaves descriptors for the job's other journals, and for its copies.
 var mostHeld = sync.OnceValue(func() int64 {
 	var limit syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // without an answer, none is held
@@ -114,7 +114,7 @@ func (f *Follower) release(j *file) {
 	}
 }
 
-// catchUp opens the file anew each time, which is what shows another node's writes.
+// catchUp saves a file's new bytes. It opens the file anew each time, since only an open is sure to show another node's writes.
 func (f *Follower) catchUp(ctx context.Context, j *file) error {
 	source, err := openToRead(j.path)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -180,7 +180,8 @@ func TestLinksWorkAfterwards(t *testing.T) {
 
 func TestCopiesAreAsPrivateAsTheirSources(t *testing.T) {
 	j := newJob(t)
-	j.must(os.Mkdir(j.source+"/secret", 0o700), os.Mkdir(j.source+"/later", 0o755), os.Mkdir(j.source+"/old", 0o755), os.Mkdir(j.destination+"/old", 0o700),
+	j.must(os.Mkdir(j.source+"/secret", 0o700), os.Mkdir(j.source+"/later", 0o755),
+		os.Mkdir(j.source+"/old", 0o755), os.Mkdir(j.destination+"/old", 0o700),
 		os.WriteFile(j.destination+"/key", nil, 0o644), os.WriteFile(j.source+"/key", []byte("key"), 0o600))
 	for _, dir := range []string{"secret", "later", "old"} {
 		j.must(os.WriteFile(j.source+"/"+dir+"/log", []byte("x"), 0o644))

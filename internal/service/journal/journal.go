@@ -1,5 +1,5 @@
 // Package journal appends to files on central storage what a job appends to them in its buffer.
-// It runs as the job's user, and stores nothing: a copy's own bytes say how far it has come.
+// It runs as the job's user, and stores nothing: after a restart, comparing a copy with its source shows how far it has come.
 package journal
 
 import (
@@ -145,7 +145,8 @@ func (f *Follower) confirm() (disturbed *file, _ error) {
 			}
 		}
 		if j.seen == nil || !j.undisturbed() {
-			j.seen, disturbed = nil, j
+			j.seen = nil
+			disturbed = j
 		}
 	}
 	return disturbed, nil

@@ -54,7 +54,7 @@ func (f *Follower) makeLink(name, target string) error {
 		if owned, err := f.owns(there); err != nil {
 			return err
 		} else if !owned || there.Mode().Type() != fs.ModeSymlink {
-			path = f.beside(name)
+			path = f.conflictPath(name)
 		}
 	}
 	temporary := filepath.Join(filepath.Dir(path), temporaryPrefix+rand.Text())
@@ -72,7 +72,7 @@ func (f *Follower) makeLink(name, target string) error {
 	return files.FlushDirIfAble(filepath.Dir(path))
 }
 
-// alreadyLeads is also true of the very file that the link would lead to.
+// alreadyLeads reports whether path is a link to target, or is the very file that target names.
 func (f *Follower) alreadyLeads(path, target string) bool {
 	if text, err := os.Readlink(path); err == nil && text == target {
 		return true

@@ -23,7 +23,8 @@ func (f *Follower) followNames(ctx context.Context, found listing) []error {
 	now := make(map[string]*file, len(found.files))
 	for name, j := range f.files {
 		if e, ok := found.files[name]; ok && e.inode == j.inode {
-			j.entry, now[name] = e, j
+			j.entry = e
+			now[name] = j
 		} else {
 			displaced[j.inode] = append(displaced[j.inode], j)
 		}
@@ -32,8 +33,11 @@ func (f *Follower) followNames(ctx context.Context, found listing) []error {
 	for name, e := range found.files {
 		if known := displaced[e.inode]; now[name] == nil && len(known) > 0 && known[0].isAt(e.path) {
 			j := known[0]
-			j.entry, displaced[e.inode] = e, known[1:]
-			moving[j.name], targets[j], now[name] = j, name, j
+			displaced[e.inode] = known[1:]
+			j.entry = e
+			moving[j.name] = j
+			targets[j] = name
+			now[name] = j
 		}
 	}
 	removed := slices.Concat(slices.Collect(maps.Values(displaced))...)
@@ -70,8 +74,10 @@ func (f *Follower) followNames(ctx context.Context, found listing) []error {
 
 // rename moves a copy that is as we left it to a name that is ours to take. Otherwise the file is copied anew.
 func (f *Follower) rename(j *file, name string) error {
-	before, movable := j.progress, j.undisturbed() && !j.borrowed
-	j.name, j.progress, j.seen = name, progress{}, nil
+	before := j.progress
+	movable := j.undisturbed() && !j.readOnly
+	j.name = name
+	j.progress, j.seen = progress{}, nil
 	source, err := os.Stat(j.path)
 	if !movable || err != nil {
 		return nil
@@ -81,7 +87,7 @@ func (f *Follower) rename(j *file, name string) error {
 	}
 	to := f.copyOf(name)
 	if there, err := os.Lstat(to); err == nil {
-		if theirs, err := f.isTheirs(there, source); theirs || err != nil {
+		if theirs, err := f.mustKeepName(there, source); theirs || err != nil {
 			return err
 		}
 		if _, err := setAside(to); err != nil {
@@ -100,10 +106,12 @@ func (f *Follower) rename(j *file, name string) error {
 	return files.FlushDirIfAble(filepath.Dir(to))
 }
 
-// isTheirs reports whether what has a journal's name must keep it. A copy carries its source's time,
+// mustKeepName reports whether what has a journal's name must keep it. A copy carries its source's time,
 // so neither our own nor an earlier run's is newer than the source's last change.
-func (f *Follower) isTheirs(there, source fs.FileInfo) (bool, error) {
-	if there.IsDir() || there.ModTime().After(changeTime(source)) || !f.SpareAfter.IsZero() && there.ModTime().After(f.SpareAfter) {
+func (f *Follower) mustKeepName(there, source fs.FileInfo) (bool, error) {
+	isNewer := there.ModTime().After(changeTime(source))
+	isLaterRuns := !f.SpareAfter.IsZero() && there.ModTime().After(f.SpareAfter)
+	if there.IsDir() || isNewer || isLaterRuns {
 		return true, nil
 	}
 	owned, err := f.owns(there)
@@ -134,8 +142,8 @@ func (f *Follower) owns(there fs.FileInfo) (bool, error) {
 // temporaryPrefix begins as the mover's temporary names do, so that other copies pass it over.
 const temporaryPrefix = ".dacpart-journal-"
 
-// beside returns where a journal goes whose own name is somebody else's.
-func (f *Follower) beside(name string) string {
+// conflictPath returns where a journal goes whose own name is somebody else's.
+func (f *Follower) conflictPath(name string) string {
 	return filepath.Join(f.Destination, filepath.Dir(name), files.Suffixed(filepath.Base(name), files.ConflictInfix+f.Job, 1))
 }
 

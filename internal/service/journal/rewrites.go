@@ -13,9 +13,9 @@ var (
 	errPostponed = errors.New("its next copy is not due")
 )
 
-// A pace limits the copies of a file that keeps being rewritten, such as one with a count in its header.
+// A backoff limits the copies of a file that keeps being rewritten, such as one with a count in its header.
 // Each copy is kept, so one for every pass would fill central storage. The wait doubles with each instead.
-type pace struct {
+type backoff struct {
 	rewrites int
 	// began is the pass in which the present copy began.
 	began int
@@ -23,7 +23,7 @@ type pace struct {
 	waiting bool
 }
 
-// postpones is asked about a file that no longer begins with its copy.
+// postpones reports whether the next copy of a file must wait. It is for a file that no longer begins with its copy.
 func (f *Follower) postpones(j *file, source io.ReaderAt) bool {
 	since := f.passes - j.began
 	if !j.waiting && since > 1 && !j.keepsItsMiddle(source) {
@@ -34,7 +34,8 @@ func (f *Follower) postpones(j *file, source io.ReaderAt) bool {
 		f.warn(j.path, "it keeps being rewritten, so it is copied less and less often, and once more at the end; use stage_out for such a file")
 		return true
 	}
-	j.rewrites, j.began = j.rewrites+1, f.passes
+	j.rewrites++
+	j.began = f.passes
 	return false
 }
 

@@ -11,7 +11,7 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// setRights makes a refusal a warning.
+// setRights calls set, and turns the rights that central storage refuses into warnings.
 func (f *Follower) setRights(central *os.File, set func(*os.File) ([]string, error)) error {
 	refused, err := set(central)
 	for _, reason := range refused {

@@ -26,7 +26,7 @@ func (f *Follower) save(ctx context.Context, j *file, source *os.File, info fs.F
 	// Another job may take the name between any two steps. The next try then sees that.
 	for range finishAttempts {
 		err = f.place(ctx, j, source, info)
-		if err == nil && !j.borrowed {
+		if err == nil && !j.readOnly {
 			err = f.extend(ctx, j, source, info)
 		}
 		if !errors.Is(err, errDisturbed) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
@@ -46,7 +46,7 @@ func (f *Follower) save(ctx context.Context, j *file, source *os.File, info fs.F
 // place finds a copy that is a prefix of the file, or else a free name for one.
 func (f *Follower) place(ctx context.Context, j *file, source *os.File, info fs.FileInfo) error {
 	undisturbed := j.undisturbed()
-	if undisturbed && !j.borrowed {
+	if undisturbed && !j.readOnly {
 		if begins, err := j.begins(source); begins || err != nil {
 			return err
 		}
@@ -60,11 +60,12 @@ func (f *Follower) place(ctx context.Context, j *file, source *os.File, info fs.
 		return nil
 	}
 	// Once a journal has gone beside another's file it stays there, for those who follow it.
-	path, beside := f.copyOf(j.name), f.beside(j.name)
+	path, beside := f.copyOf(j.name), f.conflictPath(j.name)
 	if _, err := os.Lstat(beside); err == nil {
 		path = beside
 	}
-	for taken := j.left != nil && !undisturbed; ; path = beside {
+	taken := j.left != nil && !undisturbed
+	for ; ; path = beside {
 		there, err := os.Lstat(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			j.progress = progress{copy: path}
@@ -76,7 +77,7 @@ func (f *Follower) place(ctx context.Context, j *file, source *os.File, info fs.
 			return err
 		}
 		if path != beside {
-			if theirs, err := f.isTheirs(there, info); err != nil {
+			if theirs, err := f.mustKeepName(there, info); err != nil {
 				return err
 			} else if theirs || taken {
 				continue
@@ -110,8 +111,9 @@ func (f *Follower) adopt(ctx context.Context, j *file, source *os.File, info fs.
 		return false, err
 	}
 	owned, err := f.owns(there)
-	p := progress{copy: path, left: there, saved: there.Size(), borrowed: !owned || links(there) > 1 || there.Mode()&0o200 == 0}
-	if err != nil || p.saved > info.Size() || p.borrowed && p.saved < info.Size() {
+	writable := owned && links(there) == 1 && there.Mode()&0o200 != 0
+	p := progress{copy: path, left: there, saved: there.Size(), readOnly: !writable}
+	if err != nil || p.saved > info.Size() || p.readOnly && p.saved < info.Size() {
 		return false, err
 	}
 	if prefix, err := f.beginsWith(ctx, source, central, p.saved); !prefix || err != nil {

@@ -38,7 +38,7 @@ type scanner struct {
 	top   string
 }
 
-// scan takes a link to elsewhere in a buffer for what it leads to, since that place will be erased.
+// scan lists the source. A link to elsewhere in a buffer counts as what it leads to, since that place will be erased.
 func (f *Follower) scan() (listing, error) {
 	top, err := f.View.Follow("/", f.Source)
 	if err != nil {
@@ -114,7 +114,7 @@ func (s *scanner) link(name, path string, chain []string) error {
 	return nil
 }
 
-// note passes over what has vanished since it was listed.
+// note records an error, unless the file has only vanished since it was listed.
 func (s *scanner) note(err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.found.unreadable = append(s.found.unreadable, err)

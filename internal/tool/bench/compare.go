@@ -36,7 +36,8 @@ func (r *Report) serverCounts() (counts []int) {
 
 // Compare lays reports side by side.
 func Compare(reports ...*Report) Comparison {
-	c, byColumn := Comparison{Rows: []Row{}}, [][]Result{}
+	c := Comparison{Rows: []Row{}}
+	var byColumn [][]Result
 	for _, r := range reports {
 		for _, servers := range r.serverCounts() {
 			name := r.Name
@@ -53,10 +54,14 @@ func Compare(reports ...*Report) Comparison {
 			key := Result{Suite: x.Suite, Tool: x.Tool, Operation: x.Operation, Processes: x.Processes, Unit: x.Unit}
 			if _, known := rows[key]; !known {
 				rows[key] = len(c.Rows)
-				c.Rows = append(c.Rows, Row{Suite: x.Suite, Tool: x.Tool, Operation: x.Operation, Processes: x.Processes, Unit: x.Unit, Values: make([]*float64, len(byColumn))})
+				c.Rows = append(c.Rows, Row{
+					Suite: x.Suite, Tool: x.Tool, Operation: x.Operation, Processes: x.Processes, Unit: x.Unit,
+					Values: make([]*float64, len(byColumn)),
+				})
 			}
 			row := &c.Rows[rows[key]]
-			row.Values[column], row.Invalid = &x.Value, row.Invalid || x.Invalid
+			row.Values[column] = &x.Value
+			row.Invalid = row.Invalid || x.Invalid
 		}
 	}
 	slices.SortStableFunc(c.Rows, func(a, b Row) int { return cmp.Compare(slices.Index(Suites, a.Suite), slices.Index(Suites, b.Suite)) })

@@ -56,9 +56,12 @@ func (t *fioTotal) add(output []byte) error {
 			return fmt.Errorf("fio failed: %w", syscall.Errno(job.Error))
 		}
 		for _, d := range []direction{job.Read, job.Write} {
-			t.bytes, t.operations, t.waited = t.bytes+d.Bytes, t.operations+d.Operations, t.waited+d.Operations*d.Latency.Mean/1e9
+			t.bytes += d.Bytes
+			t.operations += d.Operations
+			t.waited += d.Operations * d.Latency.Mean / 1e9
 			began := (report.Ended - max(d.Millis, 1)) / 1000
-			t.began, t.ended = min(cmp.Or(t.began, began), began), max(t.ended, report.Ended/1000)
+			t.began = min(cmp.Or(t.began, began), began)
+			t.ended = max(t.ended, report.Ended/1000)
 			t.seconds = t.ended - t.began
 		}
 	}
@@ -76,10 +79,11 @@ func (t trial) fio(step string, options func(first int) []string) (total fioTota
 	count := min(max(len(t.Nodes), 1), t.processes)
 	for node := range count {
 		first, next := node*t.processes/count, (node+1)*t.processes/count
-		args := append([]string{"fio", "--output-format=json", "--name=bench", "--group_reporting", fmt.Sprint("--numjobs=", next-first)}, options(first)...)
+		args := []string{"fio", "--output-format=json", "--name=bench", "--group_reporting", fmt.Sprint("--numjobs=", next-first)}
+		args = append(args, options(first)...)
 		if len(t.Nodes) > 1 {
 			// The second phase on a node must not be served by what the first left in its cache.
-			host := t.Nodes[(node+t.turn)%len(t.Nodes)]
+			host := t.Nodes[(node+t.rotation)%len(t.Nodes)]
 			args = append([]string{"srun", "--nodes=1", "--ntasks=1", "--overlap", "--whole", "--cpu-bind=none", "--nodelist=" + host}, args...)
 		}
 		nodes.Go(func() error {
@@ -107,7 +111,8 @@ func (t trial) direct() string {
 func (t trial) perProcess(more ...string) func(int) []string {
 	return func(first int) []string {
 		return append([]string{
-			fmt.Sprintf("--filename_format=%d.$jobnum", first), fmt.Sprint("--size=", int64(t.share())), t.direct(), "--fallocate=none", "--end_fsync=1",
+			fmt.Sprintf("--filename_format=%d.$jobnum", first), fmt.Sprint("--size=", int64(t.bytesEach())),
+			t.direct(), "--fallocate=none", "--end_fsync=1",
 		}, more...)
 	}
 }
@@ -119,7 +124,7 @@ func (t trial) writeAndRead(options func(rw string) func(int) []string) ([]Resul
 	if err != nil {
 		return nil, err
 	}
-	t.turn++
+	t.rotation++
 	read, err := t.fio("read", options("--rw=read"))
 	return []Result{written.bandwidth("write"), read.bandwidth("read")}, err
 }
@@ -134,15 +139,15 @@ func (t trial) fioShared() ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	share := int64(t.share())
-	if err := errors.Join(file.Truncate(share*int64(t.processes)), file.Close()); err != nil {
+	size := int64(t.bytesEach())
+	if err := errors.Join(file.Truncate(size*int64(t.processes)), file.Close()); err != nil {
 		return nil, err
 	}
 	return t.writeAndRead(func(rw string) func(int) []string {
 		return func(first int) []string {
 			return []string{
 				"--filename=shared", rw, "--bs=1M", t.direct(), "--fallocate=none", "--end_fsync=1", "--allow_file_create=0",
-				fmt.Sprint("--size=", share), fmt.Sprint("--offset=", int64(first)*share), fmt.Sprint("--offset_increment=", share),
+				fmt.Sprint("--size=", size), fmt.Sprint("--offset=", int64(first)*size), fmt.Sprint("--offset_increment=", size),
 			}
 		}
 	})
@@ -158,7 +163,7 @@ func (t trial) fioRandom() (results []Result, _ error) {
 		return nil, err
 	}
 	for _, operation := range []string{"write", "read"} {
-		t.turn++
+		t.rotation++
 		total, err := t.fio(operation, t.perProcess(append(t.timed(), "--rw=rand"+operation, "--bs=4k")...))
 		if err != nil {
 			return nil, err
@@ -172,7 +177,8 @@ func (t trial) fioRandom() (results []Result, _ error) {
 func (t trial) smallFiles(size int, more ...string) func(int) []string {
 	return func(first int) []string {
 		return slices.Concat([]string{
-			fmt.Sprintf("--filename_format=%d.$jobnum/$filenum", first), fmt.Sprint("--nrfiles=", t.filesEach()), fmt.Sprint("--filesize=", size), fmt.Sprint("--bs=", size),
+			fmt.Sprintf("--filename_format=%d.$jobnum/$filenum", first), fmt.Sprint("--nrfiles=", t.filesEach()),
+			fmt.Sprint("--filesize=", size), fmt.Sprint("--bs=", size),
 			"--openfiles=1", "--fallocate=none", "--file_service_type=sequential",
 		}, more)
 	}
@@ -191,7 +197,8 @@ func (t trial) fioMetadata() (results []Result, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		results, t.turn = append(results, total.rate(phase.name)), t.turn+1
+		results = append(results, total.rate(phase.name))
+		t.rotation++
 	}
 	return results, nil
 }

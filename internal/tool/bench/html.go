@@ -54,7 +54,8 @@ func figures(suite string, reports []*Report) (all []figure) {
 		if len(results) == 0 {
 			continue
 		}
-		prefix, counts, processes := "", r.serverCounts(), 0
+		counts := r.serverCounts()
+		prefix, processes := "", 0
 		if len(reports) > 1 {
 			prefix = r.Name + ": "
 		}
@@ -62,7 +63,9 @@ func figures(suite string, reports []*Report) (all []figure) {
 			processes = max(processes, x.Processes)
 		}
 		for _, x := range results {
-			name, limit, most := prefix+x.Tool+" "+x.Operation, x.limit(r), x.Servers == slices.Max(counts)
+			name := prefix + x.Tool + " " + x.Operation
+			limit := x.limit(r)
+			most := x.Servers == slices.Max(counts)
 			switch {
 			case x.Load > 0 && most:
 				byProcesses.plot(prefix+"latency", x.Load, x, 0, "")
@@ -101,7 +104,8 @@ func (f *figure) plot(name string, at float64, x Result, limit float64, prefix s
 	add := func(name string, y float64, isLimit bool) {
 		i := slices.IndexFunc(f.Lines, func(l chart.Line) bool { return l.Name == name })
 		if i < 0 {
-			i, f.Lines = len(f.Lines), append(f.Lines, chart.Line{Name: name, Limit: isLimit})
+			i = len(f.Lines)
+			f.Lines = append(f.Lines, chart.Line{Name: name, Limit: isLimit})
 		}
 		if point := (chart.Point{X: at, Y: y}); !slices.Contains(f.Lines[i].Points, point) {
 			f.Lines[i].Points = append(f.Lines[i].Points, point)

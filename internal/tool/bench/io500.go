@@ -28,8 +28,9 @@ func (t trial) io500() ([]Result, error) {
 	const hardTransfer = 47008
 	config := fmt.Sprintf("[global]\ndatadir = ./data\nresultdir = ./results\n[debug]\nstonewall-time = %d\n", t.Stonewall)
 	if t.Stonewall < FullStonewall { // a short run must fit in a small buffer too
-		config += fmt.Sprintf("[ior-easy]\nblockSize = %dm\ntransferSize = 1m\n[ior-hard]\nsegmentCount = %d\n[mdtest-easy]\nn = %d\n[mdtest-hard]\nn = %[3]d\n",
-			int64(t.share()>>20), int64(t.share()/hardTransfer), t.filesEach())
+		config += fmt.Sprintf("[ior-easy]\nblockSize = %dm\ntransferSize = 1m\n", int64(t.bytesEach()>>20))
+		config += fmt.Sprintf("[ior-hard]\nsegmentCount = %d\n", int64(t.bytesEach()/hardTransfer))
+		config += fmt.Sprintf("[mdtest-easy]\nn = %d\n[mdtest-hard]\nn = %[1]d\n", t.filesEach())
 	}
 	if err := os.WriteFile(filepath.Join(t.Dir, "config.ini"), []byte(config), 0o600); err != nil {
 		return nil, err
@@ -44,8 +45,10 @@ func (t trial) io500() ([]Result, error) {
 func parseIO500(output []byte, shortened bool) (results []Result, _ error) {
 	phases := map[string]float64{}
 	for _, match := range io500Line.FindAllStringSubmatch(string(output), -1) {
-		if value, err := strconv.ParseFloat(match[2], 64); err == nil && slices.Contains(slices.Concat(bandwidthPhases, metadataPhases), match[1]) {
-			phases[match[1]], results = value, append(results, Result{Operation: match[1], Value: value, Unit: match[3]})
+		value, err := strconv.ParseFloat(match[2], 64)
+		if err == nil && slices.Contains(slices.Concat(bandwidthPhases, metadataPhases), match[1]) {
+			phases[match[1]] = value
+			results = append(results, Result{Operation: match[1], Value: value, Unit: match[3]})
 		}
 	}
 	if want := len(bandwidthPhases) + len(metadataPhases); len(phases) != want {

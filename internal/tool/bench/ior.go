@@ -22,7 +22,8 @@ func (t trial) ior(more ...string) ([]Result, error) {
 	if !t.Buffered {
 		more = append(more, "--posix.odirect")
 	}
-	output, err := t.underMPI(append([]string{"ior", "-a", "POSIX", "-w", "-r", "-e", "-C", "-t", "1m", "-b", fmt.Sprint(int64(t.share())), "-o", "data"}, more...)...)
+	args := []string{"ior", "-a", "POSIX", "-w", "-r", "-e", "-C", "-t", "1m", "-b", fmt.Sprint(int64(t.bytesEach())), "-o", "data"}
+	output, err := t.underMPI(append(args, more...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +46,8 @@ func parseIOR(output []byte) (results []Result, _ error) {
 // mdtest makes empty files, up to 1,024 in a directory, with each process in a tree of its own.
 func (t trial) mdtest() ([]Result, error) {
 	perDirectory := min(t.filesEach(), 1024)
-	output, err := t.underMPI("mdtest", "-F", "-u", "-L", "-z", "1", "-b", fmt.Sprint(t.filesEach()/perDirectory), "-I", fmt.Sprint(perDirectory), "-d", "tree")
+	directories := t.filesEach() / perDirectory
+	output, err := t.underMPI("mdtest", "-F", "-u", "-L", "-z", "1", "-b", fmt.Sprint(directories), "-I", fmt.Sprint(perDirectory), "-d", "tree")
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,8 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-var iozoneLine = regexp.MustCompile(`Children see throughput for +[0-9]+ (initial writers|readers|random readers|random writers)\s+= +([0-9]+\.[0-9]+) (kB|KB|ops)/sec`)
+var iozoneLine = regexp.MustCompile(`Children see throughput for +[0-9]+ (initial writers|readers|random readers|random writers)` +
+	`\s+= +([0-9]+\.[0-9]+) (kB|KB|ops)/sec`)
 
 func parseIozone(output []byte, writers, readers string) ([]Result, error) {
 	var results []Result
@@ -39,16 +40,16 @@ func (t trial) iozone(step string, size model.Size, more ...string) ([]byte, err
 }
 
 func (t trial) iozoneSequential() ([]Result, error) {
-	output, err := t.iozone("", t.share(), "-r", "1m", "-i", "0", "-i", "1")
+	output, err := t.iozone("", t.bytesEach(), "-r", "1m", "-i", "0", "-i", "1")
 	if err != nil {
 		return nil, err
 	}
 	return parseIozone(output, "initial writers", "readers")
 }
 
-// iozoneRandom takes a part of the size, since IOzone cannot be stopped by the clock.
+// iozoneRandom takes a sixteenth of the size, since IOzone cannot be stopped by the clock.
 func (t trial) iozoneRandom() ([]Result, error) {
-	size := max(t.share()/16, model.MiB).RoundUp(model.MiB)
+	size := max(t.bytesEach()/16, model.MiB).RoundUp(model.MiB)
 	if _, err := t.iozone("fill", size, "-r", "1m", "-i", "0"); err != nil {
 		return nil, err
 	}

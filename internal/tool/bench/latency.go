@@ -19,13 +19,17 @@ func (t trial) latency() (steps []Result, _ error) {
 		return nil, err
 	}
 	for step := 1; step <= loadSteps; step++ {
-		// The rate is for each process, and for reads and writes each. It is in bytes, since fio would count operations as the smallest size.
+		// The rate is for each process, and for reads and writes each.
+		// It is in bytes, since fio would count operations as the smallest size.
 		rate := max(peak.bytes/peak.seconds*float64(step)/loadSteps/float64(t.processes)/2, 16<<10)
 		total, err := t.fio(fmt.Sprint("step", step), t.perProcess(append(mixed, fmt.Sprintf("--rate=%.0f", rate))...))
 		if err != nil {
 			return nil, err
 		}
-		steps = append(steps, Result{Operation: fmt.Sprint("step ", step), Load: total.operations / total.seconds, Value: 1000 * total.waited / total.operations, Unit: millis})
+		steps = append(steps, Result{
+			Operation: fmt.Sprint("step ", step), Load: total.operations / total.seconds,
+			Value: 1000 * total.waited / total.operations, Unit: millis,
+		})
 	}
 	return append(steps, Result{Operation: "overall response time", Value: overallResponseTime(steps), Unit: millis}), nil
 }

@@ -13,7 +13,7 @@ const (
 	epochs      = 3
 )
 
-// learning stages a data set in, reads it in shuffled epochs, and then has every process read one share of it at once.
+// learning stages a data set in, reads it in shuffled epochs, and then has every process read the first process's files at once.
 func (t trial) learning() (results []Result, err error) {
 	source := t
 	source.Dir, err = os.MkdirTemp(t.Central, "dac-bench-")
@@ -29,11 +29,11 @@ func (t trial) learning() (results []Result, err error) {
 		return nil, fmt.Errorf("stage the data set: %w", err)
 	}
 	results = append(results, Result{Operation: "stage", Value: time.Since(began).Seconds(), Unit: seconds})
-	read := func(phase string, seed int, share string) error {
+	read := func(phase string, seed int, subdirectory string) error {
 		options := t.smallFiles(sampleBytes, "--rw=read", "--allow_file_create=0", "--file_service_type=random", fmt.Sprint("--randseed=", seed))
-		t.turn++
+		t.rotation++
 		total, err := t.fio(strings.ReplaceAll(phase, " ", ""), func(first int) []string {
-			return append(options(first), fmt.Sprintf("--filename_format=%d.$jobnum/%s$filenum", first, share))
+			return append(options(first), fmt.Sprintf("--filename_format=%d.$jobnum/%s$filenum", first, subdirectory))
 		})
 		if want := float64(t.filesEach() * t.processes); err == nil && total.operations != want {
 			err = fmt.Errorf("%s read %g of %g files", phase, total.operations, want)

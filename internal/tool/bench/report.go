@@ -60,12 +60,17 @@ type Result struct {
 
 // NewReport returns an empty one.
 func NewReport(name, target string, s Settings) *Report {
-	return &Report{Version: reportVersion, Name: name, Started: time.Now(), Target: target, Settings: s, Results: []Result{}, Limits: map[int]model.Size{}}
+	return &Report{
+		Version: reportVersion, Name: name, Started: time.Now(), Target: target, Settings: s,
+		Results: []Result{}, Limits: map[int]model.Size{},
+	}
 }
 
 // Add takes in a run on a number of servers.
 func (r *Report) Add(run *Report) {
-	r.Nodes, r.Results, r.Failures = run.Nodes, append(r.Results, run.Results...), append(r.Failures, run.Failures...)
+	r.Nodes = run.Nodes
+	r.Results = append(r.Results, run.Results...)
+	r.Failures = append(r.Failures, run.Failures...)
 	maps.Copy(r.Limits, run.Limits)
 	for _, note := range run.Notes {
 		r.Note("%s", note)

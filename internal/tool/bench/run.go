@@ -10,7 +10,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// Settings say what to run. Totals are fixed, and shared out among the processes.
+// Settings say what to run. Totals are fixed, and divided among the processes.
 type Settings struct {
 	Suites []string `json:"suites"`
 	// Tools, if set, are the only ones to use, and must be installed.
@@ -73,7 +73,7 @@ func Run(ctx context.Context, s Settings, p Place, r *Report) {
 			counts = []int{slices.Max(counts)}
 		}
 		for i, d := range suites[suite] {
-			if reason, wanted := s.lack(d.tool, p); !wanted {
+			if reason, wanted := s.whyUnavailable(d.tool, p); !wanted {
 				continue
 			} else if reason != "" && (i == 0 || s.Tools != nil) {
 				r.Failures = append(r.Failures, suite+": "+reason)
@@ -84,9 +84,11 @@ func Run(ctx context.Context, s Settings, p Place, r *Report) {
 			}
 			for _, count := range counts {
 				p.Progress("%s: %s with %d processes", suite, d.tool, count)
-				results, err := trial{s, p, ctx, fmt.Sprint(suite, "-", d.tool, "-", count), count, 0}.try(d)
+				name := fmt.Sprint(suite, "-", d.tool, "-", count)
+				results, err := trial{Settings: s, Place: p, ctx: ctx, name: name, processes: count}.try(d)
 				if err != nil {
-					r.Failures = append(r.Failures, fmt.Sprintf("%s: %s with %d processes: %v", suite, d.tool, count, cmp.Or(context.Cause(ctx), err)))
+					cause := cmp.Or(context.Cause(ctx), err)
+					r.Failures = append(r.Failures, fmt.Sprintf("%s: %s with %d processes: %v", suite, d.tool, count, cause))
 					break
 				}
 				for _, result := range results {
@@ -101,8 +103,8 @@ func Run(ctx context.Context, s Settings, p Place, r *Report) {
 	}
 }
 
-// lack says why a tool cannot run.
-func (s Settings) lack(tool string, p Place) (reason string, wanted bool) {
+// whyUnavailable says why a tool cannot run, or nothing if it can. It also reports whether the settings want the tool.
+func (s Settings) whyUnavailable(tool string, p Place) (reason string, wanted bool) {
 	if s.Tools != nil && !slices.Contains(s.Tools, tool) {
 		return "", false
 	}

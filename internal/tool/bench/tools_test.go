@@ -24,16 +24,23 @@ var recordings = map[string]struct {
 	parse func([]byte) ([]Result, error)
 	want  string
 }{
-	"fio-write":         {fioAs(fioTotal.bandwidth), "all 47 MB/s"},
-	"fio-stat":          {fioAs(fioTotal.rate), "all 3030 operations/s"},
-	"iozone-sequential": {func(o []byte) ([]Result, error) { return parseIozone(o, "initial writers", "readers") }, "write 90.2 MB/s, read 108 MB/s"},
+	"fio-write": {fioAs(fioTotal.bandwidth), "all 47 MB/s"},
+	"fio-stat":  {fioAs(fioTotal.rate), "all 3030 operations/s"},
+	"iozone-sequential": {
+		func(o []byte) ([]Result, error) { return parseIozone(o, "initial writers", "readers") },
+		"write 90.2 MB/s, read 108 MB/s",
+	},
 	"iozone-random": {
-		func(o []byte) ([]Result, error) { return parseIozone(o, "random writers", "random readers") }, "write 3704 operations/s, read 3419 operations/s",
+		func(o []byte) ([]Result, error) { return parseIozone(o, "random writers", "random readers") },
+		"write 3704 operations/s, read 3419 operations/s",
 	},
 	"ior":    {parseIOR, "write 99.6 MB/s, read 109 MB/s"},
 	"mdtest": {parseMdtest, "create 1886 operations/s, stat 6807 operations/s, read 2826 operations/s, remove 2644 operations/s"},
 	// io500 prints the same score, and its own verdict must count.
-	"io500": {func(o []byte) ([]Result, error) { return parseIO500(o, false) }, "bandwidth 0.0524 GiB/s invalid, metadata 1.76 kIOPS invalid, score 0.303  invalid"},
+	"io500": {
+		func(o []byte) ([]Result, error) { return parseIO500(o, false) },
+		"bandwidth 0.0524 GiB/s invalid, metadata 1.76 kIOPS invalid, score 0.303  invalid",
+	},
 }
 
 func recording(t testing.TB, name string) []byte {

@@ -23,8 +23,8 @@ type trial struct {
 	ctx       context.Context
 	name      string
 	processes int
-	// turn moves each share of the processes on by so many nodes.
-	turn int
+	// rotation moves each group of processes on by so many nodes, so that it does not read what its own node has cached.
+	rotation int
 }
 
 func (t trial) try(d driver) (results []Result, err error) {
@@ -42,14 +42,16 @@ func (t trial) output(step string, args ...string) ([]byte, error) {
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = t.Dir, &stderr, 10*time.Second
 	cmd.Env = append(cmd.Environ(), "LC_ALL=C", "SLURM_DISTRIBUTION=cyclic",
-		"OMPI_MCA_rmaps_base_mapping_policy=node", "OMPI_MCA_rmaps_base_oversubscribe=1", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
+		"OMPI_MCA_rmaps_base_mapping_policy=node", "OMPI_MCA_rmaps_base_oversubscribe=1",
+		"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // a launcher then ends its children
 	output, err := cmd.Output()
 	if t.Raw != nil {
 		t.Raw(strings.TrimSuffix(t.name+"-"+step, "-"), output)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w: %.400s", filepath.Base(args[0]), err, strings.TrimSpace(cmp.Or(stderr.String(), string(output[max(len(output)-400, 0):]))))
+		tail := string(output[max(len(output)-400, 0):])
+		return nil, fmt.Errorf("%s: %w: %.400s", filepath.Base(args[0]), err, strings.TrimSpace(cmp.Or(stderr.String(), tail)))
 	}
 	return output, nil
 }
@@ -58,8 +60,8 @@ func (t trial) underMPI(args ...string) ([]byte, error) {
 	return t.output("", slices.Concat(t.MPI, []string{"-n", fmt.Sprint(t.processes)}, args)...)
 }
 
-// share is each process's bytes, in whole MiB.
-func (t trial) share() model.Size {
+// bytesEach is each process's bytes, in whole MiB.
+func (t trial) bytesEach() model.Size {
 	return max(t.Size/model.Size(t.processes)/model.MiB, 1) * model.MiB
 }
 

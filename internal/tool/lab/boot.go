@@ -47,7 +47,7 @@ func (l *Lab) boot(ctx context.Context, h host) error {
 	if err := l.startHelper(h.name, cmd, func() error { return l.connect(ctx, h, cmd.Process.Pid) }); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { booted.Close() })()
 	if _, err := io.ReadFull(booted, make([]byte, 1)); err != nil {

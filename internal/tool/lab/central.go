@@ -43,7 +43,7 @@ func centralServers() []service {
 
 func centralClient() service {
 	return service{name: "central", command: func() []string {
-		if !answers("tcp", centralNetwork.address(fabric)+":9421") {
+		if !isListening("tcp", centralNetwork.address(fabric)+":9421") {
 			return nil
 		}
 		_ = unix.Unmount(centralDir, unix.MNT_DETACH) // a killed client leaves a dead mount
@@ -70,8 +70,8 @@ func (l *Lab) layOutCentral() error {
 	return os.WriteFile(l.path("central", "master", "metadata.mfs"), []byte("MFSM NEW"), 0o600)
 }
 
-// furnishCentral returns when a central MooseFS has room, and the users' homes.
-func (l *Lab) furnishCentral(ctx context.Context) error {
+// prepareCentral returns when a central MooseFS has room, and the users' homes.
+func (l *Lab) prepareCentral(ctx context.Context) error {
 	if l.CentralRate == "" {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"dataaccelerator/internal/base/text"
 )
 
 const defaultPool = "default"
@@ -42,7 +45,7 @@ func (l *Lab) configuration(h host) (map[string]string, error) {
 
 type table = map[string]any
 
-// additions is what Spec.Config holds. The daemons judge the tables' keys.
+// additions is what Spec.Config holds. The daemons check the tables' keys.
 type additions struct {
 	Controller table   `toml:"controller"`
 	Etcd       table   `toml:"etcd"`
@@ -53,7 +56,7 @@ type additions struct {
 
 func (s Spec) additions() (additions, error) {
 	var a additions
-	err := toml.NewDecoder(strings.NewReader(strings.TrimPrefix(s.Config, "\ufeff"))).DisallowUnknownFields().Decode(&a)
+	err := toml.NewDecoder(bytes.NewReader(text.Decode([]byte(s.Config)))).DisallowUnknownFields().Decode(&a)
 	var mistake *toml.DecodeError
 	var unknown *toml.StrictMissingError
 	switch {
@@ -109,6 +112,6 @@ func (s Spec) daemonConfig(h host, devices []string) (string, error) {
 		}
 		section("network", own, a.Network)
 	}
-	text, err := toml.Marshal(config)
-	return string(text), err
+	encoded, err := toml.Marshal(config)
+	return string(encoded), err
 }

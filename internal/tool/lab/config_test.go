@@ -59,3 +59,10 @@ erase = "zero"
 		t.Error("drives would be adopted into a directory pool")
 	}
 }
+
+func TestAStoredConfigurationMayStartWithAByteOrderMark(t *testing.T) {
+	a, err := Spec{Config: "\ufeff[storage]\nerase = \"zero\"\n"}.additions()
+	if err != nil || a.Storage["erase"] != "zero" {
+		t.Errorf("got %+v: %v", a, err)
+	}
+}

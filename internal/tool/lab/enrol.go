@@ -16,10 +16,10 @@ func (l *Lab) enrol(ctx context.Context, h host) error {
 		if err := l.issueTokens(ctx); err != nil {
 			return err
 		}
-		return l.furnishCentral(ctx)
+		return l.prepareCentral(ctx)
 	}
 	if h.kind == controllerKind {
-		if err := l.shareAuthority(ctx, h); err != nil {
+		if err := l.copyAuthority(ctx, h); err != nil {
 			return err
 		}
 	}

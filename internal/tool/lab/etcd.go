@@ -106,8 +106,8 @@ func (l *Lab) addEtcdKey(b *rootBuilder) {
 	}
 }
 
-// shareAuthority gives a further controller the first one's authority.
-func (l *Lab) shareAuthority(ctx context.Context, h host) error {
+// copyAuthority gives a further controller the first one's authority.
+func (l *Lab) copyAuthority(ctx context.Context, h host) error {
 	if err := l.awaitDaemon(ctx, controller); err != nil {
 		return err
 	}

@@ -55,7 +55,8 @@ func (l *Lab) Exec(hostName, userName string, args []string) (int, error) {
 		select {
 		case s := <-signals:
 			// A terminal sends these two to the command as well.
-			if s != unix.SIGINT && s != unix.SIGQUIT || !term.IsTerminal(0) {
+			fromTerminal := (s == unix.SIGINT || s == unix.SIGQUIT) && term.IsTerminal(0)
+			if !fromTerminal {
 				_ = cmd.Process.Signal(s) // it may just have ended
 			}
 		case err := <-done:
@@ -110,7 +111,7 @@ func (l *Lab) runIn(ctx context.Context, h host, namespaces int, args []string) 
 	if err := l.startIn(h, namespaces, cmd); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
 	if err := cmd.Wait(); err != nil {

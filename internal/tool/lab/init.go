@@ -90,7 +90,8 @@ func reap(services []service) {
 		for i := range services {
 			if s := &services[i]; s.pid == pid {
 				slog.Info(s.name+" ended", "status", status.ExitStatus(), "signal", int(status.Signal()))
-				s.pid, s.due = 0, time.Now().Add(restartDelay)
+				s.pid = 0
+				s.due = time.Now().Add(restartDelay)
 				os.Remove(s.runFile(".pid"))
 				if status.ExitStatus() > 0 {
 					_ = os.WriteFile(s.runFile(".failed"), nil, 0o644) // it only spares Up a long wait

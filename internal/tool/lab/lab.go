@@ -21,9 +21,9 @@ const (
 	recordName    = "daclab.json"
 	recordVersion = 1
 
-	// patience bounds each wait. It is for a slow, busy machine.
-	patience = 2 * time.Minute
-	pause    = 50 * time.Millisecond
+	// waitLimit bounds each wait. It is long, so that a slow, busy machine passes too.
+	waitLimit = 2 * time.Minute
+	pause     = 50 * time.Millisecond
 )
 
 // A Lab is a cluster and the directory that holds all of its files.
@@ -127,16 +127,16 @@ func (l *Lab) hostPath(h host, names ...string) string {
 	return l.path(append([]string{"hosts", h.name}, names...)...)
 }
 
-// A hopeless error ends a wait at once.
-type hopeless struct{ error }
+// A permanent error ends a wait at once.
+type permanent struct{ error }
 
 // await repeats try until it succeeds. On giving up it reports the last failure.
 func await(ctx context.Context, what string, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	for {
 		err := try(ctx)
-		if err == nil || errors.As(err, new(hopeless)) {
+		if err == nil || errors.As(err, new(permanent)) {
 			return err
 		}
 		select {

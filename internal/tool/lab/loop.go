@@ -6,9 +6,9 @@ import (
 	"os"
 	"strings"
 
-	"dataaccelerator/internal/base/loop"
-
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/base/loop"
 )
 
 // loopsOn returns the names of the loop devices whose images are under dir.
@@ -43,7 +43,7 @@ func detachLoop(name, dir string) {
 		return
 	}
 	defer device.Close()
-	// Only while the device is open can it not pass to somebody else.
+	// The backing file is checked while the device is open, since nobody else can then be given the device.
 	if strings.HasPrefix(loop.BackingFile(name), dir+"/") {
 		_ = unix.IoctlSetInt(int(device.Fd()), unix.LOOP_CLR_FD, 0)
 	}

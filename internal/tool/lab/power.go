@@ -10,10 +10,10 @@ import (
 	"strings"
 	"unsafe"
 
-	"dataaccelerator/internal/host/attach"
-
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"dataaccelerator/internal/host/attach"
 )
 
 // Crash ends a host as a power cut would. It succeeds if the host is down already.
@@ -37,7 +37,7 @@ func (l *Lab) Crash(ctx context.Context, name string) error {
 	if err := p.swapOff(); err != nil {
 		return err
 	}
-	// The links go first, or the kernel would close the host's connections politely.
+	// The links go first, or the kernel would close the host's connections and so tell its peers.
 	if err := l.disconnect(ctx, h); err != nil && !errors.Is(err, errNotRunning) {
 		return err
 	}
@@ -53,6 +53,7 @@ func (l *Lab) Crash(ctx context.Context, name string) error {
 	return releaseLoops(ctx, drives)
 }
 
+// switchable returns a host that may be crashed and started.
 func (l *Lab) switchable(name string) (host, error) {
 	if l.Bare {
 		return host{}, errors.New("a bare host keeps its system in memory, and cannot boot again; use systemctl on it, or a lab without --bare")
@@ -69,7 +70,7 @@ func holdMounts(p *process, loops []string) []*os.File {
 		if err != nil {
 			continue // unmounted meanwhile
 		}
-		// What was opened decides, not the table: the machine's own disks are in it too.
+		// The mount table lists the machine's own disks too, and may be out of date. So the open directory is checked.
 		if liesOn(dir, loops) {
 			held = append(held, dir)
 		} else {
@@ -149,7 +150,8 @@ func (p *process) swapOff() error {
 	for _, path := range swaps {
 		node := append([]byte(p.path(path)), 0)
 		// The swapoff program would resolve the path, and so leave the host's mounts.
-		if _, _, errno := unix.Syscall(unix.SYS_SWAPOFF, uintptr(unsafe.Pointer(&node[0])), 0, 0); errno != 0 && errno != unix.ENOENT && errno != unix.EINVAL {
+		_, _, errno := unix.Syscall(unix.SYS_SWAPOFF, uintptr(unsafe.Pointer(&node[0])), 0, 0)
+		if errno != 0 && errno != unix.ENOENT && errno != unix.EINVAL {
 			err = errors.Join(err, fmt.Errorf("turn off the swap %s: %w", path, errno))
 		}
 	}

@@ -39,7 +39,8 @@ func (s Spec) checkPrograms(searchPath string) error {
 	}
 	for _, p := range needed {
 		if _, err := findProgram(p.Name, searchPath); err != nil {
-			names, packages = append(names, p.Name), append(packages, p.DebianPackage)
+			names = append(names, p.Name)
+			packages = append(packages, p.DebianPackage)
 		}
 	}
 	if len(names) == 0 {

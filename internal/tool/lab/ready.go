@@ -25,9 +25,9 @@ func (l *Lab) awaitOn(ctx context.Context, h host, daemon string, try func(conte
 		case err == nil:
 			return nil
 		case p.ended(0):
-			return hopeless{fmt.Errorf("%s has stopped", h.name)}
+			return permanent{fmt.Errorf("%s has stopped", h.name)}
 		case exists(p.path("/run/" + daemon + ".failed")):
-			return hopeless{fmt.Errorf("%s failed on %s", daemon, h.name)}
+			return permanent{fmt.Errorf("%s failed on %s", daemon, h.name)}
 		}
 		return err
 	})
@@ -35,7 +35,7 @@ func (l *Lab) awaitOn(ctx context.Context, h host, daemon string, try func(conte
 
 func (l *Lab) awaitDaemon(ctx context.Context, h host) error {
 	return l.awaitOn(ctx, h, "dacd", func(_ context.Context, p *process) error {
-		if !answers("unix", p.socket()) {
+		if !isListening("unix", p.socket()) {
 			return errors.New("it does not answer")
 		}
 		return nil
@@ -111,7 +111,8 @@ func (l *Lab) explain(failure error) error {
 				continue
 			}
 			lines := strings.Split(strings.TrimSpace(string(text)), "\n")
-			fmt.Fprintf(&tails, "\n%s ends:\n    %s", filepath.Join(h.name, entry.Name()), strings.Join(lines[max(0, len(lines)-lastLines):], "\n    "))
+			tail := strings.Join(lines[max(0, len(lines)-lastLines):], "\n    ")
+			fmt.Fprintf(&tails, "\n%s ends:\n    %s", filepath.Join(h.name, entry.Name()), tail)
 		}
 	}
 	return fmt.Errorf("%w%s", failure, tails.String())

@@ -36,7 +36,7 @@ func (l *Lab) enterRoot(h host) error {
 	// Mount options are then free of the lab's path, which may hold commas.
 	b.step("/", os.Chdir)
 	b.mount("/run", "tmpfs", "mode=755") // or else systemd would mount its own over it
-	b.borrowSystem()
+	b.bindSystem()
 	b.addKernelFiles()
 	l.addOwnDirs(b, h)
 	l.addConfiguration(b, h)
@@ -52,7 +52,7 @@ func (l *Lab) enterRoot(h host) error {
 	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"))
 }
 
-func (b *rootBuilder) borrowSystem() {
+func (b *rootBuilder) bindSystem() {
 	for _, entry := range b.list("/") {
 		path := "/" + entry.Name()
 		if slices.Contains(ownDirs, entry.Name()) {

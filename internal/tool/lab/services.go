@@ -57,7 +57,8 @@ func (s Spec) dacdService(h host) service {
 		case formed():
 			return []string{"dacd"}
 		case h.kind == controllerKind:
-			if !s.replicated() || (h == controller || exists(filepath.Join(stateDir, authorityFile))) && etcdIsHealthy() {
+			hasAuthority := h == controller || exists(filepath.Join(stateDir, authorityFile))
+			if !s.replicated() || hasAuthority && etcdIsHealthy() {
 				return []string{"dacd", "init"}
 			}
 		case exists(token):
@@ -85,13 +86,13 @@ func slurmdService() service {
 			return nil
 		case rebooted:
 			rebooted = false
-			return []string{"slurmd", "-D", "-b"} // the kernel's uptime does not tell it
+			return []string{"slurmd", "-D", "-b"} // slurmd cannot see the reboot, since the kernel's uptime goes on
 		}
 		return []string{"slurmd", "-D"}
 	}}
 }
 
-func answers(network, address string) bool {
+func isListening(network, address string) bool {
 	connection, err := net.DialTimeout(network, address, time.Second)
 	if err == nil {
 		connection.Close()

@@ -35,7 +35,7 @@ func Up(ctx context.Context, dir string, spec Spec, owner int) (*Lab, error) {
 		return nil, err
 	}
 	defer lock.Close()
-	if err := l.claim(); err != nil {
+	if err := l.initDir(); err != nil {
 		return nil, err
 	}
 	if err := l.build(ctx, owner); err != nil {
@@ -49,7 +49,8 @@ func Up(ctx context.Context, dir string, spec Spec, owner int) (*Lab, error) {
 	return l, nil
 }
 
-func (l *Lab) claim() error {
+// initDir makes an empty directory a lab's, and refuses any other.
+func (l *Lab) initDir() error {
 	entries, err := os.ReadDir(l.dir)
 	switch {
 	case err != nil:
@@ -119,13 +120,13 @@ func (l *Lab) layOut() error {
 			}
 		}
 	}
-	furnish := l.copyBinaries
+	prepareSoftware := l.copyBinaries
 	if l.Bare {
-		furnish = l.makeCgroup
+		prepareSoftware = l.makeCgroup
 	}
 	return errors.Join(
 		os.Mkdir(l.path("signals"), 0o700), os.WriteFile(l.path("munge.key"), []byte(rand.Text()+rand.Text()), 0o600),
-		furnish(), l.makeEtcdKey(), l.layOutCentral())
+		prepareSoftware(), l.makeEtcdKey(), l.layOutCentral())
 }
 
 // Summary describes the lab in a line.

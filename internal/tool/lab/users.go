@@ -14,7 +14,7 @@ type user struct {
 	inProject  bool
 }
 
-// projectGroup is a group to share with.
+// projectGroup is the group that alice and bob have in common.
 const projectGroup = 61100
 
 // The numbers lie in a range that Debian does not give to people.

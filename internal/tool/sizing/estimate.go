@@ -16,7 +16,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// walkers hides the round trips of a network file system.
+// walkers is how many goroutines walk at once, which hides the round trips of a network file system.
 const walkers = 32
 
 // A Tally is what some trees would take of a buffer.
@@ -68,7 +68,8 @@ func Walk(ctx context.Context, paths []string, backend string) (Tally, error) {
 }
 
 func (w *walk) visit(path string, info fs.FileInfo) error {
-	stat, data := info.Sys().(*syscall.Stat_t), model.Size(info.Size())
+	stat := info.Sys().(*syscall.Stat_t)
+	data := model.Size(info.Size())
 	if !info.Mode().IsRegular() {
 		data = 0
 	} else if stat.Blocks*512 < stat.Size { // holes, or else compression, which the buffer will not do
@@ -106,7 +107,7 @@ func (w *walk) list(path string) error {
 		} else if err != nil {
 			return err
 		}
-		if err := w.share(func() error { return w.visitAll(path, entries) }); err != nil {
+		if err := w.spawn(func() error { return w.visitAll(path, entries) }); err != nil {
 			return err
 		}
 	}
@@ -126,8 +127,8 @@ func (w *walk) visitAll(dir string, entries []fs.DirEntry) error {
 	return nil
 }
 
-// share does the work itself if no other walker is free.
-func (w *walk) share(work func() error) error {
+// spawn gives work to another walker, or does it itself if none is free.
+func (w *walk) spawn(work func() error) error {
 	if w.group.TryGo(work) {
 		return nil
 	}
@@ -150,7 +151,8 @@ func dataIn(path string, length int64) (data model.Size) {
 		if err != nil || holeErr != nil || end <= at {
 			return model.Size(length)
 		}
-		data, at = data+model.Size(end-start), end
+		data += model.Size(end - start)
+		at = end
 	}
 	return data
 }

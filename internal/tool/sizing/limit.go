@@ -37,7 +37,7 @@ type Limit struct {
 	Capacity float64  `json:"capacity_bytes,omitempty"`
 }
 
-// Clients is the part that more servers do nothing for.
+// Clients names the one bound that more servers do not raise.
 const Clients = "clients"
 
 // Limit has a zero Rate if no part has one.
@@ -60,10 +60,12 @@ func (h Hardware) Limit() Limit {
 	return l
 }
 
-// ServersFor returns the fewest that give both, when each reaches a share of its limit. One server must offer some of what is wanted.
+// ServersFor returns the fewest servers that give a bandwidth and a capacity, if each reaches the
+// fraction efficiency of its limit. One server must offer some of what is wanted.
 func (h Hardware) ServersFor(bandwidth, capacity model.Size, efficiency float64) int {
 	h.Servers, h.AllPorts, h.Clients = 1, 0, 0
-	one, count := h.Limit(), 1.0
+	one := h.Limit()
+	count := 1.0
 	if bandwidth > 0 {
 		count = math.Ceil(float64(bandwidth) / (one.Rate * efficiency))
 	}

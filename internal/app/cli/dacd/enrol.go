@@ -46,7 +46,7 @@ func newJoinCommand() *cobra.Command {
 	return cmd
 }
 
-// enrolling gives cmd its flag, and returns what takes its first step and then serves.
+// enrolling adds --no-serve to cmd. The function that it returns runs first, and then serves unless that flag is given.
 func enrolling(cmd *cobra.Command) func(first action) error {
 	noServe := cmd.Flags().Bool("no-serve", false, "exit once that is done, and leave serving to systemd")
 	return func(first action) error {
@@ -63,7 +63,7 @@ func enrolling(cmd *cobra.Command) func(first action) error {
 	}
 }
 
-// tokenText lets a signal end the wait for standard input.
+// tokenText returns the argument, or for "-" standard input. A signal ends the wait for that.
 func tokenText(command *cobra.Command, argument string) (string, error) {
 	if argument != "-" {
 		return argument, nil

@@ -28,7 +28,9 @@ func Command() *cobra.Command {
 			"  dacd --standalone /scratch/dac --capacity 500GiB    # one machine, no cluster",
 		Version: version.String(), SilenceErrors: true, SilenceUsage: true, Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if flags := command.Flags(); flags.NFlag() > 1 || flags.NFlag() == 1 && !flags.Changed("config") {
+			flags := command.Flags()
+			onlyConfig := flags.NFlag() == 1 && flags.Changed("config")
+			if flags.NFlag() > 0 && !onlyConfig {
 				return standalone.run(command)
 			}
 			return withSettings(command, daemon.Run)

@@ -9,6 +9,7 @@ import (
 
 	"dataaccelerator/internal/base/exit"
 	"dataaccelerator/internal/base/files"
+	"dataaccelerator/internal/base/text"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/scheduler/slurm/conf"
 	"dataaccelerator/internal/tool/lab"
@@ -67,9 +68,9 @@ func readConfig(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	text, err := files.ReadPast(path, int64(maxConfigSize))
-	if model.Size(len(text)) > maxConfigSize {
+	saved, err := files.ReadPast(path, int64(maxConfigSize))
+	if model.Size(len(saved)) > maxConfigSize {
 		return "", fmt.Errorf("%s is above the limit of %s", path, maxConfigSize)
 	}
-	return string(text), err
+	return string(text.Decode(saved)), err // the lab's record is JSON, which could not hold UTF-16
 }

@@ -87,7 +87,7 @@ func (f *file) openSlot(flags int) (fd int, err error) {
 // mapsSlot reports whether the file could have a writable mapping whose pages bypass this process.
 func (f *file) mapsSlot() bool { return f.maps && f.passthrough }
 
-// close has nobody left to tell of a failure, which the slot then shows.
+// close flushes and closes the slot. No caller is left to take an error, so a failed flush shows only in the slot's mode.
 func (f *file) close() {
 	if f.fd < 0 {
 		return
@@ -112,7 +112,8 @@ func (f *file) close() {
 func (f *file) sync(ctx context.Context) syscall.Errno {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	wrote, mapsSlot := f.lastWrite.Load(), f.mapsSlot()
+	wrote := f.lastWrite.Load()
+	mapsSlot := f.mapsSlot()
 	if f.closed || wrote == nil && !mapsSlot {
 		return 0
 	}
@@ -125,7 +126,7 @@ func (f *file) sync(ctx context.Context) syscall.Errno {
 	}
 	reply := f.mount.ask(ctx, cache.Request{Op: cache.Wrote, Handle: f.handle, Slot: f.slot, Age: time.Since(*wrote)})
 	switch reply.Errno {
-	case 0, syscall.ENOSYS: // an older server needs no report
+	case 0:
 		f.lastWrite.CompareAndSwap(wrote, nil)
 	case syscall.ENOTCONN, syscall.EINTR: // the next sync tries again
 	default:
@@ -187,7 +188,9 @@ func (f *file) openFlags() uint32 {
 	if f.passthrough && !f.writes {
 		return 0
 	}
-	if f.passthrough || f.appends || f.writes && !f.maps || f.mount.passthrough && f.mount.mapsDirect {
+	writeOnly := f.writes && !f.maps
+	mapsWithoutPageCache := f.mount.passthrough && f.mount.mapsDirect
+	if f.passthrough || f.appends || writeOnly || mapsWithoutPageCache {
 		return fuse.FOPEN_DIRECT_IO
 	}
 	return 0
@@ -198,7 +201,11 @@ func (f *file) PassthroughFd() (int, bool) { return f.fd, f.passthrough }
 func (f *file) Read(_ context.Context, buf []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
 	read := 0
 	for n := 1; n > 0 && read < len(buf); read += n {
-		if err := cache.Uninterrupted(func() (err error) { n, err = unix.Pread(f.fd, buf[read:], offset+int64(read)); return err }); err != nil {
+		err := cache.Uninterrupted(func() (err error) {
+			n, err = unix.Pread(f.fd, buf[read:], offset+int64(read))
+			return err
+		})
+		if err != nil {
 			return nil, errnoOf(err)
 		}
 	}
@@ -224,10 +231,12 @@ func (f *file) Write(ctx context.Context, data []byte, offset int64) (uint32, sy
 		}
 		return err
 	})
-	if offset != atEnd && offset&fromMapping != 0 && (errno != 0 || n < len(data)) {
+	mapped := offset != atEnd && offset&fromMapping != 0
+	privileged := cache.WithoutPrivileges(f.opened.Mode) != f.opened.Mode
+	if mapped && (errno != 0 || n < len(data)) {
 		f.markDamaged()
 		errno = cmp.Or(errno, syscall.ENOSPC)
-	} else if mode := f.opened.Mode; errno == 0 && cache.WithoutPrivileges(mode) != mode && f.dropped.CompareAndSwap(false, true) {
+	} else if errno == 0 && privileged && f.dropped.CompareAndSwap(false, true) {
 		errno = f.sync(ctx) // the server drops a setuid bit when it hears of a write
 	}
 	return uint32(max(n, 0)), errno

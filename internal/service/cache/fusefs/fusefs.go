@@ -46,7 +46,7 @@ func Main(args []string) int {
 	return 0
 }
 
-// A mount is what all of its nodes share.
+// A mount holds what all the inodes of one FUSE mount have in common.
 type mount struct {
 	cache.Client
 	// passthrough lets readers bypass this process. mapsDirect means that a file without a page cache can be mapped.
@@ -84,8 +84,10 @@ func Mount(dir, slots string, passthrough bool) (Mounted, error) {
 		return Mounted{}, fmt.Errorf("%s: %w", slots, err)
 	}
 	m := &mount{Client: cache.Client{Slots: slots}, isFUSE: buffer.Type == unix.FUSE_SUPER_MAGIC}
-	m.writers, m.closing = map[*file]bool{}, map[*file]chan struct{}{}
-	m.locks.dir, m.locks.holders = filepath.Join(slots, "locks"), map[uint64]map[owner]*holder{}
+	m.writers = map[*file]bool{}
+	m.closing = map[*file]chan struct{}{}
+	m.locks.dir = filepath.Join(slots, "locks")
+	m.locks.holders = map[uint64]map[owner]*holder{}
 	// Nothing is cached by name, so every node sees the others' changes at once.
 	options := &fs.Options{NullPermissions: true, MountOptions: fuse.MountOptions{
 		DirectMount: true, AllowOther: true, EnableLocks: true, DisableReadDirPlus: true, MaxWrite: LargestCall, MaxBackground: 64,
@@ -112,10 +114,14 @@ func (m *mount) ask(ctx context.Context, r cache.Request) cache.Reply {
 	return m.Do(r, func() bool { return m.abandons(ctx) })
 }
 
-// abandons is true only at the unmount, or of a caller that is being killed. Others do not expect EINTR from a file system.
+// abandons reports whether a call stops waiting for the server: at the unmount, or if its
+// caller is being killed. Other callers do not expect EINTR from a file system.
 func (m *mount) abandons(ctx context.Context) bool {
 	caller, _ := fuse.FromContext(ctx)
-	return m.serving.Err() != nil || ctx.Err() != nil && (caller == nil || isBeingKilled(caller.Pid))
+	if m.serving.Err() != nil {
+		return true
+	}
+	return ctx.Err() != nil && (caller == nil || isBeingKilled(caller.Pid))
 }
 
 func isBeingKilled(pid uint32) bool {

@@ -169,7 +169,7 @@ func (f *file) Getlk(_ context.Context, id uint64, lock *fuse.FileLock, _ uint32
 		err = h.fcntl(unix.F_OFD_GETLK, found)
 	}
 	// The holder may be on another node, so it has no process id here.
-	*out = (fuse.FileLock{Typ: uint32(found.Type), Start: uint64(found.Start), End: math.MaxInt64})
+	*out = fuse.FileLock{Typ: uint32(found.Type), Start: uint64(found.Start), End: math.MaxInt64}
 	if found.Len > 0 {
 		out.End = uint64(found.Start + found.Len - 1)
 	}

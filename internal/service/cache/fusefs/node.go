@@ -37,21 +37,21 @@ func (n *node) anchor() cache.Anchor {
 	return cache.Anchor{Path: n.path(), Inode: n.StableAttr().Ino}
 }
 
-// at names an entry of the node.
+// at sets a request's Path to an entry of the node.
 func (n *node) at(name string, r cache.Request) cache.Request {
 	r.In = n.anchor()
 	r.Path = path.Join(r.In.Path, name)
 	return r
 }
 
-// towards names an entry of the node as the second path.
+// towards sets a request's To to an entry of the node.
 func (n *node) towards(name string, r cache.Request) cache.Request {
 	r.ToIn = n.anchor()
 	r.To = path.Join(r.ToIn.Path, name)
 	return r
 }
 
-// about names the node itself.
+// about returns a request about the node itself.
 func (n *node) about(op cache.Op) cache.Request {
 	r := cache.Request{Op: op, Path: n.path(), In: n.anchor()}
 	if name, parent := n.Parent(); parent != nil && !n.IsDir() {
@@ -65,7 +65,7 @@ func (n *node) about(op cache.Op) cache.Request {
 	return r
 }
 
-// each holds the files open meanwhile.
+// each calls do for each of the node's open files, none of which is closed meanwhile.
 func (n *node) each(do func(*file)) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
@@ -115,7 +115,8 @@ func (n *node) adopt(ctx context.Context, reply cache.Reply, out *fuse.EntryOut)
 		return nil, reply.Errno
 	}
 	out.FromStat(&reply.Stat)
-	return n.NewInode(ctx, &node{mount: n.mount}, fs.StableAttr{Mode: reply.Stat.Mode & unix.S_IFMT, Ino: reply.Stat.Ino, Gen: reply.Generation}), 0
+	identity := fs.StableAttr{Mode: reply.Stat.Mode & unix.S_IFMT, Ino: reply.Stat.Ino, Gen: reply.Generation}
+	return n.NewInode(ctx, &node{mount: n.mount}, identity), 0
 }
 
 func (n *node) make(ctx context.Context, r cache.Request, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
@@ -132,7 +133,9 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 
 func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	reply := n.stat(ctx, n.about(cache.Stat))
-	if reply.Errno != 0 || reply.Stat.Mode&unix.S_IFMT != n.Mode() || n.Mode() == unix.S_IFREG && reply.Stat.Ino != n.StableAttr().Ino {
+	otherKind := reply.Stat.Mode&unix.S_IFMT != n.Mode()
+	otherFile := n.Mode() == unix.S_IFREG && reply.Stat.Ino != n.StableAttr().Ino
+	if reply.Errno != 0 || otherKind || otherFile {
 		// A server that has restarted does not know what was open, and the name may be another file's by now.
 		n.mu.RLock()
 		open := len(n.files) > 0
@@ -165,7 +168,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	return f, f.openFlags(), 0
 }
 
-// hold refuses a second slot, since the kernel would go on using the first.
+// hold adds an open file to the node. It refuses one with another slot, since the kernel would go on using the first.
 func (n *node) hold(f *file) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -177,7 +180,10 @@ func (n *node) hold(f *file) bool {
 	if len(n.files) == 0 && (!n.wasOpened || n.mount.releasing.Load() == 0) {
 		n.passthrough = n.mount.passthrough && !f.maps
 	}
-	f.node, f.passthrough, n.files, n.wasOpened = n, n.passthrough, append(n.files, f), true
+	f.node = n
+	f.passthrough = n.passthrough
+	n.files = append(n.files, f)
+	n.wasOpened = true
 	return true
 }
 
@@ -187,7 +193,9 @@ func (n *node) drop(f *file) {
 	n.files = slices.DeleteFunc(n.files, func(other *file) bool { return other == f })
 }
 
-func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
+func (n *node) Create(
+	ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut,
+) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
 	f, reply := n.mount.open(ctx, n.at(name, creation(cache.Open, int(flags)|unix.O_CREAT, mode&^unix.S_IFMT)))
 	inode, errno := n.adopt(ctx, reply, out)
 	if errno != 0 {

@@ -72,7 +72,8 @@ func (m *mount) reportReleases() {
 		if len(waiting) == 0 {
 			continue
 		}
-		began, mapped := time.Now(), map[uint64]bool{}
+		began := time.Now()
+		mapped := map[uint64]bool{}
 		if slices.ContainsFunc(waiting, func(f *file) bool { return f.passthrough }) {
 			mapped = mappedInodes()
 		}
@@ -106,7 +107,8 @@ func (m *mount) flushAll() {
 	}
 }
 
-// isAmong goes by inode numbers alone, of which kernels show either. A false match only delays the release.
+// isAmong reports whether the file is mapped. Kernels show either its inode number or its slot's,
+// so both count. A false match only delays the release.
 func (f *file) isAmong(mapped map[uint64]bool) bool {
 	var slot unix.Stat_t
 	return mapped[f.opened.Ino] || unix.Fstat(f.fd, &slot) == nil && mapped[slot.Ino]

@@ -18,9 +18,9 @@ const (
 	abandonedAfter = 7 * 24 * time.Hour
 )
 
-// A shelf is the destination directory, as one run sees it during one operation. Other jobs may be using it too.
-// The run replaces and removes only checkpoints of its own line: those that it saved, and those that it continues.
-type shelf struct {
+// A catalog is the destination directory, as one run sees it during one operation. Other jobs may be using it too.
+// The run replaces and removes only checkpoints of its own lineage: those that it saved, and those that it continues.
+type catalog struct {
 	*Drain
 	earlier ancestry
 	// all holds the records, newest first.
@@ -29,13 +29,13 @@ type shelf struct {
 	whole map[*record]bool
 }
 
-// openShelf also finishes what a crash of this run has cut short.
-func (d *Drain) openShelf(earlier ancestry) (*shelf, error) {
+// openCatalog also finishes what a crash of this run has cut short.
+func (d *Drain) openCatalog(earlier ancestry) (*catalog, error) {
 	all, err := readRecords(d.Destination)
 	if err != nil {
 		return nil, err
 	}
-	s := &shelf{Drain: d, earlier: earlier, all: all, whole: map[*record]bool{}}
+	s := &catalog{Drain: d, earlier: earlier, all: all, whole: map[*record]bool{}}
 	for _, r := range slices.Clone(all) {
 		if r.Run != d.Run {
 			continue
@@ -52,26 +52,26 @@ func (d *Drain) openShelf(earlier ancestry) (*shelf, error) {
 	return s, nil
 }
 
-func (s *shelf) entry(r *record) string { return filepath.Join(s.Destination, r.stored()) }
+func (s *catalog) entry(r *record) string { return filepath.Join(s.Destination, r.stored()) }
 
-func (s *shelf) inLine(r *record) bool { return r.Run == s.Run || s.earlier.includes(r) }
+func (s *catalog) inLineage(r *record) bool { return r.Run == s.Run || s.earlier.includes(r) }
 
-// check surveys a path. One that is absent, or is another user's secret, passes no test.
-func (s *shelf) check(path string, test func(survey) bool) (bool, error) {
-	found, err := surveyOf(path, s.Step)
+// check applies a test to the summary of a path. One that is absent, or that the user may not read, passes no test.
+func (s *catalog) check(path string, test func(summary) bool) (bool, error) {
+	found, err := summarize(path, s.Step)
 	if isAbsent(err) || errors.Is(err, fs.ErrPermission) {
 		return false, nil
 	}
 	return err == nil && test(found), err
 }
 
-func (s *shelf) hasDraft(r *record) bool {
+func (s *catalog) hasDraft(r *record) bool {
 	drafted, _ := s.check(r.path+draftSuffix, r.describes) // one that cannot be read is no draft
 	return drafted
 }
 
 // isWhole reports whether the destination has the checkpoint that a record describes.
-func (s *shelf) isWhole(r *record) (whole bool, err error) {
+func (s *catalog) isWhole(r *record) (whole bool, err error) {
 	whole, known := s.whole[r]
 	if !known {
 		// Until its draft has moved, what has the name is another's, even with the same sizes and times.
@@ -87,14 +87,14 @@ func (s *shelf) isWhole(r *record) (whole bool, err error) {
 }
 
 // isHalfMoved reports whether a file has both its names. On Lustre and NFS it is moved by a link and a removal.
-func (s *shelf) isHalfMoved(r *record) bool {
+func (s *catalog) isHalfMoved(r *record) bool {
 	draft, draftErr := os.Lstat(r.path + draftSuffix)
 	named, namedErr := os.Lstat(s.entry(r))
 	return draftErr == nil && namedErr == nil && os.SameFile(draft, named)
 }
 
 // first returns the newest whole checkpoint that passes a test, or nil.
-func (s *shelf) first(test func(*record) bool) (*record, error) {
+func (s *catalog) first(test func(*record) bool) (*record, error) {
 	for _, r := range s.all {
 		if !test(r) {
 			continue
@@ -107,7 +107,7 @@ func (s *shelf) first(test func(*record) bool) (*record, error) {
 }
 
 // publish gives a flushed draft its name, or else the first conflict name that is free. It can be repeated after a crash.
-func (s *shelf) publish(r *record) error {
+func (s *catalog) publish(r *record) error {
 	old, err := s.displace(r)
 	if err != nil {
 		return err
@@ -127,21 +127,24 @@ func (s *shelf) publish(r *record) error {
 			return err
 		}
 	}
-	named, err := surveyOf(s.entry(r), s.Step)
+	named, err := summarize(s.entry(r), s.Step)
 	if err != nil {
 		return err
 	}
-	r.State, s.whole[r] = named.state, r.describes(named)
+	r.State = named.state
+	s.whole[r] = r.describes(named)
 	if err := errors.Join(files.FlushDirIfAble(s.Destination), r.save()); err != nil || old == nil {
 		return err
 	}
 	return s.forget(old)
 }
 
-// displace makes room for r, if an older checkpoint of the line has its name and may go. It returns that one.
-func (s *shelf) displace(r *record) (*record, error) {
+// displace makes room for r, if an older checkpoint of the lineage has its name and may go. It returns that one.
+func (s *catalog) displace(r *record) (*record, error) {
 	for _, old := range s.all {
-		if old == r || string(old.Name) != string(r.Name) || !s.inLine(old) || old.owner != r.owner || old.compare(r.version) > 0 {
+		sameName := old != r && string(old.Name) == string(r.Name)
+		ours := s.inLineage(old) && old.owner == r.owner
+		if !sameName || !ours || old.compare(r.version) > 0 {
 			continue
 		}
 		if untouched, err := s.check(s.entry(old), old.untouched); err != nil {
@@ -155,22 +158,22 @@ func (s *shelf) displace(r *record) (*record, error) {
 				return nil, err
 			}
 		}
-		return old, s.unname(old)
+		return old, s.moveToTrash(old)
 	}
 	return nil, nil
 }
 
-// unname comes before a removal, so that no part of a checkpoint is ever taken for the whole.
-func (s *shelf) unname(r *record) error {
+// moveToTrash comes before a removal, so that a half-removed checkpoint never lies under its name.
+func (s *catalog) moveToTrash(r *record) error {
 	s.whole[r] = false
-	if err := moveTree(s.entry(r), r.path+trashSuffix); !isAbsent(err) { // another run of the line may be quicker
+	if err := moveTree(s.entry(r), r.path+trashSuffix); !isAbsent(err) { // another run of the lineage may be quicker
 		return err
 	}
 	return nil
 }
 
-// forget removes a record last, so that a crash leaves nothing that is not accounted for.
-func (s *shelf) forget(r *record) error {
+// forget removes a record's draft and trash, and then the record. In that order, a crash leaves no files without a record.
+func (s *catalog) forget(r *record) error {
 	s.all = slices.DeleteFunc(s.all, func(other *record) bool { return other == r })
 	if err := errors.Join(removeTree(r.path+draftSuffix), removeTree(r.path+trashSuffix)); err != nil {
 		return err
@@ -178,8 +181,8 @@ func (s *shelf) forget(r *record) error {
 	return os.RemoveAll(r.path)
 }
 
-// prune keeps the newest of the line, and any that a link leads to. A run that has saved nothing removes nothing.
-func (s *shelf) prune() error {
+// prune keeps the newest of the lineage, and any that a link leads to. A run that has saved nothing removes nothing.
+func (s *catalog) prune() error {
 	own, err := s.first(func(r *record) bool { return r.Run == s.Run })
 	if own == nil || err != nil {
 		return err
@@ -190,7 +193,7 @@ func (s *shelf) prune() error {
 	}
 	kept := map[string]bool{}
 	for _, r := range slices.Clone(s.all) {
-		if !s.inLine(r) {
+		if !s.inLineage(r) {
 			if r.owner == own.owner && time.Since(r.written) > abandonedAfter && !exists(s.entry(r)) && !s.hasDraft(r) {
 				_ = s.forget(r) // it does no harm if it stays
 			}
@@ -201,11 +204,11 @@ func (s *shelf) prune() error {
 		case err != nil:
 		case whole && len(kept) < s.Keep && !kept[r.stored()]:
 			kept[r.stored()] = true
-		case r.owner != own.owner:
+		case r.owner != own.owner: // another user's is never removed
 		case kept[r.stored()]:
 			err = s.forget(r) // a newer one has taken its place
-		case !whole && r.Run != s.Run && time.Since(r.written) < inFlight && exists(r.path+draftSuffix):
-		case whole && slices.ContainsFunc(links, func(l link) bool { return l.entry == r.stored() }):
+		case !whole && r.Run != s.Run && time.Since(r.written) < inFlight && exists(r.path+draftSuffix): // its run is publishing it
+		case whole && slices.ContainsFunc(links, func(l link) bool { return l.entry == r.stored() }): // a link leads to it
 		default:
 			err = s.remove(r)
 		}
@@ -217,10 +220,10 @@ func (s *shelf) prune() error {
 }
 
 // remove leaves a checkpoint that somebody has changed, which is theirs from then on.
-func (s *shelf) remove(r *record) error {
+func (s *catalog) remove(r *record) error {
 	untouched, err := s.check(s.entry(r), r.untouched)
 	if untouched {
-		err = s.unname(r)
+		err = s.moveToTrash(r)
 	} else if err == nil && exists(s.entry(r)) {
 		s.warn(s.entry(r), "it has changed since it was saved, so it stays and no longer counts as a checkpoint")
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A survey sums up a tree without reading its files.
-type survey struct {
+// A summary describes a tree without reading its files.
+type summary struct {
 	// content covers names, sizes and whole seconds, which a copy keeps.
 	content string
 	// state covers the change times too, so it also shows an edit that keeps size and time.
@@ -24,8 +24,8 @@ type survey struct {
 	entries int
 }
 
-func surveyOf(top string, step func()) (survey, error) {
-	var s survey
+func summarize(top string, step func()) (summary, error) {
+	var s summary
 	var content, state xxh3.Hasher
 	err := filepath.WalkDir(top, func(path string, e fs.DirEntry, err error) error {
 		step()
