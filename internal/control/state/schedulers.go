@@ -87,7 +87,7 @@ func (c *Core) noteForSchedulers(was, b *model.Buffer) {
 type NameCluster struct{ Scheduler, Cluster string }
 
 func (e NameCluster) apply(c *Core) {
-	cluster := cmp.Or(e.Cluster, c.Cluster(e.Scheduler))
+	cluster := cmp.Or(model.ClipFact(e.Cluster), c.Cluster(e.Scheduler))
 	if cluster == "" {
 		return
 	}

@@ -31,6 +31,7 @@ func (r Setup) Draft(s *Settings, caller api.Caller) *model.Buffer {
 	b.JobName = fmt.Sprintf("%.100s", strings.ToValidUTF8(r.JobName, "?"))
 	if s.IsOperator(caller) {
 		b.Slurm = r.Slurm
+		b.Slurm.Cluster = model.ClipFact(r.Slurm.Cluster)
 	}
 	s.Services.Derive(b)
 	return b

@@ -83,7 +83,7 @@ func (s Site) Parse(saved []byte, job Job) (Script, error) {
 	var result directive.Result
 	var err error
 	if job.Submission != nil {
-		result.Request, err = language.ParseSubmission(saved, job.Submission.Option, job.Lua)
+		result.Request, err = language.ParseSubmitted(saved, job.Submission.Option, s.context(job))
 	} else {
 		result, err = language.Parse(saved, s.context(job))
 	}
