@@ -27,15 +27,17 @@ func hostFlaws(core *state.Core, asked time.Time) (flaws []flaw, examined []stri
 		}
 		if s := core.Survey(h.Name); s == nil || s.At.Before(asked) {
 			flaws = append(flaws, flaw{Finding: model.Finding{
-				Host: h.Name, Check: "link", Problem: "its dacd gave no account of what it holds", Fix: "start or upgrade it, and read its log",
+				Host: h.Name, Check: "link", Problem: "its dacd gave no account of what it holds",
+				Fix: "start or upgrade it, and read its log",
 			}})
 			continue
 		}
 		examined = append(examined, h.Name)
 		if jobs := unclean[h.Name]; len(jobs) > 0 {
 			flaws = append(flaws, flaw{model.Finding{
-				Host: h.Name, Check: "mounts", Problem: "it has mounts of the jobs " + strings.Join(jobs, ", ") + ", which are not running on record",
-				Fix: "--repair unmounts them, once their processes have ended",
+				Host: h.Name, Check: "mounts",
+				Problem: "it has mounts of the jobs " + strings.Join(jobs, ", ") + ", which are not running on record",
+				Fix:     "--repair unmounts them, once their processes have ended",
 			}, byRequest(state.Sweep{Host: h.Name})})
 		}
 	}
@@ -79,7 +81,8 @@ func strayFlaws(core *state.Core) (flaws []flaw) {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(holders)) {
-		hosts, size := holders[id], model.Size(0)
+		hosts := holders[id]
+		size := model.Size(0)
 		for _, host := range hosts {
 			size += new(core.Survey(host).Strays[id].Volume).Total()
 		}
@@ -105,8 +108,9 @@ func recordFlaws(core *state.Core, examined []string, asked time.Time) (flaws []
 		for _, id := range b.Volume.Drives() {
 			if d := drives[id]; d.Missing || d.Fault != "" {
 				flaws = append(flaws, flaw{Finding: model.Finding{
-					Host: d.Host, Check: "drives", Problem: fmt.Sprintf("%s lies on drive %s: %s", b.UniqueName(), id, cmp.Or(d.Fault, "it is missing")),
-					Fix: fmt.Sprintf("its stage-out saves what it can; once it is discarded or destroyed, run: dacctl drives remove --force %s", id),
+					Host: d.Host, Check: "drives",
+					Problem: fmt.Sprintf("%s lies on drive %s: %s", b.UniqueName(), id, cmp.Or(d.Fault, "it is missing")),
+					Fix:     fmt.Sprintf("its stage-out saves what it can; once it is discarded or destroyed, run: dacctl drives remove --force %s", id),
 				}})
 			}
 		}
@@ -119,8 +123,9 @@ func recordFlaws(core *state.Core, examined []string, asked time.Time) (flaws []
 		for _, host := range made.Hosts() {
 			if slices.Contains(examined, host) && !slices.ContainsFunc(core.Survey(host).Claims, claims) {
 				flaws = append(flaws, flaw{Finding: model.Finding{
-					Host: host, Check: "records", Problem: "it holds nothing of " + b.UniqueName() + ", which may have been released since a backup",
-					Fix: "see its dacd's log; if the buffer is gone, end, discard or destroy it, which erases no other's slices",
+					Host: host, Check: "records",
+					Problem: "it holds nothing of " + b.UniqueName() + ", which may have been released since a backup",
+					Fix:     "see its dacd's log; if the buffer is gone, end, discard or destroy it, which erases no other's slices",
 				}})
 			}
 		}
@@ -131,8 +136,9 @@ func recordFlaws(core *state.Core, examined []string, asked time.Time) (flaws []
 // lossFlaws finds the buffers whose owners have yet to accept their data.
 func lossFlaws(buffers []*model.Buffer) (flaws []flaw) {
 	for _, b := range buffers {
-		matters := (b.Persistent || b.Saves()) && b.Phase != model.Failed && b.Phase != model.Erasing
-		if b.PossibleLoss != "" && matters {
+		keepsData := b.Persistent || b.Saves()
+		abandoned := b.Phase == model.Failed || b.Phase == model.Erasing
+		if b.PossibleLoss != "" && keepsData && !abandoned {
 			flaws = append(flaws, flaw{Finding: model.Finding{
 				Check: "data", Problem: b.UniqueName() + " may be incomplete: " + b.PossibleLoss,
 				Fix: "its owner checks the data, and then runs: dacctl accept " + b.UniqueName(),

@@ -80,7 +80,10 @@ func (a Admin) recoverStray(ctx context.Context, caller api.Caller, id model.ID,
 	var claim *model.Claim
 	for _, host := range hosts {
 		got, _ := server.Ask(ctx, a.Controller, host, protocol.RecallClaim, id) // any one of them will do
-		if got != nil && got.Volume.ID == id && (claim == nil || len(got.Volume.Slices) > len(claim.Volume.Slices)) {
+		if got == nil || got.Volume.ID != id {
+			continue
+		}
+		if claim == nil || len(got.Volume.Slices) > len(claim.Volume.Slices) {
 			claim = got
 		}
 	}

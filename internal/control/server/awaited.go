@@ -32,13 +32,14 @@ func (c *Controller) findAwaited(ctx context.Context, b *model.Buffer) (awaited 
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*protocol.OverlapLimit)
 	defer cancel()
-	overlaps, _ := Ask(ctx, c, host, protocol.FindOverlaps, query) // without an answer, paths count as they are written
+	// Without an answer, paths count as they are written.
+	overlaps, _ := Ask(ctx, c, host, protocol.FindOverlaps, query)
 	mayWrite := map[model.ID]bool{}
 	for _, o := range overlaps {
 		mayWrite[o.ID] = o.MayWrite
 	}
 	for _, w := range writers {
-		if trusted, found := mayWrite[w.ID]; found || w.Plainly {
+		if trusted, found := mayWrite[w.ID]; found || w.AsWritten {
 			// Anybody can name a path, so another user's hold counts only if that user may write there.
 			trusted = trusted || w.User.UID == b.Owner.UID
 			awaited = append(awaited, model.Awaited{ID: w.ID, ThroughHold: trusted && !independent(b, w.Record)})

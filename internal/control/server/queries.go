@@ -29,7 +29,8 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 	response := api.ListResponse{Buffers: []api.Status{}}
 	for _, l := range listed {
 		s := c.Status(l.Record)
-		s.Request, s.Steps, s.Moves, s.Conflicts = model.Request{}, nil, nil, nil
+		s.Request = model.Request{}
+		s.Steps, s.Moves, s.Conflicts = nil, nil, nil
 		s.Activity = l.Activity
 		response.Buffers = append(response.Buffers, s)
 	}

@@ -16,8 +16,8 @@ type Writer struct {
 	protocol.Party
 	// Record is its stored one.
 	Record *model.Buffer
-	// Plainly means that the two overlap as they are written.
-	Plainly bool
+	// AsWritten means that the paths overlap even without following links and lists.
+	AsWritten bool
 }
 
 // Writers returns the jobs that have run, have not saved everything, and may write what b reads.
@@ -25,18 +25,26 @@ func (c *Core) Writers(b *model.Buffer, reads model.Places) (found []Writer) {
 	paths := pathset.New(reads.Paths)
 	for _, e := range c.active {
 		other := e.saved
-		if other == nil || other.Persistent || !afterRun(other) && other.Phase != model.Running || !other.Ran() && other.HeldUntil.IsZero() {
+		if other == nil || !mayHaveOutput(other) {
 			continue
 		}
 		w := Writer{Party: protocol.Party{ID: other.ID, User: other.Owner, Places: other.Writes()}, Record: other}
-		_, w.Plainly = paths.Overlap(w.Places.Paths)
+		_, w.AsWritten = paths.Overlap(w.Places.Paths)
 		// Links and lists are followed only for the user's own jobs, so that a stranger's cannot cost anything.
-		if w.Plainly || w.Places.Any() && other.Owner.UID == b.Owner.UID {
+		worthResolving := w.Places.Any() && other.Owner.UID == b.Owner.UID
+		if w.AsWritten || worthResolving {
 			found = append(found, w)
 		}
 	}
 	slices.SortFunc(found, func(x, y Writer) int { return cmp.Compare(x.Record.Serial, y.Record.Serial) })
 	return found
+}
+
+// mayHaveOutput is true of a job that is running or has run, and whose buffer may hold what it wrote.
+func mayHaveOutput(b *model.Buffer) bool {
+	started := b.Phase == model.Running || afterRun(b)
+	written := b.Ran() || !b.HeldUntil.IsZero()
+	return !b.Persistent && started && written
 }
 
 // BeforeStageIn returns a job's stored record if a StageIn would start its copy, and otherwise nil.
@@ -66,7 +74,8 @@ func (c *Core) followAwaited() {
 	}
 	for _, e := range c.inOrder(func(b *model.Buffer) bool { return len(b.Awaits) > 0 }) {
 		b := e.work
-		left, reason := c.stillAwaited(b.Awaits), b.Reason
+		left := c.stillAwaited(b.Awaits)
+		reason := b.Reason
 		if !beforeStageIn(b) {
 			left = nil
 		}

@@ -94,7 +94,8 @@ func (r Attach) start(c *Core, caller api.Caller) (wait, error) {
 	}
 	if b := e.work; b.Live() && b.Want.Nodes == nil && !b.Want.StageOut {
 		c.edit(e, func(b *model.Buffer) {
-			b.Want.StageIn, b.Want.Nodes = true, nodes
+			b.Want.StageIn = true
+			b.Want.Nodes = nodes
 			b.ErrorFile = cmp.Or(usableErrorFile(r.ErrorFile), b.ErrorFile)
 		})
 	}
@@ -111,7 +112,7 @@ func (r Attach) start(c *Core, caller api.Caller) (wait, error) {
 	return wait{entry: e, settled: settled, verdict: verdict}, nil
 }
 
-// nodes checks where a job is to be attached. Only Slurm chooses; a user gets the host that they are on.
+// nodes checks where a job is to be attached. Only the scheduler chooses; a user gets the host that they are on.
 func (c *Core) nodes(caller api.Caller, names []string) ([]string, error) {
 	if c.OnlyHost != "" {
 		return []string{c.OnlyHost}, nil
@@ -149,7 +150,7 @@ func (r StageOut) start(c *Core, caller api.Caller) (wait, error) {
 	settled := func(b *model.Buffer) bool { return stagedOut(b) && !b.Notifying() }
 	verdict := func(b *model.Buffer) error {
 		saved := b.Steps[model.StageOut].Succeeded() && b.Reason == ""
-		// After scancel --hurry, a failure would keep the job in the queue for nothing.
+		// After a teardown in a hurry, a failure would keep the job in the queue for nothing.
 		if saved || b.Want.Drop == hurried {
 			return nil
 		}
@@ -171,7 +172,10 @@ func (r Teardown) start(c *Core, caller api.Caller) (wait, error) {
 			b.Want.Drop = hurried
 		}
 	})
-	settled := func(b *model.Buffer) bool { return (cleared(b) || !b.HeldUntil.IsZero()) && !b.Notifying() }
+	settled := func(b *model.Buffer) bool {
+		held := !b.HeldUntil.IsZero()
+		return (cleared(b) || held) && !b.Notifying()
+	}
 	return wait{entry: e, settled: settled}, unlessUnknown(err)
 }
 

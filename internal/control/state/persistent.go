@@ -22,9 +22,11 @@ func (r CreatePersistent) check(c *Core, caller api.Caller) error {
 	if err := directive.CheckName(r.Name); err != nil {
 		return api.Invalid("%w", err)
 	}
-	// Slurm passes these on unchecked, and asks for no job_process first.
+	// A scheduler may pass these on unchecked, without having shown us the script.
 	mode, _, _ := strings.Cut(r.Access, "(")
-	if mode != "" && !strings.EqualFold(mode, string(model.Striped)) || r.Type != "" && !strings.EqualFold(r.Type, "scratch") {
+	striped := mode == "" || strings.EqualFold(mode, string(model.Striped))
+	scratch := r.Type == "" || strings.EqualFold(r.Type, "scratch")
+	if !striped || !scratch {
 		return api.Invalid("a persistent buffer cannot have access=%q type=%q; write access=striped type=scratch", r.Access, r.Type)
 	}
 	return c.RequireActsFor(caller, r.Owner.UID)
@@ -44,7 +46,8 @@ func (r CreatePersistent) start(c *Core, caller api.Caller) (wait, error) {
 		return wait{}, err
 	}
 	b := &model.Buffer{Name: r.Name, Persistent: true, Owner: r.Owner}
-	b.Unannounced, b.AwaitsScript = !r.BySlurm, r.BySlurm
+	b.Unannounced = !r.BySlurm
+	b.AwaitsScript = r.BySlurm
 	if err := c.size(b, r.Pool, r.Capacity); err != nil {
 		return wait{}, err
 	}
@@ -77,7 +80,10 @@ func (r DestroyPersistent) start(c *Core, caller api.Caller) (wait, error) {
 	}
 	name, _, unique := strings.Cut(r.Name, "@")
 	e := c.latest(name, true)
-	if e == nil || e.work.Phase == model.Released || unique && e.work.UniqueName() != r.Name {
+	if e == nil || e.work.Phase == model.Released {
+		return wait{}, nil
+	}
+	if unique && e.work.UniqueName() != r.Name { // a newer buffer has taken the name
 		return wait{}, nil
 	}
 	if !c.actsFor(caller, e.work.Owner.UID) {
@@ -117,7 +123,8 @@ func (r DestroyPersistent) start(c *Core, caller api.Caller) (wait, error) {
 func (c *Core) claimPersistent(job *model.Buffer, user Account) error {
 	for _, a := range job.Request.Attach {
 		e := c.latest(a.Name, true)
-		if e == nil || !e.work.Live() || !e.work.Expires.IsZero() && c.now.After(e.work.Expires) {
+		expired := e != nil && !e.work.Expires.IsZero() && c.now.After(e.work.Expires)
+		if e == nil || !e.work.Live() || expired {
 			return api.Invalid("line %d: there is no persistent buffer %q, or it has expired; create it first", a.Line, a.Name)
 		}
 		use := model.Use{Name: a.Name, ID: e.work.ID, PossibleLoss: e.work.PossibleLoss}
@@ -138,8 +145,8 @@ func (c *Core) claimPersistent(job *model.Buffer, user Account) error {
 	return nil
 }
 
-// applyLifetimes sets the expiry of the buffers that Slurm has just created for
-// a job. Slurm does not pass it on, so it first arrives with the job's setup.
+// applyLifetimes sets the expiry of the buffers that the scheduler has just created for
+// a job. It does not pass it on, so it first arrives with the job's setup.
 func (c *Core) applyLifetimes(job *model.Buffer) {
 	for _, creation := range job.Request.Create {
 		e := c.latest(creation.Name, true)

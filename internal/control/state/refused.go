@@ -8,8 +8,8 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// UndoCreations destroys the persistent buffers that Slurm has made for a job whose setup is refused.
-// Slurm makes them before it shows us the script, so they would otherwise stay, and never expire.
+// UndoCreations destroys the persistent buffers that the scheduler has made for a job whose setup is refused.
+// It makes them before it shows us the script, so they would otherwise stay, and never expire.
 type UndoCreations struct {
 	UID   uint32
 	Names []string
@@ -32,8 +32,9 @@ func (r UndoCreations) start(c *Core, caller api.Caller) (wait, error) {
 // everUsed reports whether anything may have been put in a persistent buffer.
 func (c *Core) everUsed(b *model.Buffer) bool {
 	// History may have forgotten the jobs that used it.
-	forgotten := c.now.Sub(b.Created) > c.historyAge() || len(c.history) >= historyCount && b.Created.Before(c.history[0].work.Released)
-	if forgotten || len(b.Moves) > 0 || len(b.Shares) > 0 {
+	tooOld := c.now.Sub(b.Created) > c.historyAge()
+	crowdedOut := len(c.history) >= historyCount && b.Created.Before(c.history[0].work.Released)
+	if tooOld || crowdedOut || len(b.Moves) > 0 || len(b.Shares) > 0 {
 		return true
 	}
 	return slices.ContainsFunc(slices.AppendSeq(slices.Clone(c.history), maps.Values(c.active)), func(job *entry) bool {

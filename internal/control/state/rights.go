@@ -7,8 +7,8 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// speaksForUsers is false for compute nodes and storage servers, whose word
-// about who is calling counts for less.
+// speaksForUsers is true of login and admin hosts. Compute nodes and storage
+// servers are trusted less to say which user is calling.
 func speaksForUsers(caller api.Caller) bool {
 	return caller.OnAdminHost() || slices.Contains(caller.Roles, model.LoginRole)
 }
@@ -28,7 +28,8 @@ func (s *Settings) RequireAdmin(caller api.Caller) error {
 
 // actsFor reports whether the caller may do all that the user may.
 func (s *Settings) actsFor(caller api.Caller, uid uint32) bool {
-	return caller.UID == uid && speaksForUsers(caller) || s.IsOperator(caller)
+	themselves := caller.UID == uid && speaksForUsers(caller)
+	return themselves || s.IsOperator(caller)
 }
 
 // RequireUserHost refuses calls that make, move or destroy buffers from hosts that are not there for that.
@@ -45,7 +46,8 @@ func (c *Core) manages(caller api.Caller, b *model.Buffer) bool {
 	if c.actsFor(caller, b.Owner.UID) {
 		return true
 	}
-	if !slices.Contains(caller.Roles, model.ComputeRole) || caller.UID != b.Owner.UID && caller.UID != 0 {
+	ownerOrRoot := caller.UID == b.Owner.UID || caller.UID == 0
+	if !ownerOrRoot || !slices.Contains(caller.Roles, model.ComputeRole) {
 		return false
 	}
 	if !b.Persistent {
@@ -69,7 +71,8 @@ type Account struct {
 // sees returns the test for the buffers that the caller manages, or that are shared with the caller's account.
 func (c *Core) sees(caller api.Caller, guest Account) func(*model.Buffer) bool {
 	return func(b *model.Buffer) bool {
-		return c.manages(caller, b) || speaksForUsers(caller) && b.Live() && sharedAccess(b, guest) != ""
+		shared := speaksForUsers(caller) && b.Live() && sharedAccess(b, guest) != ""
+		return shared || c.manages(caller, b)
 	}
 }
 
@@ -109,7 +112,8 @@ func UnknownAccount(caller api.Caller, uid uint32) Account {
 
 // RequireGroup refuses a group that the owner is not in. The scheduler has checked that, so it is believed, but a user is not.
 func (s *Settings) RequireGroup(caller api.Caller, owner Account, gid uint32) error {
-	vouched := s.IsOperator(caller) || gid == caller.GID && caller.OnAdminHost()
+	callersOwn := gid == caller.GID && caller.OnAdminHost()
+	vouched := callersOwn || s.IsOperator(caller)
 	if !vouched && gid != owner.GID && !slices.Contains(owner.Groups, gid) {
 		return api.Denied("uid %d is not in group %d; give one of its own groups", owner.UID, gid)
 	}

@@ -26,7 +26,8 @@ type Setup struct {
 // Draft returns the record that r would make, before any judgement.
 func (r Setup) Draft(s *Settings, caller api.Caller) *model.Buffer {
 	b := &model.Buffer{Name: r.Token, Owner: r.Owner.User, Request: r.Request}
-	b.JobFacts, b.Awaits = r.Facts, r.Awaits
+	b.JobFacts = r.Facts
+	b.Awaits = r.Awaits
 	b.ErrorFile = usableErrorFile(b.ErrorFile)
 	b.JobName = fmt.Sprintf("%.100s", strings.ToValidUTF8(r.JobName, "?"))
 	if s.IsOperator(caller) {
@@ -112,7 +113,8 @@ func (c *Core) checkJob(b *model.Buffer, r Setup) error {
 
 // usableErrorFile drops a path that no notice could be appended to. That is no reason to refuse a job.
 func usableErrorFile(path string) string {
-	if !strings.HasPrefix(path, "/") || len(path) > directive.MaxPathBytes || strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/") {
+	isDevice := strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
+	if isDevice || !strings.HasPrefix(path, "/") || len(path) > directive.MaxPathBytes {
 		return ""
 	}
 	return path

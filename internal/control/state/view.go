@@ -37,7 +37,8 @@ func (c *Core) makeView() api.View {
 		total, free := l.room(p)
 		offer := p.offer()
 		offer.Features = c.features(p)
-		offer.Total, offer.Free = total, max(free-queued[p.Name], 0)
+		offer.Total = total
+		offer.Free = max(free-queued[p.Name], 0)
 		view.Pools = append(view.Pools, offer)
 	}
 	return view

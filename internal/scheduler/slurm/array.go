@@ -76,12 +76,13 @@ func ask(ctx context.Context, command string, args ...string) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, askLimit)
 	defer cancel()
-	var complaint strings.Builder
+	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stderr, cmd.WaitDelay = &complaint, time.Second
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	output, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", command, err, strings.TrimSpace(complaint.String()))
+		return "", fmt.Errorf("%s: %w: %s", command, err, strings.TrimSpace(stderr.String()))
 	}
 	return string(output), nil
 }

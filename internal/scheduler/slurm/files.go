@@ -19,10 +19,13 @@ const maxNodeFileBytes = 4 << 20
 // only a call that does not come from Slurm.
 func (t tool) jobNodes(ctx context.Context, a arguments) ([]string, error) {
 	nodes, err := givenNodes(a)
-	if _, fromSlurm := stateDirectory(a.token, a.script); err == nil && len(nodes) == 0 && (fromSlurm || t.lua) {
+	if err != nil || len(nodes) > 0 {
+		return nodes, err
+	}
+	if _, fromSlurm := stateDirectory(a.token, a.script); fromSlurm || t.lua {
 		return askForNodes(ctx, a.token)
 	}
-	return nodes, err
+	return nil, nil
 }
 
 // givenNodes returns the nodes that the call itself names, if any.

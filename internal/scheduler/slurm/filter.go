@@ -43,7 +43,8 @@ func (t tool) unsaved(ctx context.Context, a arguments) error {
 		defer close(told)
 		ctx, cancel := context.WithTimeout(ctx, t.limits.quick)
 		defer cancel()
-		_, _ = api.WatchChains.Call(ctx, t.client(0), api.WatchChainsRequest{Cluster: cluster}) // it also looks when it starts, and every minute
+		// A failure only delays things, since the daemon also looks when it starts, and every minute.
+		_, _ = api.WatchChains.Call(ctx, t.client(0), api.WatchChainsRequest{Cluster: cluster})
 	}()
 	v, _, err := t.view(ctx)
 	<-told

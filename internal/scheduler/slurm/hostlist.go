@@ -22,7 +22,8 @@ func expandHosts(list string) ([]string, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the host list %.80q: %w", list, err)
 		}
-		hosts, rest = append(hosts, names...), after
+		hosts = append(hosts, names...)
+		rest = after
 	}
 	return hosts, nil
 }

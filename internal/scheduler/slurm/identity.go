@@ -20,7 +20,8 @@ func (j listedJob) identify(ctx context.Context) (job model.SlurmJob) {
 	job.Group, _ = number(j.leader)
 	if task, inArray := number(j.task); inArray {
 		job.Group, _ = number(j.arrayID)
-		job.Task, job.InTurn = &task, runsInTurn(ctx, j.arrayID+"_"+j.task)
+		job.Task = &task
+		job.InTurn = runsInTurn(ctx, j.arrayID+"_"+j.task)
 	}
 	return job
 }

@@ -44,7 +44,7 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 	if err != nil {
 		return err
 	}
-	request, err := t.ownPart(ctx, header, a.uid)
+	request, err := t.requestForSetup(ctx, header, a.uid)
 	if err != nil {
 		return err
 	}

@@ -45,9 +45,9 @@ func (t tool) judgeSubmitted(ctx context.Context, saved []byte, submission *scri
 	return err
 }
 
-// ownPart returns the job's request, if setup has something to do for it before the daemon is told.
+// requestForSetup returns the job's request, or an empty one if setup need do nothing for it before it calls the daemon.
 // It is judged as the daemon will judge it, since a persistent buffer must not be destroyed for a job that is then refused.
-func (t tool) ownPart(ctx context.Context, header []byte, uid uint32) (model.Request, error) {
+func (t tool) requestForSetup(ctx context.Context, header []byte, uid uint32) (model.Request, error) {
 	job := script.Job{Lua: t.lua, Substituted: true}
 	parsed, err := script.UnknownSite(all.Services).Parse(header, job)
 	if r := parsed.Request; err == nil && !needsNodeCount(r) && len(r.Create)+len(r.Destroy) == 0 {

@@ -82,7 +82,9 @@ func (t tool) showInstances(ctx context.Context, _ arguments) error {
 		return err
 	}
 	return printList(t, "instances", v.Sessions, func(s api.Session) (i instance) {
-		i.ID, i.Capacity.Bytes, i.Links.Session = s.ID, s.Capacity, s.ID
+		i.ID = s.ID
+		i.Capacity.Bytes = s.Capacity
+		i.Links.Session = s.ID
 		return i
 	})
 }

@@ -73,7 +73,7 @@ var functions = map[string]function{
 
 const (
 	functionFlag = "--function"
-	// playbookFunction is data-acc's, and has no like here.
+	// playbookFunction is one of data-acc's, for which there is no equivalent here.
 	playbookFunction = "generate_ansible"
 )
 
@@ -84,8 +84,9 @@ func Handles(args []string) bool {
 		return false
 	}
 	_, known := functions[args[0]]
-	return known && args[0] != "pools" || args[0] == playbookFunction || args[0] == luaFlag ||
-		args[0] == functionFlag || strings.HasPrefix(args[0], functionFlag+"=")
+	bare := known && args[0] != "pools"
+	flagged := args[0] == luaFlag || args[0] == functionFlag || strings.HasPrefix(args[0], functionFlag+"=")
+	return bare || flagged || args[0] == playbookFunction
 }
 
 // Main makes the call in args and returns the exit status. Everything that it

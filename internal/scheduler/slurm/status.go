@@ -158,7 +158,8 @@ func usageTable(w io.Writer, v api.View) {
 		owner uint32
 		pool  string
 	}
-	bytes, buffers := map[account]model.Size{}, map[account]int{}
+	bytes := map[account]model.Size{}
+	buffers := map[account]int{}
 	for _, s := range v.Sessions {
 		if a := (account{s.Owner, s.Pool}); s.Capacity > 0 {
 			bytes[a] += s.Capacity
@@ -170,7 +171,8 @@ func usageTable(w io.Writer, v api.View) {
 	}
 	fmt.Fprintln(w, "owner\tpool\tinsts\tbytes\tuser_limit")
 	for _, a := range slices.SortedFunc(maps.Keys(bytes), largestFirst) {
-		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", userName(a.owner), safetext.Escape(a.pool), buffers[a], bytes[a], userLimit(findPool(v, a.pool)))
+		fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", userName(a.owner), safetext.Escape(a.pool),
+			buffers[a], bytes[a], userLimit(findPool(v, a.pool)))
 	}
 }
 

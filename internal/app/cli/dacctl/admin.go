@@ -12,7 +12,7 @@ import (
 type change struct {
 	api.Change
 	short, long string
-	// result follows the name, once it is done.
+	// result is printed after the name, once the change is made.
 	result string
 }
 
@@ -26,7 +26,8 @@ func addChanges(parent *cobra.Command, p api.Procedure[api.ChangeRequest, api.Em
 			Example: fmt.Sprintf("  dacctl %s %s %s", parent.Name(), c.Change, exampleName),
 			Args:    operands("NAME"),
 			RunE: func(cmd *cobra.Command, args []string) error {
-				if _, err := call(cmd.Context(), clusterDaemon(), p, api.ChangeRequest{Name: args[0], Change: c.Change, Force: force}); err != nil {
+				request := api.ChangeRequest{Name: args[0], Change: c.Change, Force: force}
+				if _, err := call(cmd.Context(), clusterDaemon(), p, request); err != nil {
 					return err
 				}
 				notef(cmd.ErrOrStderr(), "%s %s", args[0], c.result)

@@ -99,7 +99,8 @@ where they are installed. The default suite is sequential.
 }
 
 func (b *benchRun) check(suites []string) (err error) {
-	b.Suites, b.MPI = suites, strings.Fields(b.mpi)
+	b.Suites = suites
+	b.MPI = strings.Fields(b.mpi)
 	if len(suites) == 0 {
 		b.Suites = bench.Suites[:1]
 	}
@@ -133,7 +134,7 @@ func (b *benchRun) check(suites []string) (err error) {
 	if b.path != "" {
 		b.path, err = filepath.Abs(b.path)
 	}
-	if denied := unix.Access(filepath.Dir(b.output), unix.W_OK); denied != nil { // before hours of work
+	if denied := unix.Access(filepath.Dir(b.output), unix.W_OK); denied != nil { // found now, and not after hours of work
 		return fmt.Errorf("write in %s: %w; choose another --output", filepath.Dir(b.output), denied)
 	}
 	return err

@@ -58,7 +58,7 @@ func (b *benchRun) directive(ctx context.Context, servers int) (string, error) {
 	if b.capacity == 0 && b.Stonewall >= bench.FullStonewall && slices.Contains(b.Suites, "io500") {
 		return "", exit.Usagef("a full io500 writes for 300 s at a time; give --capacity for that, or shorten it with --stonewall")
 	}
-	// A buffer reaches only as many drives as it has grains.
+	// A buffer can spread over only as many drives as it has grains.
 	const drivesInAServer = 12
 	capacity := cmp.Or(b.capacity, max(pool.Needs(bytes, files), min(pool.Grain*model.Size(max(servers, 1)*drivesInAServer), pool.Total/4)))
 	capacity = max(capacity, pool.Grain*model.Size(servers)).RoundUp(pool.Grain)
@@ -100,11 +100,14 @@ func (b *benchRun) runJob(ctx context.Context, servers int) (*bench.Report, erro
 	if err != nil {
 		return nil, err
 	}
-	script, result, log := b.output+partSuffix+".sh", b.output+partSuffix+".json", b.output+".log"
+	script := b.output + partSuffix + ".sh"
+	result := b.output + partSuffix + ".json"
+	log := b.output + ".log"
 	defer os.Remove(script)
 	defer os.Remove(result)
 	// Every word is an argument, so no shell reads a path.
-	if err := errors.Join(os.RemoveAll(result), os.WriteFile(script, []byte("#!/bin/sh\n#SBATCH --job-name=dacctl-bench\n"+directive+"\nexec \"$@\"\n"), 0o600)); err != nil {
+	text := "#!/bin/sh\n#SBATCH --job-name=dacctl-bench\n" + directive + "\nexec \"$@\"\n"
+	if err := errors.Join(os.RemoveAll(result), os.WriteFile(script, []byte(text), 0o600)); err != nil {
 		return nil, err
 	}
 	args := append([]string{script, self}, b.innerArguments()...)
@@ -112,7 +115,8 @@ func (b *benchRun) runJob(ctx context.Context, servers int) (*bench.Report, erro
 		err = b.submit(ctx, log, args)
 	} else {
 		job := exec.CommandContext(ctx, self, append([]string{"run"}, args...)...)
-		job.Stderr, job.Cancel = b.cmd.ErrOrStderr(), func() error { return job.Process.Signal(syscall.SIGTERM) }
+		job.Stderr = b.cmd.ErrOrStderr()
+		job.Cancel = func() error { return job.Process.Signal(syscall.SIGTERM) }
 		err = job.Run()
 	}
 	part, missing := bench.Load(result)
@@ -137,11 +141,14 @@ func (b *benchRun) submit(ctx context.Context, log string, args []string) error 
 	notef(b.cmd.ErrOrStderr(), "waiting for job %s; it logs to %s", id, log)
 	for sleep(ctx, time.Second) == nil {
 		state, err := outputOf(ctx, "squeue", "--noheader", "--jobs="+id, "--format=%T %r")
+		ended := err == nil && state == ""
+		forgotten := err != nil && strings.Contains(err.Error(), "Invalid job id")
+		stuck := strings.Contains(state, "Held") || strings.Contains(state, "burst_buffer")
 		switch {
-		case err == nil && state == "" || err != nil && strings.Contains(err.Error(), "Invalid job id"):
-			return fmt.Errorf("see %s", log) // it counts only if there are no results
-		case strings.HasPrefix(state, "PENDING") && (strings.Contains(state, "Held") || strings.Contains(state, "burst_buffer")):
-			_, _ = outputOf(ctx, "scancel", id) // the reason is what matters
+		case ended || forgotten:
+			return fmt.Errorf("see %s", log) // the caller reports this only if the job left no results
+		case strings.HasPrefix(state, "PENDING") && stuck:
+			_, _ = outputOf(ctx, "scancel", id) // the user needs the job's reason, not scancel's
 			return fmt.Errorf("job %s could not start: %s", id, state)
 		}
 	}

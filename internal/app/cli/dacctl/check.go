@@ -20,7 +20,8 @@ since an earlier job may yet write it.`,
   dacctl check --json job.sh | jq .capacity_bytes`,
 		Args: operands("SCRIPT"),
 	}
-	asJSON, lua := jsonFlag(cmd), luaFlag(cmd)
+	asJSON := jsonFlag(cmd)
+	lua := luaFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		v := verdict{JudgedBy: byLanguage, Errors: []string{}, Warnings: []string{}}
 		s, err := readScript(cmd.Context(), args[0])

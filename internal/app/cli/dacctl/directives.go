@@ -43,7 +43,7 @@ func ownJob(lua bool) (script.Job, error) {
 	return script.Job{User: me.Name, Home: me.Home, Lua: lua}, nil
 }
 
-// Who has described the site, as check --json says it.
+// Where the site's description came from, as check --json spells it.
 const (
 	byDaemon    = "daemon"
 	bySavedCopy = "saved-copy"

@@ -13,7 +13,8 @@ import (
 // together count once: timeout(1) and shells signal both a process and its group.
 func watchInterrupts() (interrupts <-chan struct{}, stop func()) {
 	const together = time.Second
-	signals, requests := make(chan os.Signal, 4), make(chan struct{}, 1)
+	signals := make(chan os.Signal, 4)
+	requests := make(chan struct{}, 1)
 	// Catching SIGPIPE keeps a closed stderr from ending the job before its output is saved.
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup

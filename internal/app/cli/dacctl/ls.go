@@ -56,7 +56,7 @@ func listTable(buffers []api.Status) *table {
 		} else if isHeld(b) {
 			note = "until " + localTime(b.HeldUntil) + ": " + note
 		} else if note == "" && b.Phase != model.Released {
-			note = terms(b)
+			note = lifetimeAndShares(b)
 		}
 		if runes := []rune(note); len(runes) > noteWidth {
 			note = string(runes[:noteWidth-3]) + "..."
@@ -66,8 +66,8 @@ func listTable(buffers []api.Status) *table {
 	return t
 }
 
-// terms says how long a persistent buffer lasts, and who else may use it.
-func terms(b api.Status) string {
+// lifetimeAndShares says how long a persistent buffer lasts, and who else may use it.
+func lifetimeAndShares(b api.Status) string {
 	var parts []string
 	if !b.Expires.IsZero() {
 		parts = append(parts, "expires "+localTime(b.Expires))

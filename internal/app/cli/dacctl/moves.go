@@ -60,14 +60,16 @@ func newMovesCommand(name, short string, find bufferFinder, action *api.Procedur
 func warnOfMoves(w io.Writer, moves []*model.Move) {
 	for _, m := range moves {
 		if t := m.Transfer; t != nil {
-			for _, line := range append(problemLines("conflict", t.Conflicts, t.ConflictCount), problemLines("warning", t.Warnings, t.WarningCount)...) {
+			conflicts := problemLines("conflict", t.Conflicts, t.ConflictCount)
+			warnings := problemLines("warning", t.Warnings, t.WarningCount)
+			for _, line := range append(conflicts, warnings...) {
 				notef(w, "copy %d: %s", m.ID, line)
 			}
 		}
 	}
 }
 
-// movesFailure minds a copy that is cancelled or deferred only if it was named.
+// movesFailure counts a cancelled or deferred copy as a failure only if the user named it.
 func movesFailure(moves []*model.Move, named bool) (err error) {
 	for _, m := range moves {
 		switch {
@@ -85,7 +87,9 @@ func movesFailure(moves []*model.Move, named bool) (err error) {
 func printMoves(w io.Writer, moves []*model.Move) error {
 	t := table{{"ID", "STATE", "FROM", "TO", "DETAIL"}}
 	for _, m := range moves {
-		from, to, detail := m.Stage.Central, m.Stage.Buffer.String(), m.Error
+		from := m.Stage.Central
+		to := m.Stage.Buffer.String()
+		detail := m.Error
 		if m.Out {
 			from, to = to, from
 		}

@@ -43,7 +43,8 @@ It is for reading: run by hand, it would format a live buffer.`,
 			if s.Meta > 0 {
 				meta = s.Meta.Exact()
 			}
-			t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), string(s.Drive), strconv.Itoa(s.Number), s.Offset.Exact(), s.Length.Exact(), meta)
+			t.add(strconv.Itoa(i), s.Host, s.Size.Exact(), string(s.Drive),
+				strconv.Itoa(s.Number), s.Offset.Exact(), s.Length.Exact(), meta)
 		}
 		err = t.print(out)
 		for _, h := range plan.Hosts {

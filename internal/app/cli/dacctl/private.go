@@ -81,7 +81,8 @@ func (p *privateDaemon) start(ctx context.Context) error {
 			if time.Since(began) > handOverLimit {
 				return fmt.Errorf("dacd does not start: %s (see %s)", lastLine(p.logPath()), p.logPath())
 			}
-			exited, pause = nil, time.Second/2
+			exited = nil
+			pause = time.Second / 2
 		default:
 		}
 		if err := sleep(ctx, pause); err != nil {
@@ -128,7 +129,9 @@ func (p *privateDaemon) spawn(program string) (exited <-chan struct{}, err error
 	defer log.Close()
 	cmd := exec.Command(program, "--standalone", p.dir,
 		"--capacity", privateCapacity.Exact(), "--idle-exit", privateIdleExit.String())
-	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
+	cmd.Dir = "/"
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	// Started from inside a job, it must not wait for itself to leave that job.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, model.JobVariable+"=") })

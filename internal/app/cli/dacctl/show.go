@@ -88,11 +88,12 @@ func printStatus(w io.Writer, s api.Status) error {
 	}
 	addReport(&t, s)
 	err := t.print(w)
+	copiesOut := s.Phase == model.Ready || s.Phase == model.Running || s.Phase == model.Unsaved
 	switch {
 	case err != nil:
 	case isHeld(s):
 		_, err = fmt.Fprintln(w, "\n"+escapeLines(holdAdvice(s)))
-	case s.PossibleLoss != "" && (s.Phase == model.Ready || s.Phase == model.Running || s.Phase == model.Unsaved):
+	case s.PossibleLoss != "" && copiesOut:
 		_, err = fmt.Fprintln(w, "\nNothing copied from it counts as saved. Check the data, then run: dacctl accept "+s.UniqueName)
 	}
 	return err
@@ -161,10 +162,10 @@ func stepLines(s *model.Step, shown []model.Problem) []string {
 		lines = append(lines, "the job's processes did not leave "+s.Lingerers())
 	}
 	if t := s.Transfer; t != nil {
+		conflicts := slices.DeleteFunc(slices.Clone(t.Conflicts), func(p model.Problem) bool { return slices.Contains(shown, p) })
 		lines = slices.Concat(lines, []string{progress.Summary(*t)}, helperLines(t.Helpers),
 			problemLines("not copied", t.Failures, t.FailureCount), problemLines("skipped", t.Skipped, t.SkippedCount),
-			problemLines("warning", t.Warnings, t.WarningCount),
-			problemLines("conflict", slices.DeleteFunc(slices.Clone(t.Conflicts), func(p model.Problem) bool { return slices.Contains(shown, p) }), 0))
+			problemLines("warning", t.Warnings, t.WarningCount), problemLines("conflict", conflicts, 0))
 	}
 	return lines
 }

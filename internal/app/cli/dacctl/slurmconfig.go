@@ -50,7 +50,8 @@ if it is named and missing, so the lines for slurm.conf name it only once it is 
 			if err != nil {
 				return err
 			}
-			site.DefaultPool, site.StepLimit = view.Pools[0].Name, view.StepLimit
+			site.DefaultPool = view.Pools[0].Name
+			site.StepLimit = view.StepLimit
 		}
 		filter := filepath.Join(filepath.Dir(cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf")), conf.FilterFile)
 		_, err := os.Stat(filter)

@@ -55,7 +55,8 @@ func newMoveCommand(out bool, find bufferFinder) *cobra.Command {
 	r := api.MoveRequest{Out: out}
 	if out {
 		cmd.Example = `  dacctl stage out "$DW_JOB_STRIPED/frames" /projects/frames`
-		cmd.Use, cmd.Short = "out SRC DST", "Start a copy to central storage, and print its id"
+		cmd.Use = "out SRC DST"
+		cmd.Short = "Start a copy to central storage, and print its id"
 		cmd.Flags().BoolVar(&r.AtEnd, "at-end", false, "leave it to the job's stage-out")
 	}
 	cmd.Long = cmd.Short + ".\nA directory's contents go into DST. A file becomes DST, or goes into it if that is a directory or ends in a slash."
@@ -78,7 +79,10 @@ func newMoveCommand(out bool, find bufferFinder) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		r.Name, r.Key, r.Into, r.Umask = status.UniqueName, rand.Text(), strings.HasSuffix(args[1], "/"), ownUmask()
+		r.Name = status.UniqueName
+		r.Key = rand.Text()
+		r.Into = strings.HasSuffix(args[1], "/")
+		r.Umask = ownUmask()
 		move, err := call(cmd.Context(), d, api.StartMove, r)
 		if err != nil {
 			return err
@@ -110,7 +114,7 @@ func locate(path string, s api.Status, fromTop bool) (model.Location, error) {
 	for _, name := range names {
 		l := model.Location{Persistent: name}
 		top := os.Getenv(l.Variable())
-		resolved, _ := filepath.EvalSymlinks(top) // the working directory may be known by that
+		resolved, _ := filepath.EvalSymlinks(top) // the working directory may be spelt without the links
 		for _, top := range []string{top, resolved} {
 			l.Path, err = filepath.Rel(top, absolute)
 			if err == nil && filepath.IsLocal(l.Path) {

@@ -34,7 +34,8 @@ every user's. Without a terminal, or with --json, it prints once.`,
 		if err != nil {
 			return err
 		}
-		ctx, out := cmd.Context(), cmd.OutOrStdout()
+		ctx := cmd.Context()
+		out := cmd.OutOrStdout()
 		look := func() (api.ListResponse, error) {
 			list, err := d.list(ctx, api.ListRequest{})
 			slices.SortStableFunc(list.Buffers, func(a, b api.Status) int { return cmp.Compare(busyness(b), busyness(a)) })
@@ -69,11 +70,13 @@ func busyness(b api.Status) model.Size {
 func topTable(buffers []api.Status) *table {
 	t := &table{{"NAME", "OWNER", "PHASE", "USED", "CAPACITY", "READ/S", "WRITTEN/S", "DOING"}}
 	for _, b := range buffers {
-		a, doing := b.Activity, []string{cell(fmt.Sprintf("%.*s", noteWidth, b.Reason))}
+		a := b.Activity
+		doing := []string{cell(fmt.Sprintf("%.*s", noteWidth, b.Reason))}
 		for i, c := range a.Copies {
 			doing = append(doing[:i], fmt.Sprintf("%s %.0f%%: %s", c.Action, 100*c.Fraction(), progress.Status(c.Transfer)))
 		}
-		t.add(b.Name, userName(b.Owner), string(b.Phase), sizeCell(a.Used), b.Capacity.String(), sizeCell(a.ReadRate), sizeCell(a.WriteRate), doing[0])
+		t.add(b.Name, userName(b.Owner), string(b.Phase), sizeCell(a.Used), b.Capacity.String(),
+			sizeCell(a.ReadRate), sizeCell(a.WriteRate), doing[0])
 		for _, more := range doing[1:] {
 			t.add("", "", "", "", "", "", "", more)
 		}
@@ -95,7 +98,8 @@ func draw(screen *os.File, buffers []api.Status, failure error) {
 	if err != nil || width == 0 || height == 0 {
 		width, height = 200, 50
 	}
-	frame, lines := home, strings.Split(strings.TrimSpace(text.String()), "\n")
+	frame := home
+	lines := strings.Split(strings.TrimSpace(text.String()), "\n")
 	for _, line := range lines[:min(len(lines), height-1)] {
 		frame += fmt.Sprintf("%.*s%s\n", width-1, line, clearLine)
 	}

@@ -1,31 +1,24 @@
 package dacctl
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"dataaccelerator/internal/api"
-	"dataaccelerator/internal/base/exit"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
-	"dataaccelerator/internal/scheduler/local"
-	"dataaccelerator/internal/scheduler/slurm/chain"
 	"dataaccelerator/internal/scheduler/slurm/queue"
 )
 
 const (
 	// The daemon is asked every second at most, and slurmctld less and less often.
-	firstWaitPause, longestWaitPause = 50 * time.Millisecond, time.Second
-	longestQueuePause                = 30 * time.Second
+	firstWaitPause    = 50 * time.Millisecond
+	longestWaitPause  = time.Second
+	longestQueuePause = 30 * time.Second
 	// resultsNoBuffer is for a job that has no directives, and so nothing to stage out.
 	resultsNoBuffer model.Results = "no-buffer"
 )
@@ -96,101 +89,27 @@ type waitedJob struct {
 	Reason  string        `json:"reason,omitempty"`
 }
 
-// A waitTarget is one operand: a job, an array, one task, or a run that is not Slurm's.
-type waitTarget struct {
-	operand, name string
-	// id is 0 unless Slurm may know the name.
-	id   uint32
-	task *uint32
-	// jobs is set once all of them have ended.
-	jobs []waitedJob
-	// wasListed means that Slurm has shown it, so that it is not unknown even once Slurm forgets it.
-	wasListed bool
-	// savedAt is when a job was first seen to be saved, and yet in STAGE_OUT.
-	savedAt time.Time
-}
-
-// sbatch --parsable adds the cluster's name at some sites.
-var waitOperand = regexp.MustCompile(`^([0-9]+)(?:_([0-9]{1,9}))?(?:;.*)?$`)
-
-func parseWaitTarget(operand string) (*waitTarget, error) {
-	t := &waitTarget{operand: operand, name: operand}
-	if strings.HasPrefix(operand, local.Prefix) || strings.Contains(operand, "@") {
-		return t, nil
-	}
-	match := waitOperand.FindStringSubmatch(operand)
-	if match == nil {
-		return nil, exit.Usagef("%q is not a job; write its id, as in 4211, or 4211_3 for a task", operand)
-	}
-	id, _ := strconv.ParseUint(match[1], 10, 32) // one that is too large is unknown
-	t.name, t.id = match[1], uint32(id)
-	if task, err := strconv.ParseUint(match[2], 10, 32); err == nil {
-		t.task = new(uint32(task))
-	}
-	return t, nil
-}
-
 // awaitResults fills in every target's jobs.
 func awaitResults(ctx context.Context, d *daemon, targets []*waitTarget) error {
-	started, pause := time.Now(), firstWaitPause
-	var askSlurmAt, slurmAnswered time.Time
+	asker := queueAsker{started: time.Now()}
 	var wasPending int
-	for client := d; ; client, pause = d.patient(), min(2*pause, longestWaitPause) {
+	client := d // only the first call reports an absent daemon at once
+	for pause := firstWaitPause; ; pause = min(2*pause, longestWaitPause) {
 		targets = slices.DeleteFunc(slices.Clone(targets), func(t *waitTarget) bool { return t.jobs != nil })
 		if len(targets) == 0 {
 			return nil
 		}
-		runs, err := askForResults(ctx, client, targets)
+		unsure, pending, err := settleByRecords(ctx, client, targets)
 		if err != nil {
 			return err
 		}
-		// Only Slurm knows of jobs that have no buffer yet, and of requeues. While our own records say to wait, it need not be asked.
-		var unsure []*waitTarget
-		var ids []uint32
-		pending := 0
-		for _, t := range targets {
-			switch own := t.own(runs[t.name]); {
-			case slices.ContainsFunc(own, isPending):
-				pending, t.savedAt = pending+1, time.Time{}
-			case t.id == 0 || len(own) > 0 && !slices.ContainsFunc(own, func(r api.RunResults) bool { return r.Slurm.Cluster != "" }) && !t.wasListed:
-				if err := t.settle(nil, own); err != nil {
-					return err
-				}
-			default:
-				unsure, ids = append(unsure, t), append(ids, t.id)
-			}
-		}
 		if pending < wasPending {
-			started, askSlurmAt = time.Now(), time.Time{}
+			asker.restart()
 		}
 		wasPending = pending
-		if len(unsure) > 0 && time.Now().After(askSlurmAt) {
-			listed, queueErr := queue.List(ctx, ids...)
-			askSlurmAt = time.Now().Add(min(time.Since(started)/4, longestQueuePause))
-			// The records are read again, since a job may have come and gone while squeue ran.
-			runs, err = askForResults(ctx, client, unsure)
-			if err != nil {
+		if len(unsure) > 0 && time.Now().After(asker.next) {
+			if err := asker.settle(ctx, client, unsure); err != nil {
 				return err
-			}
-			if queueErr == nil {
-				slurmAnswered = time.Now()
-			}
-			for _, t := range unsure {
-				own := t.own(runs[t.name])
-				switch {
-				case queueErr == nil:
-					err = t.settle(listed, own)
-				case time.Since(slurmAnswered) < workPatience: // slurmctld may be restarting
-				case len(own) == 0:
-					err = fmt.Errorf("job %s has no buffer on record, and Slurm cannot be asked about it: %w", t.operand, queueErr)
-				case t.task == nil && slices.ContainsFunc(own, func(r api.RunResults) bool { return fmt.Sprint(r.Slurm.Group) == t.name }):
-					err = fmt.Errorf("cannot ask Slurm whether job %s has more to run: %w", t.operand, queueErr)
-				default:
-					err = t.settle(nil, own)
-				}
-				if err != nil {
-					return err
-				}
 			}
 		}
 		if slices.ContainsFunc(targets, func(t *waitTarget) bool { return t.jobs == nil }) {
@@ -199,7 +118,80 @@ func awaitResults(ctx context.Context, d *daemon, targets []*waitTarget) error {
 		if ctx.Err() != nil {
 			return errInterrupted
 		}
+		client = d.patient()
 	}
+}
+
+// settleByRecords returns the targets that Slurm must be asked about, and counts those that the daemon's records say to wait for.
+// Only Slurm knows of jobs that have no buffer yet, and of requeues.
+func settleByRecords(ctx context.Context, d *daemon, targets []*waitTarget) (unsure []*waitTarget, pending int, _ error) {
+	runs, err := askForResults(ctx, d, targets)
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, t := range targets {
+		own := t.own(runs[t.name])
+		namesCluster := slices.ContainsFunc(own, func(r api.RunResults) bool { return r.Slurm.Cluster != "" })
+		madeByHand := len(own) > 0 && !namesCluster && !t.wasListed
+		switch {
+		case slices.ContainsFunc(own, isPending):
+			pending++
+			t.savedAt = time.Time{}
+		case t.id == 0 || madeByHand:
+			if err := t.settle(nil, own); err != nil {
+				return nil, 0, err
+			}
+		default:
+			unsure = append(unsure, t)
+		}
+	}
+	return unsure, pending, nil
+}
+
+// A queueAsker lists Slurm's queue less and less often.
+type queueAsker struct{ started, next, answered time.Time }
+
+// restart makes it ask at once, and often again.
+func (q *queueAsker) restart() {
+	q.started = time.Now()
+	q.next = time.Time{}
+}
+
+// settle ends the wait for those targets of which Slurm has nothing more to run.
+func (q *queueAsker) settle(ctx context.Context, d *daemon, targets []*waitTarget) error {
+	var ids []uint32
+	for _, t := range targets {
+		ids = append(ids, t.id)
+	}
+	listed, queueErr := queue.List(ctx, ids...)
+	q.next = time.Now().Add(min(time.Since(q.started)/4, longestQueuePause))
+	// The records are read again, since a job may have come and gone while squeue ran.
+	runs, err := askForResults(ctx, d, targets)
+	if err != nil {
+		return err
+	}
+	if queueErr == nil {
+		q.answered = time.Now()
+	}
+	for _, t := range targets {
+		own := t.own(runs[t.name])
+		inGroup := func(r api.RunResults) bool { return fmt.Sprint(r.Slurm.Group) == t.name }
+		switch {
+		case queueErr == nil:
+			err = t.settle(listed, own)
+		case time.Since(q.answered) < workPatience: // slurmctld may be restarting
+		case len(own) == 0:
+			err = fmt.Errorf("job %s has no buffer on record, and Slurm cannot be asked about it: %w", t.operand, queueErr)
+		case t.task == nil && slices.ContainsFunc(own, inGroup):
+			err = fmt.Errorf("cannot ask Slurm whether job %s has more to run: %w", t.operand, queueErr)
+		default:
+			err = t.settle(nil, own)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func askForResults(ctx context.Context, d *daemon, targets []*waitTarget) (map[string][]api.RunResults, error) {
@@ -215,70 +207,4 @@ func askForResults(ctx context.Context, d *daemon, targets []*waitTarget) (map[s
 		return nil, errInterrupted
 	}
 	return response.Runs, err
-}
-
-func isPending(r api.RunResults) bool { return r.Results == model.ResultsPending }
-
-// own chooses, among the runs of t's name, those that t means.
-func (t *waitTarget) own(runs []api.RunResults) []api.RunResults {
-	return slices.DeleteFunc(slices.Clone(runs), func(r api.RunResults) bool {
-		return t.task != nil && (r.Slurm.Task == nil || *r.Slurm.Task != *t.task)
-	})
-}
-
-// settle sets t's jobs, unless Slurm's queue or the runs show that there is more to wait for.
-func (t *waitTarget) settle(listed []chain.Job, runs []api.RunResults) error {
-	if slices.ContainsFunc(runs, isPending) {
-		return nil
-	}
-	byToken := map[string]api.RunResults{}
-	for _, r := range runs {
-		byToken[r.Token] = r
-	}
-	var jobs []waitedJob
-	for _, j := range listed {
-		if j.ID != t.id && j.Group != t.id || t.task != nil && !slices.Contains(j.Tasks, *t.task) {
-			continue
-		}
-		t.wasListed = true
-		token := fmt.Sprint(j.ID)
-		run, recorded := byToken[token]
-		staging := j.State == chain.StageOut && recorded
-		if !j.Ended() && !staging {
-			return nil
-		}
-		// STAGE_OUT hides a requeue for a moment. But without TeardownFailure, a job whose stage-out once failed never leaves it.
-		if staging && run.Results == model.ResultsSaved {
-			if t.savedAt.IsZero() {
-				t.savedAt = time.Now()
-			}
-			if time.Since(t.savedAt) < longestQueuePause {
-				return nil
-			}
-		}
-		name := token
-		if len(j.Tasks) == 1 || t.task != nil {
-			name = fmt.Sprintf("%d_%d", j.Group, *cmp.Or(t.task, &j.Tasks[0]))
-		}
-		if !j.Buffer {
-			delete(byToken, token) // a run on record is of an earlier job with this id
-			jobs = append(jobs, waitedJob{Job: name, Results: resultsNoBuffer})
-		} else if !recorded {
-			jobs = append(jobs, waitedJob{Job: name, Results: model.ResultsNone, Reason: "it was " + j.State + " before it had a buffer"})
-		}
-	}
-	for _, r := range runs {
-		if _, counts := byToken[r.Token]; counts {
-			name := r.Token
-			if r.Slurm.Task != nil {
-				name = fmt.Sprintf("%d_%d", r.Slurm.Group, *r.Slurm.Task)
-			}
-			jobs = append(jobs, waitedJob{Job: name, Buffer: r.Token, Results: r.Results, Reason: r.Reason})
-		}
-	}
-	if len(jobs) == 0 {
-		return errors.New("job " + strconv.Quote(t.operand) + " is unknown: it has no buffer on record, and is not in Slurm's queue; dacctl ls --all lists yours")
-	}
-	t.jobs = jobs
-	return nil
 }

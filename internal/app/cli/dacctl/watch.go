@@ -60,7 +60,7 @@ func (w watcher) follow(ctx context.Context) {
 	for pause := watchInterval; sleep(ctx, pause) == nil; pause = min(pause*21/20, slowestWatch) {
 		status, err := w.look(ctx)
 		if err != nil {
-			continue // the work reports a daemon that stays away
+			continue // if the daemon stays away, the call that is being watched reports it
 		}
 		if status.Phase == model.Queued && status.Reason != waitingFor {
 			waitingFor = status.Reason

@@ -39,13 +39,16 @@ func Decide(queue []Job, runs []Run) (d Decision) {
 	batches := map[kind]int{}
 	for _, j := range queue {
 		m, marked := FindMark(j.Comment, j.AdminComment)
-		if !marked || j.State != Pending || strings.HasPrefix(j.Dependency, failedKind) && strings.HasSuffix(j.Dependency, "(failed)") {
+		alreadyFailed := strings.HasPrefix(j.Dependency, failedKind) && strings.HasSuffix(j.Dependency, "(failed)")
+		if !marked || j.State != Pending || alreadyFailed {
 			continue
 		}
 		for _, part := range w.divide(j, m) {
 			if part.verdict.waiting() {
 				d.Waiting++
-				d.Poll = d.Poll || m.any && w.mayEndUnheard(m)
+				if m.any && w.mayBeMetSilently(m) {
+					d.Poll = true
+				}
 				continue
 			}
 			k := kind{m.Text, m.Comment, m.Begin, part.verdict.lost}
@@ -60,10 +63,13 @@ func Decide(queue []Job, runs []Run) (d Decision) {
 	return d
 }
 
-// mayEndUnheard reports whether something other than the saving of results may yet meet one of m's terms.
-func (w *world) mayEndUnheard(m Mark) bool {
+// mayBeMetSilently reports whether something other than the saving of results may yet meet one of m's terms.
+func (w *world) mayBeMetSilently(m Mark) bool {
 	return strings.Contains(strings.ToLower(m.Text), "singleton") || slices.ContainsFunc(m.terms, func(t term) bool {
-		return slices.ContainsFunc(w.jobs[t.id], func(j *Job) bool { return !j.Ended() && (!j.Buffer || !t.needsResults()) })
+		return slices.ContainsFunc(w.jobs[t.id], func(j *Job) bool {
+			awaitsResults := j.Buffer && t.needsResults()
+			return !j.Ended() && !awaitsResults
+		})
 	})
 }
 
@@ -125,7 +131,7 @@ func spellTasks(array uint32, tasks []uint32) string {
 }
 
 func (w *world) judge(j Job, m Mark, task int64) verdict {
-	slurmIsContent := j.Dependency == ""
+	metForSlurm := j.Dependency == ""
 	var verdicts []verdict
 	for _, t := range m.terms {
 		if t.kind == "aftercorr" {
@@ -135,7 +141,7 @@ func (w *world) judge(j Job, m Mark, task int64) verdict {
 			}
 		}
 		if m.any || t.needsResults() {
-			verdicts = append(verdicts, w.judgeTerm(t, slurmIsContent && !m.any))
+			verdicts = append(verdicts, w.judgeTerm(t, metForSlurm && !m.any))
 		}
 	}
 	var lost uint32
@@ -146,9 +152,10 @@ func (w *world) judge(j Job, m Mark, task int64) verdict {
 		// Slurm still judges the jobs' exit status, and the other terms.
 		return verdict{lost: lost, met: lost == 0 && !slices.ContainsFunc(verdicts, verdict.waiting)}
 	}
-	// Slurm does not say which term met the list. It was none of ours if none has unsaved results.
-	if slices.ContainsFunc(verdicts, func(v verdict) bool { return v.seen }) ||
-		slurmIsContent && !slices.ContainsFunc(verdicts, func(v verdict) bool { return v.unsaved }) {
+	// Slurm does not say which term met the list. If no term has unsaved results, it does not matter.
+	anySeen := slices.ContainsFunc(verdicts, func(v verdict) bool { return v.seen })
+	anyUnsaved := slices.ContainsFunc(verdicts, func(v verdict) bool { return v.unsaved })
+	if anySeen || metForSlurm && !anyUnsaved {
 		return verdict{met: true}
 	}
 	if slices.ContainsFunc(verdicts, func(v verdict) bool { return v.lost == 0 && !v.failed }) {
@@ -157,7 +164,7 @@ func (w *world) judge(j Job, m Mark, task int64) verdict {
 	return verdict{lost: lost}
 }
 
-// judgeTerm is told whether Slurm has found that the term's jobs succeeded.
+// judgeTerm gives the verdict on one term. Succeeded says whether Slurm has found that the term's jobs succeeded.
 func (w *world) judgeTerm(t term, succeeded bool) verdict {
 	key := termKey{t, succeeded}
 	if v, found := w.verdicts[key]; found {
@@ -172,13 +179,18 @@ func (w *world) judgeTerm(t term, succeeded bool) verdict {
 		}
 	}
 	v := verdict{met: true}
-	listed, started, ended, ok := false, true, true, true
+	// listed is true if any member is in the queue. The others are true if they hold for every member that is.
+	listed := false
+	started, ended, ok := true, true, true
 	for _, m := range members {
 		if j := m.job; j != nil {
 			over := j.Ended() || j.State == StageOut && succeeded
 			// Of a heterogeneous job, Slurm looks only at the first component's status.
 			good := over && (j.State == completed || succeeded || j.Offset > 0)
-			listed, started, ended, ok = true, started && j.State != Pending, ended && over, ok && good
+			listed = true
+			started = started && j.State != Pending
+			ended = ended && over
+			ok = ok && good
 			if !j.Buffer {
 				continue // any run on record is of an earlier job with this id
 			}
@@ -193,14 +205,18 @@ func (w *world) judgeTerm(t term, succeeded bool) verdict {
 		}
 		switch m.run.Results {
 		case model.ResultsLost:
-			v.met, v.unsaved, v.lost = false, true, max(v.lost, m.run.ID)
+			v.met = false
+			v.unsaved = true
+			v.lost = max(v.lost, m.run.ID)
 		case model.ResultsPending, model.ResultsHeld:
-			v.met, v.unsaved = false, true
+			v.met = false
+			v.unsaved = true
 		}
 	}
 	switch t.kind {
 	case "afterok", "aftercorr":
-		v.seen, v.failed = listed && ok && v.met, ended && !ok
+		v.seen = listed && ok && v.met
+		v.failed = ended && !ok
 	case "afternotok":
 		v = verdict{seen: ended && !ok, failed: listed && ended && ok}
 	case "after":

@@ -56,7 +56,8 @@ func FindMark(comment, adminComment string) (m Mark, found bool) {
 	if match == nil {
 		return m, false
 	}
-	m.Text, m.Comment = match[1], strings.Replace(comment, match[0], "", 1)
+	m.Text = match[1]
+	m.Comment = strings.Replace(comment, match[0], "", 1)
 	m.Begin, _ = strconv.ParseInt(match[3], 10, 64) // the pattern has checked it
 	dependency := match[2]
 	if dependency == inAdminComment {
@@ -66,7 +67,8 @@ func FindMark(comment, adminComment string) (m Mark, found bool) {
 		}
 		dependency = long[2]
 	}
-	m.terms, m.any = parseDependency(dependency), strings.Contains(dependency, "?")
+	m.terms = parseDependency(dependency)
+	m.any = strings.Contains(dependency, "?")
 	return m, len(m.terms) <= maxTerms
 }
 

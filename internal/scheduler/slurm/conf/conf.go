@@ -56,7 +56,10 @@ func (s Site) Files() ([]File, error) {
 	var scripts []File
 	switch s.Plugin {
 	case DataWarp:
-		lines = []string{"GetSysState=" + s.Dacctl, "GetSysStatus=" + s.Dacctl, "DefaultPool=" + s.DefaultPool, "Flags=EnablePersistent,TeardownFailure"}
+		lines = []string{
+			"GetSysState=" + s.Dacctl, "GetSysStatus=" + s.Dacctl, "DefaultPool=" + s.DefaultPool,
+			"Flags=EnablePersistent,TeardownFailure",
+		}
 	case Lua:
 		lines = []string{"Directive=DW", "Flags=TeardownFailure"}
 		scripts = []File{{"burst_buffer.lua", packaging.BurstBufferLua(s.Dacctl)}}

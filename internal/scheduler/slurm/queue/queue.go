@@ -30,16 +30,17 @@ const (
 // command leaves out the variables that would hide jobs, or show another cluster's.
 func command(ctx context.Context, program string, args ...string) (cmd *exec.Cmd, explain func(error) error) {
 	ctx, cancel := context.WithTimeout(ctx, commandLimit)
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd = exec.CommandContext(ctx, program, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "SQUEUE_") || strings.HasPrefix(v, "SCONTROL_") || strings.HasPrefix(v, "SLURM_CLUSTERS=")
 	})
-	cmd.Stderr, cmd.WaitDelay = &complaint, time.Second
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	return cmd, func(err error) error {
 		cancel()
 		if _, exited := errors.AsType[*exec.ExitError](err); exited {
-			return fmt.Errorf("%s failed (%w): %.300q", program, err, bytes.TrimSpace(complaint.Bytes()))
+			return fmt.Errorf("%s failed (%w): %.300q", program, err, bytes.TrimSpace(stderr.Bytes()))
 		}
 		return err
 	}
@@ -108,9 +109,12 @@ func List(ctx context.Context, ids ...uint32) ([]chain.Job, error) {
 	rows.Split(splitAfter([]byte(end + end + "\n")))
 	jobs, readErr := readJobs(rows, end)
 	output.Close()
-	if err := explain(cmd.Wait()); readErr != nil {
+	err = explain(cmd.Wait())
+	if readErr != nil {
 		return nil, readErr
-	} else if err != nil && (len(ids) != 1 || !strings.Contains(err.Error(), "Invalid job id")) {
+	}
+	forgotten := err != nil && len(ids) == 1 && strings.Contains(err.Error(), "Invalid job id")
+	if err != nil && !forgotten {
 		return nil, err
 	}
 	return slices.DeleteFunc(jobs, func(j chain.Job) bool {
@@ -171,7 +175,10 @@ func parseRow(f []string) (j chain.Job, _ error) {
 		j.Group = leader
 		j.Offset, _ = strconv.Atoi(f[4])
 	}
-	j.State, j.Buffer, j.Comment, j.AdminComment = f[5], f[6] == "#", f[8], f[9]
+	j.State = f[5]
+	j.Buffer = f[6] == "#"
+	j.Comment = f[8]
+	j.AdminComment = f[9]
 	if dependency := strings.TrimSpace(f[7]); dependency != "(null)" {
 		j.Dependency = dependency
 	}
