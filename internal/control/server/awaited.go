@@ -39,7 +39,7 @@ func (c *Controller) findAwaited(ctx context.Context, b *model.Buffer) (awaited 
 		mayWrite[o.ID] = o.MayWrite
 	}
 	for _, w := range writers {
-		if trusted, found := mayWrite[w.ID]; found || w.AsWritten {
+		if trusted, found := mayWrite[w.ID]; found || w.Plainly {
 			// Anybody can name a path, so another user's hold counts only if that user may write there.
 			trusted = trusted || w.User.UID == b.Owner.UID
 			awaited = append(awaited, model.Awaited{ID: w.ID, ThroughHold: trusted && !independent(b, w.Record)})

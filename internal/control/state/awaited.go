@@ -16,8 +16,8 @@ type Writer struct {
 	protocol.Party
 	// Record is its stored one.
 	Record *model.Buffer
-	// AsWritten means that the paths overlap even without following links and lists.
-	AsWritten bool
+	// Plainly means that the paths overlap even without following links and lists.
+	Plainly bool
 }
 
 // Writers returns the jobs that have run, have not saved everything, and may write what b reads.
@@ -29,10 +29,10 @@ func (c *Core) Writers(b *model.Buffer, reads model.Places) (found []Writer) {
 			continue
 		}
 		w := Writer{Party: protocol.Party{ID: other.ID, User: other.Owner, Places: other.Writes()}, Record: other}
-		_, w.AsWritten = paths.Overlap(w.Places.Paths)
+		_, w.Plainly = paths.Overlap(w.Places.Paths)
 		// Links and lists are followed only for the user's own jobs, so that a stranger's cannot cost anything.
 		worthResolving := w.Places.Any() && other.Owner.UID == b.Owner.UID
-		if w.AsWritten || worthResolving {
+		if w.Plainly || worthResolving {
 			found = append(found, w)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 // safeToken holds for every scheduler's tokens, which become parts of file names and of Status.UniqueName.
-var safeToken = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z._-]{0,63}$`)
+// It has no underscore, which ends the token in the name of a mount point.
+var safeToken = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.-]{0,63}$`)
 
 // CheckToken refuses a token that no job can have, or whose job the caller may not drive.
 func (s *Settings) CheckToken(caller api.Caller, token string) error {
