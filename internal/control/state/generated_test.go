@@ -56,14 +56,17 @@ func (g *generator) setup() string {
 	if g.setups[job] != "" && g.oneOf("repeat", "new", "new") == "repeat" {
 		return g.setups[job]
 	}
-	text := g.oneOf(" size=1GiB", " size=2GiB", " size=3GiB", " size=1GiB use=p", " size=0 use=p", " size=3GiB swap=1GiB nodes=2", " whole-drives")
+	text := g.oneOf(
+		" size=1GiB", " size=2GiB", " size=3GiB", " size=1GiB use=p", " size=0 use=p", " size=3GiB swap=1GiB nodes=2", " whole-drives",
+	)
 	if len(g.w.settings.Pools) > 1 && !strings.Contains(text, "size=0") {
 		text += g.oneOf("", " pool=local")
 	}
 	text += g.oneOf("", " in", " in=/central/x") + g.oneOf(" out", " out=/central/x", "")
 	text += g.sometimes("checkpoint") + g.sometimes("error-file") + g.sometimes("user=bob")
-	g.setups[job] = "setup " + job + g.oneOf(text, text, text, text, " cache")
-	return g.setups[job]
+	text = job + g.oneOf(text, text, text, text, " cache")
+	g.setups[job] = "setup " + text
+	return g.oneOf(g.setups[job], "run "+text+" on=c1,c2")
 }
 
 // nextCall returns what a scheduler, or an owner, would usually do next.
@@ -81,7 +84,7 @@ func (g *generator) nextCall() string {
 	case b.Phase == model.Staged:
 		return "attach " + b.Name + g.oneOf(" c1", " c1,c2")
 	case b.Phase == model.Running:
-		return g.oneOf("detach "+b.Name, g.liveChange(b))
+		return g.oneOf("detach "+b.Name, "finish "+b.Name, "teardown "+b.Name+" hurry", "reboot s1", g.liveChange(b), g.liveChange(b))
 	case b.Phase == model.Finished:
 		return "stage-out " + b.Name
 	}
@@ -114,7 +117,8 @@ func (g *generator) behaviour() string {
 		"s* create fail", "s1 create fail drive", "s2 create hang", "s* grow fail", "s1 grow hang", "* stage-in fail", "* stage-in hang",
 		"c1 attach fail", "c2 attach hang", "c1 detach succeed lingering", "c2 detach fail unflushed", "c2 detach hang",
 		"c* detach fail swapping", "c* unswap fail swapping", "c1 await succeed lingering", "* stage-out fail", "* stage-out fail outage",
-		"* stage-out hang", "* rescue fail", "s1 erase fail", "s2 erase hang", "* notify fail", "* copy fail", "* copy hang", "* services fail",
+		"s* stage-out fail", "* stage-out hang", "* rescue fail", "s1 erase fail", "s2 erase hang", "* notify fail",
+		"* copy fail", "* copy hang", "* services fail",
 	) + g.sometimes("once")
 }
 
@@ -134,7 +138,7 @@ func (g *generator) controller() string {
 }
 
 func (g *generator) time() string {
-	return g.oneOf("wait 5s", "wait 1m", "wait 5m ticks=20", "wait 2h ticks=20", "wait 5d ticks=20", "probe")
+	return g.oneOf("wait 5s", "wait 1m", "wait 5m ticks=20", "wait 2h ticks=20", "wait 5d ticks=20", "probe", "probe")
 }
 
 func (g *generator) command() string {
