@@ -195,7 +195,8 @@ func (w *world) numbers(words []string) (numbers []int) {
 // run takes a job up to its start, and stops at a call that fails or waits.
 func (w *world) run(a *arguments) {
 	token, nodes := a.word(), a.text("on", "c1")
-	for _, command := range []string{"setup " + token + " " + strings.Join(a.rest(), " "), "stage-in " + token, "attach " + token + " " + nodes} {
+	setup := "setup " + token + " " + strings.Join(a.rest(), " ")
+	for _, command := range []string{setup, "stage-in " + token, "attach " + token + " " + nodes} {
 		if c := w.callQuietly(command); !c.answered || c.failed {
 			return
 		}

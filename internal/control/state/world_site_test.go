@@ -143,7 +143,8 @@ func (w *world) setupRequest(a *arguments, token string, owner uint32) state.Set
 		add("swap %s", swap.Exact())
 	}
 	script += a.text("line", "") + "\n"
-	parsed, err := services.Services.Language().Parse([]byte(script), directive.Context{User: "user", Home: "/central/home", Substituted: true})
+	dialect := directive.Context{User: "user", Home: "/central/home", Substituted: true}
+	parsed, err := services.Services.Language().Parse([]byte(script), dialect)
 	w.must(err)
 
 	setup := state.Setup{Owner: account(owner), Request: parsed.Request}
