@@ -94,6 +94,9 @@ func (r *Room) newHost(name string) (*agent.Host, error) {
 		// Otherwise thousands of hosts would each search this one machine's processes.
 		AwaitExit: func(context.Context, string, uint32) error { return nil },
 	}
+	if memory != nil {
+		host.Notes = memory
+	}
 	var number int
 	_, err := fmt.Sscan(name[1:], &number)
 	host.Facts.Address = fmt.Sprintf("10.%d.%d.%d", name[0], number/256, number%256)
@@ -126,9 +129,7 @@ func (r *Room) StartHost(name string) error {
 
 // follow lasts until either end stops.
 func (r *Room) follow(ctx context.Context, name string, a *agent.Agent) {
-	r.mu.Lock()
-	control, controlLife := r.control, r.controlLife
-	r.mu.Unlock()
+	control, controlLife := r.controller()
 	if controlLife.Err() != nil {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -151,15 +152,29 @@ func (r *Room) populate(ctx context.Context) error {
 
 // AwaitHosts returns when every host is connected.
 func (r *Room) AwaitHosts() error {
+	control, _ := r.controller()
+	away := r.hostNames()
 	return wait.Retry(r.life, time.Minute, func() error {
-		list, err := api.ListHosts.Call(r.life, r.Client, api.Empty{})
-		for _, h := range list.Hosts {
-			if !h.Connected {
-				return fmt.Errorf("%s is not connected", h.Name)
-			}
+		control.Inspect(func(core *state.Core) {
+			away = slices.DeleteFunc(away, func(name string) bool {
+				_, member := core.Host(name)
+				return !member || core.Connected(name)
+			})
+		})
+		if len(away) > 0 {
+			return fmt.Errorf("%s is not connected", away[0])
 		}
-		return err
+		return nil
 	})
+}
+
+func (r *Room) hostNames() []string { return append(Names("s", r.Servers), Names("c", r.Nodes)...) }
+
+// controller returns the latest one, with the context that ends when it stops.
+func (r *Room) controller() (*server.Controller, context.Context) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.control, r.controlLife
 }
 
 func (r *Room) poolDir() string { return filepath.Join(r.HostsDir, "pool") }
@@ -233,8 +248,11 @@ func (r *Room) StartController() error {
 
 // Close stops everything.
 func (r *Room) Close() {
-	r.Stop("")
-	for _, name := range append(Names("s", r.Servers), Names("c", r.Nodes)...) {
+	daemons := append(r.hostNames(), "")
+	for _, name := range daemons { // all at once, or else the rest would keep trying to connect
+		r.Kill(name)
+	}
+	for _, name := range daemons {
 		r.Stop(name)
 	}
 	r.close()

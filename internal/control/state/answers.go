@@ -13,6 +13,7 @@ func (c *Core) takeResult(host string, r protocol.Result) {
 	if e == nil || r.Task.Helping || !e.hasTask(host, r.Task) {
 		return
 	}
+	r.Outcome = r.Clipped()
 	if !r.Done {
 		e.progress[r.Task] = r.Transfer
 		return

@@ -17,6 +17,9 @@ type NoteStore interface {
 }
 
 func (h *Host) notes() NoteStore {
+	if h.Notes != nil {
+		return h.Notes
+	}
 	return NoteDir{Path: h.AttachedDir, Scratch: h.JournalDir}
 }
 
