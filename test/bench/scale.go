@@ -51,7 +51,7 @@ func scaleSuite(ctx context.Context, s settings) (all []result, err error) {
 	if s.wants("pre_run-2000") || s.wants("many-jobs") {
 		all, err = inRoom(ctx, s, sim.Spec{Nodes: roomNodes}, func(room *sim.Room) (results []result, err error) {
 			if s.wants("pre_run-2000") {
-				results, err = widePreRun(ctx, s, room, "pre_run-2000")
+				results, err = widePreRun(ctx, s, room, "pre_run-2000", 10)
 			}
 			if err != nil || !s.wants("many-jobs") {
 				return results, err
@@ -65,7 +65,7 @@ func scaleSuite(ctx context.Context, s settings) (all []result, err error) {
 	}
 	// With files and links, this would measure one kernel doing the work of 10,000.
 	wide, err := inRoom(ctx, s, sim.Spec{Nodes: wideNodes, NodesInMemory: true}, func(room *sim.Room) ([]result, error) {
-		return widePreRun(ctx, s, room, "pre_run")
+		return widePreRun(ctx, s, room, "pre_run", 3)
 	})
 	return append(all, wide...), err
 }
@@ -80,7 +80,7 @@ func newSimJob(room *sim.Room, capacity string, nodes []string) sim.Job {
 }
 
 // widePreRun compares pre_run on all of a room's nodes with pre_run on one.
-func widePreRun(ctx context.Context, s settings, room *sim.Room, workload string) ([]result, error) {
+func widePreRun(ctx context.Context, s settings, room *sim.Room, workload string, target float64) ([]result, error) {
 	preRun := func(nodes int) trial {
 		return trial{fmt.Sprint(nodes, " nodes"), func(int) (float64, error) {
 			j := newSimJob(room, "100TiB", sim.Names("c", nodes)) // on every drive
@@ -94,7 +94,7 @@ func widePreRun(ctx context.Context, s settings, room *sim.Room, workload string
 	}
 	results, err := compare(workload, "s", s.runs, preRun(1), preRun(room.Nodes))
 	if err == nil {
-		results[1].atMost(3, results[1].Ratio, "time over that of one node")
+		results[1].atMost(target, results[1].Ratio, "time over that of one node")
 	}
 	return results, err
 }

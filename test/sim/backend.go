@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"syscall"
 	"time"
 
 	"dataaccelerator/internal/api/protocol"
@@ -62,10 +63,10 @@ func (b Backend) Mount(ctx context.Context, v protocol.Volume, path string) erro
 	return b.Backend.Mount(ctx, b.located(v), path)
 }
 
-// Unmount ignores ctx while the host is stuck, as a call in the kernel does.
+// Unmount fails while the host is stuck.
 func (b Backend) Unmount(ctx context.Context, path string) error {
-	for b.Hardware.isStuck(b.Host) {
-		time.Sleep(10 * time.Millisecond)
+	if b.Hardware.isStuck(b.Host) {
+		return syscall.EBUSY
 	}
 	if b.memory != nil {
 		b.memory.unmount(path)

@@ -20,7 +20,7 @@ type Hardware struct {
 	// registered holds the labels that the manager knows.
 	registered map[string]bool
 	faults     []string
-	// broken holds the drives that fail every write, and stuck the hosts whose unmounts hang.
+	// broken holds the drives that fail every write, and stuck the hosts whose unmounts fail.
 	broken map[model.DriveID]bool
 	stuck  map[string]bool
 }
@@ -39,7 +39,7 @@ func (h *Hardware) Break(id model.DriveID) {
 	h.broken[id] = true
 }
 
-// Stick sets whether a host's unmounts hang.
+// Stick sets whether a host's unmounts fail.
 func (h *Hardware) Stick(host string, stuck bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

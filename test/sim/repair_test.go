@@ -53,14 +53,14 @@ func (r *Room) awaitUnclean(t *testing.T, want string) {
 	})
 }
 
-func TestAHungUnmountFlagsThatNodeAlone(t *testing.T) {
-	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 3, Adjust: func(s *server.Settings) { s.StepLimit, s.Site.LingerLimit = 10*time.Second, time.Second }})
+func TestFsckSweepsANodeThatFailedToUnmount(t *testing.T) {
+	r := start(t, Spec{Servers: 1, Drives: 1, Nodes: 3})
 	j := r.job("1", small)
 	j.Nodes = Names("c", 3)
 	must(t, j.Do(t.Context(), Calls[:3]...))
 	r.Hardware.Stick("c2", true)
 	must(t, j.Do(t.Context(), "post_run"))
-	if failures := r.show(t, "1").Steps[model.Detach].Errors; len(failures) != 1 || !strings.Contains(failures["c2"], "no answer within") {
+	if failures := r.show(t, "1").Steps[model.Detach].Errors; len(failures) != 1 || !strings.Contains(failures["c2"], "busy") {
 		t.Errorf("the nodes' failures are %v", failures)
 	}
 	r.awaitUnclean(t, "c2[1]")

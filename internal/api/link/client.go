@@ -80,7 +80,8 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 	for failures := 0; ctx.Err() == nil; failures++ {
 		var connected time.Time
 		err := c.followOnce(ctx, follow, func() {
-			connected, logged = time.Now(), time.Time{}
+			connected = time.Now()
+			logged = time.Time{}
 			slog.Info("connected", "controller", c.controller.Load())
 		})
 		if ctx.Err() != nil {
@@ -91,7 +92,8 @@ func (c *Client) Follow(ctx context.Context, follow Follower) {
 		}
 		refusal := connect.CodeOf(err) == connect.CodePermissionDenied || c.identity.CheckExpiry() != nil
 		if refusal != loggedRefusal || time.Since(logged) > reminder {
-			logged, loggedRefusal = time.Now(), refusal
+			logged = time.Now()
+			loggedRefusal = refusal
 			slog.Warn("no link to the controller; buffers stay as they are", "controller", c.controllers(), "error", plain(err))
 		}
 		pause(ctx, failures)

@@ -43,8 +43,9 @@ func (c *Client) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx := httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{WroteHeaders: func() { reached.Store(true) }})
 	started := time.Now()
 	status, answer, err := c.post(ctx, r.URL.Path, caller, body)
-	if lost := err != nil || status == http.StatusServiceUnavailable; lost && reached.Load() && time.Since(started) > time.Second {
-		// A client starts its patience afresh when a long call is cut off, as it is on the controller's own socket.
+	lost := err != nil || status == http.StatusServiceUnavailable
+	if lost && reached.Load() && time.Since(started) > time.Second {
+		// Cut the connection, as the controller's own socket would. The client then waits its full time for the next controller.
 		panic(http.ErrAbortHandler)
 	}
 	if err != nil {

@@ -40,7 +40,8 @@ func Join(ctx context.Context, id *pki.Identity, token pki.Token, name string, r
 	if err != nil {
 		return fmt.Errorf("join the controller at %q: %w", token.Controller, plain(err))
 	}
-	return id.Accept(response.Certificate, pki.Membership{Authority: token.Authority, Controller: token.Controller, Others: token.Others, Token: token.Digest()})
+	membership := pki.Membership{Authority: token.Authority, Controller: token.Controller, Others: token.Others, Token: token.Digest()}
+	return id.Accept(response.Certificate, membership)
 }
 
 func askToJoin(ctx context.Context, token pki.Token, request *joinRequest) (*certificateResponse, error) {

@@ -152,7 +152,7 @@ func (s *Server) issue(key ed25519.PublicKey, host model.Host) (*certificateResp
 }
 
 // call takes the host's word for the user, and the certificate's for the host.
-// How much that word counts is for the controller to judge.
+// The controller then decides what that user may do from a host with those roles.
 func (s *Server) call(w http.ResponseWriter, r *http.Request) {
 	uid, uidErr := strconv.ParseUint(r.Header.Get(uidHeader), 10, 32)
 	gid, gidErr := strconv.ParseUint(r.Header.Get(gidHeader), 10, 32)

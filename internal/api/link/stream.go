@@ -11,7 +11,7 @@ import (
 	"connectrpc.com/connect"
 )
 
-// A servedStream can outlive its handler, which the stream inside must not.
+// A servedStream may be used after its handler has returned, which the stream inside may not. Its calls then fail.
 type servedStream struct {
 	bidi *connect.BidiStream[protocol.Report, protocol.Orders]
 	// inUse is shared by Send and Receive.

@@ -123,7 +123,8 @@ func (a *Authority) Issue(key ed25519.PublicKey, name string, roles []model.Role
 		template.Subject.OrganizationalUnit = append(template.Subject.OrganizationalUnit, string(role))
 	}
 	if slices.Contains(roles, model.ControllerRole) {
-		template.DNSNames, template.ExtKeyUsage = []string{controllerName}, append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+		template.DNSNames = []string{controllerName}
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, a.certificate, key, a.key)
 	if err != nil {

@@ -23,6 +23,9 @@ import (
 type Identity struct {
 	path string
 
+	// saving orders the changes, each of which writes the file. Readers do not wait for that.
+	saving sync.Mutex
+	// mu guards the rest. A change needs both locks.
 	mu          sync.Mutex
 	key         ed25519.PrivateKey
 	certificate *x509.Certificate
@@ -72,20 +75,28 @@ func OpenIdentity(dir string) (*Identity, error) {
 
 // Reset stores a new key, in place of the old one and its certificate.
 func (id *Identity) Reset() error {
-	id.mu.Lock()
-	defer id.mu.Unlock()
+	id.saving.Lock()
+	defer id.saving.Unlock()
 	key := newKey()
-	if err := save(id.path, storedIdentity{Seed: key.Seed(), Membership: Membership{Authority: id.membership.Authority}}); err != nil {
+	m := Membership{Authority: id.membership.Authority}
+	if err := save(id.path, storedIdentity{Seed: key.Seed(), Membership: m}); err != nil {
 		return err
 	}
-	id.key, id.certificate, id.membership = key, nil, Membership{Authority: id.membership.Authority}
+	id.set(key, nil, m)
 	return nil
+}
+
+func (id *Identity) set(key ed25519.PrivateKey, certificate *x509.Certificate, m Membership) {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	id.key, id.certificate = key, certificate
+	id.membership = m
 }
 
 // Accept stores a certificate for this identity's key, and uses it from now on.
 func (id *Identity) Accept(der []byte, m Membership) error {
-	id.mu.Lock()
-	defer id.mu.Unlock()
+	id.saving.Lock()
+	defer id.saving.Unlock()
 	_, certificate, err := parsePair(id.key.Seed(), der)
 	if err != nil {
 		return fmt.Errorf("read the new certificate: %w", err)
@@ -93,7 +104,7 @@ func (id *Identity) Accept(der []byte, m Membership) error {
 	if err := save(id.path, storedIdentity{id.key.Seed(), der, m}); err != nil {
 		return fmt.Errorf("store the new certificate: %w", err)
 	}
-	id.certificate, id.membership = certificate, m
+	id.set(id.key, certificate, m)
 	return nil
 }
 
@@ -105,13 +116,15 @@ func (m Membership) Controllers() []string {
 
 // Learn stores the controllers' addresses, so that a host can start while the one that it joined is down.
 func (id *Identity) Learn(controllers []string) error {
-	id.mu.Lock()
-	defer id.mu.Unlock()
+	id.saving.Lock()
+	defer id.saving.Unlock()
 	if slices.Equal(id.membership.Others, controllers) {
 		return nil
 	}
-	id.membership.Others = controllers
-	return save(id.path, storedIdentity{id.key.Seed(), id.certificate.Raw, id.membership})
+	m := id.membership
+	m.Others = controllers
+	id.set(id.key, id.certificate, m)
+	return save(id.path, storedIdentity{id.key.Seed(), id.certificate.Raw, m})
 }
 
 func (id *Identity) pair() (ed25519.PrivateKey, *x509.Certificate) {

@@ -1,5 +1,5 @@
 // Package protocol is what the controller and the hosts' daemons say to each other.
-// Both ends must be of one version, so nothing here is promised to other programs, and nothing is stored.
+// Both ends must have the same Version, so nothing here is promised to other programs, and nothing is stored.
 package protocol
 
 import (
@@ -56,7 +56,9 @@ const MaxMessages = 4096
 // Merge adds later orders to those that have not been sent yet.
 func (o *Orders) Merge(later *Orders) {
 	if later.Whole {
-		o.Whole, o.Term, o.Tasks = true, later.Term, later.Tasks
+		o.Whole = true
+		o.Term = later.Term
+		o.Tasks = later.Tasks
 	} else {
 		maps.Copy(o.Tasks, later.Tasks)
 	}

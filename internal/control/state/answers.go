@@ -73,8 +73,8 @@ func (c *Core) gather(e *entry, task protocol.TaskID, a model.Answer) {
 	}
 	delete(g.silent, a.Host)
 	g.answers = append(g.answers, a)
-	// The first news that the data may be incomplete must outlast both this controller and that node.
-	g.urgent = a.Lingering && !g.lingering || a.Unflushed && !g.unflushed
+	// The first news that the data may be incomplete is stored at once, in case both this controller and that node then crash.
+	g.urgent = (a.Lingering && !g.lingering) || (a.Unflushed && !g.unflushed)
 	g.lingering = g.lingering || a.Lingering
 	g.unflushed = g.unflushed || a.Unflushed
 	if len(g.silent) == 0 || g.urgent {
@@ -86,7 +86,9 @@ func (c *Core) gather(e *entry, task protocol.TaskID, a model.Answer) {
 func (c *Core) recordGathered(e *entry) {
 	g := &e.gathered
 	answers, urgent := g.answers, g.urgent
-	g.answers, g.silent, g.urgent = nil, nil, false // a limit may now answer for some of the silent ones
+	g.answers = nil
+	g.urgent = false
+	g.silent = nil // a limit may now answer for some of the silent ones
 	if len(answers) == 0 || !e.work.RecordAll(g.action, g.step.Attempt, answers, c.now) {
 		return
 	}

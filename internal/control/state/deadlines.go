@@ -19,8 +19,8 @@ func (a *alarm) passed(deadline time.Time) bool {
 	return false
 }
 
-// enforceLimits answers for hosts, and for a dacctl, that have been silent too long,
-// and ends a persistent buffer that has expired.
+// enforceLimits fails the work of hosts that have been silent too long, tears down a buffer
+// whose dacctl has gone, and ends a persistent buffer that has expired.
 func (c *Core) enforceLimits(e *entry, clock *alarm) (changed bool) {
 	b := e.work
 	if c.needsKeeper(b) && e.keepers == 0 && !b.Want.Teardown && clock.passed(e.keptUntil.Add(c.AbandonLimit)) {
@@ -97,7 +97,7 @@ func (s *Settings) timeLimit(b *model.Buffer, action model.Action) time.Duration
 	return s.StepLimit
 }
 
-// limitStep answers for the hosts that a step has waited for long enough.
+// limitStep records a failure for each host that a step has waited for long enough.
 func (c *Core) limitStep(b *model.Buffer, action model.Action, clock *alarm) (changed bool) {
 	step := b.Steps[action]
 	overdue := c.overdueAnswers(b, action, clock)

@@ -82,7 +82,9 @@ func (c *Core) longAbsent(host string) bool {
 
 func (c *Core) sendWhole(host string) {
 	orders := c.ordersTo(host)
-	orders.Whole, orders.Term, orders.Boot = true, c.Term, c.storedBoots[host]
+	orders.Whole = true
+	orders.Term = c.Term
+	orders.Boot = c.storedBoots[host]
 	for id, e := range c.active {
 		if tasks := e.tasksOf(host); tasks != nil {
 			orders.Tasks[id] = tasks

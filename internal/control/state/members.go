@@ -145,7 +145,9 @@ func (c *Core) removeHost(h *model.Host, force bool) error {
 // vacate refuses to let hardware go while buffers are on it. Dead hardware may
 // go unerased, since adopting a drive again erases all of it.
 func (c *Core) vacate(name string, buffers []*entry, dead bool, host string, drive model.DriveID) error {
-	if len(buffers) > 0 && !dead || slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Phase != model.Erasing }) {
+	inUse := slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Phase != model.Erasing })
+	erasing := len(buffers) > 0 && !dead
+	if inUse || erasing {
 		return api.Failed("%s still has the buffers %s; drain it, and remove it once they are gone. "+
 			"If it is dead, end, destroy or discard them, and add --force", name, strings.Join(names(buffers), ", "))
 	}

@@ -17,8 +17,12 @@ func (c *Core) Unclean() map[string][]string {
 			continue
 		}
 		for _, host := range detach.FailedHosts() {
-			// A later survey says for certain.
-			if s := c.surveys[host]; s == nil && detach.Ended.After(c.started) || s != nil && s.At.Before(detach.Ended) {
+			// A survey that is later than the failure says for certain, and is read below.
+			lastKnown := c.started
+			if s := c.surveys[host]; s != nil {
+				lastKnown = s.At
+			}
+			if detach.Ended.After(lastKnown) {
 				jobs[host] = append(jobs[host], e.work.Name)
 			}
 		}
@@ -41,6 +45,7 @@ func (r *records) attachedSince(token, host string, since time.Time) bool {
 	return slices.ContainsFunc(r.named[token], func(e *entry) bool {
 		detach := e.work.Steps[model.Detach]
 		left := detach.Over() && detach.Ended.After(since) && e.work.OnNode(host)
-		return attachedTo(e.work, host) || left && detach.Errors[host] == "" && !slices.Contains(detach.AlsoFailed, host)
+		leftCleanly := left && detach.Errors[host] == "" && !slices.Contains(detach.AlsoFailed, host)
+		return leftCleanly || attachedTo(e.work, host)
 	})
 }

@@ -76,11 +76,11 @@ func (a *Agent) Follow(ctx context.Context, stream protocol.Stream[protocol.Orde
 	defer stop()
 	a.mu.Lock()
 	a.report = protocol.Report{}
-	a.uplink = &uplink{stream: stream}
+	a.uplink = &uplink{stream: stream, ctx: ctx}
+	a.meterSoon()
 	a.mu.Unlock()
-	requests := &responder{Agent: a, link: ctx, turns: map[string]*sync.Mutex{}}
-	repeat(ctx, 0, inventoryPeriod, requests.rescan)
-	repeat(ctx, model.MeterPeriod, model.MeterPeriod, func() { a.reportMeters(ctx) })
+	requests := newResponder(ctx, a)
+	go requests.rescanPeriodically()
 	for {
 		orders, err := stream.Receive()
 		if err != nil {

@@ -56,7 +56,8 @@ func (h *Host) examine(ctx context.Context, e protocol.Examination) []model.Find
 	}
 	if serves {
 		for _, root := range site.CentralRoots {
-			if err := answersInTime(ctx, root, stage.CheckMounted); err != nil && !errors.Is(err, fs.ErrPermission) { // root may be squashed
+			err := answersInTime(ctx, root, stage.CheckMounted)
+			if err != nil && !errors.Is(err, fs.ErrPermission) { // root may be squashed
 				findings = append(findings, model.Finding{
 					Check: "central", Problem: err.Error(), Fix: "mount it, or correct central_roots on the controller",
 				})
@@ -97,7 +98,7 @@ func checkPoolDirectory(path string) error {
 	return nil
 }
 
-// answersInTime leaves a check of a dead file system behind.
+// answersInTime stops waiting for a check that hangs on a dead file system.
 func answersInTime(ctx context.Context, path string, check func(string) error) error {
 	err := wait.Within(ctx, pathLimit, func() error { return check(path) })
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -17,7 +17,7 @@ type gauge struct {
 	fill atomic.Pointer[model.Fill]
 }
 
-// startGauge looks until ctx ends, for at most a twentieth of the time.
+// startGauge measures the buffer until ctx ends. It rests so that measuring takes at most a twentieth of the time.
 func (h *Host) startGauge(ctx context.Context, id model.ID, t protocol.MountTask, path string) {
 	if h.Gauge == nil || !t.Gauge {
 		return
@@ -39,7 +39,7 @@ func (h *Host) startGauge(ctx context.Context, id model.ID, t protocol.MountTask
 	}()
 }
 
-// lastFill keeps a job's end waiting only briefly. It is nil if there is nothing to tell.
+// lastFill measures a buffer before it is unmounted, and delays that only briefly. It returns nil if it has no reading.
 func (h *Host) lastFill(ctx context.Context, t protocol.UnmountTask, path string) *model.Reading {
 	if h.Gauge == nil || !t.Gauge || t.Hurry {
 		return nil
@@ -50,7 +50,11 @@ func (h *Host) lastFill(ctx context.Context, t protocol.UnmountTask, path string
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	var fill model.Fill
-	if wait.Within(context.WithoutCancel(ctx), 2*time.Second, func() (err error) { fill, err = h.Gauge(ctx, t.Attachments.Own(), path); return err }) != nil {
+	err := wait.Within(context.WithoutCancel(ctx), 2*time.Second, func() (err error) {
+		fill, err = h.Gauge(ctx, t.Attachments.Own(), path)
+		return err
+	})
+	if err != nil {
 		return nil
 	}
 	return &model.Reading{Fill: &fill}

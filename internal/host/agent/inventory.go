@@ -23,7 +23,8 @@ type Drives interface {
 
 // Inventory describes this host.
 func (h *Host) Inventory(ctx context.Context) (inventory protocol.Inventory, err error) {
-	inventory.HostFacts, inventory.Boot = h.Facts, h.Boot
+	inventory.HostFacts = h.Facts
+	inventory.Boot = h.Boot
 	if h.Drives != nil {
 		inventory.Devices, err = h.Drives.List(ctx)
 		if err != nil {

@@ -28,6 +28,8 @@ type task struct {
 	cancel context.CancelFunc
 	result *protocol.Result
 	inbox  chan model.PeerMessage
+	// metered means that it gives the host something to measure.
+	metered bool
 }
 
 func (a *Agent) assign(id model.ID, tasks []protocol.Task) {
@@ -73,6 +75,10 @@ func (a *Agent) start(l *lane, t protocol.Task) {
 	action := t.Action
 	if action.Copies() {
 		state.inbox = make(chan model.PeerMessage, inboxSize)
+	}
+	if t.Host != nil || (t.Mount != nil && t.Mount.Gauge) {
+		state.metered = true
+		a.meterSoon()
 	}
 	l.tasks[t.TaskID] = state
 	earlier, earlierSteps := l.last, l.lastStep

@@ -11,10 +11,45 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-func (a *Agent) reportMeters(link context.Context) {
-	if meters := a.machine.Measure(link); len(meters.Buffers)+len(meters.Rails) > 0 {
-		a.addToReport(link, func(report *protocol.Report) { report.Meters = &meters })
+// meterSoon has readings taken after a period, and again for as long as there are any to expect.
+// Most compute nodes have none, and so are not woken. It needs the lock.
+func (a *Agent) meterSoon() {
+	link := a.uplink
+	if link == nil || link.metering {
+		return
 	}
+	link.metering = true
+	time.AfterFunc(model.MeterPeriod, func() { a.reportMeters(link) })
+}
+
+func (a *Agent) reportMeters(link *uplink) {
+	if link.ctx.Err() != nil {
+		return
+	}
+	meters := a.machine.Measure(link.ctx)
+	found := len(meters.Buffers)+len(meters.Rails) > 0
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	link.metering = false
+	if found && link == a.uplink {
+		a.report.Meters = &meters
+		a.reportSoon()
+	}
+	if found || a.expectsReadings() {
+		a.meterSoon()
+	}
+}
+
+// expectsReadings needs the lock.
+func (a *Agent) expectsReadings() bool {
+	for _, l := range a.lanes {
+		for _, t := range l.tasks {
+			if t.metered {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Measure waits for neither a drive nor a mount.

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"time"
 
 	"dataaccelerator/internal/api/protocol"
 )
@@ -10,6 +9,10 @@ import (
 // An uplink is the sending half of a link. The agent's lock guards it.
 type uplink struct {
 	stream protocol.Stream[protocol.Orders, protocol.Report]
+	// ctx ends with the link.
+	ctx context.Context
+	// metering means that readings are about to be taken.
+	metering bool
 	// due means that there is news, and sending that a goroutine will see to it.
 	due, sending bool
 }
@@ -68,14 +71,4 @@ func (a *Agent) addToReport(link context.Context, add func(*protocol.Report)) {
 		add(&a.report)
 		a.reportSoon()
 	}
-}
-
-// repeat calls do after a delay, and again a period after each call has returned, until ctx ends.
-func repeat(ctx context.Context, delay, period time.Duration, do func()) {
-	time.AfterFunc(delay, func() {
-		if ctx.Err() == nil {
-			do()
-			repeat(ctx, period, period, do)
-		}
-	})
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"dataaccelerator/internal/api/protocol"
@@ -17,27 +16,42 @@ type responder struct {
 	*Agent
 	link context.Context
 	// inventoryTurn orders the inventories, and the requests that change or need one, so that an older never replaces a newer.
-	inventoryTurn sync.Mutex
+	inventoryTurn turn
 	// turns orders the other requests of each kind, which bounds the programs that they start. Only accept uses the map.
-	turns map[string]*sync.Mutex
+	turns map[string]turn
+}
+
+func newResponder(link context.Context, a *Agent) *responder {
+	return &responder{Agent: a, link: link, inventoryTurn: newTurn(), turns: map[string]turn{}}
+}
+
+// A turn is held by one piece of work at a time.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+// inTurn drops work whose link ends while it waits.
+func (r *responder) inTurn(t turn, work func()) {
+	select {
+	case t <- struct{}{}:
+		defer func() { <-t }()
+	case <-r.link.Done():
+	}
+	if r.link.Err() == nil {
+		work()
+	}
 }
 
 // accept starts a request, and returns at once: a sick drive must not hold up orders, nor requests of other kinds.
 func (r *responder) accept(request protocol.HostRequest) {
-	turn := &r.inventoryTurn
+	t := r.inventoryTurn
 	if !request.Inventory {
 		if r.turns[request.Kind] == nil {
-			r.turns[request.Kind] = new(sync.Mutex)
+			r.turns[request.Kind] = newTurn()
 		}
-		turn = r.turns[request.Kind]
+		t = r.turns[request.Kind]
 	}
-	go func() {
-		turn.Lock()
-		defer turn.Unlock()
-		if r.link.Err() == nil {
-			r.answer(request)
-		}
-	}()
+	go r.inTurn(t, func() { r.answer(request) })
 }
 
 func (r *responder) answer(request protocol.HostRequest) {
@@ -60,15 +74,22 @@ func (r *responder) answer(request protocol.HostRequest) {
 func (r *responder) reportInventory() {
 	inventory, err := r.machine.Inventory(r.link)
 	if err == nil {
-		r.addToReport(r.link, func(report *protocol.Report) { report.Inventory = &inventory })
+		r.addToReport(r.link, func(report *protocol.Report) {
+			report.Inventory = &inventory
+			r.meterSoon() // a rail may have come back
+		})
 	} else if r.link.Err() == nil {
 		slog.Error("cannot take this host's inventory", "error", err)
 	}
 }
 
 // rescan reports the inventory unasked.
-func (r *responder) rescan() {
-	r.inventoryTurn.Lock()
-	defer r.inventoryTurn.Unlock()
-	r.reportInventory()
+func (r *responder) rescan() { r.inTurn(r.inventoryTurn, r.reportInventory) }
+
+// rescanPeriodically starts at once, and goes on as long as the link.
+func (r *responder) rescanPeriodically() {
+	if r.link.Err() == nil {
+		r.rescan()
+		time.AfterFunc(inventoryPeriod, r.rescanPeriodically)
+	}
 }

@@ -27,13 +27,15 @@ type volumeMethod func(backend.Backend, context.Context, protocol.Volume) error
 // serve claims slices before it formats them. Those that it only serves are claimed once they prove to hold the volume.
 func (h *Host) serve(ctx context.Context, node attach.Node, t protocol.Task) error {
 	v, err := h.checkedVolume(t.Host.Volume)
-	method := backend.Backend.Serve
-	err = cmp.Or(checkIdentity(t.Buffer, &v), err)
-	if err == nil && t.Action != protocol.Serve {
-		method, err = backend.Backend.Create, h.claim(*t.Host, v)
-	}
-	if err != nil {
+	if err := cmp.Or(checkIdentity(t.Buffer, &v), err); err != nil {
 		return err
+	}
+	method := backend.Backend.Serve
+	if t.Action != protocol.Serve {
+		method = backend.Backend.Create
+		if err := h.claim(*t.Host, v); err != nil {
+			return err
+		}
 	}
 	if err := errors.Join(onOwnVolume(ctx, node, v, method), h.Target.Export(ctx, v)); err != nil {
 		return err
@@ -143,7 +145,8 @@ func (h *Host) probe(ctx context.Context, v protocol.Volume, empty bool) map[mod
 		if h.Drives == nil || ctx.Err() != nil || faults[s.Drive] != "" {
 			continue
 		}
-		if err := h.Drives.Probe(ctx, s.Data()); errors.Is(err, model.ErrDriveFailed) || empty && errors.Is(err, model.ErrDriveAbsent) {
+		err := h.Drives.Probe(ctx, s.Data())
+		if errors.Is(err, model.ErrDriveFailed) || (empty && errors.Is(err, model.ErrDriveAbsent)) {
 			faults[s.Drive] = err.Error()
 		}
 	}
