@@ -76,8 +76,6 @@ type StageOut struct {
 	WantLeftovers bool `json:"want_leftovers,omitempty"`
 	// Copied lists what background copies have moved, which is no leftover.
 	Copied []model.Copied `json:"copied,omitempty"`
-	// Objects means that the striped tree has been a bucket.
-	Objects bool `json:"objects,omitempty"`
 }
 
 // An Undo has a job's services take back their unfinished writes to central storage, before its buffer is erased unsaved.

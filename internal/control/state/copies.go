@@ -12,7 +12,7 @@ import (
 // addCopy orders a copy from the buffer's mover, and help with it from its other servers.
 func (l *orderList) addCopy(id protocol.TaskID) {
 	b := l.buffer
-	lead := protocol.CopyTask{Staging: l.core.staging(b, id), Attachments: l.core.attachments(b)}
+	lead := protocol.CopyTask{Staging: l.core.staging(b, id), Attachments: l.core.nodeAttachments(b).Buffers()}
 	l.add(id, []string{b.Mover}, forAll(protocol.Task{Copy: &lead}))
 
 	help := protocol.CopyTask{Attachments: lead.Attachments, Staging: protocol.Staging{
@@ -71,7 +71,6 @@ func stageOutOf(b *model.Buffer) *protocol.StageOut {
 		PossibleLoss:  b.Incomplete(),
 		WantLeftovers: b.MayHaveLeftovers(),
 		Copied:        b.Copied(),
-		Objects:       b.Request.Job.Has(model.Object),
 	}
 	if in := b.Steps[model.StageIn]; in != nil && in.Transfer != nil {
 		out.Mark = in.Transfer.Mark

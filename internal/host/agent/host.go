@@ -16,6 +16,7 @@ import (
 	"dataaccelerator/internal/host/attach"
 	"dataaccelerator/internal/host/network/fabrics"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service"
 	"dataaccelerator/internal/transfer/stage"
 )
 
@@ -159,6 +160,6 @@ func (h *Host) unmount(ctx context.Context, node attach.Node, t protocol.Task, l
 	outcome.Reading = h.lastFill(ctx, *u, model.MountPoint(node.MountRoot, u.Token, ""))
 	err := h.detach(ctx, node, u.MountTask, t.Action == model.Unswap)
 	outcome.Unflushed = errors.Is(err, backend.ErrUnflushed)
-	outcome.Swapping = errors.Is(err, attach.ErrSwapping)
+	outcome.Swapping = errors.Is(err, service.ErrInUse)
 	return outcome, err
 }

@@ -18,7 +18,6 @@
 package mover
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,8 +86,6 @@ type Options struct {
 	Rate func() int64
 	// Peers, if set, connects the copy with hosts that run Help.
 	Peers *Peers
-	// Post is the old name of Peers.
-	Post *Peers
 	// Progress is called a few times a second and once at the end, on the
 	// goroutine that called Copy.
 	Progress func(model.Transfer)
@@ -118,7 +115,6 @@ const (
 func Copy(ctx context.Context, items []Item, o Options) (model.Transfer, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	o.Peers = cmp.Or(o.Peers, o.Post)
 	c := &copier{Options: o, ctx: ctx, started: time.Now(), dispatcher: newDispatcher(ctx)}
 	c.applyRate()
 	if o.Peers != nil && o.Peers.Helpers > 0 {

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,19 +58,15 @@ func isEmpty(directory string) bool {
 
 // savesFromPersistent reports whether a persistent buffer may have something that the stage-out was to save.
 func (t *task) savesFromPersistent(lines []model.Stage) bool {
-	for _, line := range lines {
-		if s, known := sources[line.Type]; !known || s.mayReadPersistent(t.Job, line) {
-			return true
+	for name, top := range t.Roots {
+		if name == "" {
+			continue
+		}
+		for _, l := range model.SavedFrom(name, lines, t.Services) {
+			if _, err := os.Lstat(filepath.Join(top, model.StripedDir, l.Path)); !errors.Is(err, fs.ErrNotExist) {
+				return true
+			}
 		}
 	}
-	return slices.ContainsFunc(t.serviceSources(), t.mayExistInPersistent)
-}
-
-// mayExistInPersistent is false for a place in the job's own buffer, and for one that is certainly missing.
-func (j Job) mayExistInPersistent(l model.Location) bool {
-	if l.Persistent == "" {
-		return false
-	}
-	_, err := os.Lstat(filepath.Join(j.Roots[l.Persistent], model.StripedDir, l.Path))
-	return !errors.Is(err, fs.ErrNotExist)
+	return false
 }

@@ -33,11 +33,13 @@ type inventory struct {
 	mark time.Time
 	// anyPlanned means that the stage_out lines named something to copy.
 	anyPlanned bool
-	// saved holds the sources of the stage_out lines, and the checkpoints that are on central storage.
+	// saved holds the sources of the stage_out lines, and what the services have saved.
 	saved map[string]bool
-	// checkpointed means that the run has saved a checkpoint, which the job may have removed since.
+	// servicesSaved means that a service has saved something, which the job may have removed since.
+	servicesSaved bool
+	// checkpointed is its old name.
 	checkpointed bool
-	// followed holds what is no leftover, because a service saves it continually or keeps its own files there.
+	// followed holds what the services say needs no saving.
 	followed map[string]bool
 	// copied says until when what lies under a path is known to be on central storage too.
 	copied map[string]time.Time
@@ -53,9 +55,9 @@ func (t *task) takeInventory(
 		return model.Leftovers{}, err
 	}
 	inv := t.newInventory(filepath.Join(top, model.StripedDir), out, planned)
-	mustSave := len(out.Stages) > 0 || t.hasCheckpoints()
+	mustSave := len(out.Stages) > 0 || t.savingService() != nil
 	savedNothing := sync.OnceValue(func() bool {
-		return mustSave && !inv.checkpointed && !inv.savedAny(ctx, top, transfer)
+		return mustSave && !inv.servicesSaved && !inv.checkpointed && !inv.savedAny(ctx, top, transfer)
 	})
 	deadline := time.Now().Add(countingLimit)
 	for _, tree := range []string{filepath.Join(top, model.StripedDir), filepath.Join(top, model.PrivateDir)} {

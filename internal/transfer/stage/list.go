@@ -35,12 +35,6 @@ func (listSource) addTo(ctx context.Context, p *plan, line model.Stage) {
 	}
 }
 
-// mayReadPersistent is true unless the job has only a buffer of its own, since the list may be what could not be read.
-func (listSource) mayReadPersistent(j Job, _ model.Stage) bool {
-	_, hasOwn := j.Roots[""]
-	return !hasOwn || len(j.Roots) > 1
-}
-
 // readList reads up to one byte more than the limit, so that the parser can refuse a list that is too long.
 func readList(b *bounds, name string) ([]byte, error) {
 	name, err := b.central(name, false)

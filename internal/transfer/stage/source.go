@@ -7,13 +7,11 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-// A source is what one type of staging line copies. Its methods run in the worker, as the job's user.
+// A source is what one type of staging line copies. It runs in the worker, as the job's user.
 type source interface {
 	// addTo adds to a plan what the line copies, or why it cannot. Both ends of each item must come from
 	// plan.newItem, which keeps them within bounds. What is no file or directory goes in the item's Stream.
 	addTo(ctx context.Context, p *plan, line model.Stage)
-	// mayReadPersistent reports whether a stage-out of the line could have found anything in a persistent buffer.
-	mayReadPersistent(j Job, line model.Stage) bool
 }
 
 // sources holds every type of line that can be staged.
@@ -36,8 +34,4 @@ func (s pathSource) addTo(_ context.Context, p *plan, line model.Stage) {
 		item.Destination += "/"
 	}
 	p.items = append(p.items, item)
-}
-
-func (pathSource) mayReadPersistent(j Job, line model.Stage) bool {
-	return j.mayExistInPersistent(line.Buffer)
 }

@@ -26,7 +26,7 @@ const tarType model.StageType = "test-tar"
 func init() { sources[tarType] = tarSource{} }
 
 // A tarSource is a source that is no directory. It unpacks a tar on the way in, and packs one on the way out.
-type tarSource struct{ pathSource }
+type tarSource struct{}
 
 func (tarSource) addTo(_ context.Context, p *plan, line model.Stage) {
 	kind := mover.Directory

@@ -82,7 +82,6 @@ func Work() int {
 // A task is a Job inside the worker.
 type task struct {
 	Job
-	serviceState
 	who identity
 	// clock is nil unless a stage-in wants a mark.
 	clock *clock

@@ -14,7 +14,7 @@ import (
 // centralRefusesAll reports whether a destination's file system is read-only or full. A stage-out that
 // fails for another reason may not have tried to write. It is an outage all the same, since no rescue could succeed.
 func (t *task) centralRefusesAll(stages []model.Stage) bool {
-	destinations := t.serviceDestinations()
+	destinations := t.Services.Destinations()
 	for _, s := range stages {
 		destinations = append(destinations, s.Central)
 	}
