@@ -59,6 +59,12 @@ func (b *Buffer) Mark(loss string, now time.Time) bool {
 		}
 		b.PossibleLoss = loss
 		b.distrustCopies(now)
+	case Creating:
+		// A record from a backup may have been made and used since.
+		if !b.Restored {
+			return false
+		}
+		b.PossibleLoss = loss
 	default:
 		return false
 	}

@@ -25,7 +25,7 @@ type Attacher interface {
 	Detach(ctx context.Context, n Node) error
 }
 
-// ErrInUse, from Detach, means that the node would come to harm if the buffer went.
+// ErrInUse from Detach means that the node would come to harm if the buffer went.
 // The mounts then stay, and the buffer is not erased until a later Detach succeeds.
 var ErrInUse = errors.New("the buffer is still in use")
 

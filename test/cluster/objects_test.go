@@ -2,7 +2,7 @@ package cluster_test
 
 import (
 	"dataaccelerator/internal/base/need"
-	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service/object"
 )
 
 const sdkClient = `
@@ -32,7 +32,7 @@ func objectClients(c cluster) {
 	c.StartDaemon("c2", "dacd")
 	c.equal(j.inJob("c2", rclone+"--s3-env-auth cat :s3:buffer/sdk/large | cmp - object; cmp object object.sdk; "+rclone+"--s3-env-auth lsf :s3:buffer/sdk"), "large\nsmall")
 
-	stranger := "AWS_ENDPOINT_URL=http://" + model.GatewayAddress(j.token) + "; " + rclone
+	stranger := "AWS_ENDPOINT_URL=http://" + object.GatewayAddress(j.token) + "; " + rclone
 	c.refused("bob", "c1", stranger+"lsf :s3:buffer", "AccessDenied")
 	c.refused("bob", "c1", stranger+"--s3-access-key-id=job --s3-secret-access-key=guess lsf :s3:buffer", "SignatureDoesNotMatch")
 	c.refused("bob", "c1", "cat /mnt/dac/"+j.token+"_job_credentials", "Permission denied")

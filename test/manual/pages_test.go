@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"dataaccelerator/internal/model/directive"
+	"dataaccelerator/internal/service/all"
 	"dataaccelerator/test/rig"
 )
 
@@ -103,7 +104,7 @@ func TestDirectivesAreAccepted(t *testing.T) {
 				script = "#DW jobdw capacity=1GiB\n" + script
 			}
 			judged++
-			if _, err := directive.Parse([]byte(script), directive.Context{}); err != nil {
+			if _, err := all.Services.Language().Parse([]byte(script), directive.Context{}); err != nil {
 				t.Errorf("%s: %v\n%s", name, err, script)
 			}
 		}

@@ -27,7 +27,9 @@ type Verb struct {
 func NewLanguage(added []Verb, uses func(model.Request) model.Services) Language {
 	verbs := slices.Clone(firstVerbs)
 	for _, v := range added {
-		read := func(p *parser, a arguments) { v.Read(Line{Number: a.line, Request: &p.request, parser: p, arguments: a}) }
+		read := func(p *parser, a arguments) {
+			v.Read(Line{Number: a.line, Request: &p.request, parser: p, arguments: a})
+		}
 		verbs = append(verbs, verb{name: v.Name, prefix: jobPrefix, keys: v.Keys, read: read})
 	}
 	return Language{append(verbs, laterVerbs...), uses}

@@ -1,8 +1,8 @@
 package directive
 
 import (
-	"strings"
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"

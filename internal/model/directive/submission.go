@@ -9,14 +9,9 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// ParseSubmission judges a job that Slurm may run without ever showing it to us:
+// ParseSubmitted judges a job that Slurm may run without ever showing it to us:
 // its script, which srun and salloc lack, and the text of its --bb option.
 // The request leaves out a buffer that the option asks for in Slurm's short form.
-func (l Language) ParseSubmission(script []byte, option string, lua bool) (model.Request, error) {
-	return l.ParseSubmitted(script, option, Context{Lua: lua})
-}
-
-// ParseSubmitted is ParseSubmission with the whole Context.
 func (l Language) ParseSubmitted(script []byte, option string, c Context) (model.Request, error) {
 	if option != "" && option[0] != '#' {
 		return model.Request{}, l.checkShortOption(option, c) // Slurm shows us the script with the line that it makes of this
@@ -128,4 +123,9 @@ func (l Language) CreatedNames(script []byte, c Context) (names []string) {
 		}
 	}
 	return names
+}
+
+// ParseSubmission stays until its caller has switched to ParseSubmitted.
+func (l Language) ParseSubmission(script []byte, option string, lua bool) (model.Request, error) {
+	return l.ParseSubmitted(script, option, Context{Lua: lua})
 }

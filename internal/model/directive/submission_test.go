@@ -44,7 +44,7 @@ func TestJobsThatWouldRunWithoutTheirBuffer(t *testing.T) {
 		{script: "echo '#!/bin/sh\n" + jobdw + "' >next.sh\nsrun --bb capacity=1GiB true\n"},
 		{script: "#FLUX: -S dw=\"#DW jobdw type=xfs\"\n" + jobdw},
 	} {
-		_, err := plain.ParseSubmission([]byte("#!/bin/sh\n"+c.script), c.option, c.lua)
+		_, err := plain.ParseSubmitted([]byte("#!/bin/sh\n"+c.script), c.option, Context{Lua: c.lua})
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: %v", c, err)
 		}
@@ -55,7 +55,7 @@ func FuzzParseSubmission(f *testing.F) {
 	f.Add([]byte("#!/bin/sh\n# DW jobdw capacity=1G\n\u00a0#dw swap\ncd $DW_JOB_STRIPED\n#SBATCH --bb x\n"), "", false)
 	f.Add([]byte{}, "\u00a0#dw jobdw capacity=1G,a swap=1", true)
 	f.Fuzz(func(t *testing.T, script []byte, option string, lua bool) {
-		if _, err := plain.ParseSubmission(script, option, lua); err != nil {
+		if _, err := plain.ParseSubmitted(script, option, Context{Lua: lua}); err != nil {
 			checkPrintable(t, err)
 		}
 	})
