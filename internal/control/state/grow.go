@@ -59,7 +59,11 @@ func (c *Core) wantGrowth(caller api.Caller, e *entry, capacity model.Size) erro
 	case last != nil && !last.Over():
 		return api.Failed("%s is still growing to %s; wait for that to end", b.Name, b.Capacity)
 	}
-	more, err := c.ledger().allocate(pool, b, extra)
+	l := c.ledger()
+	more, err := l.allocate(pool, b, extra)
+	if err == nil && pool.Cost.VolumePorts > 0 {
+		err = l.giveSlicePorts(more)
+	}
 	if err != nil {
 		return api.Failed("%s cannot grow now; ask for less, or later: it would be %s", b.Name, err)
 	}

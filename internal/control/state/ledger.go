@@ -127,14 +127,6 @@ func (l *ledger) allocate(p Pool, b *model.Buffer, capacity model.Size) ([]model
 		return nil, fmt.Errorf("waiting for the owner's other buffers: needs %s, they hold %s, and pool %s gives one user %s",
 			size, l.usedBy[poolUser{p.Name, b.Owner.UID}], p.Name, p.UserLimit)
 	}
-	for i, s := range more {
-		if p.Cost.VolumePorts > 0 {
-			more[i].Port, err = l.allocatePorts(s.Host, 1)
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
 	return more, nil
 }
 
@@ -170,7 +162,7 @@ func (l *ledger) allocateDirectory(p Pool, b *model.Buffer, capacity model.Size)
 	return []model.Slice{{Host: host, Size: capacity}}, nil
 }
 
-// allocateRaw finds the slices for a buffer's node devices, each with a port.
+// allocateRaw finds the slices for a buffer's node devices.
 func (l *ledger) allocateRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
 	if b.NodeDevices.Slices() == 0 {
 		return nil, nil
@@ -179,12 +171,6 @@ func (l *ledger) allocateRaw(p Pool, b *model.Buffer) ([]model.Slice, error) {
 	raw, err := l.drives(p, l.mayHold(p, b)).PlaceUnsplit(b.NodeDevices.Slices(), size)
 	if err != nil {
 		return nil, fmt.Errorf("%w in pool %s", err, p.Name)
-	}
-	for i, s := range raw {
-		raw[i].Port, err = l.allocatePorts(s.Host, 1)
-		if err != nil {
-			return nil, err
-		}
 	}
 	return raw, nil
 }
@@ -201,6 +187,46 @@ func (l *ledger) withTaken(taken []model.Slice) *ledger {
 		other.taken[s.Drive] = append(slices.Clip(other.taken[s.Drive]), s)
 	}
 	return &other
+}
+
+// givePorts gives a new volume its ports, or takes none. Its consecutive ones
+// come first, since a slice's might take a part of the last such range.
+func (l *ledger) givePorts(p Pool, v *model.Volume) (err error) {
+	defer func() {
+		if err != nil {
+			l.returnPorts(p, v)
+		}
+	}()
+	if p.Cost.VolumePorts > 0 {
+		v.Port, err = l.allocatePorts(v.Slices[0].Host, p.Cost.VolumePorts)
+		if err != nil {
+			return err
+		}
+		if err := l.giveSlicePorts(v.Slices); err != nil {
+			return err
+		}
+	}
+	return l.giveSlicePorts(v.Raw)
+}
+
+func (l *ledger) giveSlicePorts(all []model.Slice) (err error) {
+	for i, s := range all {
+		all[i].Port, err = l.allocatePorts(s.Host, 1)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// returnPorts lets a later buffer have the ports of a volume that could not get them all.
+func (l *ledger) returnPorts(p Pool, v *model.Volume) {
+	for i := 0; i < p.Cost.VolumePorts && v.Port != 0; i++ {
+		delete(l.ports, hostPort{v.Slices[0].Host, v.Port + i})
+	}
+	for _, s := range v.All() {
+		delete(l.ports, hostPort{s.Host, s.Port})
+	}
 }
 
 // allocatePorts returns the first of count consecutive free ports. It goes round the whole

@@ -155,10 +155,7 @@ func (c *Core) newVolume(l *ledger, pool Pool, b *model.Buffer) (*model.Volume, 
 	if pool.OnDrives() {
 		v.Secret = c.RandomText()
 	}
-	if pool.Cost.VolumePorts > 0 {
-		v.Port, err = l.allocatePorts(files[0].Host, pool.Cost.VolumePorts)
-	}
-	return v, err
+	return v, l.givePorts(pool, v)
 }
 
 // waitsForNodes is true of a queued buffer that can only be placed once its job has been given nodes.
