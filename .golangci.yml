@@ -6,6 +6,7 @@ linters:
     - bodyclose
     - depguard
     - errorlint
+    - forbidigo
     - misspell
     - nolintlint
     - revive
@@ -14,20 +15,139 @@ linters:
   settings:
     depguard:
       rules:
-        domain:
-          files: ["**/internal/model/*.go", "!$test"]
+        base:
+          files: ["**/internal/base/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
           deny:
-            - pkg: dataaccelerator/
-              desc: imports point towards the domain, never away from it
-        client:
-          files: ["**/cmd/dacctl/*.go", "**/internal/app/cli/dacctl/*.go", "**/internal/scheduler/slurm/**", "**/internal/api/*.go", "!$test"]
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        model:
+          files: ["**/internal/model/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base/text
+            - dataaccelerator/internal/model
           deny:
-            - pkg: go.etcd.io
-              desc: slurmctld stands still while dacctl starts
-            - pkg: dataaccelerator/internal/backend
-              desc: slurmctld stands still while dacctl starts
-            - pkg: dataaccelerator/internal/control/store
-              desc: only controllers talk to etcd
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        api:
+          files: ["**/internal/api/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
+            - dataaccelerator/internal/model
+            - dataaccelerator/internal/api
+          deny:
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        transfer:
+          files: ["**/internal/transfer/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
+            - dataaccelerator/internal/model
+            - dataaccelerator/internal/api/protocol
+            - dataaccelerator/internal/host/account
+            - dataaccelerator/internal/service$
+            - dataaccelerator/internal/service/all
+            - dataaccelerator/internal/transfer
+          deny:
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        service:
+          files: ["**/internal/service/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
+            - dataaccelerator/internal/model
+            - dataaccelerator/internal/api/protocol
+            - dataaccelerator/internal/host/account
+            - dataaccelerator/internal/host/attach/gate
+            - dataaccelerator/internal/host/supervise
+            - dataaccelerator/internal/host/network
+            - dataaccelerator/internal/transfer/mover
+            - dataaccelerator/internal/transfer/stripe
+            - dataaccelerator/internal/service
+          deny:
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        scheduler:
+          files: ["**/internal/scheduler/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
+            - dataaccelerator/internal/model
+            - dataaccelerator/internal/api
+            - dataaccelerator/internal/host/account
+            - dataaccelerator/internal/service$
+            - dataaccelerator/internal/service/all
+            - dataaccelerator/internal/scheduler
+          deny:
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        backend:
+          files: ["**/internal/backend/**", "!**/backendtest/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
+            - dataaccelerator/internal/model
+            - dataaccelerator/internal/api/protocol
+            - dataaccelerator/internal/host/supervise
+            - dataaccelerator/internal/host/network
+            - dataaccelerator/internal/backend
+          deny:
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        host:
+          files: ["**/internal/host/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
+            - dataaccelerator/internal/model
+            - dataaccelerator/internal/api/protocol
+            - dataaccelerator/internal/backend$
+            - dataaccelerator/internal/service$
+            - dataaccelerator/internal/service/all
+            - dataaccelerator/internal/scheduler$
+            - dataaccelerator/internal/scheduler/all
+            - dataaccelerator/internal/transfer/stage
+            - dataaccelerator/internal/host
+          deny:
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        control:
+          files: ["**/internal/control/**", "!$test"]
+          list-mode: lax
+          allow:
+            - dataaccelerator/internal/base
+            - dataaccelerator/internal/model
+            - dataaccelerator/internal/api
+            - dataaccelerator/internal/host/account
+            - dataaccelerator/internal/service$
+            - dataaccelerator/internal/service/all
+            - dataaccelerator/internal/scheduler$
+            - dataaccelerator/internal/scheduler/all
+            - dataaccelerator/internal/scheduler/script
+            - dataaccelerator/internal/control
+          deny:
+            - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
+        pure:
+          files: ["**/internal/model/**", "**/internal/control/state/*.go", "!$test"]
+          deny:
+            - { pkg: "os", desc: decisions need no I/O and no lock }
+            - { pkg: "sync", desc: decisions need no I/O and no lock }
+            - { pkg: "context", desc: decisions need no I/O and no lock }
+            - { pkg: "net/http", desc: decisions need no I/O and no lock }
+            - { pkg: "dataaccelerator/internal/host", desc: decisions need no I/O and no lock }
+            - { pkg: "dataaccelerator/internal/control/", desc: decisions need no I/O and no lock }
+            - { pkg: "crypto/rand", desc: equal events must give equal effects }
+            - { pkg: "math/rand", desc: equal events must give equal effects }
+            - { pkg: "dataaccelerator/internal/service/", desc: the core knows only the contract }
+            - { pkg: "dataaccelerator/internal/scheduler/all", desc: the core knows only the contract }
+        etcd:
+          files: ["**/internal/**", "**/cmd/**", "!**/internal/control/store/**", "!$test"]
+          deny:
+            - { pkg: "go.etcd.io", desc: only the store talks to etcd }
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|After|AfterFunc|Sleep|Tick|NewTimer|NewTicker)$
+          msg: the time is an argument
+        - pattern: ^slog\.(Debug|Info|Warn|Error|Log|Default)$
+          msg: a log line is an effect
     misspell:
       ignore-rules: [exportfs]
     nolintlint:
@@ -35,6 +155,11 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: internal/(model|control/state)/
+      - linters: [forbidigo]
+        path: _test\.go
 formatters:
   enable: [gofmt, goimports]
 issues:
