@@ -120,14 +120,15 @@ func TestWhoMayLook(t *testing.T) {
 	}
 }
 
-func TestHistoryEnds(t *testing.T) {
-	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *server.Settings) { s.History = 10 * time.Second }})
+func TestAForgottenJobLeavesTheStore(t *testing.T) {
+	history := time.Nanosecond
+	room := startRoom(t, sim.Spec{Servers: 1, Drives: 1, Nodes: 1, Adjust: func(s *server.Settings) { s.History = history }})
 	must(t, newJob(room, 1, "#DW jobdw capacity=1GiB").Do(t.Context(), sim.Calls...))
-	if s, err := api.Show.Call(t.Context(), room.Client, api.Named{Name: "1"}); err != nil || len(s.Report.Phases) == 0 {
-		t.Fatalf("after its teardown: %+v, %v", s.Report, err)
+	// The forgetting is stored no later than the next job.
+	must(t, newJob(room, 2, "#DW jobdw capacity=1GiB").Do(t.Context(), "setup"))
+	history = time.Hour
+	must(t, room.Restart(""))
+	if _, err := api.Show.Call(t.Context(), room.Client, api.Named{Name: "1"}); !api.IsNotFound(err) {
+		t.Errorf("after a restart, showing it gave %v", err)
 	}
-	rig.Eventually(t, "the job is forgotten", func() bool {
-		_, err := api.Show.Call(t.Context(), room.Client, api.Named{Name: "1"})
-		return api.IsNotFound(err)
-	})
 }

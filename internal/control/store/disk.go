@@ -43,10 +43,13 @@ func freeBytes(dir string) int64 {
 	if err := unix.Statfs(dir, &stat); err != nil || stat.Blocks == 0 {
 		return int64(model.MaxSize)
 	}
+	// Root may also use the blocks that are kept from users, apart from up to this many that ext4 keeps for itself.
+	const keptByExt4 = 4096
+	blocks := int64(stat.Bavail)
 	if os.Geteuid() == 0 {
-		return int64(stat.Bfree) * stat.Bsize
+		blocks = max(blocks, int64(stat.Bfree)-keptByExt4)
 	}
-	return int64(stat.Bavail) * stat.Bsize
+	return blocks * stat.Bsize
 }
 
 // ensureRoom refuses a transaction of that size if the disk could not take it.
