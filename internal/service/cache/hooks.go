@@ -8,14 +8,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/service"
 )
 
 func settingsFor(w service.Work) (Settings, error) {
 	s, err := service.Decode[settings](w.Settings)
 	return Settings{
-		Cache: model.Cache{Dir: w.To, Capacity: w.Takeover.Room, ReadOnly: s.ReadOnly},
+		Dir: w.To, Capacity: w.Takeover.Room, ReadOnly: s.ReadOnly,
 		Slots: filepath.Join(w.Top, slotsDir), Job: w.JobID, SpareAfter: w.SpareAfter, PossibleLoss: w.PossibleLoss,
 		Options: w.CopyOptions, Note: func(text string) { w.Note("cache: " + text) },
 	}, err

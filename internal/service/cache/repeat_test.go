@@ -33,7 +33,7 @@ type restartable struct {
 
 func newRestartable(t *testing.T) *restartable {
 	s := &restartable{T: t, Server: &Server{Settings: Settings{
-		Cache: model.Cache{Dir: t.TempDir(), Capacity: model.MiB}, Slots: t.TempDir(), Job: "1",
+		Dir: t.TempDir(), Capacity: model.MiB, Slots: t.TempDir(), Job: "1",
 		Options: func() mover.Options { return mover.Options{} },
 	}}}
 	s.restart()

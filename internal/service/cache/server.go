@@ -25,7 +25,10 @@ import (
 
 // Settings describes one job's cache.
 type Settings struct {
-	model.Cache
+	// Dir is the central directory that the cache shows.
+	Dir      string
+	Capacity model.Size
+	ReadOnly bool
 	// Slots is a directory of the user's in the buffer.
 	Slots string
 	// Job goes into the names of files that are in conflict.

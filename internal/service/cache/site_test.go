@@ -65,7 +65,7 @@ func (o order) run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	settings := cache.Settings{
-		Cache: model.Cache{Dir: o.Central, Capacity: 256 * model.MiB}, Slots: o.Slots, Job: "7", PossibleLoss: o.PossibleLoss,
+		Dir: o.Central, Capacity: 256 * model.MiB, Slots: o.Slots, Job: "7", PossibleLoss: o.PossibleLoss,
 		Options: func() mover.Options { return mover.Options{Verify: o.Verify, Rate: func() int64 { return o.Rate }} },
 	}
 	if o.Role == "abandon" {

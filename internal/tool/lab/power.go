@@ -13,7 +13,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"dataaccelerator/internal/host/attach"
+	"dataaccelerator/internal/service/device"
 )
 
 // Crash ends a host as a power cut would. It succeeds if the host is down already.
@@ -146,7 +146,7 @@ func (l *Lab) bootIfDown(ctx context.Context, h host) error {
 
 // swapOff turns off the swap that a host has given its jobs. It is the whole machine's, and would outlast the host.
 func (p *process) swapOff() error {
-	swaps, err := attach.Swaps()
+	swaps, err := device.Swaps()
 	for _, path := range swaps {
 		node := append([]byte(p.path(path)), 0)
 		// The swapoff program would resolve the path, and so leave the host's mounts.

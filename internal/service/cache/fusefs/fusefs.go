@@ -21,16 +21,10 @@ import (
 	"dataaccelerator/internal/service/cache"
 )
 
-// Argument is the first argument that tells a program's main to call Main.
-const Argument = "cache-client"
-
-// LargestCall is the most bytes in one read or write.
-const LargestCall = 1 << 20
-
 // Main serves a mount whose FUSE device is already open, given that descriptor and the slots' directory.
 func Main(args []string) int {
 	if len(args) != 2 {
-		fmt.Fprintln(os.Stderr, Argument, "is only for the daemon to start")
+		fmt.Fprintln(os.Stderr, cache.ClientArgument, "is only for the daemon to start")
 		return 2
 	}
 	var server Mounted
@@ -90,7 +84,8 @@ func Mount(dir, slots string, passthrough bool) (Mounted, error) {
 	m.locks.holders = map[uint64]map[owner]*holder{}
 	// Nothing is cached by name, so every node sees the others' changes at once.
 	options := &fs.Options{NullPermissions: true, MountOptions: fuse.MountOptions{
-		DirectMount: true, AllowOther: true, EnableLocks: true, DisableReadDirPlus: true, MaxWrite: LargestCall, MaxBackground: 64,
+		DirectMount: true, AllowOther: true, EnableLocks: true, DisableReadDirPlus: true,
+		MaxWrite: cache.LargestCall, MaxBackground: 64,
 		// Without the first, a file would be fetched only to be emptied. The second leaves the umask to the directory.
 		ExtraCapabilities: fuse.CAP_ATOMIC_O_TRUNC | fuse.CAP_DONT_MASK | fuse.CAP_DIRECT_IO_ALLOW_MMAP,
 	}}
