@@ -14,7 +14,7 @@ import (
 
 // A Scheduler says which jobs are its own, and how they are treated. The controller's core calls
 // these methods, so they do no I/O and always give the same answer.
-// It also implements those of Lister, EndChecker, Chainer and Responder that it needs.
+// It also implements those of Lister, EndChecker, Chainer, Responder and ProcessMarker that it needs.
 type Scheduler interface {
 	Traits() Traits
 	// Owns reports whether a token has the form of this scheduler's. No two schedulers own the same token.
@@ -80,6 +80,17 @@ type Responder interface {
 	Scheduler
 	// Respond answers Controller.Ask. It may return both an answer and an error.
 	Respond(ctx context.Context, request json.RawMessage) (json.RawMessage, error)
+}
+
+// A ProcessMarker starts jobs' processes that may lack the variable model.JobVariable. A node
+// must still find them, since the stage-out waits for them to end.
+type ProcessMarker interface {
+	Scheduler
+	// Marks looks at the environment of a process of the job's user. HasToken alone proves nothing, since the user
+	// can export any variable. StartedHere means that the scheduler's daemon on this node started the process.
+	Marks(token string, environment []string) (hasToken, startedHere bool)
+	// Supervises reports whether a process of root's with this command line lasts as long as some of the job's.
+	Supervises(token string, commandLine []string) bool
 }
 
 // A Controller is the controller as one scheduler sees it. It is safe for concurrent use.

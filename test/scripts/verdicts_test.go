@@ -173,6 +173,8 @@ func TestEveryReaderGivesTheSameVerdict(t *testing.T) {
 		utf16                   bool
 	}{
 		"a plain job":          {directives: jobdw},
+		"saved as UTF-16":      {directives: jobdw, utf16: true},
+		"a mistake in UTF-16":  {directives: "#DW jobdw capacity=1.5TiB pool=default", utf16: true, mistake: "line 2: "},
 		"an unknown directive": {directives: jobdw + "#DW stag_in", mistake: `line 3: unknown directive "stag_in"`},
 		"an unknown pool":      {directives: "#DW jobdw capacity=1GiB pool=fast", mistake: `line 2: unknown pool "fast"`},
 		"more than the pool":   {directives: "#DW jobdw capacity=900TiB pool=default", mistake: "line 2: capacity 900TiB is more than"},

@@ -18,6 +18,8 @@ import (
 
 	"dataaccelerator/internal/base/files"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/scheduler"
+	"dataaccelerator/internal/scheduler/all"
 )
 
 const (
@@ -36,7 +38,7 @@ type Job struct {
 
 // AwaitExit returns nil once none of a job's processes is left on this host.
 // If ctx ends first, it returns the first few pids that it was waiting for.
-// Slurm starts stage-out while a cancelled job is still writing.
+// A scheduler may start the stage-out while a cancelled job is still writing.
 func AwaitExit(ctx context.Context, job Job) (pids []int, err error) {
 	var seen atomic.Pointer[[]int]
 	seen.Store(new([]int))
@@ -85,41 +87,42 @@ func (j Job) awaitExit(ctx context.Context, seen *atomic.Pointer[[]int]) error {
 }
 
 // owns knows a job's processes by their environment, and those that have
-// cleared it by the slurmstepd that outlives them.
+// cleared it by the scheduler's process that outlives them.
 func (j Job) owns(p procfs.Proc) bool {
 	var stat unix.Stat_t
 	if unix.Stat(fmt.Sprintf("/proc/%d", p.PID), &stat) != nil {
 		return false
 	}
+	marker, marks := all.Schedulers.Owner(j.Token).(scheduler.ProcessMarker)
 	if stat.Uid == j.UID && p.PID != os.Getpid() {
 		environment, _ := p.Environ() // a process that has gone has none
 		if slices.Contains(environment, model.JobVariable+"="+j.Token) {
 			return true
 		}
-		// The id alone proves nothing: every cluster counts from 1, and anybody can export it.
-		if slices.Contains(environment, "SLURM_JOB_ID="+j.Token) && j.confirms(p, environment) {
+		if marks && j.confirms(marker, p, environment) {
 			return true
 		}
 	}
-	if stat.Uid != 0 {
+	if !marks || stat.Uid != 0 {
 		return false
 	}
 	words, _ := p.CmdLine()
-	step, found := strings.CutPrefix(strings.Join(words, " "), "slurmstepd: ["+j.Token+".")
-	return found && !strings.HasPrefix(step, "extern") && j.visibleTo(p)
+	return marker.Supervises(j.Token, words) && j.visibleTo(p)
 }
 
-// confirms reports whether a process with the job's id was told of the job's
-// buffers, was started by this node's Slurm, or is using one of the buffers.
-func (j Job) confirms(p procfs.Proc, environment []string) bool {
+// confirms reports whether a process has the job's token, and also was told of the job's buffers, was started
+// by this node's scheduler, or is using one of the buffers. The token alone is not enough: every cluster counts from 1.
+func (j Job) confirms(marker scheduler.ProcessMarker, p procfs.Proc, environment []string) bool {
+	hasToken, startedHere := marker.Marks(j.Token, environment)
+	if !hasToken {
+		return false
+	}
 	prefix := filepath.Join(j.MountRoot, j.Token) + "_"
 	words, _ := p.CmdLine()
 	if slices.ContainsFunc(slices.Concat(environment, words), func(text string) bool { return strings.Contains(text, prefix) }) {
 		return true
 	}
-	// With srun --export=NONE a task has Slurm's variables, and none of ours.
-	bySlurm := slices.ContainsFunc(environment, func(v string) bool { return strings.HasPrefix(v, "SLURMD_NODENAME=") })
-	return bySlurm && j.visibleTo(p) || uses(p, prefix)
+	return startedHere && j.visibleTo(p) || uses(p, prefix)
 }
 
 // visibleTo is false of a process that has another directory in the place of

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"slices"
 	"strings"
 
 	"dataaccelerator/internal/api"
@@ -11,10 +12,11 @@ import (
 type Scheduler struct{}
 
 var (
-	_ scheduler.Lister     = Scheduler{}
-	_ scheduler.EndChecker = Scheduler{}
-	_ scheduler.Chainer    = Scheduler{}
-	_ scheduler.Responder  = Scheduler{}
+	_ scheduler.Lister        = Scheduler{}
+	_ scheduler.EndChecker    = Scheduler{}
+	_ scheduler.Chainer       = Scheduler{}
+	_ scheduler.Responder     = Scheduler{}
+	_ scheduler.ProcessMarker = Scheduler{}
 )
 
 // Traits makes its jobs public, since squeue shows them to every user anyway.
@@ -34,4 +36,16 @@ func (Scheduler) Authorize(caller api.Caller) error {
 		return api.Denied("Slurm's calls must come from a host with the admin role, which %s lacks", caller.Host)
 	}
 	return nil
+}
+
+// Marks reads Slurm's own variables, which a task has even with srun --export=NONE.
+func (Scheduler) Marks(token string, environment []string) (hasToken, startedHere bool) {
+	startedHere = slices.ContainsFunc(environment, func(v string) bool { return strings.HasPrefix(v, "SLURMD_NODENAME=") })
+	return slices.Contains(environment, "SLURM_JOB_ID="+token), startedHere
+}
+
+// Supervises is true of the slurmstepd of each of the job's steps but the extern one, which runs nothing of the job's.
+func (Scheduler) Supervises(token string, commandLine []string) bool {
+	step, found := strings.CutPrefix(strings.Join(commandLine, " "), "slurmstepd: ["+token+".")
+	return found && !strings.HasPrefix(step, "extern")
 }
