@@ -128,7 +128,7 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 		}
 	case Finished, StagingOut, Saved, Unsaved, Held, Awaiting, Rescuing:
 		switch {
-		case b.undoing():
+		case b.Undoing():
 			b.finishUndoing(now)
 		case b.Want.Drop != "":
 			b.drop(b.Want.Drop, now)

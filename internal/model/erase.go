@@ -40,7 +40,8 @@ func (b *Buffer) eraseUnsaved(now time.Time) {
 	}
 }
 
-func (b *Buffer) undoing() bool {
+// Undoing reports whether the stage-out step only takes back unfinished writes to central storage.
+func (b *Buffer) Undoing() bool {
 	step := b.Steps[StageOut]
 	return b.Phase == StagingOut && step != nil && step.Undoes
 }

@@ -127,8 +127,8 @@ func (b *Buffer) distrustCopies(now time.Time) {
 	}
 }
 
-// incomplete says why a copy from b must replace nothing, or is empty.
-func (b *Buffer) incomplete() string {
+// Incomplete says why a copy from b must replace nothing, or is empty.
+func (b *Buffer) Incomplete() string {
 	if b.Loss() == "" && len(b.lingering()) > 0 {
 		return b.lingeringReason()
 	}

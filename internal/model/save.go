@@ -50,7 +50,7 @@ func (b *Buffer) stageOut(now time.Time) {
 	if b.Ended.IsZero() {
 		b.Ended = now
 	}
-	b.begin(StageOut, StagingOut, b.moverIf(b.Saves() || b.mayHaveLeftovers()), now)
+	b.begin(StageOut, StagingOut, b.moverIf(b.Saves() || b.MayHaveLeftovers()), now)
 }
 
 func (b *Buffer) finishStageOut(now time.Time, hold time.Duration) {
@@ -100,8 +100,8 @@ func (b *Buffer) saved(now time.Time) {
 	}
 }
 
-// mayHaveLeftovers reports whether the job had somewhere to write files that will be erased.
-func (b *Buffer) mayHaveLeftovers() bool {
+// MayHaveLeftovers reports whether the job had somewhere to write files that will be erased.
+func (b *Buffer) MayHaveLeftovers() bool {
 	job := b.Request.Job
 	hasTree := job.Has(Private) || (job.Has(Striped) && !b.ServiceUses.TakeBuffer())
 	return b.Ran() && b.Volume != nil && hasTree

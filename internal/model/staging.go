@@ -21,14 +21,5 @@ func (b *Buffer) Helpers() []string {
 	return slices.DeleteFunc(append(b.Volume.Hosts(), b.Borrowed...), func(host string) bool { return host == b.Mover })
 }
 
-// Undoing reports whether the stage-out step only takes back unfinished writes to central storage.
-func (b *Buffer) Undoing() bool { return b.undoing() }
-
-// Incomplete says why a stage-out may lack some of the job's writes, if it may.
-func (b *Buffer) Incomplete() string { return b.incomplete() }
-
-// MayHaveLeftovers reports whether the job could write files in its buffer that no line saves.
-func (b *Buffer) MayHaveLeftovers() bool { return b.mayHaveLeftovers() }
-
 // Copied lists what background copies have made the same in the job's own buffer and on central storage.
 func (b *Buffer) Copied() []Copied { return b.copied() }

@@ -9,9 +9,6 @@ import (
 	"dataaccelerator/internal/service"
 )
 
-// attachments returns the buffers that a job's mover mounts.
-func (c *Core) attachments(b *model.Buffer) protocol.Attachments { return c.nodeAttachments(b).Buffers() }
-
 // nodeAttachments derives from a job's record all that it has on its nodes, with no secret beyond the keys to mount.
 func (c *Core) nodeAttachments(b *model.Buffer) (all protocol.Attachments) {
 	if b.Volume != nil {

@@ -1,12 +1,10 @@
 package attach
 
 import (
-	"dataaccelerator/internal/service"
 	"dataaccelerator/internal/service/device"
 )
 
-// ErrSwapping and Swaps stay until their callers have switched.
+// Swaps stays until its caller has switched.
 var (
-	ErrSwapping = service.ErrInUse
-	Swaps       = device.Swaps
+	Swaps = device.Swaps
 )

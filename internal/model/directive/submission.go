@@ -124,8 +124,3 @@ func (l Language) CreatedNames(script []byte, c Context) (names []string) {
 	}
 	return names
 }
-
-// ParseSubmission stays until its caller has switched to ParseSubmitted.
-func (l Language) ParseSubmission(script []byte, option string, lua bool) (model.Request, error) {
-	return l.ParseSubmitted(script, option, Context{Lua: lua})
-}

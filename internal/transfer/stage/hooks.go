@@ -121,19 +121,6 @@ func (t *task) finishServices(ctx context.Context, out *protocol.StageOut, plann
 	})
 }
 
-// serviceSources lists the places in buffers that the services save.
-func (t *task) serviceSources() (sources []model.Location) {
-	for _, use := range t.Services {
-		if use.Source != nil {
-			sources = append(sources, *use.Source)
-		}
-	}
-	return sources
-}
-
-// serviceDestinations lists the central directories that must take writes for the services to finish.
-func (t *task) serviceDestinations() []string { return t.Services.Destinations() }
-
 // serviceDirectory returns the central directory that a service shows under a name beside the job's mounts, if one does.
 func (j Job) serviceDirectory(name string) string {
 	for _, use := range j.Services {
@@ -151,8 +138,6 @@ func (t *task) savingService() *model.ServiceUse {
 	}
 	return nil
 }
-
-func (t *task) hasCheckpoints() bool { return t.savingService() != nil }
 
 // savingLines names the lines that were to save the job's results, as in "its LINES none of it".
 func (t *task) savingLines(stages []model.Stage) string {
@@ -179,7 +164,7 @@ func (inv *inventory) addServices() {
 				accountFor(inv.followed, filepath.Join(source, name))
 			}
 			for _, name := range account.Saved {
-				inv.checkpointed = true
+				inv.servicesSaved = true
 				accountFor(inv.saved, filepath.Join(source, name))
 			}
 			return nil
@@ -203,6 +188,3 @@ func (p *plan) addRescuedServices(top, to string) {
 		}
 	}
 }
-
-// serviceState stays until work.go has dropped it.
-type serviceState struct{}

@@ -37,8 +37,6 @@ type inventory struct {
 	saved map[string]bool
 	// servicesSaved means that a service has saved something, which the job may have removed since.
 	servicesSaved bool
-	// checkpointed is its old name.
-	checkpointed bool
 	// followed holds what the services say needs no saving.
 	followed map[string]bool
 	// copied says until when what lies under a path is known to be on central storage too.
@@ -57,7 +55,7 @@ func (t *task) takeInventory(
 	inv := t.newInventory(filepath.Join(top, model.StripedDir), out, planned)
 	mustSave := len(out.Stages) > 0 || t.savingService() != nil
 	savedNothing := sync.OnceValue(func() bool {
-		return mustSave && !inv.servicesSaved && !inv.checkpointed && !inv.savedAny(ctx, top, transfer)
+		return mustSave && !inv.servicesSaved && !inv.savedAny(ctx, top, transfer)
 	})
 	deadline := time.Now().Add(countingLimit)
 	for _, tree := range []string{filepath.Join(top, model.StripedDir), filepath.Join(top, model.PrivateDir)} {
