@@ -167,11 +167,16 @@ func generate(cluster []string, seed uint64) (commands []string, failure *runFai
 	const length = 80
 	failure = try(cluster, func(w *world) {
 		g := &generator{random: rand.New(rand.NewPCG(seed, 0)), w: w, setups: map[string]string{}}
-		for range length {
-			// Many commands find some of the work of earlier ones undone.
-			command := g.command() + g.oneOf("", "", "", "", " steps=0", " steps=1", " steps=2", " steps=4")
+		do := func(command string) {
 			commands = append(commands, command)
 			w.do(command)
+		}
+		for range length {
+			// Many commands find some of the work of earlier ones undone.
+			do(g.command() + g.oneOf("", "", "", "", " steps=0", " steps=1", " steps=2", " steps=4"))
+			if g.below(2) == 0 {
+				do("probe now steps=0")
+			}
 		}
 	})
 	return commands, failure

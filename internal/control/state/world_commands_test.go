@@ -48,7 +48,7 @@ func (w *world) command(name string) func(*arguments) {
 		"adopt": func(a *arguments) { w.adopt(w.host(a.word()), a.text("pool", "default"), a.size("size", 4*model.GiB)) },
 
 		"wait":         func(a *arguments) { w.wait(a.parseDuration(a.word()), a.number("ticks", math.MaxInt)) },
-		"probe":        func(*arguments) { w.probeBeforeDeadline() },
+		"probe":        w.probeCommand,
 		"squeue":       w.squeue,
 		"name-cluster": func(a *arguments) { w.handle(state.NameCluster{Scheduler: "Slurm", Cluster: a.word()}) },
 		"hang-up":      func(a *arguments) { w.hangUp(strings.Join(a.rest(), " ")) },

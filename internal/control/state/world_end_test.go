@@ -42,14 +42,13 @@ func (w *world) checkOverview() {
 	}
 }
 
-// probeBeforeDeadline probes at the last moment at which the core says that nothing is due.
-func (w *world) probeBeforeDeadline() {
-	if w.store.writing != nil {
-		return
-	}
-	if w.next.IsZero() {
+// probeCommand probes now, or at the last moment at which the core says that nothing is due.
+func (w *world) probeCommand(a *arguments) {
+	switch {
+	case a.flag("now") || w.store.writing != nil:
+	case w.next.IsZero():
 		w.now = w.now.Add(10 * day)
-	} else {
+	default:
 		w.now = w.next.Add(-time.Nanosecond)
 	}
 	w.probe()
