@@ -173,5 +173,7 @@ func (c *Core) actOnSaved(e *entry) {
 	}
 	if e.saved.Phase == model.Released {
 		c.retire(e)
+		// The view stops calling a lost job unsaved if a later run has taken its id.
+		c.commits.due = c.commits.due || c.lost[e]
 	}
 }
