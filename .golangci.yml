@@ -160,6 +160,10 @@ linters:
         path-except: internal/(model|control/state)/
       - linters: [forbidigo]
         path: _test\.go
+      # The interface Request needs both results.
+      - linters: [unparam]
+        path: internal/control/state/
+        text: '\)\.start - '
 formatters:
   enable: [gofmt, goimports]
 issues:
