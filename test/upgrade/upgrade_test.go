@@ -98,26 +98,33 @@ func (s site) inPhase(phase string) string {
 	return s.await(`dacctl ls --json | jq -er '.buffers[] | select(.phase == "` + phase + `") | .unique_name'`)
 }
 
-// story makes the three buffers, calls upgrade, and ends each of them.
+// story makes the buffers, calls upgrade, and ends each of them.
 func (s site) story(upgrade func()) {
-	s.run("dacctl create kept 512MiB; mkdir in locked; echo input >in/file")
+	s.run("dacctl create kept 512MiB; mkdir in locked cached; echo input >in/file")
 	s.start("held", "#DW jobdw capacity=512MiB", "#DW stage_out type=directory source=$DW_JOB_STRIPED/out destination=$C/locked/out",
 		"mkdir $DW_JOB_STRIPED/out; echo unsaved >$DW_JOB_STRIPED/out/result; chmod 500 $C/locked")
 	held := s.inPhase("held")
+	s.start("cached", "#DW jobdw capacity=512MiB type=cache pfs=$C/cached",
+		"set -e; cd $DW_JOB_STRIPED_CACHE; echo before >file; mkdir first",
+		"while [ ! -e $C/upgraded ]; do sleep 0.2; done",
+		"for word in one two three; do echo $word >>file; done; mkdir second; mv file second/")
+	cached := s.inPhase("running")
+	s.await("grep before cached/file")
 	s.start("running", "#DW jobdw capacity=512MiB access_mode=striped,private", "#DW persistentdw name=kept",
 		"#DW stage_in type=directory source=$C/in destination=$DW_JOB_STRIPED/in",
 		"#DW stage_out type=directory source=$DW_JOB_STRIPED/out destination=$C/out",
 		"#DW journal source=$DW_JOB_STRIPED/logs destination=$C/logs",
-		"#DW checkpoint source=$DW_JOB_STRIPED/checkpoints destination=$C/checkpoints",
+		"#DW checkpoint source=$DW_JOB_STRIPED/checkpoints destination=$C/checkpoints keep=1",
 		"set -e; cd $DW_JOB_STRIPED; mkdir -p out logs",
 		"echo before | tee out/result logs/log $DW_JOB_PRIVATE/own $DW_PERSISTENT_STRIPED_kept/data",
+		"commit() { mkdir -p checkpoints/$1; echo state$1 >checkpoints/$1/state; dacctl checkpoint commit $PWD/checkpoints/$1; }; commit 0",
 		"while [ ! -e $C/upgraded ]; do sleep 0.2; done",
 		"cat in/file $DW_JOB_PRIVATE/own >>out/result; echo after | tee -a logs/log $DW_PERSISTENT_STRIPED_kept/data",
-		"mkdir -p $DW_JOB_CHECKPOINTS/1; echo state >$DW_JOB_CHECKPOINTS/1/state; dacctl checkpoint commit $DW_JOB_CHECKPOINTS/1")
-	running := s.inPhase("running")
-	s.await("grep before logs/log")
+		"commit 1")
+	s.await("grep before logs/log && test -e checkpoints/0/state")
+	running := s.await(`dacctl ls --json | jq -er '.buffers[-1] | select(.phase == "running") | .unique_name'`)
 	shown := map[string]string{}
-	for _, name := range []string{held, running, "kept"} {
+	for _, name := range []string{held, cached, running, "kept"} {
 		shown[name] = s.run("dacctl show --json " + name)
 	}
 	pools := s.run("dacctl pools --json")
@@ -128,11 +135,11 @@ func (s site) story(upgrade func()) {
 		wantWhole(s.t, before, s.run("dacctl show --json "+name))
 	}
 	wantWhole(s.t, pools, s.await("dacctl pools --json"))
-	s.run("touch upgraded; dacctl wait " + running + "; chmod 700 locked; dacctl retry " + held)
+	s.run("touch upgraded; dacctl wait " + cached + " " + running + "; chmod 700 locked; dacctl retry " + held)
 	s.start("reader", "#DW persistentdw name=kept", "cp $DW_PERSISTENT_STRIPED_kept/data $C/data")
 	s.await("test -s data && dacctl destroy kept")
-	got := strings.Fields(s.run("cat out/result logs/log checkpoints/1/state locked/out/result data"))
-	if want := "before input before before after state unsaved before after"; strings.Join(got, " ") != want {
+	got := strings.Fields(s.run("cat out/result logs/log checkpoints/*/state locked/out/result data cached/second/file"))
+	if want := "before input before before after state1 unsaved before after before one two three"; strings.Join(got, " ") != want {
 		s.t.Errorf("central storage has %q, want %q", got, want)
 	}
 	s.await(`dacctl ls --json | jq -e '.buffers == []'`)

@@ -124,6 +124,9 @@ func (s *Server) hasActed(r Request, empties bool) bool {
 
 // act takes a step unless an earlier server has. The caller holds the locks of what the step changes.
 func (s *Server) act(r Request, i intent, take func() error) error {
+	if r.ID == (CallID{}) { // one such call must not be taken for a repeat of another
+		return take()
+	}
 	if s.hasActed(r, i.Empties) {
 		return nil
 	}

@@ -184,7 +184,9 @@ func (s *Server) beginWriting(f *file, r Request) error {
 	}
 	f.Dirty = !f.deleted
 	// A mapping could write within the second that the slot already shows.
-	if r.Flags&unix.O_ACCMODE == unix.O_RDWR && f.Seen != untouched {
+	mayGoUnseen := r.Flags&unix.O_ACCMODE == unix.O_RDWR && f.Seen != untouched
+	// A mount that the first release made outlives an upgrade. It sends no call IDs, and reports no writes.
+	if mayGoUnseen || r.ID == (CallID{}) {
 		f.Written = f.Dirty
 	}
 	s.mu.Unlock()

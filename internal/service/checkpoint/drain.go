@@ -79,7 +79,15 @@ func (r *round) open() (err error) {
 		return nil
 	}
 	r.catalog, err = r.openCatalog(r.from.Earlier)
-	return err
+	if err != nil {
+		return err
+	}
+	// A job that the first release started has no note of its start, and its records name no run.
+	unnamed := slices.IndexFunc(r.catalog.all, func(old *record) bool { return old.Run == "" })
+	if unnamed >= 0 && r.from.Version == 0 && r.catalog.earlier == nil {
+		r.catalog.earlier = ancestry{"": r.catalog.all[unnamed].Completed}
+	}
+	return nil
 }
 
 func (r *round) isLinked(c candidate) bool {

@@ -250,6 +250,22 @@ func TestFormatOneIsRestoredAndPruned(t *testing.T) {
 	j.finish("c2=2 c3=3")
 }
 
+func TestAJobThatTheFirstReleaseStartedGoesOnPruning(t *testing.T) {
+	j := newJob(t, t.TempDir())
+	j.commit("c1", "1")
+	j.must(j.drain("c1=1"))
+	j.commit("c2", "2")
+	j.must(j.drain("c1=1 c2=2"))
+	abandoned := j.Destination + "/.dac-checkpoints/7.partial"
+	j.must(checkpoint.Downgrade(j.Destination, ""), os.RemoveAll(j.Source+"/.dac-commits/.start"), os.Mkdir(abandoned, 0o700))
+	j.must(os.Chtimes(abandoned, time.Time{}, time.Now().AddDate(-1, 0, 0)))
+	j.commit("c3", "3")
+	j.finish("c2=2 c3=3")
+	if _, err := os.Stat(abandoned); err == nil {
+		t.Error("what a crash had left is still there")
+	}
+}
+
 // draftOf is where the only checkpoint of a destination lay just before it got its name.
 func (j *job) draftOf() string {
 	records, err := filepath.Glob(j.Destination + "/.dac-checkpoints/*.json")

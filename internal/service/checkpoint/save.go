@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -127,7 +126,8 @@ func (r *round) drain(ctx context.Context, v version, before summary) error {
 // so the copy gets the group and default ACL that dir has now. After a crash, the same run finds it again.
 func (d *Drain) copyAside(ctx context.Context, from, dir string, use func(draft string) error) (err error) {
 	partial := filepath.Join(dir, fmt.Sprintf("%s%016x", partialPrefix, xxh3.HashString(d.Run)))
-	removeAbandoned(dir)
+	removeAbandoned(dir, partialPrefix+"*")
+	removeAbandoned(filepath.Join(dir, recordsDir), "*.partial") // format 1 had them among the records
 	if err := removeTree(partial); err != nil {
 		return err
 	}
@@ -143,10 +143,10 @@ func (d *Drain) copyAside(ctx context.Context, from, dir string, use func(draft 
 }
 
 // removeAbandoned removes the hidden directories that crashed runs have left in dir.
-func removeAbandoned(dir string) {
+func removeAbandoned(dir, pattern string) {
 	entries, _ := os.ReadDir(dir) // what stays costs only room
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), partialPrefix) {
+		if matches, _ := filepath.Match(pattern, e.Name()); !matches { // the patterns are sound
 			continue
 		}
 		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
