@@ -8,7 +8,7 @@ RELEASE = f0aab15
 STAMP := -X dataaccelerator/internal/base/version.fromGit=$(shell scripts/version.sh)
 GOLANGCI_LINT := .tools/golangci-lint-v2.13.2
 NFPM := .tools/nfpm-v2.45.2
-SHORT_TESTS = ./cmd/... ./internal/... ./test/compat ./test/layout
+SHORT_TESTS = ./cmd/... ./internal/... ./test/compat ./test/layout ./test/scripts ./test/toys/...
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 

@@ -27,10 +27,10 @@ type ResultsResponse struct {
 
 // RunResults says how the output of one run stands.
 type RunResults struct {
-	Token   string         `json:"token"`
-	Slurm   model.SlurmJob `json:"slurm,omitzero"`
-	Results model.Results  `json:"results"`
-	Reason  string         `json:"reason,omitempty"`
+	Token   string        `json:"token"`
+	Origin  model.Origin  `json:"slurm,omitzero"`
+	Results model.Results `json:"results"`
+	Reason  string        `json:"reason,omitempty"`
 }
 
 // WatchChainsRequest names the Slurm cluster whose filter is calling.

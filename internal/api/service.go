@@ -93,8 +93,8 @@ type SetupRequest struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// NodeCount is the most nodes that the job may get, if it asks for swap or block devices. Zero means one.
 	NodeCount int `json:"node_count,omitempty"`
-	// Slurm is what squeue says of the job, if slurmctld is calling.
-	Slurm model.SlurmJob `json:"slurm,omitzero"`
+	// Origin is what squeue says of the job, if slurmctld is calling.
+	Origin model.Origin `json:"slurm,omitzero"`
 	// Facts holds the job's error file and umask.
 	Facts model.JobFacts `json:"facts,omitzero"`
 }
@@ -124,8 +124,8 @@ type CreateRequest struct {
 	Type   string `json:"type,omitempty"`
 	// Lifetime, if set, is how long after its creation the buffer is erased.
 	Lifetime time.Duration `json:"lifetime_ns,omitempty"`
-	// BySlurm means that Slurm is asking, and so knows of the buffer already.
-	BySlurm bool `json:"by_slurm,omitempty"`
+	// ByScheduler means that Slurm is asking, and so knows of the buffer already.
+	ByScheduler bool `json:"by_slurm,omitempty"`
 	// WholeDrives is optimization_strategy=interference.
 	WholeDrives bool `json:"whole_drives,omitempty"`
 }

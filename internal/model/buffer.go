@@ -84,8 +84,8 @@ type JobRun struct {
 	Awaits []Awaited `json:"awaits,omitempty"`
 	// ListedBy is the host whose squeue has shown its job.
 	ListedBy string `json:"listed_by,omitempty"`
-	// Slurm is what Slurm said of the job at its setup.
-	Slurm SlurmJob `json:"slurm,omitzero"`
+	// Origin is what its scheduler said of the job at its setup.
+	Origin Origin `json:"slurm,omitzero"`
 	// Ended is when the first stage-out began, or the job was abandoned. Central
 	// files written since are a later run's.
 	Ended time.Time `json:"ended,omitzero"`

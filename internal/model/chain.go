@@ -1,7 +1,7 @@
 package model
 
-// A SlurmJob is what Slurm said of a job at its setup. It is zero for a job that Slurm did not list.
-type SlurmJob struct {
+// An Origin is a job's place in its scheduler, as of its setup. It is zero for a job that the scheduler did not list.
+type Origin struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Group is the id of the job's array, or of its heterogeneous job.
 	Group uint32 `json:"group,omitempty"`

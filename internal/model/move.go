@@ -190,8 +190,8 @@ func (b *Buffer) failMove(m *Move, why string, now time.Time) {
 	}
 }
 
-// copied lists what background copies have made the same in the job's own buffer and on central storage.
-func (b *Buffer) copied() (all []Copied) {
+// Copied lists what background copies have made the same in the job's own buffer and on central storage.
+func (b *Buffer) Copied() (all []Copied) {
 	for _, m := range b.Moves {
 		if m.State == MoveDone && m.Stage.Buffer.Persistent == "" {
 			until := m.Ended

@@ -20,6 +20,3 @@ func (a Action) Copies() bool {
 func (b *Buffer) Helpers() []string {
 	return slices.DeleteFunc(append(b.Volume.Hosts(), b.Borrowed...), func(host string) bool { return host == b.Mover })
 }
-
-// Copied lists what background copies have made the same in the job's own buffer and on central storage.
-func (b *Buffer) Copied() []Copied { return b.copied() }

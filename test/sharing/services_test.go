@@ -162,7 +162,7 @@ func arraysWithOneDestination(s site) {
 		writes string
 		starts string
 	}{{1, false, "a", ""}, {2, false, "b", ""}, {1, false, "c", "a"}, {2, false, "d", "b"}, {1, true, "e", ""}, {2, true, "f", "e"}} {
-		s.slurm = model.SlurmJob{Group: 900, Task: &c.index, InTurn: c.inTurn}
+		s.slurm = model.Origin{Group: 900, Task: &c.index, InTurn: c.inTurn}
 		j := s.begin(alice, checkpointLine)
 		s.equal(j.work("touch ckpt/state; cat ckpt/state"), c.starts)
 		j.finish("echo " + c.writes + " >ckpt/state; dacctl checkpoint commit ckpt/state")

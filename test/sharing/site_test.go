@@ -78,7 +78,7 @@ type site struct {
 	daemon  *rig.Standalone
 	central string
 	// slurm, unless zero, is what squeue would say of the jobs that start.
-	slurm model.SlurmJob
+	slurm model.Origin
 }
 
 func startDaemon(t *testing.T) *rig.Standalone {
@@ -132,7 +132,7 @@ func (s site) start(id int, u *user, directives ...string) (*job, error) {
 	lines := strings.NewReplacer("$C", s.central, "$B", "$DW_JOB_STRIPED").Replace(strings.Join(directives, "\n"))
 	script := []byte("#!/bin/sh\n#DW jobdw capacity=10MiB\n" + lines + "\ntrue\n")
 	s.must(os.WriteFile(j.dir+"/script", script, 0o600), os.WriteFile(j.dir+"/nodes", []byte("c1\n"), 0o600))
-	_, err := api.Setup.Call(s.t.Context(), api.NewClient(s.daemon.Socket, 0), api.SetupRequest{Token: j.id, UID: u.id, GID: u.id, Script: script, Slurm: s.slurm})
+	_, err := api.Setup.Call(s.t.Context(), api.NewClient(s.daemon.Socket, 0), api.SetupRequest{Token: j.id, UID: u.id, GID: u.id, Script: script, Origin: s.slurm})
 	if err == nil {
 		err = j.call("data_in", "paths --pathfile "+j.dir+"/paths", "pre_run --nodehostnamefile "+j.dir+"/nodes")
 	}

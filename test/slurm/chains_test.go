@@ -351,7 +351,7 @@ return slurm.SUCCESS`})
 
 	c.await("the cluster's name on record", func() (any, bool) {
 		answer, err := api.GetResults.Call(t.Context(), c.dacd, api.ResultsRequest{Jobs: []string{held.id}})
-		return answer, err == nil && answer.Runs[held.id][0].Slurm.Cluster != ""
+		return answer, err == nil && answer.Runs[held.id][0].Origin.Cluster != ""
 	})
 	whole.stop("dacd", "TERM")
 	// From 23.02 Slurm refuses an afterok on a job that it has forgotten.

@@ -66,6 +66,6 @@ func (c *Controller) endedWriters(b *model.Buffer, reads model.Places) []state.W
 // independent is true of two tasks of one array. They often use one directory, and one's hold
 // must not stop the rest. Tasks that run in turn are a chain, though.
 func independent(b, other *model.Buffer) bool {
-	sameArray := b.Slurm.Group != 0 && b.Slurm.Group == other.Slurm.Group
-	return sameArray && b.Name != other.Name && !b.Slurm.InTurn
+	sameArray := b.Origin.Group != 0 && b.Origin.Group == other.Origin.Group
+	return sameArray && b.Name != other.Name && !b.Origin.InTurn
 }

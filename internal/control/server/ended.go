@@ -25,7 +25,7 @@ type endedListing struct {
 // mayHaveEnded is true of a running job whose scheduler can be asked about it. One with no cluster was set up by hand.
 func (c *Controller) mayHaveEnded(b *model.Buffer) bool {
 	_, checks := c.SchedulerOf(b).(scheduler.EndChecker)
-	return checks && b.Phase == model.Running && b.Slurm.Cluster != ""
+	return checks && b.Phase == model.Running && b.Origin.Cluster != ""
 }
 
 // endedJobs returns the tokens of the jobs that are running by our records, but not by their schedulers'.

@@ -34,7 +34,7 @@ func (c *Core) staging(b *model.Buffer, id protocol.TaskID) protocol.Staging {
 	if id.Action != model.RunMove {
 		s.Services = b.Services()
 	}
-	if task := b.Slurm.Task; task != nil && !b.Slurm.InTurn {
+	if task := b.Origin.Task; task != nil && !b.Origin.InTurn {
 		s.ArrayTask = strconv.FormatUint(uint64(*task), 10)
 	}
 	switch {

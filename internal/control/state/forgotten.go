@@ -49,8 +49,8 @@ func (l QueueListed) apply(c *Core) {
 
 // wouldList reports whether the source would list b's job if the scheduler still had it.
 func wouldList(source scheduler.Source, b *model.Buffer) bool {
-	if source.Cluster != "" && b.Slurm.Cluster != "" {
-		return source.Cluster == b.Slurm.Cluster
+	if source.Cluster != "" && b.Origin.Cluster != "" {
+		return source.Cluster == b.Origin.Cluster
 	}
 	return b.ListedBy == source.Host
 }

@@ -105,8 +105,8 @@ func (c *Core) managerFor(p Pool) (*model.Manager, error) {
 	return nil, fmt.Errorf("waiting for %s, which needs %s adopted, empty and in service, on a server that is not drained", m.Title, cmp.Or(m.Drive, "a drive"))
 }
 
-// dismissTenants clears the way to erase a manager, or says which buffers still need it.
-func (c *Core) dismissTenants(manager *model.Buffer) error {
+// freeManager clears the way to erase a manager, or says which buffers still need it.
+func (c *Core) freeManager(manager *model.Buffer) error {
 	registered := c.inOrder(func(b *model.Buffer) bool { return b.ManagedBy(manager.ID) })
 	live := slices.DeleteFunc(slices.Clone(registered), func(e *entry) bool { return e.work.Phase == model.Erasing })
 	if len(live) > 0 {

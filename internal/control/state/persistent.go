@@ -46,8 +46,8 @@ func (r CreatePersistent) start(c *Core, caller api.Caller) (wait, error) {
 		return wait{}, err
 	}
 	b := &model.Buffer{Name: r.Name, Persistent: true, Owner: r.Owner}
-	b.Unannounced = !r.BySlurm
-	b.AwaitsScript = r.BySlurm
+	b.Unannounced = !r.ByScheduler
+	b.AwaitsScript = r.ByScheduler
 	if err := c.size(b, r.Pool, r.Capacity); err != nil {
 		return wait{}, err
 	}
@@ -96,7 +96,7 @@ func (r DestroyPersistent) start(c *Core, caller api.Caller) (wait, error) {
 	if b := e.work; !b.HeldUntil.IsZero() && b.Phase != model.Erasing {
 		return wait{}, api.Failed("%s has expired, and is held with results that are not saved; retry, rescue or discard it", b.UniqueName())
 	}
-	if err := c.dismissTenants(e.work); err != nil {
+	if err := c.freeManager(e.work); err != nil {
 		return wait{}, err
 	}
 	if !e.work.Want.Teardown {

@@ -29,19 +29,19 @@ func (c *Core) roomChanged() {
 	c.commits.due = true
 }
 
-// A standing is the part of a record that placement depends on.
-type standing struct {
+// placementInputs is the part of a record that placement depends on.
+type placementInputs struct {
 	phase            model.Phase
 	size             model.Size
 	held, hasNodes   bool
 	awaits, swapping int
 }
 
-// trackStanding has placement run if a change to a buffer can bear on it.
-func (c *Core) trackStanding(e *entry) {
+// trackPlacementInputs has placement run if a change to a buffer can bear on it.
+func (c *Core) trackPlacementInputs(e *entry) {
 	b := e.work
-	was := e.standing
-	is := standing{
+	was := e.placementInputs
+	is := placementInputs{
 		phase: b.Phase, held: !b.HeldUntil.IsZero(), hasNodes: len(b.Want.Nodes) > 0,
 		awaits: len(b.Awaits), swapping: len(b.Swapping),
 	}
@@ -51,7 +51,7 @@ func (c *Core) trackStanding(e *entry) {
 	if is == was {
 		return
 	}
-	e.standing = is
+	e.placementInputs = is
 	if is.awaits > 0 {
 		c.awaiting[e] = true
 	} else {

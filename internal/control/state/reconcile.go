@@ -39,7 +39,7 @@ func (c *Core) reconcile(e *entry) {
 		}
 	}
 	c.trackWrites(e)
-	c.trackStanding(e)
+	c.trackPlacementInputs(e)
 	if due := e.work.Due(); !due.IsZero() {
 		clock.passed(due)
 	}

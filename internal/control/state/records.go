@@ -23,8 +23,8 @@ type entry struct {
 	// due is when it must next be reconciled, or zero.
 	due   time.Time
 	calls []*call
-	// standing is what placement last knew of it.
-	standing standing
+	// placementInputs is what placement last knew of it.
+	placementInputs placementInputs
 
 	// orders are those that follow from saved.
 	orders []order

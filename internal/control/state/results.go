@@ -31,8 +31,8 @@ func (c *Core) unsavedJobs() (ids []uint32) {
 		if id, err := strconv.ParseUint(b.Name, 10, 32); err == nil {
 			ids = append(ids, uint32(id))
 		}
-		if b.Slurm.Group != 0 {
-			ids = append(ids, b.Slurm.Group)
+		if b.Origin.Group != 0 {
+			ids = append(ids, b.Origin.Group)
 		}
 	}
 	for _, e := range c.active {
@@ -60,7 +60,7 @@ func (c *Core) Results(caller api.Caller, r api.ResultsRequest) (api.ResultsResp
 	}
 	runs := map[string][]api.RunResults{}
 	add := func(name string, b *model.Buffer) {
-		run := api.RunResults{Token: b.Name, Slurm: b.Slurm, Results: b.Results()}
+		run := api.RunResults{Token: b.Name, Origin: b.Origin, Results: b.Results()}
 		if c.manages(caller, b) {
 			run.Reason = b.Reason
 			if len(b.Dropped) > 0 {
@@ -72,7 +72,7 @@ func (c *Core) Results(caller api.Caller, r api.ResultsRequest) (api.ResultsResp
 		runs[name] = append(runs[name], run)
 	}
 	for _, b := range c.LatestRuns() {
-		if group := fmt.Sprint(b.Slurm.Group); b.Slurm.Group != 0 && asked[group] && group != b.Name {
+		if group := fmt.Sprint(b.Origin.Group); b.Origin.Group != 0 && asked[group] && group != b.Name {
 			add(group, b)
 		}
 		if asked[b.Name] {

@@ -71,8 +71,8 @@ func (c *Core) setCluster(schedulerName, cluster string) {
 // noteForSchedulers sees each record as it is stored or loaded. Was is nil the first time.
 func (c *Core) noteForSchedulers(was, b *model.Buffer) {
 	if was == nil {
-		if b.Slurm.Cluster != "" {
-			c.setCluster(c.traits(b).Name, b.Slurm.Cluster)
+		if b.Origin.Cluster != "" {
+			c.setCluster(c.traits(b).Name, b.Origin.Cluster)
 		}
 		return
 	}
@@ -96,9 +96,9 @@ func (e NameCluster) apply(c *Core) {
 	unnamed := func(b *model.Buffer) bool {
 		// A job that has never been listed may be somebody's trial by hand, which a name would expose to being taken for forgotten.
 		genuine := b.ListedBy != "" || b.Want.Teardown
-		return genuine && b.Slurm.Cluster == "" && c.traits(b).Name == e.Scheduler
+		return genuine && b.Origin.Cluster == "" && c.traits(b).Name == e.Scheduler
 	}
 	for _, job := range c.inOrder(unnamed) {
-		c.edit(job, func(b *model.Buffer) { b.Slurm.Cluster = cluster })
+		c.edit(job, func(b *model.Buffer) { b.Origin.Cluster = cluster })
 	}
 }

@@ -31,8 +31,8 @@ func (r Setup) Draft(s *Settings, caller api.Caller) *model.Buffer {
 	b.ErrorFile = usableErrorFile(b.ErrorFile)
 	b.JobName = fmt.Sprintf("%.100s", strings.ToValidUTF8(r.JobName, "?"))
 	if s.IsOperator(caller) {
-		b.Slurm = r.Slurm
-		b.Slurm.Cluster = model.ClipFact(r.Slurm.Cluster)
+		b.Origin = r.Origin
+		b.Origin.Cluster = model.ClipFact(r.Origin.Cluster)
 	}
 	s.Services.Derive(b)
 	return b

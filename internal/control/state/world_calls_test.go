@@ -153,7 +153,7 @@ func (w *world) createRequest(name string, a *arguments) state.Request {
 	owner := account(w.uid(a.text("user", "alice"))).User
 	return state.CreatePersistent{Owner: owner, CreateRequest: api.CreateRequest{
 		Name: name, UID: owner.UID, Pool: a.text("pool", ""), Capacity: a.size("size", model.GiB),
-		Lifetime: a.duration("lifetime", 0), BySlurm: a.flag("by-slurm"), WholeDrives: a.flag("whole-drives"),
+		Lifetime: a.duration("lifetime", 0), ByScheduler: a.flag("by-slurm"), WholeDrives: a.flag("whole-drives"),
 	}}
 }
 

@@ -149,7 +149,7 @@ func (w *world) setupRequest(a *arguments, token string, owner uint32) state.Set
 
 	setup := state.Setup{Owner: account(owner), Request: parsed.Request}
 	setup.SetupRequest = api.SetupRequest{Token: token, UID: owner, GID: owner, NodeCount: a.number("nodes", 0)}
-	setup.Slurm = model.SlurmJob{Cluster: a.text("cluster", ""), Group: uint32(a.number("array", 0))}
+	setup.Origin = model.Origin{Cluster: a.text("cluster", ""), Group: uint32(a.number("array", 0))}
 	if a.flag("error-file") {
 		setup.Facts.ErrorFile = "/central/" + token + ".err"
 	}

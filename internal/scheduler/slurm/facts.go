@@ -68,9 +68,9 @@ func (j listedJob) orList(ctx context.Context, jobID string) (listedJob, error) 
 }
 
 // jobFacts returns what setup sends.
-func (t tool) jobFacts(ctx context.Context, a arguments, job listedJob) (model.JobFacts, model.SlurmJob) {
+func (t tool) jobFacts(ctx context.Context, a arguments, job listedJob) (model.JobFacts, model.Origin) {
 	if !t.fromSlurm(a) {
-		return model.JobFacts{}, model.SlurmJob{}
+		return model.JobFacts{}, model.Origin{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, factsLimit)
 	defer cancel()

@@ -110,7 +110,7 @@ func decideChains(ctx context.Context, c scheduler.Controller) (chain.Decision, 
 	var runs []chain.Run
 	for _, b := range c.LatestRuns() {
 		if id, ok := parseJobID(b.Name); ok {
-			runs = append(runs, chain.Run{ID: id, Slurm: b.Slurm, Results: b.Results()})
+			runs = append(runs, chain.Run{ID: id, Origin: b.Origin, Results: b.Results()})
 		}
 	}
 	return chain.Decide(jobs, runs), nil

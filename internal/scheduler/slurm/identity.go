@@ -11,7 +11,7 @@ import (
 
 // identify returns the job's cluster, and its place in an array or a heterogeneous job.
 // Slurm forgets these minutes after the job's end, and its buffer may be held for days.
-func (j listedJob) identify(ctx context.Context) (job model.SlurmJob) {
+func (j listedJob) identify(ctx context.Context) (job model.Origin) {
 	number := func(text string) (uint32, bool) {
 		n, err := strconv.ParseUint(text, 10, 32)
 		return uint32(n), err == nil

@@ -49,7 +49,7 @@ func (t tool) setup(ctx context.Context, a arguments) error {
 		return err
 	}
 	setup := api.SetupRequest{Token: a.token, UID: a.uid, GID: a.gid, Script: header, Lua: t.lua, Pool: a.pool, Booked: a.capacity}
-	setup.Facts, setup.Slurm = t.jobFacts(ctx, a, listed)
+	setup.Facts, setup.Origin = t.jobFacts(ctx, a, listed)
 	setup.Nodes, _ = givenNodes(a) // only a hint for placement, so not worth holding the job for
 	if needsNodeCount(request) {
 		setup.NodeCount, err = t.nodeCount(ctx, a, listed)
@@ -181,7 +181,7 @@ func (t tool) teardown(ctx context.Context, a arguments) (err error) {
 
 func (t tool) createPersistent(ctx context.Context, a arguments) error {
 	_, err := api.CreatePersistent.Call(ctx, t.client(t.limits.restart), api.CreateRequest{
-		Name: a.token, UID: a.uid, Pool: a.pool, Capacity: a.capacity, Access: a.access, Type: a.kind, BySlurm: true,
+		Name: a.token, UID: a.uid, Pool: a.pool, Capacity: a.capacity, Access: a.access, Type: a.kind, ByScheduler: true,
 	})
 	if err != nil {
 		return err

@@ -141,7 +141,7 @@ func TestPersistentBuffersAndJobsShareTeardown(t *testing.T) {
 	tornDown := answer(s, api.Teardown, api.Status{}, nil)
 	s.start()
 	s.succeeds("--function create_persistent -c CLI -t alpha -u 5 -C default:1024 -a striped -T scratch", "created alpha\n")
-	received(t, created, api.CreateRequest{Name: "alpha", UID: 5, Pool: "default", Capacity: 1024, Access: "striped", Type: "scratch", BySlurm: true})
+	received(t, created, api.CreateRequest{Name: "alpha", UID: 5, Pool: "default", Capacity: 1024, Access: "striped", Type: "scratch", ByScheduler: true})
 	s.succeeds("--function teardown --token alpha --job DIR/absent --hurry", "")
 	received(t, destroyed, api.Named{Name: "alpha"})
 	s.succeeds("--function teardown --token 8 --job DIR/absent --hurry", "")

@@ -131,7 +131,7 @@ func settleByRecords(ctx context.Context, d *daemon, targets []*waitTarget) (uns
 	}
 	for _, t := range targets {
 		own := t.own(runs[t.name])
-		namesCluster := slices.ContainsFunc(own, func(r api.RunResults) bool { return r.Slurm.Cluster != "" })
+		namesCluster := slices.ContainsFunc(own, func(r api.RunResults) bool { return r.Origin.Cluster != "" })
 		madeByHand := len(own) > 0 && !namesCluster && !t.wasListed
 		switch {
 		case slices.ContainsFunc(own, isPending):
@@ -175,7 +175,7 @@ func (q *queueAsker) settle(ctx context.Context, d *daemon, targets []*waitTarge
 	}
 	for _, t := range targets {
 		own := t.own(runs[t.name])
-		inGroup := func(r api.RunResults) bool { return fmt.Sprint(r.Slurm.Group) == t.name }
+		inGroup := func(r api.RunResults) bool { return fmt.Sprint(r.Origin.Group) == t.name }
 		switch {
 		case queueErr == nil:
 			err = t.settle(listed, own)

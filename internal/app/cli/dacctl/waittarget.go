@@ -57,7 +57,7 @@ func isPending(r api.RunResults) bool { return r.Results == model.ResultsPending
 // own chooses, among the runs of t's name, those that t means.
 func (t *waitTarget) own(runs []api.RunResults) []api.RunResults {
 	return slices.DeleteFunc(slices.Clone(runs), func(r api.RunResults) bool {
-		return t.task != nil && (r.Slurm.Task == nil || *r.Slurm.Task != *t.task)
+		return t.task != nil && (r.Origin.Task == nil || *r.Origin.Task != *t.task)
 	})
 }
 
@@ -107,8 +107,8 @@ func (t *waitTarget) settle(listed []chain.Job, runs []api.RunResults) error {
 	for _, r := range runs {
 		if _, counts := byToken[r.Token]; counts {
 			name := r.Token
-			if r.Slurm.Task != nil {
-				name = fmt.Sprintf("%d_%d", r.Slurm.Group, *r.Slurm.Task)
+			if r.Origin.Task != nil {
+				name = fmt.Sprintf("%d_%d", r.Origin.Group, *r.Origin.Task)
 			}
 			jobs = append(jobs, waitedJob{Job: name, Buffer: r.Token, Results: r.Results, Reason: r.Reason})
 		}

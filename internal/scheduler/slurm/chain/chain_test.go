@@ -19,7 +19,7 @@ func job(id uint32, state string) Job   { return Job{ID: id, State: state, Buffe
 func plain(id uint32, state string) Job { return Job{ID: id, State: state} }
 
 func run(id uint32, results model.Results) Run {
-	return Run{ID: id, Slurm: model.SlurmJob{Cluster: "c"}, Results: results}
+	return Run{ID: id, Origin: model.Origin{Cluster: "c"}, Results: results}
 }
 
 // task and taskRun are of array 1.
@@ -28,7 +28,7 @@ func task(id uint32, state string, indices ...uint32) Job {
 }
 
 func taskRun(id, index uint32, results model.Results) Run {
-	return Run{ID: id, Slurm: model.SlurmJob{Cluster: "c", Group: 1, Task: &index}, Results: results}
+	return Run{ID: id, Origin: model.Origin{Cluster: "c", Group: 1, Task: &index}, Results: results}
 }
 
 func TestDecide(t *testing.T) {

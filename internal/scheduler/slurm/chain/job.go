@@ -47,7 +47,7 @@ func (j Job) Running() bool { return slices.Contains(runStates, j.State) }
 // A Run is the controller's record of a job's latest run.
 type Run struct {
 	ID      uint32
-	Slurm   model.SlurmJob
+	Origin  model.Origin
 	Results model.Results
 }
 

@@ -33,19 +33,19 @@ func newWorld(queue []Job, runs []Run) *world {
 		}
 	}
 	for _, r := range runs {
-		if listed := w.jobs[r.ID]; r.Slurm.Group == 0 && len(listed) > 0 {
+		if listed := w.jobs[r.ID]; r.Origin.Group == 0 && len(listed) > 0 {
 			// Its setup may not have learnt its array, which the queue still shows.
 			for _, j := range listed {
 				if j.ID == r.ID && len(j.Tasks) == 1 {
-					r.Slurm.Group, r.Slurm.Task = j.Group, &j.Tasks[0]
+					r.Origin.Group, r.Origin.Task = j.Group, &j.Tasks[0]
 				} else if j.ID == r.ID && len(j.Tasks) == 0 {
-					r.Slurm.Group = j.Group
+					r.Origin.Group = j.Group
 				}
 			}
 		}
 		w.runs[r.ID] = append(w.runs[r.ID], r)
-		if r.Slurm.Group != 0 && r.Slurm.Group != r.ID {
-			w.runs[r.Slurm.Group] = append(w.runs[r.Slurm.Group], r)
+		if r.Origin.Group != 0 && r.Origin.Group != r.ID {
+			w.runs[r.Origin.Group] = append(w.runs[r.Origin.Group], r)
 		}
 	}
 	return w
@@ -76,9 +76,9 @@ func (w *world) members(id uint32) map[int64]*member {
 	}
 	for _, r := range w.runs[id] {
 		switch {
-		case alone && r.Slurm.Group != 0: // of an earlier array with this id
-		case r.Slurm.Task != nil:
-			at(int64(*r.Slurm.Task)).run = r
+		case alone && r.Origin.Group != 0: // of an earlier array with this id
+		case r.Origin.Task != nil:
+			at(int64(*r.Origin.Task)).run = r
 		default:
 			at(jobKey(r.ID)).run = r
 		}
