@@ -71,6 +71,7 @@ func (b *Buffer) RecordAll(action Action, attempt int, answers []Answer, now tim
 
 // takeAwaited takes the hosts that have answered out of Pending, and returns the first answer of each.
 func (s *Step) takeAwaited(answers []Answer) (awaited []Answer) {
+	awaited = make([]Answer, 0, len(answers))
 	pending := make(map[string]bool, len(s.Pending))
 	for _, host := range s.Pending {
 		pending[host] = true

@@ -14,10 +14,10 @@ import (
 // The fields that both have are explained there.
 type Volume struct {
 	ID          model.ID          `json:"id"`
-	Pool        string            `json:"pool"`
+	Pool        string            `json:"pool,omitempty"`
 	Backend     string            `json:"backend"`
 	Owner       model.User        `json:"owner"`
-	Capacity    model.Size        `json:"capacity_bytes"`
+	Capacity    model.Size        `json:"capacity_bytes,omitempty"`
 	Slices      []Slice           `json:"slices"`
 	Made        int               `json:"made,omitempty"`
 	Raw         []Slice           `json:"raw,omitempty"`
@@ -149,4 +149,18 @@ func (v Volume) NodeDevice(index int) model.NodeDevice {
 		device.Key = v.KeyFor(model.Access(fmt.Sprint("seat ", index)))
 	}
 	return device
+}
+
+// ForNode returns only what mounting needs of a client's volume, since it may be sent to thousands of nodes.
+// A mount starts from the server of the first slice.
+func (v Volume) ForNode() Volume {
+	brief := Volume{
+		ID: v.ID, Backend: v.Backend, Owner: v.Owner, Path: v.Path, Port: v.Port, Label: v.Label, Manager: v.Manager,
+		Access: v.Access, Key: v.Key,
+	}
+	if len(v.Slices) > 0 {
+		first := v.Slices[0]
+		brief.Slices = []Slice{{Slice: model.Slice{Host: first.Host}, Address: first.Address}}
+	}
+	return brief
 }

@@ -63,6 +63,7 @@ func (c *Core) gather(e *entry, task protocol.TaskID, a model.Answer) {
 		*g = gathering{action: task.Action, step: step}
 	}
 	if g.silent == nil {
+		g.answers = make([]model.Answer, 0, len(step.Pending))
 		g.silent = make(map[string]bool, len(step.Pending))
 		for _, host := range step.Pending {
 			g.silent[host] = true

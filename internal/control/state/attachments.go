@@ -43,10 +43,7 @@ func (l *orderList) mountTasks() func(node string) protocol.MountTask {
 	for i := range common {
 		switch a := &common[i]; a.Kind {
 		case protocol.BufferAttachment:
-			// A mount starts from the first slice. Hundreds, sent to thousands of nodes, would be most of pre_run.
-			a.Volume.Slices = a.Volume.Slices[:min(len(a.Volume.Slices), 1)]
-			a.Volume.Made = min(a.Volume.Made, 1)
-			a.Volume.Damaged = false
+			a.Volume = a.Volume.ForNode()
 		case protocol.ServiceAttachment:
 			s, _ := l.core.Services.Find(a.Name) // the use came from the list
 			if planner, ok := s.(service.NodePlanner); ok && served != nil {
