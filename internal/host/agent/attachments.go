@@ -32,14 +32,16 @@ type attachment struct {
 
 // A notedVolume has only what unmounting needs to know: its backend and its access.
 type notedVolume struct {
-	model.Volume
-	Access model.Access `json:"access,omitempty"`
+	Backend string       `json:"backend"`
+	Access  model.Access `json:"access,omitempty"`
 }
 
 func (h *Host) note(node attach.Node, t protocol.MountTask, unflushed bool) error {
 	note := attachment{attachmentVersion, node.MountRoot, t.Owner.UID, map[string]notedVolume{}, unflushed}
-	for _, a := range t.Attachments.Buffers() {
-		note.Volumes[a.Name] = notedVolume{Volume: model.Volume{Backend: a.Volume.Backend}, Access: a.Volume.Access}
+	for _, a := range t.Attachments {
+		if a.Kind == protocol.BufferAttachment {
+			note.Volumes[a.Name] = notedVolume{Backend: a.Volume.Backend, Access: a.Volume.Access}
+		}
 	}
 	data, err := json.Marshal(note)
 	if err != nil {

@@ -126,15 +126,19 @@ func (h *Host) perform(ctx context.Context, t protocol.Task, line stage.Line) (o
 		outcome.Processes, outcome.Lingering = h.lingers(ctx, *t.Await, node.MountRoot, awaitLimit)
 		return outcome, nil
 	case t.Erase != nil:
-		v := *cmp.Or(t.Erase.Volume, new(protocol.Volume))
-		outcome.Reading = h.count(v.Stored())
-		err = h.erase(ctx, node, t.Buffer, t.Erase.Volume)
-		if err != nil {
-			outcome.Faults = h.probe(ctx, v, false)
-		}
-		return outcome, err
+		return h.eraseVolume(ctx, node, t)
 	}
 	return outcome, fmt.Errorf("the order to %s has no payload", t.Action)
+}
+
+func (h *Host) eraseVolume(ctx context.Context, node attach.Node, t protocol.Task) (outcome model.Outcome, _ error) {
+	v := *cmp.Or(t.Erase.Volume, new(protocol.Volume))
+	outcome.Reading = h.count(v.Stored())
+	err := h.erase(ctx, node, t.Buffer, t.Erase.Volume)
+	if err != nil {
+		outcome.Faults = h.probe(ctx, v, false)
+	}
+	return outcome, err
 }
 
 func (h *Host) hostVolume(ctx context.Context, node attach.Node, t protocol.Task) (outcome model.Outcome, _ error) {
