@@ -126,7 +126,7 @@ func (f *file) sync(ctx context.Context) syscall.Errno {
 	}
 	reply := f.mount.ask(ctx, cache.Request{Op: cache.Wrote, Handle: f.handle, Slot: f.slot, Age: time.Since(*wrote)})
 	switch reply.Errno {
-	case 0:
+	case 0, syscall.ENOSYS: // the first release's server, on a host that is yet to be upgraded, needs no report
 		f.lastWrite.CompareAndSwap(wrote, nil)
 	case syscall.ENOTCONN, syscall.EINTR: // the next sync tries again
 	default:
