@@ -49,6 +49,9 @@ func (s *Server) pin(r Request) (f *file, st syscall.Stat_t, made bool, err erro
 		}
 	})
 	defer unlock()
+	if s.wasOvertaken(r) {
+		return nil, st, false, errMoved
+	}
 	path := e.path
 	if path == "" {
 		return nil, st, false, e.err

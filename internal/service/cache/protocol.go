@@ -89,6 +89,9 @@ type Request struct {
 	Repeat bool
 	// Moved is the inode that Rename moves, and Lost the one whose name is removed.
 	Moved, Lost uint64
+
+	// movesSeen is the server's count of moves when it began to correct the paths. It is not sent.
+	movesSeen int
 }
 
 func (r Request) changes() bool {

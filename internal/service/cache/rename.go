@@ -23,6 +23,9 @@ func (s *Server) rename(ctx context.Context, r Request, reply *Reply) error {
 	}
 	unlock := s.lockWithoutTempFilesIn(func(p *lockPlan) entry { return p.nameChange(r, removed) })
 	defer unlock()
+	if s.wasOvertaken(r) {
+		return errMoved
+	}
 	if !acted {
 		if err := s.changeNames(r, removed); err != nil {
 			return err

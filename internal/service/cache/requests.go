@@ -23,6 +23,15 @@ func (s *Server) do(ctx context.Context, r Request, reply *Reply) error {
 	case r.Op == Wrote:
 		return s.wrote(r)
 	}
+	for {
+		if err := s.doAtPaths(ctx, r, reply); !errors.Is(err, errMoved) {
+			return err
+		}
+	}
+}
+
+// doAtPaths answers a request at the paths that its anchors lead to now.
+func (s *Server) doAtPaths(ctx context.Context, r Request, reply *Reply) error {
 	if err := s.reanchor(&r); err != nil {
 		return err
 	}
@@ -56,6 +65,9 @@ func (s *Server) read(r Request, reply *Reply) (err error) {
 		}
 	})
 	defer unlock()
+	if s.wasOvertaken(r) {
+		return errMoved
+	}
 	if e.path == "" {
 		return s.answerUnlinked(r, f, reply, e.err)
 	}
@@ -113,6 +125,9 @@ func (s *Server) makeName(r Request, reply *Reply) error {
 	var e entry
 	unlock := s.lock(func(p *lockPlan) { _, e = p.newName(r) })
 	defer unlock()
+	if s.wasOvertaken(r) {
+		return errMoved
+	}
 	if e.path == "" {
 		return e.err
 	}
@@ -177,6 +192,9 @@ func (s *Server) changeStatus(r Request, reply *Reply) error {
 		return entry{}
 	})
 	defer unlock()
+	if s.wasOvertaken(r) {
+		return errMoved
+	}
 	if e.path == "" {
 		return s.answerUnlinked(r, f, reply, e.err)
 	}

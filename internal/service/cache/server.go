@@ -87,8 +87,10 @@ type Server struct {
 	generations map[uint64]uint64
 	saves       map[*save]bool
 	// paused counts, by directory, the calls that need no background write-back to begin below it.
-	paused                   map[string]int
+	paused map[string]int
+	// moves holds the latest renames of directories, and movesMade counts them all.
 	moves                    []move
+	movesMade                int
 	used                     int64
 	spare                    []string
 	slotsMade                int
