@@ -54,6 +54,10 @@ func freeBytes(dir string) int64 {
 
 // ensureRoom refuses a transaction of that size if the disk could not take it.
 func (d *disk) ensureRoom(ctx context.Context, size int64) error {
+	// If etcd has died while it was being defragmented, it never lets go of the lock that Backend takes.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	database := d.server.Backend()
 	if d.allocated-database.Size() < reserveBytes/4*3 {
 		d.allocate(database.Size() + reserveBytes)

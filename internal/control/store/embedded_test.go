@@ -1,12 +1,19 @@
 package store
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
+
+	"dataaccelerator/internal/base/need"
+	"dataaccelerator/internal/base/wait"
 )
 
 func TestAFatalLineOfEtcdBecomesAnError(t *testing.T) {
@@ -21,5 +28,27 @@ func TestAFatalLineOfEtcdBecomesAnError(t *testing.T) {
 	got := (<-died).Error()
 	if !strings.Contains(got, "failed to commit tx") || !strings.Contains(got, dir+" is full; free") {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestACommitReturnsIfEtcdDiesWhileItIsDefragmented(t *testing.T) {
+	t.Parallel()
+	need.Patience(t)
+	ctx, died := context.WithCancelCause(t.Context())
+	dir := t.TempDir()
+	s, _, err := Embedded{Dir: dir, Quota: smallQuota, Died: died}.Start(ctx)
+	must(t, err)
+	raiseAlarm(t, s.kv, "/dac/filler")
+	// etcd cannot put its new file in the place of a directory, and that is fatal.
+	database := datadir.ToBackendFileName(dir)
+	must(t, os.Remove(database))
+	must(t, os.Mkdir(database, 0o700))
+
+	err = wait.Within(t.Context(), 20*time.Second, func() error {
+		_ = s.Commit(ctx, []Change{Buffers.Put("a", sized("a", 10))})
+		return context.Cause(ctx)
+	})
+	if !strings.Contains(fmt.Sprint(err), "the embedded etcd has stopped") {
+		t.Errorf("got %v", err)
 	}
 }
