@@ -40,8 +40,10 @@ type space struct {
 	// raiseQuota tells an administrator how to get more room.
 	raiseQuota string
 
-	// knownQuota is what etcd has said, or else the size at which it last raised its alarm, or else zero.
+	// knownQuota is what etcd has said, or else zero.
 	knownQuota atomic.Int64
+	// sizeAtAlarm stands for an unknown quota in messages only. An alarm outlasts a defragmentation, so it may be far too low.
+	sizeAtAlarm int64
 	// written counts the bytes since the last compaction.
 	written int64
 	// exhausted means that a recovery did not make room, and that no whole commit or election has succeeded since.
@@ -175,9 +177,7 @@ func (s *space) reclaim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if status.DbSizeQuota == 0 {
-		s.knownQuota.Store(status.DbSize)
-	}
+	s.sizeAtAlarm = status.DbSize
 	s.written = 0
 	compactErr := s.compact(ctx, status.Header.Revision, clientv3.WithCompactPhysical())
 	// A file that is full of live data is not copied again at every retry.
@@ -210,7 +210,8 @@ func (s *space) disarm(ctx context.Context) error {
 // explain says why etcd is still at its quota. The error is that of the recovery, or nil.
 func (s *space) explain(err error) error {
 	if err == nil {
-		return &fault{cause: "quota", problem: fmt.Sprintf("live data fills etcd's quota of %s", model.Size(s.quota())), fix: s.raiseQuota}
+		quota := model.Size(cmp.Or(s.knownQuota.Load(), s.sizeAtAlarm))
+		return &fault{cause: "quota", problem: fmt.Sprintf("live data fills etcd's quota of %s", quota), fix: s.raiseQuota}
 	}
 	f := &fault{
 		cause: "reclaim", problem: fmt.Sprintf("etcd is at its quota, and dacd cannot reclaim room (%v)", err),

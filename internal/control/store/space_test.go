@@ -149,3 +149,24 @@ func TestOnlyAnEtcdOfOurOwnIsCompactedInGoodTime(t *testing.T) {
 		t.Errorf("with our keys alone: %v", err)
 	}
 }
+
+func TestAnAlarmThatWasLeftOnIsNotTakenForATinyQuota(t *testing.T) {
+	e := startEtcd(t, "--quota-backend-bytes", fmt.Sprint(smallQuota))
+	term := campaign(t, e, "only", nil)
+	raiseAlarm(t, term.kv, "/dac/filler")
+	// The site, or another controller, has made room but has not disarmed the alarm.
+	deleted, err := term.kv.Delete(t.Context(), "/dac/filler")
+	must(t, err)
+	must(t, term.space.compact(t.Context(), deleted.Header.Revision, clientv3.WithCompactPhysical()))
+	must(t, term.space.defragmentMember(t.Context(), e.Endpoints[0], 0))
+
+	must(t, putHost(t, term, "first"))
+	revision, err := term.Revision(t.Context())
+	must(t, err)
+	for range 20 {
+		commit(t, term.Store, Buffers.Put("a", sized("a", 4<<10)))
+	}
+	if _, err := term.kv.Get(t.Context(), rootPrefix, clientv3.WithRev(revision)); err != nil {
+		t.Errorf("after a few small commits: %v", err)
+	}
+}
