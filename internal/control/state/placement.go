@@ -52,7 +52,8 @@ func (c *Core) trackPlacementInputs(e *entry) {
 		return
 	}
 	e.placementInputs = is
-	if is.awaits > 0 {
+	// A job that is cancelled as it waits is released at once, and its record keeps the list.
+	if is.awaits > 0 && is.phase != model.Released {
 		c.awaiting[e] = true
 	} else {
 		delete(c.awaiting, e)
