@@ -51,6 +51,7 @@ func (b *Buffer) RecordAll(action Action, attempt int, answers []Answer, now tim
 	for _, a := range answers {
 		b.record(action, s, a.Host, b.interpret(action, s, a.Clipped(), now), now)
 	}
+	slices.Sort(s.AlsoFailed)
 	if action == Detach || action == Unswap {
 		b.recordSwapping(answers)
 	}

@@ -40,7 +40,7 @@ type Step struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	// Pending lists the hosts that have not answered.
 	Pending []string `json:"pending,omitempty"`
-	// Errors holds what the first 20 hosts that failed said, and AlsoFailed names the rest.
+	// Errors holds what the first 20 hosts that failed said, and AlsoFailed names the rest, in order of name.
 	Errors     map[string]string `json:"errors,omitempty"`
 	AlsoFailed []string          `json:"also_failed,omitempty"`
 	// Interrupted means that the step was stopped before every host answered.
@@ -71,16 +71,28 @@ func (s *Step) FailedHosts() []string {
 	return hosts
 }
 
+// FailedOn reports whether a host's part failed. It is quick enough to be asked about each of thousands.
+func (s *Step) FailedOn(host string) bool {
+	_, listed := slices.BinarySearch(s.AlsoFailed, host)
+	return listed || s.Errors[host] != ""
+}
+
 // hostsShown is how many hosts a message gives details of.
 const hostsShown = 3
 
+// lingerersNamed bounds a reason, which goes into the hold command's environment. The kernel refuses 128 KiB there.
+const lingerersNamed = 100
+
 // Lingerers names the nodes that the job's processes did not leave, as in "c1 (pid 4711, 4712), c2".
 func (s *Step) Lingerers() string {
-	nodes := slices.Clone(s.Lingering)
+	nodes := slices.Clone(s.Lingering[:min(len(s.Lingering), lingerersNamed)])
 	for i, node := range nodes {
 		if pids := s.Processes[node]; len(pids) > 0 {
 			nodes[i] += " (pid " + strings.ReplaceAll(strings.Trim(fmt.Sprint(pids), "[]"), " ", ", ") + ")"
 		}
+	}
+	if more := len(s.Lingering) - len(nodes); more > 0 {
+		nodes = append(nodes, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(nodes, ", ")
 }

@@ -45,7 +45,7 @@ func (r *records) attachedSince(token, host string, since time.Time) bool {
 	return slices.ContainsFunc(r.named[token], func(e *entry) bool {
 		detach := e.work.Steps[model.Detach]
 		left := detach.Over() && detach.Ended.After(since) && e.work.OnNode(host)
-		leftCleanly := left && detach.Errors[host] == "" && !slices.Contains(detach.AlsoFailed, host)
+		leftCleanly := left && !detach.FailedOn(host)
 		return leftCleanly || attachedTo(e.work, host)
 	})
 }
