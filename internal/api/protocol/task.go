@@ -35,6 +35,23 @@ type Task struct {
 	Notify *NotifyTask `json:"notify,omitempty"`
 }
 
+// BufferName returns the job's token or the persistent buffer's name, for logs. An erase and a notice have none.
+func (t Task) BufferName() string {
+	switch {
+	case t.Host != nil:
+		return t.Host.Name
+	case t.Mount != nil:
+		return t.Mount.Token
+	case t.Unmount != nil:
+		return t.Unmount.Token
+	case t.Await != nil:
+		return t.Await.Token
+	case t.Copy != nil:
+		return t.Copy.Token
+	}
+	return ""
+}
+
 // A HostTask has a server make or serve its part of a volume.
 type HostTask struct {
 	// Name and Persistent go into the server's claim.

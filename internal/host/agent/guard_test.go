@@ -93,3 +93,15 @@ func TestAFailedFirewallIsAnOutageAndIsTriedAgain(t *testing.T) {
 		wantErrorWith(t, second, "no payload")
 	})
 }
+
+func TestAFailedFirewallDoesNotHideAJobsProcesses(t *testing.T) {
+	h := &Host{
+		Guard:     func(context.Context, protocol.Site) error { return errors.New("no nft") },
+		AwaitExit: func(context.Context, string, uint32) error { return errors.New("they still run") },
+	}
+	h.Configure(t.Context(), protocol.Site{FirstPort: 1})
+	task := protocol.Task{TaskID: protocol.TaskID{Action: model.Await}, Await: &protocol.Job{Token: "7"}}
+	if o := h.Perform(t.Context(), task, stage.Line{}); !o.Lingering {
+		t.Errorf("the outcome is %+v, want the job's processes found", o)
+	}
+}

@@ -90,14 +90,20 @@ func (h *Host) Perform(ctx context.Context, t protocol.Task, line stage.Line) mo
 		outcome.Error = err.Error()
 	}
 	if outcome.Error != "" && ctx.Err() == nil {
-		slog.Warn("task failed", "buffer", t.Buffer, "action", t.Action, "error", outcome.Error)
+		slog.Warn("task failed", "buffer", t.Buffer, "token", t.BufferName(), "action", t.Action, "error", outcome.Error)
 	}
 	return outcome
 }
 
+// needsFirewall is false of the actions that take things down, and of the search for a job's processes.
+// If that failed for the firewall's sake, it would seem to have found none, and their buffer would be called saved.
+func needsFirewall(action model.Action) bool {
+	return !slices.Contains([]model.Action{model.Detach, model.Unswap, model.Erase, model.Await}, action)
+}
+
 func (h *Host) perform(ctx context.Context, t protocol.Task, line stage.Line) (outcome model.Outcome, err error) {
 	site := h.currentSite()
-	if takesDown := t.Action == model.Detach || t.Action == model.Unswap || t.Action == model.Erase; !takesDown {
+	if needsFirewall(t.Action) {
 		site, err = h.guardedSite(ctx)
 		if err != nil {
 			return model.Outcome{Outage: true}, err
