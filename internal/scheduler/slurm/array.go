@@ -70,6 +70,11 @@ func askForNodes(ctx context.Context, jobID string) ([]string, error) {
 
 // ask runs one of Slurm's commands, keeping its stderr out of slurmctld's pipe.
 func ask(ctx context.Context, command string, args ...string) (string, error) {
+	return askWith(ctx, os.Environ(), command, args...)
+}
+
+// askWith is ask with other variables than our own.
+func askWith(ctx context.Context, environment []string, command string, args ...string) (string, error) {
 	program, err := findCommand(command)
 	if err != nil {
 		return "", err
@@ -78,6 +83,7 @@ func ask(ctx context.Context, command string, args ...string) (string, error) {
 	defer cancel()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = environment
 	cmd.Stderr = &stderr
 	cmd.WaitDelay = time.Second
 	output, err := cmd.Output()

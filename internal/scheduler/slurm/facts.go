@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,8 +26,6 @@ const (
 	factsLimit = 15 * time.Second
 	// closedUmask stands for one that Slurm does not store, as for srun and salloc.
 	closedUmask fs.FileMode = 0o077
-	// Job names and paths may hold blanks and line breaks, so these end squeue's fields.
-	fieldEnd, jobEnd = "\x1f", "\x1e"
 	// noTask is what Slurm puts for %a outside an array.
 	noTask = 4294967294
 )
@@ -79,8 +79,13 @@ func (t tool) jobFacts(ctx context.Context, a arguments, job listedJob) (model.J
 
 // listJob picks the job from squeue's answer, since an array's own id lists all its tasks.
 func listJob(ctx context.Context, jobID string) (listedJob, error) {
+	// A job's name and paths are any text that its user likes, and could pass for a row that names another
+	// user's array. So what ends a field is a secret, and not on the command line.
+	fieldEnd, jobEnd := "|"+rand.Text(), "|"+rand.Text()
 	format := strings.Join(listedFields, ":0"+fieldEnd+",") + ":0" + jobEnd
-	output, err := ask(ctx, "squeue", "--noheader", "--states=all", "--jobs="+jobID, "--Format="+format)
+	environment := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SQUEUE_") })
+	environment = append(environment, "SQUEUE_FORMAT2="+format)
+	output, err := askWith(ctx, environment, "squeue", "--noheader", "--states=all", "--jobs="+jobID)
 	for job := range strings.SplitSeq(output, jobEnd+"\n") {
 		if f := strings.Split(job, fieldEnd); len(f) == len(listedFields) && f[0] == jobID {
 			return listedJob{f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13], f[14]}, nil

@@ -181,16 +181,54 @@ func TestSignalIsNeverSuccess(t *testing.T) {
 	}
 }
 
+// listArray has squeue list tasks 20 and 21 of array 19, on 2 to 4 nodes.
 // The commands here print what Slurm's do; test/slurm asks the real ones.
-func TestArrayTaskWithoutADirectory(t *testing.T) {
-	s := newSite(t)
+func (s *site) listArray(name string) {
 	s.write("hash.9/job.19/script", wholeScript)
 	s.write("bin/squeue", `#!/bin/sh
 echo a warning >&2
-row() { printf '%s\037' "$1" 19 1 1 n/a u name 0 /w /o /e N/A c 1; printf '1\036\n'; }
-case "$*" in *ArrayJobID*) row 20; row 21 ;; *%N) printf '20 n9\n21 n[1-2]\n' ;; esac`)
+for last; do :; done
+case $last in
+*%N) printf '20 n9\n21 n[1-2]\n'; exit ;;
+--Format=*) format=$last ;;
+*) format=${SQUEUE_FORMAT:-$SQUEUE_FORMAT2} ;;
+esac
+field=${format%%,*}
+row() {
+	for value in "$1" 19 1 1 n/a u "$JOB_NAME" 0 /w /o /e N/A c 2; do printf %s%s "$value" "${field##*:0}"; done
+	printf '4%s\n' "${format##*:0}"
+}
+row 20; row 21`)
 	s.write("bin/scontrol", "#!/bin/sh\n")
-	t.Setenv("PATH", filepath.Join(s.dir, "bin"))
+	s.t.Setenv("PATH", filepath.Join(s.dir, "bin"))
+	s.t.Setenv("JOB_NAME", name)
+	s.t.Setenv("SQUEUE_FORMAT", "%i") // it would outrank SQUEUE_FORMAT2
+}
+
+func TestAJobsNameIsOnlyText(t *testing.T) {
+	for _, name := range []string{"solver", "a\x1fb", "a\x1e\n20\x1f18\x1f1\x1f1\x1fn/a\x1fu\x1fb", "a|b\n20|18"} {
+		const swaps = header + "#DW swap 1GiB\n"
+		s := newSite(t)
+		s.listArray(name)
+		s.write("hash.9/job.19/script", swaps)
+		s.write("hash.8/job.18/script", header+"# another user's\n")
+		answer(s, api.GetView, busyView, nil)
+		requests := answer(s, api.Setup, api.Status{}, nil)
+		s.start()
+		s.succeeds("setup -t 20 -u 0 -g 0 -C default:10GiB -j DIR/hash.0/job.20/script", "")
+		s.holds("hash.0/job.20/script", swaps)
+		if len(requests) == 0 {
+			continue
+		}
+		if got := <-requests; got.NodeCount != 4 || got.Origin.Group != 19 {
+			t.Errorf("named %q, the job has %d nodes and the array %d", name, got.NodeCount, got.Origin.Group)
+		}
+	}
+}
+
+func TestArrayTaskWithoutADirectory(t *testing.T) {
+	s := newSite(t)
+	s.listArray("name")
 	answer(s, api.Setup, api.Status{}, nil)
 	answer(s, api.Describe, api.Status{Environment: []string{"A=1"}}, nil)
 	attached := answer(s, api.Attach, api.Status{}, nil)
