@@ -26,3 +26,16 @@ func TestCheckNamesAnotherSchedulersLine(t *testing.T) {
 		t.Errorf("exit status %d, %q", status, stderr)
 	}
 }
+
+func TestCheckWarnsOfAnEncodingThatSbatchRefuses(t *testing.T) {
+	for saved, want := range map[string]bool{
+		"#!/bin/sh\n# caf\xe9\n":             false,
+		"\ufeff#!/bin/sh\n":                  true,
+		"\xff\xfe#\x00!\x00s\x00h\x00\n\x00": true,
+	} {
+		status, _, stderr := invoke(t, "check", saveText(t, saved))
+		if status != 0 || strings.Contains(stderr, "sbatch refuses") != want {
+			t.Errorf("%q: exit status %d, %q", saved, status, stderr)
+		}
+	}
+}

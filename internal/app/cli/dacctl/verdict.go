@@ -1,6 +1,7 @@
 package dacctl
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,9 @@ func (v *verdict) judge(ctx context.Context, file *scriptFile, lua bool) error {
 		v.Warnings = append(v.Warnings, fmt.Sprintf("dacd does not answer at %s, so the pools are as it last saved them", api.Socket()))
 	} else if v.JudgedBy == byLanguage && configured() {
 		v.Warnings = append(v.Warnings, fmt.Sprintf("dacd does not answer at %s, so the language alone was judged", api.Socket()))
+	}
+	if !bytes.Equal(file.saved, file.text) {
+		v.Warnings = append(v.Warnings, "sbatch refuses a script that is UTF-16 or starts with a byte order mark; save it as plain UTF-8")
 	}
 	parsed, err := site.Parse(file.saved, job)
 	if err != nil {
