@@ -128,12 +128,11 @@ linters:
         pure:
           files: ["**/internal/model/**", "**/internal/control/state/*.go", "!$test"]
           deny:
-            - { pkg: "os", desc: decisions need no I/O and no lock }
-            - { pkg: "sync", desc: decisions need no I/O and no lock }
-            - { pkg: "context", desc: decisions need no I/O and no lock }
-            - { pkg: "net/http", desc: decisions need no I/O and no lock }
-            - { pkg: "dataaccelerator/internal/host", desc: decisions need no I/O and no lock }
-            - { pkg: "dataaccelerator/internal/control/", desc: decisions need no I/O and no lock }
+            - { pkg: "os", desc: decisions need no I/O }
+            - { pkg: "context", desc: decisions need no I/O }
+            - { pkg: "net/http", desc: decisions need no I/O }
+            - { pkg: "dataaccelerator/internal/host", desc: decisions need no I/O }
+            - { pkg: "dataaccelerator/internal/control/", desc: decisions need no I/O }
             - { pkg: "crypto/rand", desc: equal events must give equal effects }
             - { pkg: "math/rand", desc: equal events must give equal effects }
             - { pkg: "dataaccelerator/internal/service/", desc: the core knows only the contract }

@@ -55,6 +55,7 @@ type pendingCommit struct {
 type snapshot struct {
 	entry  *entry
 	record *model.Buffer
+	size   model.Size
 	edits  int
 }
 
@@ -89,7 +90,8 @@ func (c *Core) startCommit() {
 
 func (c *Core) takeSnapshots() (all []snapshot) {
 	for _, e := range c.commits.buffers {
-		all = append(all, snapshot{e, model.Clone(e.work), e.edits})
+		record, size := model.CloneWithSize(e.work)
+		all = append(all, snapshot{e, record, size, e.edits})
 	}
 	slices.SortFunc(all, func(x, y snapshot) int {
 		return cmp.Or(cmp.Compare(x.turn(), y.turn()), cmp.Compare(x.record.Serial, y.record.Serial))
@@ -157,6 +159,7 @@ func (c *Core) replaceSaved(s snapshot) {
 	c.count(was, b)
 	c.noteForSchedulers(was, b)
 	s.entry.saved, s.entry.savedEdits = b, s.edits
+	s.entry.size = s.size
 }
 
 func (c *Core) actOnSaved(e *entry) {

@@ -91,7 +91,11 @@ func (c *Core) loadBuffers(buffers []*model.Buffer) error {
 		if _, found := c.FindPool(b.Pool); !found && b.Volume != nil {
 			return fmt.Errorf("pool %s still holds the buffer %s; put it back in the configuration until that is gone", b.Pool, b.Name)
 		}
-		c.add(b, c.now).saved = model.Clone(b)
+		e := c.add(b, c.now)
+		e.saved, e.size = model.CloneWithSize(b)
+		if b.Phase == model.Released {
+			c.retire(e)
+		}
 		c.noteForSchedulers(nil, b)
 	}
 	slices.SortStableFunc(c.history, func(a, b *entry) int { return a.work.Released.Compare(b.work.Released) })

@@ -8,19 +8,33 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// Released buffers stay on record for a while, within a bound on memory.
+// Released buffers stay on record for a while, within bounds that leave memory and the store's quota to live jobs.
 const (
-	defaultHistoryAge = 30 * 24 * time.Hour
-	historyCount      = 10_000
+	defaultHistoryAge  = 30 * 24 * time.Hour
+	historyCount       = 10_000
+	defaultHistorySize = 512 * model.MiB
 )
 
 func (s *Settings) historyAge() time.Duration { return cmp.Or(s.History, defaultHistoryAge) }
+
+func (s *Settings) historySize() model.Size { return cmp.Or(s.HistorySize, defaultHistorySize) }
+
+// historyIsFull is true whenever some buffer may have left the history to make room.
+func (c *Core) historyIsFull() bool {
+	return len(c.history) >= historyCount || c.historyBytes >= c.historySize()
+}
+
+// historyOverflows is true if the history would still be full without its oldest buffer.
+func (c *Core) historyOverflows() bool {
+	return len(c.history) > historyCount || len(c.history) > 0 && c.historyBytes-c.history[0].size >= c.historySize()
+}
 
 // retire puts a released buffer into history.
 func (r *records) retire(e *entry) {
 	b := e.work
 	delete(r.active, b.ID)
 	r.history = append(r.history, e)
+	r.historyBytes += e.size
 	if detach := b.Steps[model.Detach]; detach != nil && len(detach.Errors) > 0 {
 		r.badDetaches[e] = true
 	}
@@ -38,7 +52,7 @@ func (c *Core) forgettingDue() time.Time {
 }
 
 func (c *Core) forgetOldHistory() {
-	for len(c.history) > historyCount || c.passed(c.forgettingDue()) {
+	for c.historyOverflows() || c.passed(c.forgettingDue()) {
 		c.forget(c.history[0])
 		c.history[0] = nil
 		c.history = c.history[1:]
@@ -55,6 +69,7 @@ func (c *Core) forgetReleased(id model.ID) {
 
 // forget removes a released buffer from the indexes and from the store. The caller removes it from the history.
 func (c *Core) forget(old *entry) {
+	c.historyBytes -= old.size
 	delete(c.badDetaches, old)
 	delete(c.lost, old)
 	name := old.work.Name

@@ -16,6 +16,8 @@ type entry struct {
 	work *model.Buffer
 	// saved is what the store holds. It is replaced, never changed.
 	saved *model.Buffer
+	// size is that of saved in the store.
+	size model.Size
 	// edits counts changes to work; savedEdits is its value when saved was taken.
 	edits, savedEdits int
 	// touched is when it was last edited.
@@ -51,8 +53,9 @@ type entry struct {
 // records holds every buffer.
 type records struct {
 	// active holds the buffers whose release is not stored yet, and history the rest, oldest first.
-	active  map[model.ID]*entry
-	history []*entry
+	active       map[model.ID]*entry
+	history      []*entry
+	historyBytes model.Size
 	// named lists the buffers of each name, oldest first.
 	named map[string][]*entry
 	// awaiting holds those that wait for other jobs' results.
@@ -77,11 +80,7 @@ func (c *Core) add(b *model.Buffer, now time.Time) *entry {
 
 func (r *records) add(b *model.Buffer, now time.Time) *entry {
 	e := &entry{work: b, progress: map[protocol.TaskID]*model.Transfer{}, keptUntil: now}
-	if b.Phase == model.Released {
-		r.retire(e)
-	} else {
-		r.active[b.ID] = e
-	}
+	r.active[b.ID] = e
 	r.named[b.Name] = append(r.named[b.Name], e)
 	r.lastSerial = max(r.lastSerial, b.Serial)
 	return e

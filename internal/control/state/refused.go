@@ -33,7 +33,7 @@ func (r UndoCreations) start(c *Core, caller api.Caller) (wait, error) {
 func (c *Core) everUsed(b *model.Buffer) bool {
 	// History may have forgotten the jobs that used it.
 	tooOld := c.now.Sub(b.Created) > c.historyAge()
-	crowdedOut := len(c.history) >= historyCount && b.Created.Before(c.history[0].work.Released)
+	crowdedOut := c.historyIsFull() && b.Created.Before(c.history[0].work.Released)
 	if tooOld || crowdedOut || len(b.Moves) > 0 || len(b.Shares) > 0 {
 		return true
 	}

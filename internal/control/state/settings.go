@@ -29,6 +29,8 @@ type Settings struct {
 	Hold time.Duration
 	// History, if set, replaces the time that released buffers stay on record.
 	History time.Duration
+	// HistorySize, if set, replaces the bound on the bytes of their records.
+	HistorySize model.Size
 	// StepLimit bounds making, growing, attaching and detaching a buffer.
 	// A detach has Site.LingerLimit on top.
 	StepLimit time.Duration

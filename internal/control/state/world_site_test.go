@@ -38,6 +38,7 @@ func (w *world) set(a *arguments) {
 	s := &w.settings
 	s.Hold = a.duration("hold", s.Hold)
 	s.History = a.duration("history", s.History)
+	s.HistorySize = a.size("history-size", s.HistorySize)
 	s.StepLimit = a.duration("step-limit", s.StepLimit)
 	s.AbsenceLimit = a.duration("absence-limit", s.AbsenceLimit)
 	s.AbandonLimit = a.duration("abandon-limit", s.AbandonLimit)

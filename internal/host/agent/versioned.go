@@ -10,7 +10,7 @@ import (
 )
 
 // readVersioned refuses a format that this release does not know.
-func readVersioned(path string, version int, into any) error { //nolint:unparam // each format has a version of its own
+func readVersioned(path string, version int, into any) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err

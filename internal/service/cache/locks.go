@@ -129,19 +129,19 @@ func (p *lockPlan) file(f *file, pathMode, inodeMode lockMode) entry {
 
 // subject asks for what a request is about. It follows an open file through renames, also
 // those by other nodes, and then returns that file too. The entry's path is empty if no name of it is found.
-func (p *lockPlan) subject(r Request, pathMode, inodeMode lockMode) (*file, entry) {
+func (p *lockPlan) subject(r Request, pathMode lockMode) (*file, entry) {
 	p.server.mu.Lock()
 	f := p.server.opened(r)
 	p.server.mu.Unlock()
 	if f == nil {
-		return nil, p.name(r.Path, pathMode, inodeMode)
+		return nil, p.name(r.Path, pathMode, shared)
 	}
-	return f, p.file(f, pathMode, inodeMode)
+	return f, p.file(f, pathMode, shared)
 }
 
 // newName asks for what a request needs to make its subject. That may exist already.
-func (p *lockPlan) newName(r Request) (*file, entry) {
-	f, e := p.subject(r, exclusive, shared)
+func (p *lockPlan) newName(r Request) entry {
+	_, e := p.subject(r, exclusive)
 	p.entriesAt(filepath.Dir(e.path), shared)
-	return f, e
+	return e
 }

@@ -43,9 +43,9 @@ func (s *Server) pin(r Request) (f *file, st syscall.Stat_t, made bool, err erro
 	var e entry
 	unlock := s.lock(func(p *lockPlan) {
 		if creates {
-			_, e = p.newName(r)
+			e = p.newName(r)
 		} else {
-			_, e = p.subject(r, shared, shared)
+			_, e = p.subject(r, shared)
 		}
 	})
 	defer unlock()

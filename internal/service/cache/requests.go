@@ -59,7 +59,7 @@ func (s *Server) read(r Request, reply *Reply) (err error) {
 	var f *file
 	var e entry
 	unlock := s.lock(func(p *lockPlan) {
-		f, e = p.subject(r, shared, shared)
+		f, e = p.subject(r, shared)
 		if r.Op == List && e.err == nil {
 			p.entries(s.centralInode(&e.st), shared)
 		}
@@ -123,7 +123,7 @@ func (s *Server) answerUnlinked(r Request, f *file, reply *Reply, err error) err
 // makeName makes a directory, a special file or a symbolic link.
 func (s *Server) makeName(r Request, reply *Reply) error {
 	var e entry
-	unlock := s.lock(func(p *lockPlan) { _, e = p.newName(r) })
+	unlock := s.lock(func(p *lockPlan) { e = p.newName(r) })
 	defer unlock()
 	if s.wasOvertaken(r) {
 		return errMoved
@@ -173,7 +173,7 @@ func (s *Server) changeStatus(r Request, reply *Reply) error {
 	var f *file
 	var e entry
 	unlock := s.lockWithoutTempFilesIn(func(p *lockPlan) entry {
-		f, e = p.subject(r, shared, shared)
+		f, e = p.subject(r, shared)
 		if e.err != nil {
 			return entry{}
 		}
