@@ -40,7 +40,7 @@ test-short:
 	go test -short $(SHORT_TESTS)
 
 race-build:
-	CGO_ENABLED=1 go build -race $(SHORT_TESTS) ./test/sim
+	CGO_ENABLED=1 go build -race ./cmd/... ./internal/... ./test/sim
 
 test-upgrade:
 	go test -tags upgrade -count 1 -v ./test/upgrade -release $(RELEASE)

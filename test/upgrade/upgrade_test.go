@@ -138,6 +138,7 @@ func (s site) story(upgrade func()) {
 	s.run("touch upgraded; dacctl wait " + cached + " " + running + "; chmod 700 locked; dacctl retry " + held)
 	s.start("reader", "#DW persistentdw name=kept", "cp $DW_PERSISTENT_STRIPED_kept/data $C/data")
 	s.await("test -s data && dacctl destroy kept")
+	s.t.Log(s.run("find . -maxdepth 1 '(' -name '*.log' -o -name '*.out' ')' -exec tail -v {} +"))
 	got := strings.Fields(s.run("cat out/result logs/log checkpoints/*/state locked/out/result data cached/second/file"))
 	if want := "before input before before after state1 unsaved before after before one two three"; strings.Join(got, " ") != want {
 		s.t.Errorf("central storage has %q, want %q", got, want)
