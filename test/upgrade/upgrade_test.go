@@ -16,7 +16,7 @@ import (
 	"dataaccelerator/test/rig"
 )
 
-var release = flag.String("release", "", "the `commit` to upgrade from")
+var release = flag.String("release", "", "the `commit` to upgrade from, or the absolute path of a directory of its programs")
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
@@ -24,6 +24,9 @@ func TestMain(m *testing.M) { rig.Main(m) }
 func buildRelease(t *testing.T) string {
 	if *release == "" {
 		t.Fatal("name a commit with -release, or run make test-upgrade")
+	}
+	if filepath.IsAbs(*release) {
+		return *release
 	}
 	dir := rig.Self().TempDir(t)
 	const script = `git -C "$0" archive "$1" | tar -x; CGO_ENABLED=0 go build -o bin/ ./cmd/...; chmod -R a+rX bin`

@@ -70,6 +70,10 @@ func TestAFileThatIsLargelyEmptyShrinks(t *testing.T) {
 	commit(t, s, Buffers.Delete("0"), Buffers.Delete("1"), Buffers.Delete("2"), Buffers.Delete("3"))
 	for range 200 {
 		commit(t, s, Buffers.Put("a", sized("a", 100<<10)))
+		// etcd compacts in the background. On a busy machine these writes would outrun that, and reach so small a quota.
+		revision, _, err := s.space.survey(t.Context())
+		must(t, err)
+		must(t, s.space.compact(t.Context(), revision, clientv3.WithCompactPhysical()))
 		status, err := s.space.usage(t.Context())
 		must(t, err)
 		if status.DbSize < smallQuota && s.space.recovered.IsZero() {
