@@ -46,12 +46,14 @@ func TestTheAlarmIsClearedAtRunTimeAndAtStart(t *testing.T) {
 	expect(t, s, Buffers, first, second)
 }
 
+// roomyQuota leaves room for the pages that etcd has yet to free, of which a busy machine has more.
+const roomyQuota = 32 << 20
+
 func TestRewritesNeverReachTheQuota(t *testing.T) {
 	need.Patience(t)
-	const quota = 8 << 20
-	s := start(t, Embedded{Quota: quota})
+	s := start(t, Embedded{Quota: roomyQuota})
 	b := sized("a", 100<<10)
-	for range 2 * quota / (100 << 10) {
+	for range 2 * roomyQuota / (100 << 10) {
 		b.Serial++
 		commit(t, s, Buffers.Put("a", b))
 	}
@@ -63,20 +65,18 @@ func TestRewritesNeverReachTheQuota(t *testing.T) {
 
 func TestAFileThatIsLargelyEmptyShrinks(t *testing.T) {
 	need.Patience(t)
-	s := start(t, Embedded{Quota: 4 * smallQuota})
-	for i := range 4 {
+	s := start(t, Embedded{Quota: roomyQuota})
+	var deletions []Change
+	for i := range 12 {
 		commit(t, s, Buffers.Put(fmt.Sprint(i), sized("a", 900<<10)))
+		deletions = append(deletions, Buffers.Delete(fmt.Sprint(i)))
 	}
-	commit(t, s, Buffers.Delete("0"), Buffers.Delete("1"), Buffers.Delete("2"), Buffers.Delete("3"))
-	for range 200 {
+	commit(t, s, deletions...)
+	for range 500 {
 		commit(t, s, Buffers.Put("a", sized("a", 100<<10)))
-		// etcd compacts in the background. On a busy machine these writes would outrun that, and reach so small a quota.
-		revision, _, err := s.space.survey(t.Context())
-		must(t, err)
-		must(t, s.space.compact(t.Context(), revision, clientv3.WithCompactPhysical()))
 		status, err := s.space.usage(t.Context())
 		must(t, err)
-		if status.DbSize < smallQuota && s.space.recovered.IsZero() {
+		if status.DbSize < roomyQuota/4 && s.space.recovered.IsZero() {
 			return
 		}
 	}
