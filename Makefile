@@ -12,7 +12,7 @@ SHORT_TESTS = ./cmd/... ./internal/... ./test/compat ./test/layout ./test/script
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
-.PHONY: build install package demo bench test test-short race-build test-upgrade test-install test-slurm-24.11 test-vm soak lint clean
+.PHONY: build install package demo bench test test-short test-short-race test-upgrade test-install test-slurm-24.11 test-vm soak lint clean
 
 build:
 	go build -ldflags '$(STAMP)' -o bin/ ./cmd/...
@@ -33,14 +33,14 @@ demo: build
 test:
 	@scripts/install-packages.sh --check
 	go test -timeout 30m -parallel 8 ./test/cluster ./...
-	CGO_ENABLED=1 go test -race -short $(SHORT_TESTS)
+	$(MAKE) test-short-race
 	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
 
 test-short:
 	go test -short $(SHORT_TESTS)
 
-race-build:
-	CGO_ENABLED=1 go build -race ./cmd/... ./internal/... ./test/sim
+test-short-race:
+	CGO_ENABLED=1 go test -race -short $(SHORT_TESTS)
 
 test-upgrade:
 	go test -tags upgrade -count 1 -v ./test/upgrade -release $(RELEASE)

@@ -163,7 +163,10 @@ func (m *master) openSession(step uint8, password string, where ...any) error {
 	}
 	digest := md5.Sum([]byte(password))
 	name := []byte("dacd\x00")
-	answer, err := m.register(step, slices.Concat([]any{protocolVersion, uint32(len(name)), name}, where, []any{prove(challenge, digest[:])})...)
+	// If no session is named, the master hands over that of a mount on this host which is reconnecting, and so breaks the mount.
+	const noSession = uint32(0)
+	who, proof := []any{protocolVersion, uint32(len(name)), name}, []any{noSession, prove(challenge, digest[:])}
+	answer, err := m.register(step, slices.Concat(who, where, proof)...)
 	switch {
 	case err != nil:
 		return err
