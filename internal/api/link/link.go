@@ -11,7 +11,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
 	"dataaccelerator/internal/model"
 )
@@ -71,12 +71,12 @@ func http2Settings(patience time.Duration) (*http.Protocols, *http.HTTP2Config) 
 const hostPatience, controllerPatience = 7 * time.Second, 15 * time.Second
 
 func clientOptions(limit int) connect.ClientOption {
-	return connect.WithClientOptions(connect.WithCodec(api.Codec{}), connect.WithReadMaxBytes(limit),
+	return connect.WithClientOptions(connect.WithCodec(protocol.Codec{}), connect.WithReadMaxBytes(limit),
 		connect.WithAcceptCompression("gzip", nil, nil))
 }
 
 func handlerOptions(limit int) connect.HandlerOption {
-	return connect.WithHandlerOptions(connect.WithCodec(api.Codec{}), connect.WithReadMaxBytes(limit),
+	return connect.WithHandlerOptions(connect.WithCodec(protocol.Codec{}), connect.WithReadMaxBytes(limit),
 		connect.WithCompression("gzip", nil, nil))
 }
 

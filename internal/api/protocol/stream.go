@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"context"
-	"encoding/json"
 )
 
 // A Stream is one end of the link between a host and the controller. One
@@ -25,7 +24,7 @@ type pipeEnd[In, Out any] struct {
 }
 
 func (p pipeEnd[In, Out]) Send(message *Out) error {
-	data, err := json.Marshal(message)
+	data, err := Codec{}.Marshal(message)
 	if err != nil {
 		return err
 	}
@@ -41,7 +40,7 @@ func (p pipeEnd[In, Out]) Receive() (*In, error) {
 	select {
 	case data := <-p.in:
 		message := new(In)
-		return message, json.Unmarshal(data, message)
+		return message, Codec{}.Unmarshal(data, message)
 	case <-p.ctx.Done():
 		return nil, p.ctx.Err()
 	}

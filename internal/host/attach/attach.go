@@ -37,19 +37,19 @@ func (n Node) Backend(v protocol.Volume) (backend.Backend, error) {
 
 // Attach sets up the task's attachments, in order. What is already there stays.
 func (n Node) Attach(ctx context.Context, t protocol.MountTask) error {
-	for _, a := range t.Attachments {
-		if err := n.attachOne(ctx, t, a); err != nil {
+	for i := range t.Attachments {
+		if err := n.attachOne(ctx, t, &t.Attachments[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (n Node) attachOne(ctx context.Context, t protocol.MountTask, a protocol.Attachment) error {
+func (n Node) attachOne(ctx context.Context, t protocol.MountTask, a *protocol.Attachment) error {
 	switch a.Kind {
 	case protocol.BufferAttachment:
 		path := model.MountPoint(n.MountRoot, t.Token, a.Name)
-		if err := n.mount(ctx, a.Volume, path, t.Owner); err != nil {
+		if err := n.mount(ctx, &a.Volume, path, t.Owner); err != nil {
 			return fmt.Errorf("mount %s: %w", path, err)
 		}
 		return nil
@@ -65,23 +65,21 @@ func (n Node) attachOne(ctx context.Context, t protocol.MountTask, a protocol.At
 	return fmt.Errorf("this host's dacd cannot attach a %s; upgrade it", a.Kind)
 }
 
-func isGuest(v protocol.Volume) bool {
-	return v.Access == model.GuestRead || v.Access == model.GuestWrite
-}
+func isGuest(a model.Access) bool { return a == model.GuestRead || a == model.GuestWrite }
 
-func (n Node) mount(ctx context.Context, v protocol.Volume, path string, user model.User) error {
-	b, err := n.Backend(v)
+func (n Node) mount(ctx context.Context, v *protocol.Volume, path string, user model.User) error {
+	b, err := n.Backend(*v)
 	if err != nil {
 		return err
 	}
-	if !isGuest(v) {
-		return b.Mount(ctx, v, path)
+	if !isGuest(v.Access) {
+		return b.Mount(ctx, *v, path)
 	}
 	g := gate.For(path) // all who reach a guest's mount act as the buffer's owner
 	if err := g.Make(user.UID); err != nil {
 		return err
 	}
-	if err := b.Mount(ctx, v, g.Inner()); err != nil {
+	if err := b.Mount(ctx, *v, g.Inner()); err != nil {
 		return err
 	}
 	return renameio.Symlink(g.Inner(), path)
@@ -105,7 +103,7 @@ func (n Node) unmount(ctx context.Context, v protocol.Volume, path string) error
 	if err != nil {
 		return err
 	}
-	if !isGuest(v) {
+	if !isGuest(v.Access) {
 		return b.Unmount(ctx, path)
 	}
 	g := gate.For(path)

@@ -25,7 +25,7 @@ func (n Node) forServices(token string) service.Node {
 	return service.Node{Host: thisHost{}, Name: n.Name, MountRoot: n.MountRoot, Token: token, StateDir: filepath.Join(n.ExtrasDir, token)}
 }
 
-func (n Node) attachService(ctx context.Context, t protocol.MountTask, a protocol.Attachment) error {
+func (n Node) attachService(ctx context.Context, t protocol.MountTask, a *protocol.Attachment) error {
 	s, err := all.Services.Find(a.Name)
 	if err != nil {
 		return err
