@@ -58,12 +58,7 @@ func (b *Buffer) Advance(now time.Time, hold time.Duration) bool {
 // Due returns when Advance will have something to do without a call or an answer, or zero for never.
 func (b *Buffer) Due() (first time.Time) {
 	for _, due := range []time.Time{b.phaseDue(), b.reminderDue(), b.unsavedDue(), b.resendDue()} {
-		if due.IsZero() {
-			continue
-		}
-		if first.IsZero() || due.Before(first) {
-			first = due
-		}
+		first = Earlier(first, due)
 	}
 	return first
 }

@@ -15,7 +15,7 @@ func (a *alarm) passed(deadline time.Time) bool {
 	if !a.now.Before(deadline) {
 		return true
 	}
-	a.next = earlier(a.next, deadline)
+	a.next = model.Earlier(a.next, deadline)
 	return false
 }
 
@@ -125,7 +125,7 @@ func (c *Core) limitStep(b *model.Buffer, action model.Action, clock *alarm) (ch
 // overdueAnswers returns what must be assumed of each host that has left, is away for long, or has passed the step's limit.
 func (c *Core) overdueAnswers(b *model.Buffer, action model.Action, clock *alarm) (answers []model.Answer) {
 	step, limit := b.Steps[action], c.timeLimit(b, action)
-	timedOut := limit > 0 && clock.passed(later(step.Started, c.started).Add(limit))
+	timedOut := limit > 0 && clock.passed(model.Later(step.Started, c.started).Add(limit))
 	// A node without its dacd may still run the job. By the linger limit, Slurm has killed that.
 	var earliest time.Time
 	if action == model.Detach && !b.Hurried() {
@@ -140,7 +140,7 @@ func (c *Core) overdueAnswers(b *model.Buffer, action model.Action, clock *alarm
 		switch {
 		case mayHaveLeft && c.hosts[host] == nil:
 			o.Error = "it has left the cluster"
-		case absent && clock.passed(later(since.Add(c.AbsenceLimit), earliest)):
+		case absent && clock.passed(model.Later(since.Add(c.AbsenceLimit), earliest)):
 			o = model.Outcome{Error: "its dacd is not connected; start it", Lingering: action == model.Await, Swapping: swapping}
 		case timedOut:
 			o = model.Outcome{Error: fmt.Sprintf("no answer within %s; see its dacd's log", limit), Swapping: swapping}

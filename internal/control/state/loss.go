@@ -113,7 +113,7 @@ func (c *Core) noteFlushes() {
 		if b.Flushed || b.Volume == nil || e.writing || b.Phase == model.Erasing {
 			continue
 		}
-		flushedAt := later(e.written, c.started).Add(flushDelay)
+		flushedAt := model.Later(e.written, c.started).Add(flushDelay)
 		unsure := func(s model.Slice) bool { return c.surveys[s.Host] == nil || c.surveys[s.Host].At.Before(flushedAt) }
 		writes := func(job *entry) bool {
 			return job.writing && slices.Contains(c.writable(job.work), e)

@@ -3,6 +3,8 @@ package state
 import (
 	"container/heap"
 	"time"
+
+	"dataaccelerator/internal/model"
 )
 
 // A timer has an entry reconciled at a time. Without an entry, everything is reviewed.
@@ -74,24 +76,9 @@ func (c *Core) fireTimers() {
 func (c *Core) passed(deadline time.Time) bool { return !deadline.IsZero() && !c.now.Before(deadline) }
 
 func (c *Core) nextDeadline() time.Time {
-	next := earlier(c.timers.first(), c.bandwidth.due)
+	next := model.Earlier(c.timers.first(), c.bandwidth.due)
 	if c.commits.writing == nil { // otherwise the store's answer comes first
-		next = earlier(next, c.forgettingDue())
+		next = model.Earlier(next, c.forgettingDue())
 	}
 	return next
-}
-
-// earlier takes the zero time for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"dataaccelerator/internal/model"
 )
 
 // A version is an entry as it was when it became complete.
@@ -63,7 +65,7 @@ func complete(source, marker string, from start) ([]candidate, error) {
 			c.Completed = from.Completed
 		case !c.marked.Before(from.written):
 			// The run's own follow the one that it began with, even if the clock that stamped that one was ahead.
-			c.Completed = later(c.Completed, from.Completed.Add(1))
+			c.Completed = model.Later(c.Completed, from.Completed.Add(1))
 		}
 		found = append(found, c)
 	}

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"dataaccelerator/internal/model"
+
 	"github.com/zeebo/xxh3"
 )
 
@@ -42,14 +44,14 @@ func summarize(top string, step func()) (summary, error) {
 		}
 		fmt.Fprintf(&content, "%q %d\n", strings.TrimPrefix(path, top), info.Mode().Type())
 		if info.IsDir() {
-			s.lastRearranged = later(s.lastRearranged, info.ModTime())
+			s.lastRearranged = model.Later(s.lastRearranged, info.ModTime())
 			return nil
 		}
 		fmt.Fprintln(&state, info.ModTime().UnixNano(), changeTime(info).UnixNano())
-		s.lastChange = later(s.lastChange, changeTime(info))
+		s.lastChange = model.Later(s.lastChange, changeTime(info))
 		if info.Mode().IsRegular() {
 			fmt.Fprintln(&content, info.Size(), info.ModTime().Unix())
-			s.lastWrite = later(s.lastWrite, info.ModTime())
+			s.lastWrite = model.Later(s.lastWrite, info.ModTime())
 		}
 		return nil
 	})
@@ -62,11 +64,4 @@ func ownerOf(info fs.FileInfo) uint32 { return info.Sys().(*syscall.Stat_t).Uid 
 
 func changeTime(info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
