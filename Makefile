@@ -9,6 +9,10 @@ STAMP := -X dataaccelerator/internal/base/version.fromGit=$(shell scripts/versio
 GOLANGCI_LINT := .tools/golangci-lint-v2.13.2
 NFPM := .tools/nfpm-v2.45.2
 SHORT_TESTS = ./cmd/... ./internal/... ./test/compat ./test/layout ./test/scripts ./test/toys/...
+# These tests look for races, so they run only under the detector.
+RACE_ONLY = TestConcurrentCallsFollowTheModel|TestSoakInSimulation
+# make lint runs all of go vet, which go test would repeat in part for each kind of build.
+GO_TEST = go test -vet=off
 SHELL_FILES = .ci/run $(shell git ls-files '*.sh')
 LUA_FILES = $(shell git ls-files '*.lua')
 
@@ -32,15 +36,15 @@ demo: build
 # The labs take longest, so they are named first.
 test:
 	@scripts/install-packages.sh --check
-	go test -timeout 30m -parallel 8 ./test/cluster ./...
+	$(GO_TEST) -timeout 30m -parallel 8 -skip '$(RACE_ONLY)' ./test/cluster ./...
 	$(MAKE) test-short-race
-	CGO_ENABLED=1 go test -race -run 'Model|SoakInSimulation' ./test/soak
+	CGO_ENABLED=1 $(GO_TEST) -race -run '$(RACE_ONLY)' ./test/soak
 
 test-short:
-	go test -short $(SHORT_TESTS)
+	$(GO_TEST) -short $(SHORT_TESTS)
 
 test-short-race:
-	CGO_ENABLED=1 go test -race -short $(SHORT_TESTS)
+	CGO_ENABLED=1 $(GO_TEST) -race -short $(SHORT_TESTS)
 
 test-upgrade:
 	go test -tags upgrade -count 1 -v ./test/upgrade -release $(RELEASE)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"dataaccelerator/internal/base/need"
@@ -72,12 +73,8 @@ var buildOnce = sync.OnceValue(func() error {
 			return err
 		}
 	}
-	// Leaving out debug information shortens the link.
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binDir+"/", "./cmd/...", "./test/pageout")
-	build.Dir = root
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the programs: %w\n%s", err, out)
+	if err := buildInto(binDir, root); err != nil {
+		return err
 	}
 	return filepath.WalkDir(binDir, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
@@ -86,3 +83,35 @@ var buildOnce = sync.OnceValue(func() error {
 		return os.Chmod(path, 0o755)
 	})
 })
+
+// buildInto copies the programs from a directory that all tests share, where go build links only those that have changed.
+func buildInto(dir, root string) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	shared := filepath.Join(cache, "dac-test-programs")
+	if err := os.MkdirAll(shared, 0o700); err != nil {
+		return err
+	}
+	lock, err := os.Open(shared)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	// Leaving out debug information shortens the link.
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", shared+"/", "./cmd/...", "./test/pageout")
+	build.Dir = root
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the programs: %w\n%s", err, out)
+	}
+	// A program copies them, because a fork in this process would inherit a file that is open for writing, which then cannot be run.
+	if out, err := exec.Command("cp", "-RT", shared, dir).CombinedOutput(); err != nil {
+		return fmt.Errorf("copy the programs: %w\n%s", err, out)
+	}
+	return nil
+}

@@ -5,8 +5,8 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-// Codec writes and reads the same JSON as encoding/json, with the library that succeeds it.
-// That takes half the time, and the controller handles two messages for each node of a job at each step.
+// Codec follows the rules of encoding/json, but with the library that succeeds it.
+// That is faster, and the controller handles two messages for each node of a job at each step.
 type Codec struct{}
 
 // The old library's way to report errors costs a second pass over each message.
