@@ -2,10 +2,13 @@ package protocol
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"reflect"
 	"testing"
 	"time"
+
+	"dataaccelerator/internal/model"
 
 	"pgregory.net/rapid"
 )
@@ -58,5 +61,40 @@ func checkCodec[Message any](t *rapid.T) {
 		if got := carry(ends[0], ends[1]); !reflect.DeepEqual(got, want) {
 			t.Fatalf("from %T to %T it arrives as %+v, want %+v", ends[0], ends[1], got, want)
 		}
+	}
+}
+
+func TestEachHostGetsItsOwnOrdersFromSharedEncodings(t *testing.T) {
+	usual := Task{TaskID: TaskID{Buffer: "a", Action: model.Attach}, Mount: &MountTask{Job: Job{Token: "1"}}}
+	gauge, retry, other := usual, usual, usual
+	gauge.Mount = &MountTask{Gauge: true}
+	retry.Attempt = 2
+	other.Buffer = "b"
+	type tasks = map[model.ID][]Task
+	makeOrders := func() map[string]*Orders {
+		return map[string]*Orders{
+			"usual":       {Tasks: tasks{"a": {usual}}},
+			"the same":    {Tasks: tasks{"a": {usual}}},
+			"merged":      {Tasks: tasks{"a": {usual}}},
+			"gauge":       {Tasks: tasks{"a": {gauge}}},
+			"retry":       {Tasks: tasks{"a": {retry}}},
+			"two tasks":   {Tasks: tasks{"a": {usual, retry}}},
+			"two buffers": {Tasks: tasks{"a": {usual}, "b": {other}}},
+			"a cancel":    {Tasks: tasks{"a": {usual}, "b": nil}},
+			"whole":       {Tasks: tasks{"a": {usual}}, Whole: true},
+		}
+	}
+	shared, plain := makeOrders(), makeOrders()
+	ShareEncodings(shared)
+	for _, all := range []map[string]*Orders{shared, plain} {
+		all["merged"].Merge(&Orders{Tasks: tasks{"b": {other}}})
+	}
+	for host, want := range plain {
+		var got Orders
+		data, err := Codec{}.Marshal(shared[host])
+		if err := errors.Join(err, json.Unmarshal(data, &got)); err != nil || !reflect.DeepEqual(&got, want) {
+			t.Errorf("%s gets %s, %v", host, data, err)
+		}
+		clear(data)
 	}
 }

@@ -26,6 +26,9 @@ type Orders struct {
 	Site     *Site         `json:"site,omitempty"`
 	Requests []HostRequest `json:"requests,omitempty"`
 	Messages []TaskMessage `json:"messages,omitempty"`
+
+	// encoded, if set, returns bytes that equal orders for other hosts share.
+	encoded func() ([]byte, error)
 }
 
 // Site is the controller's settings that every host follows.
@@ -55,6 +58,7 @@ const MaxMessages = 4096
 
 // Merge adds later orders to those that have not been sent yet.
 func (o *Orders) Merge(later *Orders) {
+	o.encoded = nil
 	if later.Whole {
 		o.Whole = true
 		o.Term = later.Term

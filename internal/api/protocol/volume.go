@@ -31,7 +31,7 @@ type Volume struct {
 	Manages     bool              `json:"manages,omitempty"`
 
 	// Peers tells a server the addresses that may connect, the servers' included.
-	Peers []string `json:"peers,omitempty"`
+	Peers Peers `json:"peers,omitempty"`
 	// Damaged tells a copy that a drive is missing or quarantined, so that some files are not worth waiting for.
 	Damaged bool `json:"damaged,omitempty"`
 	// Access and Key tell a host how to mount.

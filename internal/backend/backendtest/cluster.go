@@ -89,7 +89,7 @@ func (c *Cluster) Plan(servers ...*Host) protocol.Volume {
 	v := protocol.Volume{
 		ID: model.ID(strings.ToLower(rand.Text()[:16])), Backend: c.subject.Name, Owner: Owner,
 		Layout: c.subject.Layout, Secret: rand.Text(), Port: c.ports(c.subject.Cost.VolumePorts),
-		Peers: []string{c.S1.Address, c.S2.Address, c.C1.Address},
+		Peers: protocol.PeersOf(c.S1.Address, c.S2.Address, c.C1.Address),
 	}
 	if !c.subject.hasDrives() {
 		v.Path = filepath.Join(c.dir, "pool")

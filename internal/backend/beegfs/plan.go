@@ -22,7 +22,7 @@ func (b *Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	}
 	key := v.KeyFor(model.OwnAccess)
 	plan := backend.NewPlan(v.Secret, key)
-	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers, p.ports())
+	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers.List(), p.ports())
 	plan.Note("%s holds the secret %s.", p.secretFile(), key)
 	if p.leads() {
 		p.metadata().Plan(plan, "META0")

@@ -25,7 +25,7 @@ import (
 
 // start serves every slice that it can. One broken drive does not keep the others down.
 func (p part) start(ctx context.Context, mayFormat bool) error {
-	if err := firewall.Admit(ctx, p.ID, p.ports(), p.Peers); err != nil {
+	if err := firewall.Admit(ctx, p.ID, p.ports(), p.Peers.List()); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {

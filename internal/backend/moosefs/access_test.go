@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"dataaccelerator/internal/api/protocol"
 	bt "dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/base/need"
 	"dataaccelerator/internal/model"
@@ -26,7 +27,7 @@ func TestAccess(t *testing.T) {
 	t.Parallel()
 	c := bt.NewCluster(t, subject)
 	v := c.Plan(c.S1)
-	v.Peers = []string{c.S1.Address}
+	v.Peers = protocol.PeersOf(c.S1.Address)
 	v = c.Create(v)
 	mount := bt.Call{Method: bt.Mount, Volume: v.ForClient(model.OwnAccess), Path: filepath.Join(c.C1.Dir, "job")}
 	dir := filepath.Join(mount.Path, model.StripedDir)
@@ -35,7 +36,7 @@ func TestAccess(t *testing.T) {
 		wait, hasty := c.C1.Begin(mount), mount
 		hasty.Path, hasty.Limit = mount.Path+"2", time.Second
 		wantError(t, c.C1.Do(hasty), "reach the buffer's master")
-		v.Peers = append(v.Peers, c.C1.Address)
+		v.Peers = protocol.PeersOf(c.S1.Address, c.C1.Address)
 		c.Do(bt.Serve, v)
 		bt.Must(t, wait())
 	})

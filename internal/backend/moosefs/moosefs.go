@@ -106,7 +106,7 @@ func (b *Backend) Serve(ctx context.Context, v protocol.Volume) error {
 // start serves this host's part of the volume's first count slices.
 func (b *Backend) start(ctx context.Context, p part, count int) error {
 	return b.withLock(ctx, p.dir, func() error {
-		if err := firewall.Admit(ctx, p.ID, p.ports(), p.Peers); err != nil {
+		if err := firewall.Admit(ctx, p.ID, p.ports(), p.Peers.List()); err != nil {
 			return err
 		}
 		if err := os.MkdirAll(p.dir, 0o700); err != nil {

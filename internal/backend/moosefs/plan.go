@@ -17,7 +17,7 @@ func (b *Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	}
 	plan := backend.NewPlan(v.Secret, p.serverKey(), p.trashKey(),
 		v.KeyFor(model.OwnAccess), v.KeyFor(model.GuestRead), v.KeyFor(model.GuestWrite))
-	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers, p.ports())
+	plan.Note("nftables admits only root on %v to the ports %v.", p.Peers.List(), p.ports())
 	for _, c := range p.ownChunkservers(len(p.Slices)) {
 		for _, i := range c.indexes {
 			p.fileSystem(i).Plan(plan, fmt.Sprint("SLICE", i))

@@ -96,9 +96,10 @@ func (p part) viewTrash(conn *master) (v trashView, err error) {
 	if err != nil {
 		return v, err
 	}
+	peers := p.Peers.List()
 	for _, s := range sessions {
 		switch {
-		case !s.connected && !slices.Contains(p.Peers, s.address.String()):
+		case !s.connected && !slices.Contains(peers, s.address.String()):
 			if err := conn.endSession(s.id); err != nil {
 				return v, err
 			}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/api"
+	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wake"
 	"dataaccelerator/internal/control/state"
 	"dataaccelerator/internal/control/store"
@@ -104,6 +105,7 @@ func (c *Controller) handle(event state.Event) {
 	for _, host := range effects.Removed {
 		c.cut(host)
 	}
+	protocol.ShareEncodings(effects.Orders)
 	for host, orders := range effects.Orders {
 		c.connections[host].queue(orders)
 	}

@@ -33,8 +33,9 @@ func (c *Core) nodeAttachments(b *model.Buffer) (all protocol.Attachments) {
 	return all
 }
 
-// mountTasks returns a function that gives each of a job's nodes its task.
-func (l *orderList) mountTasks() func(node string) protocol.MountTask {
+// mountTasks returns a function that gives each of a job's nodes its task, which wrap makes from its mounts.
+// Nodes that are told the same share one payload, so that it is encoded once.
+func (l *orderList) mountTasks(wrap func(protocol.MountTask) protocol.Task) func(node string) protocol.Task {
 	b := l.buffer
 	served := l.served
 	common := l.core.nodeAttachments(b)
@@ -51,15 +52,17 @@ func (l *orderList) mountTasks() func(node string) protocol.MountTask {
 			}
 		}
 	}
-	return func(node string) protocol.MountTask {
+	usual := wrap(protocol.MountTask{Job: jobOf(b), Attachments: common})
+	return func(node string) protocol.Task {
 		index, given := slices.BinarySearch(b.Want.Nodes, node)
-		task := protocol.MountTask{Job: jobOf(b), Attachments: common, Gauge: served != nil && given && index == 0}
-		if len(planners) > 0 {
-			task.Attachments = slices.Clone(common)
+		gauge := served != nil && given && index == 0
+		if !gauge && len(planners) == 0 {
+			return usual
 		}
+		task := protocol.MountTask{Job: jobOf(b), Attachments: slices.Clone(common), Gauge: gauge}
 		for i, planner := range planners {
 			task.Attachments[i].Settings = planner.NodeSettings(*served, index)
 		}
-		return task
+		return wrap(task)
 	}
 }

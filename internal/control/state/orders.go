@@ -4,7 +4,6 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
-	"strings"
 
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/api/protocol"
@@ -94,7 +93,7 @@ type orderList struct {
 func (c *Core) ordersOf(b *model.Buffer) []order {
 	l := orderList{core: c, buffer: b, served: c.servedVolume(b)}
 	if b.Steps[model.Create].Succeeded() && b.Phase != model.Erasing && b.Volume != nil {
-		peers := crc32.ChecksumIEEE([]byte(strings.Join(l.served.Peers, " ")))
+		peers := crc32.ChecksumIEEE([]byte(l.served.Peers))
 		l.add(protocol.TaskID{Action: protocol.Serve, Revision: peers}, b.Volume.Hosts(), l.hostTask())
 	}
 	l.addStep(model.Grow)
@@ -102,8 +101,7 @@ func (c *Core) ordersOf(b *model.Buffer) []order {
 	if b.Phase == model.Attaching || b.Phase == model.Running {
 		// The order stands while the job runs, so a node that restarts keeps its mounts.
 		id := protocol.TaskID{Action: model.Attach, Attempt: b.Steps[model.Attach].Attempt}
-		mount := l.mountTasks()
-		l.add(id, b.Want.Nodes, func(node string) protocol.Task { return protocol.Task{Mount: new(mount(node))} })
+		l.add(id, b.Want.Nodes, l.mountTasks(func(mounts protocol.MountTask) protocol.Task { return protocol.Task{Mount: &mounts} }))
 	} else {
 		action, _ := b.Current()
 		l.addStep(action)
@@ -150,11 +148,10 @@ func (l *orderList) addStep(action model.Action) {
 		l.add(id, step.Pending, forAll(protocol.Task{Erase: &protocol.EraseTask{Volume: l.served}}))
 	case model.Detach, model.Unswap:
 		hurry := b.Hurried() || action == model.Unswap
-		mount := l.mountTasks()
 		id.Revision = revision(hurry)
-		l.add(id, step.Pending, func(node string) protocol.Task {
-			return protocol.Task{Unmount: &protocol.UnmountTask{MountTask: mount(node), Hurry: hurry}}
-		})
+		l.add(id, step.Pending, l.mountTasks(func(mounts protocol.MountTask) protocol.Task {
+			return protocol.Task{Unmount: &protocol.UnmountTask{MountTask: mounts, Hurry: hurry}}
+		}))
 	case model.Await:
 		l.add(id, step.Pending, forAll(protocol.Task{Await: new(jobOf(b))}))
 	case model.Notify:
@@ -197,14 +194,14 @@ func (c *Core) servedVolume(b *model.Buffer) *protocol.Volume {
 			hosts = append(hosts, job.Want.Nodes...)
 		}
 	}
-	v := c.addressed(b.Volume)
+	addresses := make([]string, 0, len(hosts))
 	for _, name := range hosts {
 		if h := c.hosts[name]; h != nil {
-			v.Peers = append(v.Peers, h.Addresses()...)
+			addresses = append(addresses, h.Addresses()...)
 		}
 	}
-	slices.Sort(v.Peers)
-	v.Peers = slices.Compact(v.Peers)
+	v := c.addressed(b.Volume)
+	v.Peers = protocol.PeersOf(addresses...)
 	return &v
 }
 

@@ -252,7 +252,7 @@ func describeTask(task protocol.Task) string {
 	add(task.Copy != nil && possibleLoss(task.Copy) != "", " (replacing nothing)")
 	add(task.Copy != nil && task.Copy.Undo != nil, " (undoing)")
 	if task.Action == protocol.Serve {
-		text += fmt.Sprint(" to ", task.Host.Volume.Peers)
+		text += fmt.Sprint(" to ", task.Host.Volume.Peers.List())
 	}
 	return text
 }

@@ -19,7 +19,7 @@ type gauge struct {
 
 // startGauge measures the buffer until ctx ends. It rests so that measuring takes at most a twentieth of the time.
 func (h *Host) startGauge(ctx context.Context, id model.ID, t protocol.MountTask, path string) {
-	if h.Gauge == nil || !t.Gauge {
+	if h.Gauge == nil {
 		return
 	}
 	g := new(gauge)
@@ -41,7 +41,7 @@ func (h *Host) startGauge(ctx context.Context, id model.ID, t protocol.MountTask
 
 // lastFill measures a buffer before it is unmounted, and delays that only briefly. It returns nil if it has no reading.
 func (h *Host) lastFill(ctx context.Context, t protocol.UnmountTask, path string) *model.Reading {
-	if h.Gauge == nil || !t.Gauge || t.Hurry {
+	if h.Gauge == nil || t.Hurry {
 		return nil
 	}
 	if _, err := h.readNote(t.Token); err != nil { // it is not attached

@@ -119,7 +119,7 @@ func (h *Host) perform(ctx context.Context, t protocol.Task, line stage.Line) (o
 		return h.copy(ctx, node, site, t, line)
 	case t.Mount != nil:
 		err = h.attach(ctx, node, *t.Mount)
-		if err == nil {
+		if err == nil && t.Mount.Gauge {
 			// The order stands while the job runs, so the gauge lasts as long.
 			h.startGauge(ctx, t.Buffer, *t.Mount, model.MountPoint(node.MountRoot, t.Mount.Token, ""))
 		}

@@ -48,7 +48,7 @@ func (t *Target) Export(ctx context.Context, v protocol.Volume) error {
 			ports = append(ports, s.Port)
 		}
 	}
-	return firewall.Admit(ctx, admissionID(v), ports, v.Peers)
+	return firewall.Admit(ctx, admissionID(v), ports, v.Peers.List())
 }
 
 func (t *Target) exportNodeDevice(ctx context.Context, id model.ID, node model.NodeDevice, s model.Slice, offset model.Size) error {
