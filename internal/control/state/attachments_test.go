@@ -36,8 +36,8 @@ func TestAReleasedRecordGetsItsServicesAndAttachments(t *testing.T) {
 	if !job.Saves() {
 		t.Error("the job's journals would not be saved")
 	}
-	taskOf := (&orderList{core: c, buffer: job, served: c.servedVolume(job)}).mountTasks()
-	first, second := taskOf("c1").Attachments, taskOf("c2").Attachments
+	taskOf := (&orderList{core: c, buffer: job, served: c.servedVolume(job)}).mountTasks(toMount)
+	first, second := taskOf("c1").Mount.Attachments, taskOf("c2").Mount.Attachments
 	var got []string
 	for _, a := range first {
 		got = append(got, fmt.Sprint(a.Kind, ":", a.Name))

@@ -101,7 +101,7 @@ func (c *Core) ordersOf(b *model.Buffer) []order {
 	if b.Phase == model.Attaching || b.Phase == model.Running {
 		// The order stands while the job runs, so a node that restarts keeps its mounts.
 		id := protocol.TaskID{Action: model.Attach, Attempt: b.Steps[model.Attach].Attempt}
-		l.add(id, b.Want.Nodes, l.mountTasks(func(mounts protocol.MountTask) protocol.Task { return protocol.Task{Mount: &mounts} }))
+		l.add(id, b.Want.Nodes, l.mountTasks(toMount))
 	} else {
 		action, _ := b.Current()
 		l.addStep(action)
@@ -117,6 +117,8 @@ func (c *Core) ordersOf(b *model.Buffer) []order {
 	}
 	return l.orders
 }
+
+func toMount(mounts protocol.MountTask) protocol.Task { return protocol.Task{Mount: &mounts} }
 
 func revision(changed bool) uint32 {
 	if changed {
