@@ -105,12 +105,15 @@ func buildInto(dir, root string) error {
 	// Leaving out debug information shortens the link.
 	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", shared+"/", "./cmd/...", "./test/pageout")
 	build.Dir = root
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	// On one file system a new program takes its name in one step, so a build that is killed leaves none cut short.
+	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOTMPDIR="+shared)
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}
 	// A program copies them, because a fork in this process would inherit a file that is open for writing, which then cannot be run.
-	if out, err := exec.Command("cp", "-RT", shared, dir).CombinedOutput(); err != nil {
+	copying := exec.Command("cp", "dacctl", "dacd", "daclab", "pageout", dir)
+	copying.Dir = shared
+	if out, err := copying.CombinedOutput(); err != nil {
 		return fmt.Errorf("copy the programs: %w\n%s", err, out)
 	}
 	return nil

@@ -3,22 +3,18 @@ package protocol
 import (
 	"encoding/json"
 	"errors"
-	"flag"
 	"reflect"
 	"testing"
 	"time"
 
 	"dataaccelerator/internal/model"
+	"dataaccelerator/test/seeded"
 
 	"pgregory.net/rapid"
 )
 
 func TestTheCodecAgreesWithEncodingJSON(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "10", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			t.Fatal(err)
-		}
-	}
+	seeded.Use(t, 10)
 	t.Run("orders", rapid.MakeCheck(checkCodec[Orders]))
 	t.Run("reports", rapid.MakeCheck(checkCodec[Report]))
 }

@@ -1,7 +1,6 @@
 package moosefs
 
 import (
-	"flag"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -15,10 +14,11 @@ import (
 	bt "dataaccelerator/internal/backend/backendtest"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/model/placement"
+	"dataaccelerator/test/seeded"
 )
 
 func TestGrowthLeavesChunkserversAlone(t *testing.T) {
-	bt.Must(t, flag.Set("rapid.seed", "1"))
+	seeded.Use(t, 100)
 	rapid.Check(t, func(t *rapid.T) {
 		var all []model.Slice
 		var before []chunkserver

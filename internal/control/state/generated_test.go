@@ -1,7 +1,6 @@
 package state_test
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
@@ -12,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"dataaccelerator/internal/model"
+	"dataaccelerator/test/seeded"
 )
 
 // clusters are small, so that buffers often wait for room, partition numbers and ports.
@@ -150,7 +150,7 @@ func (g *generator) command() string {
 
 // TestGeneratedOrders always makes the same runs. For others, and more, add -rapid.seed=N -rapid.checks=5000.
 func TestGeneratedOrders(t *testing.T) {
-	setRapidDefaults(t)
+	seeded.Use(t, 50)
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		cluster := rapid.SampledFrom(clusters).Draw(t, "cluster")
@@ -229,15 +229,4 @@ func shorten(cluster, commands []string, failure *runFailure) ([]string, *runFai
 		}
 	}
 	return commands, failure
-}
-
-// setRapidDefaults leaves alone the flags that the command line has set.
-func setRapidDefaults(t *testing.T) {
-	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "50", "rapid.shrinktime": "0s", "rapid.nofailfile": "true"}
-	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
-	for name, value := range defaults {
-		if err := flag.Set(name, value); err != nil {
-			t.Fatal(err)
-		}
-	}
 }

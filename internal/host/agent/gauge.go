@@ -41,7 +41,7 @@ func (h *Host) startGauge(ctx context.Context, id model.ID, t protocol.MountTask
 
 // lastFill measures a buffer before it is unmounted, and delays that only briefly. It returns nil if it has no reading.
 func (h *Host) lastFill(ctx context.Context, t protocol.UnmountTask, path string) *model.Reading {
-	if h.Gauge == nil || t.Hurry {
+	if h.Gauge == nil || !t.Gauge || t.Hurry {
 		return nil
 	}
 	if _, err := h.readNote(t.Token); err != nil { // it is not attached
