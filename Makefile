@@ -33,10 +33,10 @@ package: $(NFPM)
 demo: build
 	@sh examples/demo.sh bin "$$(go env GOROOT)/src"
 
-# The labs take longest, so they are named first.
+# The labs take longest, so they are named first. They often wait, so two other packages run beside them.
 test:
 	@scripts/install-packages.sh --check
-	$(GO_TEST) -timeout 30m -parallel 8 -skip '$(RACE_ONLY)' ./test/cluster ./...
+	$(GO_TEST) -timeout 30m -p 3 -parallel 8 -skip '$(RACE_ONLY)' ./test/cluster ./...
 	$(MAKE) test-short-race
 	CGO_ENABLED=1 $(GO_TEST) -race -run '$(RACE_ONLY)' ./test/soak
 
