@@ -49,6 +49,7 @@ linters:
             - dataaccelerator/internal/host/account
             - dataaccelerator/internal/service$
             - dataaccelerator/internal/service/all
+            - dataaccelerator/internal/service/dataset
             - dataaccelerator/internal/transfer
           deny:
             - { pkg: "dataaccelerator/internal/", desc: imports point towards model }
@@ -63,6 +64,7 @@ linters:
             - dataaccelerator/internal/host/attach/gate
             - dataaccelerator/internal/host/supervise
             - dataaccelerator/internal/host/network
+            - dataaccelerator/internal/transfer/archive
             - dataaccelerator/internal/transfer/mover
             - dataaccelerator/internal/transfer/stripe
             - dataaccelerator/internal/service
@@ -103,6 +105,7 @@ linters:
             - dataaccelerator/internal/backend$
             - dataaccelerator/internal/service$
             - dataaccelerator/internal/service/all
+            - dataaccelerator/internal/service/dataset/node
             - dataaccelerator/internal/scheduler$
             - dataaccelerator/internal/scheduler/all
             - dataaccelerator/internal/transfer/stage

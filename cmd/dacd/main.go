@@ -13,15 +13,23 @@ import (
 	"dataaccelerator/internal/base/exit"
 	"dataaccelerator/internal/service/cache"
 	"dataaccelerator/internal/service/cache/fusefs"
+	"dataaccelerator/internal/service/dataset/node"
+	"dataaccelerator/internal/service/dataset/store"
 	"dataaccelerator/internal/transfer/stage"
 )
 
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == stage.WorkerArgument {
-		os.Exit(stage.Work())
-	}
-	if len(os.Args) > 1 && os.Args[1] == cache.ClientArgument {
-		os.Exit(fusefs.Main(os.Args[2:]))
+	if len(os.Args) > 1 {
+		switch os.Args[1] {
+		case stage.WorkerArgument:
+			os.Exit(stage.Work())
+		case cache.ClientArgument:
+			os.Exit(fusefs.Main(os.Args[2:]))
+		case store.KeeperArgument:
+			os.Exit(store.Keep())
+		case node.HelperArgument:
+			os.Exit(node.Help())
+		}
 	}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)

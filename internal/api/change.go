@@ -5,7 +5,7 @@ import "dataaccelerator/internal/model"
 // Changes to a live buffer, by its owner or an administrator.
 var (
 	// Grow returns once the new capacity is usable. It is refused if the pool
-	// has no room now. Asking for the present capacity finishes a growth that failed.
+	// has no room now, even without its unused data sets. Asking for the present capacity finishes a growth that failed.
 	Grow = Procedure[GrowRequest, Status]{"Grow"}
 	// Share gives or takes access to a persistent buffer, for jobs set up afterwards.
 	Share = Procedure[ShareRequest, Status]{"Share"}

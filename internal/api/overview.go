@@ -41,6 +41,9 @@ type Totals struct {
 	Phases map[model.Phase]PhaseTotal `json:"phases"`
 	// Drops counts the buffers that were erased with unsaved output.
 	Drops int64 `json:"drops"`
+	// Datasets counts the jobs' lines that have got theirs, and Evictions the sets that were erased for their room.
+	Datasets  model.DatasetCounts `json:"datasets"`
+	Evictions int64               `json:"dataset_evictions"`
 }
 
 // A StepTotal counts the attempts at an action that have ended.

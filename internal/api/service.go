@@ -47,7 +47,7 @@ var (
 var (
 	// GetView returns what LoadView reads from the saved copy.
 	GetView = Procedure[Empty, View]{"GetView"}
-	// List returns buffers in order of arrival.
+	// List returns buffers in order of arrival, without the data sets.
 	List = Procedure[ListRequest, ListResponse]{"List"}
 	// Show answers after teardown too.
 	Show = Procedure[Named, Status]{"Show"}

@@ -45,6 +45,9 @@ type Status struct {
 	Moves       []*model.Move     `json:"moves,omitempty"`
 	NodeDevices model.NodeDevices `json:"seats,omitzero"`
 	Request     model.Request     `json:"request,omitzero"`
+	// Datasets says how a job's type=dataset lines stand. Dataset is set if the buffer is itself a data set.
+	Datasets []model.DatasetUse `json:"datasets,omitempty"`
+	Dataset  *DatasetStatus     `json:"dataset,omitempty"`
 	// Serial orders buffers by arrival.
 	Serial   int32          `json:"serial"`
 	JobName  string         `json:"job_name,omitempty"`

@@ -146,6 +146,7 @@ func (b *Buffer) prepare(now time.Time) {
 	switch {
 	case b.Replacing:
 		b.replace(now)
+	case step.Succeeded() && action == StageIn && b.AwaitsDatasets():
 	case step.Succeeded():
 		b.Phase = map[Action]Phase{Create: Ready, StageIn: Staged, Attach: Running}[action]
 	case step.Over():
@@ -171,6 +172,7 @@ func (b *Buffer) fail(reason string, now time.Time) {
 func (b *Buffer) stageIn(now time.Time) {
 	b.Want.Retry = false
 	b.Reason = ""
+	b.forgetVersions()
 	// Without stage_in lines the mover still notes the time, by which a stage-out tells what the job wrote.
 	needsMark := b.Saves() && b.Volume != nil
 	needed := len(b.Request.StageIn) > 0 || needsMark || b.Services().Any()
@@ -188,7 +190,7 @@ func (b *Buffer) moverIf(needed bool) []string {
 func (b *Buffer) abort(now time.Time) {
 	b.interrupt(now)
 	b.Replacing = false
-	if b.Phase == Queued {
+	if b.Phase == Queued || b.Phase == StagingIn { // it waits no more
 		b.Reason = ""
 	}
 	for _, m := range b.Moves {

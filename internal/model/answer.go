@@ -104,8 +104,14 @@ func (b *Buffer) interpret(action Action, s *Step, o Outcome, now time.Time) Out
 		b.noteConflicts(o.Transfer, now)
 	case action == Notify:
 		b.recordNotice(o.Error == "")
+	case action == Refresh && o.Error == "":
+		if o.Transfer == nil || o.Transfer.Dataset == nil || o.Transfer.Dataset.Name == "" {
+			o.Error = "it named no version"
+		} else {
+			b.noteRefreshed(o.Transfer)
+		}
 	}
-	if action != StageIn && action != StageOut && action != Rescue {
+	if action != StageIn && action != StageOut && action != Rescue && action != Refresh {
 		o.Transfer = o.Transfer.brief(0) // no other step has files to list
 	}
 	return o

@@ -43,6 +43,8 @@ type Buffer struct {
 	Steps map[Action]*Step `json:"steps,omitempty"`
 	// Moves holds the copies asked for while the buffer is in use, oldest first.
 	Moves []*Move `json:"moves,omitempty"`
+	// Dataset is set if the buffer holds one.
+	Dataset *Dataset `json:"dataset,omitempty"`
 
 	Placement
 	JobRun
@@ -67,7 +69,7 @@ type Placement struct {
 	NodeDevices NodeDevices `json:"seats,omitzero"`
 	// Swapping lists the nodes that may still have their swap on.
 	Swapping []string `json:"swapping,omitempty"`
-	// Replacing means that a drive failed as it was made, and that its slices are being erased for it to be placed again.
+	// Replacing means that its slices are being erased for it to be placed again: a drive failed as it was made, or it gave way to a data set.
 	Replacing bool `json:"replacing,omitempty"`
 }
 
@@ -80,6 +82,8 @@ type JobRun struct {
 	ServiceUses Services `json:"service_uses,omitempty"`
 	// Uses lists the persistent buffers that the job attaches.
 	Uses []Use `json:"uses,omitempty"`
+	// Datasets has an entry for each of its type=dataset lines.
+	Datasets []DatasetUse `json:"datasets,omitempty"`
 	// Awaits lists the jobs whose stage-out must end before this one's stage-in starts.
 	Awaits []Awaited `json:"awaits,omitempty"`
 	// ListedBy is the host whose squeue has shown its job.

@@ -2,6 +2,7 @@ package model
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -38,6 +39,9 @@ func Recover(c Claim, now time.Time, hold time.Duration) *Buffer {
 		b.Persistent = true
 		b.Unannounced = true
 		b.Service = v.Manages
+		if strings.HasPrefix(c.Name, DatasetPrefix) {
+			b.Dataset = &Dataset{Retired: "its record was lost"}
+		}
 		return b
 	}
 	b.Recovered = true

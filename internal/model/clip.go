@@ -81,6 +81,11 @@ func (t *Transfer) clipped(count int) *Transfer {
 		l.Path = Clip(l.Path, maxListedPathBytes)
 		return len(l.Path)
 	})
+	c.ReadOnlyInputs = slices.Clone(t.ReadOnlyInputs[:min(len(t.ReadOnlyInputs), MaxWatchedInputs)])
+	if t.Dataset != nil {
+		c.Dataset = new(*t.Dataset)
+		c.Dataset.Name = ClipFact(t.Dataset.Name)
+	}
 	c.Helpers = nil
 	for _, host := range slices.Sorted(maps.Keys(t.Helpers)) {
 		if len(c.Helpers) < maxHelpers && NamePattern.MatchString(host) {

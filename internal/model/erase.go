@@ -64,7 +64,7 @@ func (b *Buffer) finishUndoing(now time.Time) {
 	b.erase(now)
 }
 
-// replace erases a volume that a drive has failed, and queues the buffer for another.
+// replace erases a volume that the buffer cannot keep, and queues the buffer for another.
 func (b *Buffer) replace(now time.Time) {
 	switch step := b.Steps[Erase]; {
 	case step.Succeeded():
@@ -83,6 +83,7 @@ func (b *Buffer) replace(now time.Time) {
 
 func (b *Buffer) erase(now time.Time) {
 	b.Steps[Grow].interrupt(now)
+	b.StopRefresh(now)
 	if len(b.Swapping) > 0 { // a node whose swap is erased may lose the pages of any process
 		b.begin(Unswap, Unswapping, b.Swapping, now)
 		return

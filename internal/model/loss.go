@@ -35,7 +35,7 @@ func (b *Buffer) unaccepted() string {
 
 // ServerRestarted notes that a host has lost the writes that it had not flushed, and reports whether that affects b.
 func (b *Buffer) ServerRestarted(host string, now time.Time) bool {
-	if b.Flushed || b.Volume == nil || !slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) {
+	if b.Flushed && !b.Refreshing() || b.Volume == nil || !slices.ContainsFunc(b.Volume.Slices, func(s Slice) bool { return s.Host == host }) {
 		return false
 	}
 	return b.Mark(host+" restarted, and may have lost its last writes", now)

@@ -99,7 +99,7 @@ func (b *Buffer) Report(pool Pool, now time.Time) Summary {
 		r.IO = r.IO.Plus(d.IO)
 	}
 	if b.Ran() && b.Steps[Detach].Over() {
-		r.Advice = slices.Concat(b.adviseOnRoom(r, pool), b.adviseOnStaging(r))
+		r.Advice = slices.Concat(b.adviseOnRoom(r, pool), b.adviseOnInputs(), b.adviseOnStaging(r))
 	}
 	return r
 }
@@ -108,7 +108,7 @@ func (b *Buffer) Report(pool Pool, now time.Time) Summary {
 const Headroom = 25
 
 func (b *Buffer) adviseOnRoom(r Summary, pool Pool) (advice []string) {
-	if b.Capacity == 0 || r.Peak == (Fill{}) || b.NodeDevices.Count > 0 || b.Services().TakeBuffer() {
+	if b.Capacity == 0 || r.Peak == (Fill{}) || b.NodeDevices.Count > 0 || b.Services().TakeBuffer() || slices.ContainsFunc(b.Datasets, isUnpacked) {
 		return nil // its files then do not show how much room it needs
 	}
 	inodes := r.Peak.Inodes + r.Peak.Inodes*Headroom/100
@@ -124,6 +124,35 @@ func (b *Buffer) adviseOnRoom(r Summary, pool Pool) (advice []string) {
 	}
 	if r.InodeLimit > 0 && r.Peak.Inodes >= r.InodeLimit/10*8 {
 		advice = append(advice, fmt.Sprintf("it held %d of the %d files that fit; add inodes=%d", r.Peak.Inodes, r.InodeLimit, inodes))
+	}
+	return advice
+}
+
+func isUnpacked(use DatasetUse) bool { return use.Unpacked }
+
+// MaxWatchedInputs is how many of a job's stage_in lines its stage-out looks at, for advice.
+const MaxWatchedInputs = 16
+
+// ManySmall reports whether so many files, of so many bytes in all, are better packed.
+func ManySmall(files int64, bytes Size) bool { return files >= 1000 && bytes/Size(files) < 256*KiB }
+
+// WatchedInputs returns the stage_in lines that could be data sets.
+func (b *Buffer) WatchedInputs() []Stage {
+	lines := slices.DeleteFunc(slices.Clone(b.Request.StageIn), func(s Stage) bool { return s.Type != Directory || s.Buffer.Persistent != "" })
+	return lines[:min(len(lines), MaxWatchedInputs)]
+}
+
+func (b *Buffer) adviseOnInputs() (advice []string) {
+	in, out := b.Steps[StageIn], b.Steps[StageOut]
+	if !in.Succeeded() || !out.Succeeded() || in.Transfer == nil || out.Transfer == nil {
+		return nil
+	}
+	// Input that lies in what is staged out is compared by that copy, and not by the search for leftovers.
+	allUntouched := out.Transfer.Untouched >= in.Transfer.Files && ManySmall(in.Transfer.Files, in.Transfer.Bytes)
+	for _, s := range b.WatchedInputs() {
+		if allUntouched || slices.Contains(out.Transfer.ReadOnlyInputs, s.Line) {
+			advice = append(advice, fmt.Sprintf("the job changed none of the many small files of line %d; with type=dataset they are staged once for all jobs, and read faster", s.Line))
+		}
 	}
 	return advice
 }

@@ -161,6 +161,8 @@ const (
 	File      StageType = "file"
 	Directory StageType = "directory"
 	List      StageType = "list"
+	// DatasetStage shows a shared, read-only copy of a directory or an archive.
+	DatasetStage StageType = "dataset"
 	// Either is for a Move, whose source may be a file or a directory.
 	Either StageType = "either"
 )

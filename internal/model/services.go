@@ -145,7 +145,7 @@ func SavedFrom(persistent string, stagesOut []Stage, services Services) (places 
 
 // UsesMover reports whether b's mover has, or has had, anything to do.
 func (b *Buffer) UsesMover() bool {
-	return len(b.Request.StageIn) > 0 || len(b.Moves) > 0 || b.Saves() || b.ServiceUses.Any()
+	return len(b.Request.StageIn) > 0 || len(b.Moves) > 0 || b.Saves() || b.ServiceUses.Any() || b.Steps[Refresh] != nil
 }
 
 // unsaved describes all that a stage-out would save.

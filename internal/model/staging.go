@@ -13,7 +13,7 @@ type Copied struct {
 
 // Copies reports whether the action is the mover's.
 func (a Action) Copies() bool {
-	return a == StageIn || a == StageOut || a == Rescue || a == RunMove || a == RunServices
+	return a == StageIn || a == StageOut || a == Rescue || a == RunMove || a == RunServices || a == Refresh
 }
 
 // Helpers lists the hosts that can take parts of the mover's work: the other servers of the buffers that it copies.

@@ -26,8 +26,9 @@ const (
 	Erase    Action = "erase"
 	// These run beside the steps.
 	RunMove     Action = "move"
-	RunServices Action = "tend"   // runs the Services
-	Notify      Action = "notify" // appends a Notice
+	RunServices Action = "tend"    // runs the Services
+	Refresh     Action = "refresh" // brings a data set up to date
+	Notify      Action = "notify"  // appends a Notice
 )
 
 // OnNodes reports whether the action is done by a job's nodes, of which there may be thousands.

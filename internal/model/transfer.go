@@ -44,6 +44,12 @@ type Transfer struct {
 	Unchanged bool `json:"unchanged,omitempty"`
 	// Leftovers follows a stage-out: what the job wrote that no line saves.
 	Leftovers Leftovers `json:"leftovers,omitzero"`
+	// ReadOnlyInputs follows a stage-out too: the stage_in lines of many small files, of which it saw none changed.
+	ReadOnlyInputs []int `json:"read_only_inputs,omitempty"`
+
+	// Dataset follows a refresh that has succeeded. Need is set while one waits for room.
+	Dataset *DatasetVersion `json:"dataset,omitempty"`
+	Need    *RoomNeed       `json:"need,omitempty"`
 }
 
 // Rate is the mean so far, in bytes a second. It is 0 for a resumed copy, whose bytes include those of earlier attempts.
@@ -77,4 +83,6 @@ type PeerMessage struct {
 	Body json.RawMessage `json:"body,omitempty"`
 	// Rate, in place of those, is the controller's new limit on the copy, in bytes a second.
 	Rate Size `json:"rate,omitempty"`
+	// Room, likewise, is the new size of the volume that a refresh fills.
+	Room Size `json:"room,omitempty"`
 }

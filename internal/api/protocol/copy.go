@@ -33,6 +33,8 @@ type Staging struct {
 	Umask *fs.FileMode `json:"umask,omitempty"`
 	// Services are the job's. A background copy, a helper and a notice are told of none.
 	Services model.Services `json:"services,omitzero"`
+	// Datasets are the job's. Only its nodes see them.
+	Datasets []model.DatasetUse `json:"datasets,omitempty"`
 	// Verify has the data read back.
 	Verify bool `json:"verify,omitempty"`
 	// Rate, unless zero, limits the bytes a second until a PeerMessage says otherwise.
@@ -51,6 +53,7 @@ type StagingPayload struct {
 	Rescue      *Rescue       `json:"rescue,omitempty"`
 	Move        *Move         `json:"move,omitempty"`
 	RunServices *RunServices  `json:"run_services,omitempty"`
+	Refresh     *Refresh      `json:"refresh,omitempty"`
 	Help        *Help         `json:"help,omitempty"`
 	Notice      *model.Notice `json:"notice,omitempty"`
 }
@@ -74,6 +77,8 @@ type StageOut struct {
 	PossibleLoss string `json:"possible_loss,omitempty"`
 	// WantLeftovers asks for Transfer.Leftovers.
 	WantLeftovers bool `json:"want_leftovers,omitempty"`
+	// Inputs are the stage_in lines that Transfer.ReadOnlyInputs may name.
+	Inputs []model.Stage `json:"inputs,omitempty"`
 	// Copied lists what background copies have moved, which is no leftover.
 	Copied []model.Copied `json:"copied,omitempty"`
 }
@@ -108,5 +113,19 @@ type RunServices struct {
 	PossibleLoss string `json:"possible_loss,omitempty"`
 }
 
+// A Refresh brings the data set in the task's volume up to date with its source.
+type Refresh struct {
+	Source   string `json:"source,omitempty"`
+	Attempt  int    `json:"attempt"`
+	Unpacked bool   `json:"unpacked,omitempty"`
+	// InUse names the versions that jobs have.
+	InUse []string `json:"in_use,omitempty"`
+	// Room is the size of the volume, until a PeerMessage says otherwise.
+	Room model.Size `json:"room_bytes,omitempty"`
+}
+
 // A Help takes parts of a copy that another host leads, until the task is withdrawn. The leader says what to copy.
-type Help struct{}
+type Help struct {
+	// Refresh is set if the copy is one.
+	Refresh *Refresh `json:"refresh,omitempty"`
+}

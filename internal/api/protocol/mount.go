@@ -3,6 +3,8 @@ package protocol
 import (
 	"encoding/json"
 	"slices"
+
+	"dataaccelerator/internal/model"
 )
 
 // A MountTask gives a job its attachments on one node.
@@ -16,12 +18,22 @@ type MountTask struct {
 // An Attachment is one of the things that a job has on a node.
 type Attachment struct {
 	Kind AttachmentKind `json:"kind,omitempty"`
-	// Name is a persistent buffer's, or a service's. The job's own buffer, and the private directory in it, have the empty name.
+	// Name is a persistent buffer's, a data set's or a service's. The job's own buffer, and the private directory in it, have the empty name.
 	Name string `json:"name,omitempty"`
 	// Volume is a buffer's.
 	Volume Volume `json:"volume,omitzero"`
 	// Settings are what a service tells this node. A service has an attachment for each of its uses.
 	Settings json.RawMessage `json:"settings,omitempty"`
+	// Dataset goes with the Volume of a data set.
+	Dataset *DatasetMount `json:"dataset,omitempty"`
+}
+
+// A DatasetMount shows one version of a data set at a path in the striped tree of the job's own buffer.
+type DatasetMount struct {
+	Version     string `json:"version"`
+	Destination string `json:"destination"`
+	// Stored is the size of the version's files.
+	Stored model.Size `json:"stored_bytes,omitempty"`
 }
 
 // An AttachmentKind says what an Attachment is. Each kind has names of its own.
@@ -32,6 +44,7 @@ const (
 	BufferAttachment  AttachmentKind = ""
 	ServiceAttachment AttachmentKind = "service"
 	PrivateAttachment AttachmentKind = "private"
+	DatasetAttachment AttachmentKind = "dataset"
 )
 
 // Attachments are in the order in which they are attached, so one may lie in an earlier one.

@@ -33,6 +33,8 @@ type Config struct {
 	StateDir string
 	// JSONLog makes each line of the log an object.
 	JSONLog bool
+	// DatasetReadAhead bounds what a node reads ahead of all its data sets.
+	DatasetReadAhead model.Size
 
 	Network    Network
 	Storage    Storage

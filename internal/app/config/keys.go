@@ -11,18 +11,19 @@ import (
 
 func (c *Config) read(d *document) {
 	good := d.take("", "at the top of the file", d.top, setting.Keys{
-		"name":       setting.Text(&c.Name, "s1", parseName),
-		"roles":      setting.List(&c.Roles, "storage", setting.OneOf(model.Roles...)),
-		"address":    setting.Text(&c.Address, "10.0.0.11", parseIP),
-		"switch":     setting.Text(&c.Switch, "leaf1", parseName),
-		"state_dir":  setting.Text(&c.StateDir, "/var/lib/dac", parsePath),
-		"log_format": setting.Either(&c.JSONLog, "text", "json"),
-		"status":     d.table("status", c.Status.keys()),
-		"network":    d.table("network", c.Network.keys()),
-		"storage":    d.table("storage", c.Storage.keys()),
-		"controller": d.table("controller", c.Controller.keys()),
-		"etcd":       d.table("etcd", c.Etcd.keys()),
-		"pool":       func(value any) error { return c.readPools(d, value) },
+		"name":               setting.Text(&c.Name, "s1", parseName),
+		"roles":              setting.List(&c.Roles, "storage", setting.OneOf(model.Roles...)),
+		"address":            setting.Text(&c.Address, "10.0.0.11", parseIP),
+		"switch":             setting.Text(&c.Switch, "leaf1", parseName),
+		"state_dir":          setting.Text(&c.StateDir, "/var/lib/dac", parsePath),
+		"log_format":         setting.Either(&c.JSONLog, "text", "json"),
+		"dataset_read_ahead": setting.Text(&c.DatasetReadAhead, "32GiB", parseSize),
+		"status":             d.table("status", c.Status.keys()),
+		"network":            d.table("network", c.Network.keys()),
+		"storage":            d.table("storage", c.Storage.keys()),
+		"controller":         d.table("controller", c.Controller.keys()),
+		"etcd":               d.table("etcd", c.Etcd.keys()),
+		"pool":               func(value any) error { return c.readPools(d, value) },
 	})
 	if !good {
 		return

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -117,7 +118,7 @@ func (m *member) controllerSettings() (server.Settings, error) {
 		Site:     protocol.Site{MountRoot: c.MountRoot, CentralRoots: c.CentralRoots, StallLimit: c.StallLimit, LingerLimit: c.LingerLimit},
 		Hold:     c.Hold, AbsenceLimit: c.AbsenceLimit, AbandonLimit: time.Minute,
 		StepLimit: c.StepLimit, Managers: describeManagers(c), Bandwidth: c.Bandwidth, Verify: c.Verify, LoopSwap: c.LoopSwap,
-		RsyncSlashes: c.RsyncSlashes, History: c.History,
+		RsyncSlashes: c.RsyncSlashes, History: c.History, UnpackDatasets: os.Geteuid() != 0,
 	}
 	for _, p := range m.Pools {
 		if p.Path == "" {

@@ -17,11 +17,13 @@ import (
 	"dataaccelerator/internal/app/config"
 	"dataaccelerator/internal/backend"
 	"dataaccelerator/internal/host/agent"
+	"dataaccelerator/internal/host/attach"
 	"dataaccelerator/internal/host/drive"
 	"dataaccelerator/internal/host/network/fabrics"
 	"dataaccelerator/internal/host/network/firewall"
 	"dataaccelerator/internal/host/network/rail"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service/dataset/node"
 )
 
 // A clusterHost learns its default address only once it reaches the controller.
@@ -101,6 +103,10 @@ func (m *member) machine(p *process, authority pki.Fingerprint, defaultIP func()
 	if os.Geteuid() != 0 {
 		slog.Warn("without root, this host can use only directory pools, and serves only this user")
 		return host, nil
+	}
+	host.Datasets = &attach.Datasets{Dir: m.dir.datasets(), ReadAhead: m.DatasetReadAhead}
+	if p.self.Is(model.ComputeRole) {
+		host.Examine = func() []model.Finding { return append(m.examine(), node.Examine(m.dir.journals())...) }
 	}
 	host.Facts.Fabrics = m.Network.Fabrics && fabrics.Available(p.ctx, serves, p.self.Is(model.ComputeRole))
 	in := func(name string) string { return filepath.Join(m.dir.path, name) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -18,8 +19,10 @@ import (
 	"dataaccelerator/internal/control/admin"
 	"dataaccelerator/internal/control/server"
 	"dataaccelerator/internal/control/state"
+	"dataaccelerator/internal/host/attach"
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/service/all"
+	"dataaccelerator/internal/service/dataset/node"
 )
 
 // Standalone is a daemon with every role and one pool, all under one directory.
@@ -78,6 +81,11 @@ func (s Standalone) Run(ctx context.Context) (err error) {
 		OnlyHost: standaloneHost, Operators: s.Operators, History: s.History,
 		Hold: s.Hold, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
 		StepLimit: config.DefaultStepLimit,
+	}
+	// Root in a container may be unable to mount as well.
+	settings.UnpackDatasets = os.Geteuid() != 0 || node.Probe(dir.journals()) != nil
+	if os.Geteuid() == 0 {
+		machine.Datasets = &attach.Datasets{Dir: dir.datasets()}
 	}
 	control, err := p.startController(records, settings, p.startAgent(machine))
 	if err != nil {

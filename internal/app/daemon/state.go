@@ -27,6 +27,7 @@ func (d stateDir) journals() string { return filepath.Join(d.path, "journals") }
 func (d stateDir) attached() string { return filepath.Join(d.path, "attached") }
 func (d stateDir) claims() string   { return filepath.Join(d.path, "claims") }
 func (d stateDir) staging() string  { return filepath.Join(d.path, "staging") }
+func (d stateDir) datasets() string { return filepath.Join(d.path, "datasets") }
 func (d stateDir) pki() string      { return filepath.Join(d.path, "pki") }
 func (d stateDir) close()           { d.lock.Close() }
 

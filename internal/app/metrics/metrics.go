@@ -18,9 +18,10 @@ var (
 		model.Finished, model.StagingOut, model.Saved, model.Failed, model.Unsaved, model.Held, model.Awaiting, model.Rescuing,
 		model.Unswapping, model.Erasing,
 	}
-	copies      = []model.Action{model.StageIn, model.StageOut, model.Rescue, model.RunMove}
-	actions     = append([]model.Action{model.Create, model.Grow, model.Attach, model.Detach, model.Erase}, copies...)
-	driveStates = []string{api.DriveActive, api.DriveDrained, api.DriveFailing, api.DriveQuarantined, api.DriveMissing, api.DriveOffline}
+	copies        = []model.Action{model.StageIn, model.StageOut, model.Rescue, model.RunMove, model.Refresh}
+	actions       = append([]model.Action{model.Create, model.Grow, model.Attach, model.Detach, model.Erase}, copies...)
+	datasetStates = []string{api.DatasetLoading, api.DatasetInUse, api.DatasetPinned, api.DatasetUnused, api.DatasetLeaving}
+	driveStates   = []string{api.DriveActive, api.DriveDrained, api.DriveFailing, api.DriveQuarantined, api.DriveMissing, api.DriveOffline}
 )
 
 // A Collector holds what one controller knows.
@@ -62,6 +63,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	if c.Overview != nil {
 		s.buffers(c.Overview)
 		s.totals(c.Overview.Totals)
+		s.datasets(c.Overview)
 		s.hosts(c.Overview.Hosts)
 		s.drives(c.Overview.Drives)
 	}
@@ -72,7 +74,7 @@ func (s sink) buffers(o *api.Overview) {
 		counts := map[model.Phase]int{}
 		var held model.Size
 		for _, b := range o.Buffers {
-			if b.Pool == p.Name {
+			if b.Pool == p.Name && b.Dataset == nil {
 				counts[b.Phase]++
 				if !b.HeldUntil.IsZero() && b.Phase != model.Released {
 					held += b.Capacity
@@ -90,7 +92,7 @@ func (s sink) buffers(o *api.Overview) {
 	running := map[model.Action]int{}
 	rates := map[model.Action]float64{}
 	for _, b := range o.Buffers {
-		if spans := b.Report.Phases; len(spans) > 0 {
+		if spans := b.Report.Phases; len(spans) > 0 && b.Dataset == nil {
 			oldest[b.Phase] = max(oldest[b.Phase], spans[len(spans)-1].Seconds)
 		}
 		for _, c := range b.Activity.Copies {
@@ -123,6 +125,27 @@ func (s sink) totals(t api.Totals) {
 		s <- prometheus.MustNewConstSummary(description, t.Phases[phase].Count, t.Phases[phase].Seconds, nil)
 	}
 	add(s, "drops_total", "The buffers that were erased with unsaved output.", t.Drops)
+}
+
+func (s sink) datasets(o *api.Overview) {
+	for _, p := range o.Pools {
+		counts, sizes := map[string]int{}, map[string]model.Size{}
+		for _, b := range o.Buffers {
+			if b.Pool == p.Name && b.Dataset != nil && b.Phase != model.Released {
+				counts[b.Dataset.State]++
+				sizes[b.Dataset.State] += b.Capacity
+			}
+		}
+		for _, state := range datasetStates {
+			add(s, "datasets", "The data sets in a state.", counts[state], "pool", p.Name, "state", state)
+			add(s, "dataset_size_bytes", "The room that they have.", sizes[state], "pool", p.Name, "state", state)
+		}
+	}
+	t := o.Totals
+	add(s, "dataset_hits_total", "The times that a job got a data set for which nothing had to be fetched.", t.Datasets.Hits)
+	add(s, "dataset_misses_total", "The times that some of it had to be.", t.Datasets.Misses)
+	add(s, "dataset_saved_bytes_total", "What jobs got of data sets without its being read from central storage.", t.Datasets.Saved)
+	add(s, "dataset_evictions_total", "The data sets that were erased for their room.", t.Evictions)
 }
 
 // hosts names only servers, since there are thousands of nodes.

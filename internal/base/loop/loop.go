@@ -24,13 +24,19 @@ type Window struct {
 	Offset, Size int64
 	// Direct bypasses the page cache, where the file's system can.
 	Direct bool
+	// ReadOnly never opens the file for writing.
+	ReadOnly bool
 	// Avoid is a device that must not be chosen.
 	Avoid string
 }
 
 // Attach returns an open device on a file.
 func Attach(path string, w Window) (*os.File, error) {
-	backing, err := os.OpenFile(path, os.O_RDWR, 0)
+	access, flags := os.O_RDWR, uint32(unix.LO_FLAGS_AUTOCLEAR)
+	if w.ReadOnly {
+		access, flags = os.O_RDONLY, flags|unix.LO_FLAGS_READ_ONLY
+	}
+	backing, err := os.OpenFile(path, access, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +51,7 @@ func Attach(path string, w Window) (*os.File, error) {
 		return nil, fmt.Errorf("find a free loop device: %w", err)
 	}
 	config := unix.LoopConfig{
-		Fd: uint32(backing.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR, Offset: uint64(w.Offset), Sizelimit: uint64(w.Size)},
+		Fd: uint32(backing.Fd()), Info: unix.LoopInfo64{Flags: flags, Offset: uint64(w.Offset), Sizelimit: uint64(w.Size)},
 	}
 	copy(config.Info.File_name[:unix.LO_NAME_SIZE-1], path)
 	for n := first; n < maxNumber; n++ {

@@ -136,7 +136,7 @@ func recordFlaws(core *state.Core, examined []string, asked time.Time) (flaws []
 // lossFlaws finds the buffers whose owners have yet to accept their data.
 func lossFlaws(buffers []*model.Buffer) (flaws []flaw) {
 	for _, b := range buffers {
-		keepsData := b.Persistent || b.Saves()
+		keepsData := b.Persistent && b.Dataset == nil || b.Saves()
 		abandoned := b.Phase == model.Failed || b.Phase == model.Erasing
 		if b.PossibleLoss != "" && keepsData && !abandoned {
 			flaws = append(flaws, flaw{Finding: model.Finding{

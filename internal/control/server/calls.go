@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"dataaccelerator/internal/api"
@@ -15,6 +16,7 @@ func (c *Controller) Register(mux *http.ServeMux) {
 	api.StageIn.Handle(mux, c.stageIn)
 	api.CreatePersistent.Handle(mux, c.createPersistent)
 	api.Share.Handle(mux, c.share)
+	api.LoadDataset.Handle(mux, c.loadDataset)
 	api.StartMove.Handle(mux, c.startMove)
 	api.AwaitMoves.Handle(mux, c.awaitMoves)
 	api.CancelMoves.Handle(mux, c.cancelMoves)
@@ -32,6 +34,10 @@ func (c *Controller) Register(mux *http.ServeMux) {
 	forward(c, mux, api.Discard, func(r api.Named) state.Request { return state.Discard(r) })
 	forward(c, mux, api.Grow, func(r api.GrowRequest) state.Request { return state.Grow(r) })
 
+	forward(c, mux, api.PinDataset, func(r api.PinRequest) state.Request { return state.PinDataset(r) })
+	forward(c, mux, api.DropDataset, func(r api.Named) state.Request { return state.DropDataset(r) })
+
+	api.ListDatasets.Handle(mux, c.listDatasets)
 	api.Describe.Handle(mux, c.describe)
 	api.GetResults.Handle(mux, c.results)
 	api.GetView.Handle(mux, c.view)
@@ -72,6 +78,19 @@ func (c *Controller) createPersistent(ctx context.Context, caller api.Caller, r 
 		return api.Status{}, err
 	}
 	return c.callForStatus(ctx, caller, state.CreatePersistent{CreateRequest: r, Owner: owner.User})
+}
+
+func (c *Controller) loadDataset(ctx context.Context, caller api.Caller, r api.LoadRequest) (api.Status, error) {
+	owner, _, err := c.owner(caller, caller.UID)
+	if err != nil {
+		return api.Status{}, err
+	}
+	for {
+		status, err := c.callForStatus(ctx, caller, state.LoadDataset{LoadRequest: r, Owner: owner.User})
+		if !errors.Is(err, state.ErrReplaced) {
+			return status, err
+		}
+	}
 }
 
 func (c *Controller) share(ctx context.Context, caller api.Caller, r api.ShareRequest) (api.Status, error) {

@@ -37,6 +37,11 @@ func (c *Controller) list(_ context.Context, caller api.Caller, r api.ListReques
 	return response, nil
 }
 
+func (c *Controller) listDatasets(_ context.Context, caller api.Caller, _ api.Empty) (api.DatasetsResponse, error) {
+	guest := c.guest(caller)
+	return api.DatasetsResponse{Datasets: Read(c, func(core *state.Core) []api.Status { return core.ListDatasets(caller, guest) })}, nil
+}
+
 func (c *Controller) results(_ context.Context, caller api.Caller, r api.ResultsRequest) (response api.ResultsResponse, err error) {
 	c.Inspect(func(core *state.Core) { response, err = core.Results(caller, r) })
 	return response, err

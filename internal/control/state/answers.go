@@ -16,6 +16,9 @@ func (c *Core) takeResult(host string, r protocol.Result) {
 	r.Outcome = r.Clipped()
 	if !r.Done {
 		e.progress[r.Task] = r.Transfer
+		if r.Task.Action == model.Refresh && r.Transfer != nil {
+			c.takeRoomNeed(e, r.Task, r.Transfer.Need)
+		}
 		return
 	}
 	action := r.Task.Action

@@ -22,6 +22,7 @@ func (c *Core) nodeAttachments(b *model.Buffer) (all protocol.Attachments) {
 		v := c.addressed(used.saved.Volume).ForClient(cmp.Or(use.Guest, model.OwnAccess))
 		all = append(all, protocol.Attachment{Name: use.Name, Volume: v})
 	}
+	all = append(all, c.datasetAttachments(b, false)...)
 	for _, use := range b.Services() {
 		if use.OnNodes {
 			all = append(all, protocol.Attachment{Kind: protocol.ServiceAttachment, Name: use.Service, Settings: use.Settings})
@@ -43,7 +44,7 @@ func (l *orderList) mountTasks(wrap func(protocol.MountTask) protocol.Task) func
 	planners := map[int]service.NodePlanner{}
 	for i := range common {
 		switch a := &common[i]; a.Kind {
-		case protocol.BufferAttachment:
+		case protocol.BufferAttachment, protocol.DatasetAttachment:
 			a.Volume = a.Volume.ForNode()
 		case protocol.ServiceAttachment:
 			s, _ := l.core.Services.Find(a.Name) // the use came from the list

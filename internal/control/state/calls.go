@@ -80,6 +80,9 @@ func (c *Core) answerIfSettled(waiting *call) {
 	}
 	if waiting.reply.Err == nil {
 		waiting.reply.Status = c.Status(e.saved)
+		if e.saved.Dataset != nil {
+			waiting.reply.Status.Dataset = c.tenancyOf(e).status()
+		}
 	}
 	c.answer(waiting)
 }

@@ -164,12 +164,13 @@ func (c *Core) replaceSaved(s snapshot) {
 
 func (c *Core) actOnSaved(e *entry) {
 	c.dispatch(e)
-	for _, use := range e.saved.Uses {
+	for _, used := range c.usedBy(e.saved) {
 		// A persistent buffer admits the nodes of its jobs, and its expiry waits for them.
-		if used := c.active[use.ID]; used != nil && used.saved != nil {
-			c.dispatch(used)
-			c.reconcile(used)
-		}
+		c.dispatch(used)
+		c.reconcile(used)
+	}
+	if set := e.saved; set.Dataset != nil && set.Steps[model.Refresh].Over() && set.Steps[model.Refresh].Attempt > e.work.Dataset.Settled {
+		c.placementDue = true
 	}
 	for _, waiting := range slices.Clone(e.calls) {
 		c.answerIfSettled(waiting)

@@ -13,11 +13,17 @@ import (
 func (l *orderList) addCopy(id protocol.TaskID) {
 	b := l.buffer
 	lead := protocol.CopyTask{Staging: l.core.staging(b, id), Attachments: l.core.nodeAttachments(b).Buffers()}
+	if id.Action == model.StageIn {
+		// The mover links the files of an unpacked set into the job's buffer.
+		for _, a := range l.core.datasetAttachments(b, true) {
+			lead.Attachments = append(lead.Attachments, protocol.Attachment{Name: a.Name, Volume: a.Volume})
+		}
+	}
 	l.add(id, []string{b.Mover}, forAll(protocol.Task{Copy: &lead}))
 
 	help := protocol.CopyTask{Attachments: lead.Attachments, Staging: protocol.Staging{
-		Job: lead.Job, Persistent: lead.Persistent, Umask: lead.Umask,
-		StagingPayload: protocol.StagingPayload{Help: &protocol.Help{}},
+		Job: lead.Job, Persistent: lead.Persistent, Umask: lead.Umask, Verify: lead.Verify,
+		StagingPayload: protocol.StagingPayload{Help: &protocol.Help{Refresh: lead.Refresh}},
 	}}
 	id.Helping = true
 	l.add(id, b.Helpers(), forAll(protocol.Task{Copy: &help}))
@@ -34,13 +40,22 @@ func (c *Core) staging(b *model.Buffer, id protocol.TaskID) protocol.Staging {
 	if id.Action != model.RunMove {
 		s.Services = b.Services()
 	}
+	for _, use := range b.Datasets {
+		use.Fetched = nil
+		s.Datasets = append(s.Datasets, use)
+	}
 	if task := b.Origin.Task; task != nil && !b.Origin.InTurn {
 		s.ArrayTask = strconv.FormatUint(uint64(*task), 10)
 	}
 	switch {
 	case id.Action == model.StageIn:
-		s.StageIn = &protocol.StageIn{Stages: b.Request.StageIn, WantMark: b.Volume != nil && !s.Services.TakeBuffer()}
-		s.Verify = c.Verify || anyVerified(b.Request.StageIn)
+		copied := slices.DeleteFunc(slices.Clone(b.Request.StageIn), func(s model.Stage) bool { return s.Type == model.DatasetStage })
+		s.StageIn = &protocol.StageIn{Stages: copied, WantMark: b.Volume != nil && !s.Services.TakeBuffer()}
+		s.Verify = c.Verify || anyVerified(copied)
+	case id.Action == model.Refresh:
+		s.Refresh = c.refreshOf(b)
+		s.Owner = b.Dataset.Reader
+		s.Verify = c.Verify || b.Dataset.Verify
 	case id.Action == model.StageOut && b.Undoing():
 		s.Undo = &protocol.Undo{PossibleLoss: b.Loss()}
 		s.Services = s.Services.Undoing()
@@ -71,6 +86,7 @@ func stageOutOf(b *model.Buffer) *protocol.StageOut {
 		PossibleLoss:  b.Incomplete(),
 		WantLeftovers: b.MayHaveLeftovers(),
 		Copied:        b.Copied(),
+		Inputs:        b.WatchedInputs(),
 	}
 	if in := b.Steps[model.StageIn]; in != nil && in.Transfer != nil {
 		out.Mark = in.Transfer.Mark

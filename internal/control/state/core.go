@@ -126,7 +126,7 @@ func (c *Core) Idle() bool {
 	for _, e := range c.active {
 		b := e.work
 		held := b.Phase == model.Held && b.Notified
-		resting := b.Persistent && b.Phase == model.Ready && !slices.ContainsFunc(b.Moves, (*model.Move).InFlight)
+		resting := b.Persistent && b.Phase == model.Ready && !b.Refreshing() && !slices.ContainsFunc(b.Moves, (*model.Move).InFlight)
 		if !held && !resting || b.Notifying() || e.edits != e.savedEdits {
 			return false
 		}

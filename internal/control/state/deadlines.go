@@ -35,7 +35,7 @@ func (c *Core) enforceLimits(e *entry, clock *alarm) (changed bool) {
 	}
 	changed = c.limitMoves(b, clock) || changed
 	current, _ := b.Current()
-	for _, action := range []model.Action{current, model.Grow, model.Notify} {
+	for _, action := range []model.Action{current, model.Grow, model.Refresh, model.Notify} {
 		if step := b.Steps[action]; step != nil && !step.Over() {
 			changed = c.limitStep(b, action, clock) || changed
 		}

@@ -1,6 +1,9 @@
 package state
 
 import (
+	"maps"
+	"slices"
+
 	"dataaccelerator/internal/api"
 	"dataaccelerator/internal/model"
 )
@@ -15,11 +18,17 @@ func (r Grow) start(c *Core, caller api.Caller) (wait, error) {
 	if err != nil {
 		return wait{}, err
 	}
-	settled := func(b *model.Buffer) bool { return b.Steps[model.Grow] == nil || b.Steps[model.Grow].Over() }
-	return wait{entry: e, settled: settled, verdict: grown}, c.wantGrowth(caller, e, r.Capacity)
+	settled := func(b *model.Buffer) bool {
+		waits := e.growTo > 0 || b.Capacity < e.work.Capacity
+		return !waits && (b.Steps[model.Grow] == nil || b.Steps[model.Grow].Over())
+	}
+	return wait{entry: e, settled: settled, verdict: r.verdict}, c.wantGrowth(caller, e, r.Capacity)
 }
 
-func grown(b *model.Buffer) error {
+func (r Grow) verdict(b *model.Buffer) error {
+	if b.Capacity < r.Capacity {
+		return api.Failed("%s cannot grow now, since the room of unused data sets did not come free; try again", b.Name)
+	}
 	if step := b.Steps[model.Grow]; step != nil && !step.Succeeded() {
 		return api.Failed("growth failed %s; the data is intact, and dacctl grow %s %s tries again", step.Failure(), b.Name, b.Capacity.Exact())
 	}
@@ -30,6 +39,9 @@ func (c *Core) wantGrowth(caller api.Caller, e *entry, capacity model.Size) erro
 	b := e.work
 	if b.Service {
 		return api.Failed("%s holds no files, and needs no more room", b.Name)
+	}
+	if b.Dataset != nil {
+		return api.Failed("%s is a data set, which grows by itself", b.Name)
 	}
 	if c.hasStrays(b.ID) {
 		return api.Failed("%s has slices that are not on record; have an administrator run dacctl fsck --repair first", b.Name)
@@ -59,17 +71,57 @@ func (c *Core) wantGrowth(caller api.Caller, e *entry, capacity model.Size) erro
 	case last != nil && !last.Over():
 		return api.Failed("%s is still growing to %s; wait for that to end", b.Name, b.Capacity)
 	}
-	l := c.ledger()
-	more, err := l.allocate(pool, b, extra)
+	more, err := c.ledger().allocateMore(pool, b, total)
+	if err == nil {
+		c.edit(e, func(b *model.Buffer) { b.Grow(more, c.now) })
+		total = b.Capacity
+	} else {
+		if _, enough := c.chooseVictims(c.unusedDatasets(), func(l *ledger) bool { return c.fits(l, pool, b, total) }); !enough {
+			return api.Failed("%s cannot grow now; ask for less, or later: it would be %s", b.Name, err)
+		}
+		e.growTo = max(e.growTo, total)
+		c.growing[e] = true
+		c.placementDue = true
+	}
+	c.auditBuffer(&caller, "grow", b, "to "+total.String())
+	return nil
+}
+
+// allocateMore finds the slices, with their ports, that bring a buffer to a total.
+func (l *ledger) allocateMore(pool Pool, b *model.Buffer, total model.Size) ([]model.Slice, error) {
+	more, err := l.allocate(pool, b, total-b.Capacity)
 	if err == nil && pool.Cost.VolumePorts > 0 {
 		err = l.giveSlicePorts(more)
 	}
-	if err != nil {
-		return api.Failed("%s cannot grow now; ask for less, or later: it would be %s", b.Name, err)
+	return more, err
+}
+
+// grow adds slices to a buffer, or says what it must wait for.
+func (r *round) grow(e *entry, pool Pool, total model.Size) error {
+	more, err := r.ledger.allocateMore(pool, e.work, total)
+	if err == nil {
+		r.edit(e, func(b *model.Buffer) { b.Grow(more, r.now) })
+		r.ledger = r.Core.ledger()
 	}
-	c.edit(e, func(b *model.Buffer) { b.Grow(more, c.now) })
-	c.auditBuffer(&caller, "grow", b, "to "+b.Capacity.String())
-	return nil
+	return err
+}
+
+// growWaiting grows the buffers that data sets are making way for, or gives up on them.
+func (r *round) growWaiting() {
+	for _, e := range slices.SortedFunc(maps.Keys(r.growing), bySerial) {
+		b, total := e.work, e.growTo
+		pool, _ := r.FindPool(b.Pool)
+		last := b.Steps[model.Grow]
+		able := b.Volume != nil && growable(b) && total > b.Capacity && (last == nil || last.Over())
+		if able && r.grow(e, pool, total) != nil && r.makeRoom(pool.Name, r.unusedDatasets(), func(l *ledger) bool { return r.fits(l, pool, b, total) }) {
+			continue
+		}
+		e.growTo = 0
+		delete(r.growing, e)
+		for _, waiting := range slices.Clone(e.calls) {
+			r.answerIfSettled(waiting)
+		}
+	}
 }
 
 // overshot reports whether b may have more than a total only because it was last given

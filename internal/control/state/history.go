@@ -33,6 +33,7 @@ func (c *Core) historyOverflows() bool {
 func (r *records) retire(e *entry) {
 	b := e.work
 	delete(r.active, b.ID)
+	delete(r.datasets, e)
 	r.history = append(r.history, e)
 	r.historyBytes += e.size
 	if detach := b.Steps[model.Detach]; detach != nil && len(detach.Errors) > 0 {

@@ -61,7 +61,7 @@ func (r StageIn) start(c *Core, caller api.Caller) (wait, error) {
 			b.Awaits = awaited
 		}
 		b.Want.StageIn = true
-		if in := b.Steps[model.StageIn]; b.Phase == model.Failed && in != nil && !in.Succeeded() && b.PossibleLoss == "" {
+		if b.Phase == model.Failed && b.Steps[model.StageIn] != nil && b.Steps[model.Create].Succeeded() && !b.StagedIn() && b.PossibleLoss == "" {
 			b.Want.Retry = true
 		}
 	})
@@ -69,7 +69,7 @@ func (r StageIn) start(c *Core, caller api.Caller) (wait, error) {
 	deferred := func(b *model.Buffer) bool { return c.waitsForNodes(b) && len(b.Awaits) == 0 }
 	settled := func(b *model.Buffer) bool { return !preparing(b) || deferred(b) }
 	verdict := func(b *model.Buffer) error {
-		if b.Live() && b.Steps[model.StageIn].Succeeded() || deferred(b) {
+		if b.Live() && b.StagedIn() || deferred(b) {
 			return nil
 		}
 		return stopped(b)

@@ -14,10 +14,12 @@ import (
 type ledger struct {
 	c          *Core
 	used, held map[string]model.Size
-	usedBy     map[poolUser]model.Size
-	taken      map[model.DriveID][]model.Slice
-	memory     map[string]model.Size
-	ports      map[hostPort]bool
+	// spare is the part of used that unused data sets have. It is no part of usedBy.
+	spare  map[string]model.Size
+	usedBy map[poolUser]model.Size
+	taken  map[model.DriveID][]model.Slice
+	memory map[string]model.Size
+	ports  map[hostPort]bool
 	// pending is what the buffer that is being placed has been given already.
 	pending model.Size
 }
@@ -32,16 +34,31 @@ type hostPort struct {
 	port int
 }
 
-func (c *Core) ledger() *ledger {
+func (c *Core) ledger() *ledger { return c.ledgerWithout(nil) }
+
+// ledgerWithout returns the ledger as it would be once some buffers are erased.
+func (c *Core) ledgerWithout(gone []*entry) *ledger {
+	isGone := map[*entry]bool{}
+	for _, e := range gone {
+		isGone[e] = true
+	}
 	l := &ledger{
-		c: c, used: map[string]model.Size{}, held: map[string]model.Size{}, usedBy: map[poolUser]model.Size{},
+		c: c, used: map[string]model.Size{}, spare: map[string]model.Size{}, held: map[string]model.Size{}, usedBy: map[poolUser]model.Size{},
 		taken: map[model.DriveID][]model.Slice{}, memory: map[string]model.Size{}, ports: map[hostPort]bool{},
 	}
 	for _, e := range c.active {
-		if v := e.work.Volume; v != nil {
+		if v := e.work.Volume; v != nil && !isGone[e] {
 			l.enter(v)
 			if !e.work.HeldUntil.IsZero() {
 				l.held[v.Pool] += v.Total()
+			}
+		}
+	}
+	for _, t := range c.tenancies() {
+		if v := t.work.Volume; v != nil && !isGone[t.entry] && t.unused() {
+			l.usedBy[poolUser{v.Pool, v.Owner.UID}] -= v.Total()
+			if !slices.ContainsFunc(v.Hosts(), c.longAbsent) {
+				l.spare[v.Pool] += v.Total()
 			}
 		}
 	}

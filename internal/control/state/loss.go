@@ -72,6 +72,9 @@ func (c *Core) confirmBoot(stored *model.Host) {
 
 // passOnLoss gives a persistent buffer's mark, or the lack of one, to the jobs that attach it.
 func (c *Core) passOnLoss(e *entry) {
+	if e.work.Dataset != nil {
+		c.passOnDatasetLoss(e)
+	}
 	if !e.work.Persistent {
 		return
 	}
@@ -85,6 +88,14 @@ func (c *Core) passOnLoss(e *entry) {
 // before the order that starts the writing is sent.
 func (c *Core) trackWrites(e *entry) {
 	writing := e.work.Writing()
+	if e.work.Dataset != nil {
+		// A refresh that finds no change writes nothing, so Flushed waits for its outcome.
+		if e.writing || e.work.Refreshing() {
+			e.written = c.now
+		}
+		e.writing = e.work.Refreshing()
+		return
+	}
 	if !writing && !e.writing {
 		return
 	}
@@ -146,6 +157,8 @@ func (r Accept) start(c *Core, caller api.Caller) (wait, error) {
 		return wait{}, api.Denied("only its owner can accept the data of %s", e.work.Name)
 	case e.work.Phase == model.Failed:
 		return wait{}, stopped(e.work)
+	case e.work.Dataset != nil:
+		return wait{}, api.Failed("%s is a data set, which is loaded anew if it may be incomplete", e.work.Name)
 	case e.work.Loss() != "" && e.work.Phase != model.Released:
 		c.auditBuffer(&caller, "accept", e.work, e.work.Loss())
 		c.edit(e, func(b *model.Buffer) { b.Accept(c.now, c.Hold) })

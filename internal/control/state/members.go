@@ -145,6 +145,11 @@ func (c *Core) removeHost(h *model.Host, force bool) error {
 // vacate refuses to let hardware go while buffers are on it. Dead hardware may
 // go unerased, since adopting a drive again erases all of it.
 func (c *Core) vacate(name string, buffers []*entry, dead bool, host string, drive model.DriveID) error {
+	for _, e := range buffers {
+		if e.work.Dataset != nil && c.tenancyOf(e).unused() {
+			c.eraseDataset(e, name+" is being removed")
+		}
+	}
 	inUse := slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Phase != model.Erasing })
 	erasing := len(buffers) > 0 && !dead
 	if inUse || erasing {

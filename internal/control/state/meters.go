@@ -99,6 +99,8 @@ func centralPath(b *model.Buffer, task protocol.TaskID) (path string, copying bo
 		stages = b.StagesOut()
 	case model.Rescue:
 		return b.Want.RescueTo, true
+	case model.Refresh:
+		return b.Dataset.Source, true
 	case model.RunMove:
 		if m := b.FindMove(task.Move); m != nil {
 			stages = append(stages, m.Stage)

@@ -73,7 +73,7 @@ func (c *Core) checkMove(caller api.Caller, b *model.Buffer, m *model.Move, atEn
 	case caller.UID != b.Owner.UID && !c.IsOperator(caller):
 		// Root on a node manages its buffers, but must not reach central storage as their owners.
 		return api.Denied("only its owner can copy to and from %s", b.Name)
-	case !inUse || b.Service || b.Want.Drop != "":
+	case !inUse || b.Service || b.Dataset != nil || b.Want.Drop != "":
 		return api.Failed("%s is %s; copies can be asked for while a job runs, or of a persistent buffer that is ready", b.Name, b.Phase)
 	case name != "" && i < 0:
 		return api.Invalid("%s does not attach the buffer %q; add #DW persistentdw name=%[2]s", b.Name, name)

@@ -97,6 +97,7 @@ func (c *Core) ordersOf(b *model.Buffer) []order {
 		l.add(protocol.TaskID{Action: protocol.Serve, Revision: peers}, b.Volume.Hosts(), l.hostTask())
 	}
 	l.addStep(model.Grow)
+	l.addStep(model.Refresh)
 	l.addStep(model.Notify)
 	if b.Phase == model.Attaching || b.Phase == model.Running {
 		// The order stands while the job runs, so a node that restarts keeps its mounts.
@@ -159,6 +160,10 @@ func (l *orderList) addStep(action model.Action) {
 	case model.Notify:
 		notify := &protocol.NotifyTask{Owner: b.Owner, Umask: b.Umask, Notice: *b.Notice(step.Pending[0])}
 		l.add(id, step.Pending, forAll(protocol.Task{Notify: notify}))
+	case model.StageIn:
+		if !slices.ContainsFunc(b.Datasets, func(use model.DatasetUse) bool { return l.core.UnpackDatasets && use.Waiting() }) {
+			l.addCopy(id)
+		}
 	default:
 		l.addCopy(id)
 	}

@@ -29,7 +29,7 @@ func (c *Core) Overview() api.Overview {
 		// Neither the page nor the metrics use these, and they can be large.
 		s.Request = model.Request{}
 		s.Environment = nil
-		s.Moves = nil
+		s.Moves, s.Datasets = nil, nil
 		s.Nodes = nil
 		s.Drives, s.Report.Drives = nil, nil
 		o.Buffers = append(o.Buffers, s)

@@ -89,6 +89,9 @@ func (r DestroyPersistent) start(c *Core, caller api.Caller) (wait, error) {
 	if !c.actsFor(caller, e.work.Owner.UID) {
 		return wait{}, api.Denied("the persistent buffer %q belongs to another user", name)
 	}
+	if e.work.Dataset != nil {
+		return DropDataset{Name: e.work.UniqueName()}.start(c, caller)
+	}
 	if jobs := c.users(e.work.ID); len(jobs) > 0 {
 		return wait{}, api.Failed("the persistent buffer %q is in use by job %s; wait for that to end, cancel it, or settle it if it is held",
 			name, strings.Join(names(jobs), ", "))

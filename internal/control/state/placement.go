@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -31,9 +32,13 @@ func (c *Core) roomChanged() {
 
 // placementInputs is the part of a record that placement depends on.
 type placementInputs struct {
-	phase            model.Phase
-	size             model.Size
-	held, hasNodes   bool
+	phase          model.Phase
+	size           model.Size
+	held, hasNodes bool
+	// busy means that it grows, or is a data set that is being refreshed.
+	busy bool
+	// stuck means that its erase has met with trouble, so that nothing should wait for its room.
+	stuck            bool
 	awaits, swapping int
 }
 
@@ -44,6 +49,10 @@ func (c *Core) trackPlacementInputs(e *entry) {
 	is := placementInputs{
 		phase: b.Phase, held: !b.HeldUntil.IsZero(), hasNodes: len(b.Want.Nodes) > 0,
 		awaits: len(b.Awaits), swapping: len(b.Swapping),
+	}
+	if len(c.datasets) > 0 {
+		is.busy = b.Refreshing() || b.Steps[model.Grow] != nil && !b.Steps[model.Grow].Over()
+		is.stuck = b.Volume != nil && (b.Phase == model.Erasing || b.Replacing) && !c.isLeaving(b)
 	}
 	if b.Volume != nil {
 		is.size = b.Volume.Total()
@@ -58,9 +67,9 @@ func (c *Core) trackPlacementInputs(e *entry) {
 	} else {
 		delete(c.awaiting, e)
 	}
-	changesRoom := is.size != was.size || is.held != was.held
+	changesRoom := is.size != was.size || is.held != was.held || is.stuck != was.stuck
 	// Jobs wait for persistent buffers, for earlier runs of their own, and for each other's results.
-	mayBeAwaited := b.Persistent || len(c.named[b.Name]) > 1 || len(c.awaiting) > 0
+	mayBeAwaited := b.Persistent || len(c.named[b.Name]) > 1 || len(c.awaiting) > 0 || len(b.Datasets) > 0
 	if is.phase == model.Queued || changesRoom || mayBeAwaited {
 		c.placementDue = true
 	}
@@ -70,52 +79,109 @@ func (c *Core) trackPlacementInputs(e *entry) {
 // lets younger ones pass, since it may be waiting for a hold of days to end.
 func (c *Core) place() {
 	c.followAwaited()
+	c.followDatasets()
 	c.placementDue = false
 	c.placeManagers()
-	report := new(Placement)
-	c.effects.Placement = report
-	queue := c.inOrder(func(b *model.Buffer) bool { return b.Phase == model.Queued && len(b.Awaits) == 0 })
-	if len(queue) == 0 {
+	r := &round{Core: c, report: new(Placement), clearing: map[string]bool{}}
+	c.effects.Placement = r.report
+	isQueued := func(b *model.Buffer) bool { return b.Phase == model.Queued && len(b.Awaits) == 0 && b.Dataset == nil }
+	queue := c.inOrder(isQueued)
+	if len(queue)+len(c.datasets)+len(c.growing) == 0 {
 		return
 	}
-	l := c.ledger()
+	r.ledger = c.ledger()
+	r.feedDatasets()
+	r.growWaiting()
 	for _, e := range queue {
-		name := e.work.UniqueName()
-		err := c.dependency(e.work)
+		err := r.placeQueued(e)
 		if err == nil {
-			err = c.placeOne(l, e)
-		}
-		if err == nil {
-			report.Placed = append(report.Placed, name)
-			v := e.work.Volume
-			c.log(slog.LevelInfo, "placed", "name", name, "pool", e.work.Pool, "servers", len(v.Hosts()), "drives", len(v.Drives()))
 			continue
 		}
-		report.Waiting = append(report.Waiting, name)
+		r.report.Waiting = append(r.report.Waiting, e.work.UniqueName())
 		if err.Error() != e.work.Reason {
 			c.edit(e, func(b *model.Buffer) { b.Reason = err.Error() })
 		}
 	}
 }
 
-// placeOne gives a buffer its space, or says what it must wait for.
-func (c *Core) placeOne(l *ledger, e *entry) error {
+// placeQueued gives a buffer its space, has unused data sets make way for it, or says what it must wait for.
+func (r *round) placeQueued(e *entry) error {
 	b := e.work
-	if b.Capacity == 0 {
-		return c.placeWithoutVolume(e)
+	if err := r.dependency(b); err != nil {
+		return err
 	}
-	pool, found := c.FindPool(b.Pool)
+	pool, found := r.FindPool(b.Pool)
+	if !found || b.Capacity == 0 {
+		return r.placeOne(e)
+	}
+	if r.clearing[pool.Name] {
+		return errClearing
+	}
+	if err := r.awaitDatasets(b, pool); err != nil {
+		return err
+	}
+	if err := r.placeOne(e); err != nil {
+		if r.mayMakeRoom(pool, b.Capacity) && r.makeRoom(pool.Name, r.evictable(b, pool), func(l *ledger) bool { return r.fits(l, pool, b, b.Capacity) }) {
+			return errClearing
+		}
+		return err
+	}
+	for i := range b.Datasets {
+		r.claimDataset(e, i)
+	}
+	if len(b.Datasets) > 0 {
+		// A new set is made while the job's buffer is, and before a later job can take its room.
+		r.ledger = r.Core.ledger()
+		r.feedDatasets()
+	}
+	return nil
+}
+
+// placeOne gives a buffer its space, or says what it must wait for.
+func (r *round) placeOne(e *entry) error {
+	b := e.work
+	place := r.placeWithVolume
+	if b.Capacity == 0 {
+		place = r.placeWithoutVolume
+	}
+	if err := place(e); err != nil {
+		return err
+	}
+	r.report.Placed = append(r.report.Placed, b.UniqueName())
+	r.log(slog.LevelInfo, "placed", "name", b.UniqueName(), "pool", b.Pool, "servers", len(b.Volume.Hosts()), "drives", len(b.Volume.Drives()))
+	return nil
+}
+
+func (r *round) placeWithVolume(e *entry) error {
+	b := e.work
+	pool, found := r.FindPool(b.Pool)
 	if !found {
 		return fmt.Errorf("waiting for pool %s, which is no longer in the configuration", b.Pool)
 	}
-	v, err := c.newVolume(l, pool, b)
+	v, err := r.newVolume(r.ledger, pool, b)
 	if err != nil {
 		return err
 	}
-	l.enter(v)
+	if pool.OnDrives() {
+		v.Secret = r.RandomText()
+	}
+	r.ledger.enter(v)
 	fileServers := (&model.Volume{Slices: v.Slices}).Hosts()
-	c.edit(e, func(b *model.Buffer) { b.Place(v, pick(fileServers, b), c.now) })
+	r.edit(e, func(b *model.Buffer) { b.Place(v, pick(fileServers, b), r.now) })
 	return nil
+}
+
+// fits reports whether a buffer could be placed, or grown to a total. It uses the ledger up.
+func (c *Core) fits(l *ledger, pool Pool, b *model.Buffer, total model.Size) bool {
+	ports := maps.Clone(c.lastPort)
+	defer func() { c.lastPort = ports }()
+	var err error
+	if b.Volume == nil {
+		_, err = c.newVolume(l, pool, b)
+	} else {
+		_, err = l.allocateMore(pool, b, total)
+	}
+	return err == nil
 }
 
 // placeWithoutVolume finds the servers for a job that only uses persistent buffers.
@@ -153,9 +219,6 @@ func (c *Core) newVolume(l *ledger, pool Pool, b *model.Buffer) (*model.Volume, 
 		v.Label = volumeLabel(b)
 	}
 	v.Add(files)
-	if pool.OnDrives() {
-		v.Secret = c.RandomText()
-	}
 	return v, l.givePorts(pool, v)
 }
 

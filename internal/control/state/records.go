@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +33,13 @@ type entry struct {
 	gathered gathering
 	// progress holds that of the running copies, which is not worth storing.
 	progress map[protocol.TaskID]*model.Transfer
+	// need is the room that an attempt at a data set's refresh has last asked for, or nil.
+	need        *model.RoomNeed
+	needAttempt int
+	// inUse means that jobs held the data set when that was last looked at.
+	inUse bool
+	// growTo is the capacity that a caller waits for, while data sets make way.
+	growTo model.Size
 	// recent holds its last readings.
 	recent []model.Count
 
@@ -60,6 +66,8 @@ type records struct {
 	named map[string][]*entry
 	// awaiting holds those that wait for other jobs' results.
 	awaiting map[*entry]bool
+	// datasets holds the active ones, and growing the buffers that have a growTo.
+	datasets, growing map[*entry]bool
 	// badDetaches holds the few in history that a node failed to unmount, and lost those whose results were not saved.
 	badDetaches, lost map[*entry]bool
 	lastSerial        int32
@@ -69,6 +77,7 @@ func newRecords() records {
 	return records{
 		active: map[model.ID]*entry{}, named: map[string][]*entry{},
 		awaiting: map[*entry]bool{}, badDetaches: map[*entry]bool{}, lost: map[*entry]bool{},
+		datasets: map[*entry]bool{}, growing: map[*entry]bool{},
 	}
 }
 
@@ -81,6 +90,9 @@ func (c *Core) add(b *model.Buffer, now time.Time) *entry {
 func (r *records) add(b *model.Buffer, now time.Time) *entry {
 	e := &entry{work: b, progress: map[protocol.TaskID]*model.Transfer{}, keptUntil: now}
 	r.active[b.ID] = e
+	if b.Dataset != nil {
+		r.datasets[e] = true
+	}
 	r.named[b.Name] = append(r.named[b.Name], e)
 	r.lastSerial = max(r.lastSerial, b.Serial)
 	return e
@@ -104,7 +116,7 @@ func (r *records) inOrder(test func(*model.Buffer) bool) []*entry {
 			entries = append(entries, e)
 		}
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.work.Serial, b.work.Serial) })
+	slices.SortFunc(entries, bySerial)
 	return entries
 }
 
@@ -129,6 +141,9 @@ func names(entries []*entry) []string {
 // find resolves a name as people give it. A job id will do while it is
 // unambiguous; among released buffers it means the newest.
 func (r *records) find(name string, visible func(*model.Buffer) bool) (*entry, error) {
+	if strings.HasPrefix(name, "/") {
+		return r.findBySource(name, visible)
+	}
 	short, id, exact := strings.Cut(name, "@")
 	var newest *entry
 	var unreleased []*entry
@@ -160,9 +175,28 @@ func uses(job *model.Buffer, persistent model.ID) bool {
 	return slices.ContainsFunc(job.Uses, func(u model.Use) bool { return u.ID == persistent })
 }
 
-// users returns the jobs that may still read or write a persistent buffer.
+// usedBy returns the persistent buffers and data sets that a job names.
+func (r *records) usedBy(job *model.Buffer) (used []*entry) {
+	add := func(id model.ID) {
+		if e := r.active[id]; e != nil && e.saved != nil {
+			used = append(used, e)
+		}
+	}
+	for _, use := range job.Uses {
+		add(use.ID)
+	}
+	for _, use := range job.Datasets {
+		add(use.ID)
+	}
+	return used
+}
+
+// users returns the jobs that may still read or write a persistent buffer, or that hold a data set.
 func (r *records) users(id model.ID) []*entry {
 	return r.inOrder(func(b *model.Buffer) bool {
+		if b.Holds(id) {
+			return true
+		}
 		i := slices.IndexFunc(b.Uses, func(u model.Use) bool { return u.ID == id })
 		if i < 0 || b.Phase == model.Erasing || b.Phase == model.Released {
 			return false

@@ -44,6 +44,8 @@ type Settings struct {
 	LoopSwap bool
 	// RsyncSlashes copies a directory itself, not its contents, unless its source ends in a slash.
 	RsyncSlashes bool
+	// UnpackDatasets is for hosts that can mount nothing.
+	UnpackDatasets bool
 	// Verify has every copy read back.
 	Verify bool
 	// Self is this controller's host. Term numbers its time as the leader, if there are standby controllers.

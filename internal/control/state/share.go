@@ -38,8 +38,8 @@ func (r Share) start(c *Core, caller api.Caller) (wait, error) {
 	if !e.work.Persistent || !e.work.Live() {
 		return wait{}, api.Failed("%s is not a live persistent buffer; only those can be shared", r.Name)
 	}
-	if pool, _ := c.FindPool(e.work.Pool); !slices.Contains(pool.Features, model.ShareFeature) {
-		return wait{}, api.Failed("pool %s, with the %s backend, cannot share buffers; use another pool", pool.Name, pool.Backend)
+	if err := c.checkShareable(e.work, r.Access); err != nil {
+		return wait{}, err
 	}
 	tooLong := func(s model.Share) bool { return s.Access != "" && len(s.Name) > maxShareNameBytes }
 	if slices.ContainsFunc(r.Shares, tooLong) {
@@ -58,6 +58,18 @@ func (r Share) start(c *Core, caller api.Caller) (wait, error) {
 		c.edit(e, func(b *model.Buffer) { b.Shares = all })
 	}
 	return wait{entry: e}, nil
+}
+
+func (c *Core) checkShareable(b *model.Buffer, access model.Access) error {
+	switch pool, _ := c.FindPool(b.Pool); {
+	case b.Dataset == nil && !slices.Contains(pool.Features, model.ShareFeature):
+		return api.Failed("pool %s, with the %s backend, cannot share buffers; use another pool", pool.Name, pool.Backend)
+	case b.Dataset != nil && access == model.GuestWrite:
+		return api.Invalid("nobody can write to a data set; leave out --write")
+	case b.Dataset != nil && b.Dataset.Unpacked:
+		return api.Failed("%s is unpacked, since dacd can mount nothing here, and so it is its owner's alone", b.Name)
+	}
+	return nil
 }
 
 func (r Share) applyTo(before []model.Share) []model.Share {

@@ -24,6 +24,9 @@ func (c *Core) fullStatus(e *entry) api.Status {
 	s := c.liveStatus(e)
 	pool, _ := c.FindPool(e.work.Pool)
 	s.Activity = e.activity(c.now)
+	if e.saved.Dataset != nil {
+		s.Dataset = c.tenancyOf(e).status()
+	}
 	s.Report = new(e.work.Report(pool.offer(), c.now))
 	return s
 }
@@ -48,7 +51,7 @@ func (settings *Settings) Status(b *model.Buffer) api.Status {
 		Released: b.Released, Dropped: b.Dropped, Servers: b.Volume.Hosts(), Nodes: b.Want.Nodes,
 		Request: b.Request, Steps: b.Steps, Expires: b.Expires, Shares: b.Shares, Drives: b.Volume.Drives(),
 		Serial: b.Serial, JobName: b.JobName, ErrorFile: b.ErrorFile, Conflicts: b.Conflicts, ConflictCount: b.ConflictCount,
-		NodeDevices: b.NodeDevices, Moves: slices.Clone(b.Moves),
+		NodeDevices: b.NodeDevices, Moves: slices.Clone(b.Moves), Datasets: b.Datasets,
 	}
 	if b.Live() {
 		s.Environment = settings.Services.Environment(settings.Site.MountRoot, b.Name, b.Request)
@@ -79,6 +82,7 @@ func (c *Core) liveStatus(e *entry) api.Status {
 	b := e.saved
 	s := c.Status(b)
 	s.Steps = maps.Clone(b.Steps)
+	s.Datasets = c.liveDatasets(b)
 	if action, step := b.Current(); action.OnNodes() && !step.Over() {
 		s.Steps[action] = new(*step)
 		s.Steps[action].Pending = e.silentNodes(action)
@@ -107,7 +111,7 @@ type Listed struct {
 	Activity api.Activity
 }
 
-// List returns the buffers that Show would, in no order. Released ones come only with all.
+// List returns the buffers that Show would, in no order, and without the data sets. Released ones come only with all.
 func (c *Core) List(caller api.Caller, guest Account, all bool) (listed []Listed) {
 	visible := c.sees(caller, guest)
 	entries := slices.Collect(maps.Values(c.active))
@@ -115,7 +119,7 @@ func (c *Core) List(caller api.Caller, guest Account, all bool) (listed []Listed
 		entries = append(entries, c.history...)
 	}
 	for _, e := range entries {
-		if e.saved != nil && visible(e.saved) {
+		if e.saved != nil && e.saved.Dataset == nil && visible(e.saved) {
 			listed = append(listed, Listed{e.saved, e.activity(c.now)})
 		}
 	}

@@ -52,10 +52,8 @@ func (c *Core) admitStrayNode(token string) {
 			continue
 		}
 		c.dispatch(job)
-		for _, use := range job.saved.Uses {
-			if used := c.active[use.ID]; used != nil && used.saved != nil {
-				c.dispatch(used)
-			}
+		for _, used := range c.usedBy(job.saved) {
+			c.dispatch(used)
 		}
 	}
 }

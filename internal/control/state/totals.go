@@ -32,6 +32,11 @@ func (c *Core) count(was, now *model.Buffer) {
 			step(model.RunMove, m.State == model.MoveFailed, m.Transfer)
 		}
 	}
+	for i, use := range now.Datasets {
+		if !use.Waiting() && (i >= len(was.Datasets) || was.Datasets[i].Waiting()) {
+			c.totals.Datasets.Count(use)
+		}
+	}
 	for i := max(len(was.Timeline), 1); i < len(now.Timeline); i++ {
 		left := now.Timeline[i-1]
 		total := c.totals.Phases[left.Phase]

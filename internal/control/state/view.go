@@ -7,7 +7,7 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// makeView counts queued buffers as used, as the scheduler does.
+// makeView counts queued buffers as used, as the scheduler does, and unused data sets as free.
 func (c *Core) makeView() api.View {
 	l := c.ledger()
 	view := api.View{
@@ -22,7 +22,7 @@ func (c *Core) makeView() api.View {
 		if b.Phase == model.Queued && len(b.Awaits) == 0 && !l.overLimit(pool, b.Owner, b.Capacity) {
 			queued[b.Pool] = min(queued[b.Pool]+b.Capacity, model.MaxSize)
 		}
-		if b.Live() && !b.Service && (b.Persistent || c.traits(b).InView) {
+		if b.Live() && !b.Service && b.Dataset == nil && (b.Persistent || c.traits(b).InView) {
 			created := b.Created
 			if b.Unannounced {
 				// A scheduler ignores a young session that it did not make, in case its own call is still under way.
@@ -38,7 +38,7 @@ func (c *Core) makeView() api.View {
 		offer := p.offer()
 		offer.Features = c.features(p)
 		offer.Total = total
-		offer.Free = max(free-queued[p.Name], 0)
+		offer.Free = max(free+l.spare[p.Name]-queued[p.Name], 0)
 		view.Pools = append(view.Pools, offer)
 	}
 	return view

@@ -114,7 +114,7 @@ func (h *Host) sweepJob(ctx context.Context, token string) error {
 	if pids, lingers := h.lingers(ctx, t.Job, note.MountRoot, awaitLimit); lingers {
 		return fmt.Errorf("the controller does not know it, but it still has the processes %v, so its mounts stay", pids)
 	}
-	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}, t, true)
+	return h.detach(ctx, attach.Node{MountRoot: note.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir, Datasets: h.Datasets}, t, true)
 }
 
 func makeMountRoot(path string) error {

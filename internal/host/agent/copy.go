@@ -30,7 +30,7 @@ type stagingMounts struct {
 // forStaging returns where and how a copy mounts: under the buffer's identity, which is never reused.
 func (h *Host) forStaging(node attach.Node, id model.ID, owner model.User, all protocol.Attachments) (attach.Node, protocol.MountTask) {
 	node.MountRoot = h.StagingDir
-	node.ExtrasDir = ""
+	node.ExtrasDir, node.Datasets = "", nil
 	return node, protocol.MountTask{Job: protocol.Job{Token: string(id), Owner: owner}, Attachments: all}
 }
 
@@ -117,8 +117,10 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t
 		job.Roots[a.Name] = model.MountPoint(node.MountRoot, mounts.Token, a.Name)
 	}
 	if job.Help == nil {
-		job.Journal = h.journalOf(t.TaskID)
 		job.StallLimit = site.StallLimit
+	}
+	if job.Help == nil && job.Refresh == nil {
+		job.Journal = h.journalOf(t.TaskID)
 	}
 	if err := makeDirectories(job); err != nil {
 		return model.Outcome{Outage: true}, err

@@ -50,6 +50,8 @@ type Host struct {
 	StagingDir string
 	// Only the daemon can use these paths. They are all on one file system.
 	JournalDir, AttachedDir, ExtrasDir, ClaimsDir, TermFile string
+	// Datasets is nil on a host that can mount none.
+	Datasets *attach.Datasets
 	// Notes, if set, stands for the files in AttachedDir on a host that has no disk of its own.
 	Notes NoteStore
 	// Boot tells one start of the kernel from another.
@@ -109,7 +111,7 @@ func (h *Host) perform(ctx context.Context, t protocol.Task, line stage.Line) (o
 			return model.Outcome{Outage: true}, err
 		}
 	}
-	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir}
+	node := attach.Node{Name: h.Name, MountRoot: site.MountRoot, Backends: h.Backends, ExtrasDir: h.ExtrasDir, Datasets: h.Datasets}
 	switch {
 	case t.Host != nil:
 		return h.hostVolume(ctx, node, t)

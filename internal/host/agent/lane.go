@@ -20,7 +20,7 @@ type lane struct {
 	lastServing chan struct{}
 	// lastStep leaves out the copies and notices that run beside a job, for which its nodes do not wait.
 	lastStep chan struct{}
-	// lastServices is closed when the job's services have stopped, since two of a kind must never run at once.
+	// lastServices is closed when the job's services, or the data set's refresh, have stopped, since two of a kind must never run at once.
 	lastServices chan struct{}
 }
 
@@ -95,7 +95,7 @@ func (a *Agent) start(l *lane, t protocol.Task) {
 		turn = l.lastServing
 		bootStored = a.bootStored.Done()
 		l.lastServing = returned
-	case model.RunServices:
+	case model.RunServices, model.Refresh:
 		turn = l.lastServing
 		earlierServices = l.lastServices
 		l.lastStep = earlierSteps

@@ -55,7 +55,7 @@ func checkIdentity(id model.ID, v *protocol.Volume) error {
 
 func onOwnVolume(ctx context.Context, node attach.Node, v protocol.Volume, method volumeMethod) error {
 	here := func(s protocol.Slice) bool { return s.Host == node.Name }
-	if slices.ContainsFunc(v.Raw, here) && !slices.ContainsFunc(v.Slices, here) {
+	if len(v.Slices)+len(v.Raw) > 0 && !slices.ContainsFunc(v.Slices, here) {
 		return nil // this host has no part in the file system
 	}
 	b, err := node.Backend(v)

@@ -25,6 +25,8 @@ type Node struct {
 	Backends map[string]backend.Backend
 	// ExtrasDir is the daemon's alone. It has the state directory of each job that has services here.
 	ExtrasDir string
+	// Datasets is nil if none can be mounted here.
+	Datasets *Datasets
 }
 
 // Backend returns the backend that a volume needs.
@@ -55,6 +57,8 @@ func (n Node) attachOne(ctx context.Context, t protocol.MountTask, a *protocol.A
 		return nil
 	case protocol.ServiceAttachment:
 		return n.attachService(ctx, t, a)
+	case protocol.DatasetAttachment:
+		return n.attachDataset(ctx, t, a)
 	case protocol.PrivateAttachment:
 		private := filepath.Join(model.MountPoint(n.MountRoot, t.Token, ""), model.PrivateDir, n.Name)
 		if err := backend.MakeDir(private, t.Owner, 0o700); err != nil {
@@ -91,11 +95,12 @@ func (n Node) Detach(ctx context.Context, t protocol.MountTask) error {
 	if errors.Is(err, service.ErrInUse) {
 		return fmt.Errorf("%w, so its mounts stay: %w", err, backend.ErrUnflushed)
 	}
+	released := n.detachDatasets(ctx, t.Token)
 	errs := []error{err, files.Remove(model.PrivateLink(n.MountRoot, t.Token))}
 	for _, a := range t.Attachments.Buffers() {
 		errs = append(errs, n.unmount(ctx, a.Volume, model.MountPoint(n.MountRoot, t.Token, a.Name)))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, <-released)...)
 }
 
 func (n Node) unmount(ctx context.Context, v protocol.Volume, path string) error {

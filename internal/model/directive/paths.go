@@ -41,7 +41,7 @@ func (c Context) central(w word) (string, error) {
 			return "", err
 		}
 		rest, err := c.expand(word{w.text[1:], w.literal})
-		return tidy(home + rest), err
+		return Tidy(home + rest), err
 	}
 	text, err := c.expand(w)
 	if err != nil {
@@ -54,11 +54,11 @@ func (c Context) central(w word) (string, error) {
 	if !path.IsAbs(text) && !inHome && !inWorkDir {
 		return "", fmt.Errorf("%s is not an absolute path; start it with /, with ~/ or, in a directive, with %%d/ for the job's working directory", quote(w.text))
 	}
-	return tidy(text), nil
+	return Tidy(text), nil
 }
 
-// tidy cleans a path unless it has "..", whose meaning depends on symbolic links.
-func tidy(text string) string {
+// Tidy cleans a path unless it has "..", whose meaning depends on symbolic links.
+func Tidy(text string) string {
 	if slices.Contains(strings.Split(text, "/"), "..") {
 		return strings.TrimRight(text, "/")
 	}

@@ -22,8 +22,12 @@ func (p *parser) readStageOut(a arguments) {
 
 func (p *parser) stage(a arguments, out bool) (model.Stage, bool) {
 	before := p.count
-	kind := p.choice(a.line, "type", p.required(a, "type", "directory").text, string(model.File), string(model.Directory), string(model.List))
+	kind := p.choice(a.line, "type", p.required(a, "type", "directory").text, string(model.File), string(model.Directory), string(model.List), string(model.DatasetStage))
 	s := model.Stage{Line: a.line, Type: model.StageType(kind)}
+	if s.Type == model.DatasetStage && out {
+		p.refuse(a.line, "a data set is read-only, so it is only staged in; for results, write type=directory or type=archive")
+		return s, false
+	}
 	s.Verify = slices.Contains([]string{"yes", "true"}, p.choice(a.line, "verify", a.values["verify"].text, yesOrNo...))
 	centralKey, bufferKey := "source", "destination"
 	if out && s.Type != model.List {
@@ -49,8 +53,12 @@ func (p *parser) stage(a arguments, out bool) (model.Stage, bool) {
 	if s.Type == model.File && p.count == before {
 		p.completeFileName(&s, a, out)
 	}
-	if s.Type == model.Directory && p.RsyncSlashes && p.count == before && !namesContents(a.values["source"].text) {
+	isTree := s.Type == model.Directory || s.Type == model.DatasetStage
+	if isTree && p.RsyncSlashes && p.count == before && !namesContents(a.values["source"].text) {
 		keepName(&s, out)
+	}
+	if s.Type == model.DatasetStage && p.count == before {
+		p.checkDataset(s)
 	}
 	return s, p.count == before
 }

@@ -49,6 +49,7 @@ func (p *parser) checkTogether() {
 		}
 	}
 	p.checkServices(ofServices)
+	p.checkDatasets(ofServices)
 	p.checkDestinations(r.StageIn, func(s model.Stage) string { return s.Buffer.String() })
 	p.checkDestinations(r.StageOut, func(s model.Stage) string { return path.Clean(s.Central) })
 }

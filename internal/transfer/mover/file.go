@@ -202,11 +202,14 @@ const (
 )
 
 // untilSettled returns how long it is until any further change must give a file another ctime.
-func untilSettled(s status) time.Duration {
-	if s.ctime%int64(time.Second) == 0 {
-		return time.Until(time.Unix(0, s.ctime).Add(coarseTick))
+func untilSettled(s status) time.Duration { return time.Until(SettledAt(time.Unix(0, s.ctime))) }
+
+// SettledAt returns from when any further change must give a file another ctime than this one.
+func SettledAt(ctime time.Time) time.Time {
+	if ctime.Nanosecond() == 0 {
+		return ctime.Add(coarseTick)
 	}
-	return time.Until(time.Unix(0, s.ctime).Add(kernelTick))
+	return ctime.Add(kernelTick)
 }
 
 func (w worker) awaitSettledSource(o *output) (err error) {

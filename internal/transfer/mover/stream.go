@@ -37,6 +37,8 @@ type Entry struct {
 	Size int64
 	// Link is a symbolic link's text, which is copied as it is.
 	Link string
+	// HardLink, if set, is the Path of an earlier entry of which this is another name.
+	HardLink string
 }
 
 // streamItem gives an item with a Stream the status that its Kind stands for.

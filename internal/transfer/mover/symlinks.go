@@ -46,7 +46,7 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 	}
 	e.target = e.text
 	ups, simple := leadingParents(e.text)
-	staysInScope := simple && ups <= d.depth-d.scope.depth && (ups == 0 || !d.diverted)
+	staysInScope := simple && ups <= d.depth-d.scope.depth && (ups == 0 || !d.diverted) && !c.View.leadsIntoShown(d.source, e.text)
 	if len(c.View.Buffers) == 0 || staysInScope || e.isStagedLink() {
 		return nil
 	}
@@ -54,7 +54,7 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 	end, err := c.View.trace(d.source, e.text, func(path, rest string) bool {
 		c.tally.step()
 		_, inScope = d.scope.copyOf(path)
-		if inScope && !slices.Contains(strings.Split(rest, "/"), "..") {
+		if inScope && !hasParent(rest) && !c.View.leadsIntoShown(path, rest) {
 			return false
 		}
 		inScope = false
@@ -96,6 +96,35 @@ func (c *copier) examineLink(d *directory, fd int, e *entry) (err error) {
 		}
 	}
 	return nil
+}
+
+func hasParent(path string) bool { return slices.Contains(strings.Split(path, "/"), "..") }
+
+// LinkInCopy returns what a link in dir must say in a copy of the central directory top, wherever that is shown.
+// One into the tree leads into the copy, and one to elsewhere still leads there. Both directories are free of links.
+func LinkInCopy(top, dir, text string) string {
+	ups, simple := leadingParents(text)
+	if simple && ups <= strings.Count(strings.TrimPrefix(dir, top), "/") {
+		return text
+	}
+	inside := false
+	end, err := View{}.trace(dir, text, func(path, rest string) bool {
+		inside = files.Within(path, top) && !hasParent(rest)
+		return !inside
+	})
+	if err != nil {
+		return text
+	}
+	if inside {
+		relative, _ := filepath.Rel(dir, end) // both are absolute
+		return relative
+	}
+	if _, err := lstat(end); err != nil || filepath.IsAbs(text) {
+		return text
+	} else if simple {
+		return filepath.Join(dir, text) // links further on may be changed later
+	}
+	return end
 }
 
 // leadingParents counts the leading ".." of a link's text, and reports whether it is relative and has no others.

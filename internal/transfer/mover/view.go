@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"strings"
@@ -23,6 +24,18 @@ type View struct {
 	// Locate translates a path that is one of the job's mount points, and returns any
 	// other as it is. The walk began in the directory from, and has rest still to go.
 	Locate func(path, from, rest string) (string, error)
+	// Shown holds, by their places in a buffer, the central directories that only the job's nodes see there.
+	Shown map[string]string
+}
+
+// leadsIntoShown reports whether the rest of a walk, taken as it is spelt, ends in such a place.
+func (v View) leadsIntoShown(path, rest string) bool {
+	for place := range v.Shown {
+		if files.Within(filepath.Join(path, rest), place) {
+			return true
+		}
+	}
+	return false
 }
 
 // bufferOf returns the top of the buffer that holds a resolved path, or "".
@@ -64,6 +77,7 @@ func (v View) trace(from, rest string, visit func(path, rest string) bool) (_ st
 				return "", err
 			}
 		}
+		next = cmp.Or(v.Shown[next], next)
 		if !visit(next, rest) {
 			return filepath.Join(next, rest), nil
 		}

@@ -42,20 +42,19 @@ type inventory struct {
 	// copied says until when what lies under a path is known to be on central storage too.
 	copied map[string]time.Time
 	found  model.Leftovers
+	inputs inputs
 }
 
 // takeInventory follows a stage-out that succeeded. It fails if the job's lines saved nothing of what the job wrote.
-func (t *task) takeInventory(
-	ctx context.Context, out *protocol.StageOut, planned []mover.Item, transfer model.Transfer,
-) (model.Leftovers, error) {
+func (t *task) takeInventory(ctx context.Context, out *protocol.StageOut, planned []mover.Item, transfer *model.Transfer) error {
 	top, err := filepath.EvalSymlinks(t.Roots[""]) // unlike t.tops, this says why a volume is missing
 	if err != nil {
-		return model.Leftovers{}, err
+		return err
 	}
 	inv := t.newInventory(filepath.Join(top, model.StripedDir), out, planned)
 	mustSave := len(out.Stages) > 0 || t.savingService() != nil
 	savedNothing := sync.OnceValue(func() bool {
-		return mustSave && !inv.servicesSaved && !inv.savedAny(ctx, top, transfer)
+		return mustSave && !inv.servicesSaved && !inv.savedAny(ctx, top, *transfer)
 	})
 	deadline := time.Now().Add(countingLimit)
 	for _, tree := range []string{filepath.Join(top, model.StripedDir), filepath.Join(top, model.PrivateDir)} {
@@ -70,14 +69,16 @@ func (t *task) takeInventory(
 		}
 	}
 	inv.found.Partial = err != nil
+	transfer.Leftovers = inv.found
+	transfer.ReadOnlyInputs = inv.inputs.readOnly()
 	switch {
 	case ctx.Err() != nil:
-		return inv.found, context.Cause(ctx)
+		return context.Cause(ctx)
 	case inv.found.Files > 0 && savedNothing():
-		return inv.found, fmt.Errorf("the job wrote %s, such as %s, and its %s none of it; dacctl rescue saves the whole buffer",
+		return fmt.Errorf("the job wrote %s, such as %s, and its %s none of it; dacctl rescue saves the whole buffer",
 			inv.found, inv.found.Largest[0].Path, t.savingLines(out.Stages))
 	}
-	return inv.found, nil
+	return nil
 }
 
 // accountFor adds a path to a set. It may be a link, and then what it leads to is accounted for too.
@@ -91,7 +92,7 @@ func accountFor(set map[string]bool, path string) {
 
 func (t *task) newInventory(striped string, out *protocol.StageOut, planned []mover.Item) *inventory {
 	inv := &inventory{
-		task: t, mark: out.Mark, anyPlanned: len(planned) > 0,
+		task: t, mark: out.Mark, anyPlanned: len(planned) > 0, inputs: watchInputs(striped, out.Inputs),
 		saved: map[string]bool{}, followed: map[string]bool{}, copied: map[string]time.Time{},
 	}
 	for _, item := range planned {
@@ -108,6 +109,9 @@ func (t *task) newInventory(striped string, out *protocol.StageOut, planned []mo
 }
 
 func (inv *inventory) visit(path string, st *unix.Stat_t, err error) error {
+	if err == nil {
+		inv.inputs.see(path, st, inv.saved[path] || !time.Unix(st.Ctim.Unix()).Before(inv.mark))
+	}
 	switch {
 	case inv.saved[path] || inv.followed[path]:
 		return fs.SkipDir

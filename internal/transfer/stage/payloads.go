@@ -8,6 +8,7 @@ import (
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/outage"
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service/dataset/refresh"
 	"dataaccelerator/internal/transfer/mover"
 )
 
@@ -15,6 +16,9 @@ import (
 func (t *task) run(ctx context.Context) model.Outcome {
 	t.resolveRoots()
 	t.respell = newRespelling(t.Job)
+	if t.StageIn == nil {
+		t.findDatasets()
+	}
 	switch p := t.StagingPayload; {
 	case p.StageIn != nil:
 		return t.outcome(t.stageIn(ctx, p.StageIn))
@@ -29,6 +33,11 @@ func (t *task) run(ctx context.Context) model.Outcome {
 		return t.move(ctx, p.Move)
 	case p.RunServices != nil:
 		return t.outcome(model.Transfer{}, t.runServices(ctx, p.RunServices))
+	case p.Refresh != nil:
+		return t.outcome(t.refresh(ctx, p.Refresh))
+	case p.Help != nil && p.Help.Refresh != nil:
+		refresh.Help(ctx, t.store, t.peers(), t.Verify)
+		return failure(model.Transfer{}, context.Cause(ctx))
 	case p.Help != nil:
 		mover.Help(ctx, t.peers())
 		return failure(model.Transfer{}, context.Cause(ctx))
@@ -39,10 +48,16 @@ func (t *task) run(ctx context.Context) model.Outcome {
 }
 
 func (t *task) stageIn(ctx context.Context, in *protocol.StageIn) (model.Transfer, error) {
+	if err := t.clearDatasetPlaces(); err != nil {
+		return model.Transfer{}, err
+	}
 	p := t.newPlan(false)
 	p.addStages(ctx, in.Stages...)
 	// The mark waits for the buffer's clock to tick, and the job starts only after that.
 	transfer, err := p.copy(ctx, copyRules{scratch: !p.usesPersistent, exclusive: in.WantMark})
+	if err == nil {
+		err = t.makeDatasetPlaces(ctx)
+	}
 	if err != nil {
 		return transfer, err
 	}
@@ -70,7 +85,7 @@ func (t *task) stageOut(ctx context.Context, out *protocol.StageOut) (model.Tran
 	case err != nil:
 		transfer.Unchanged = t.nothingToSave(ctx, out)
 	case out.WantLeftovers:
-		transfer.Leftovers, err = t.takeInventory(ctx, out, p.items, transfer)
+		err = t.takeInventory(ctx, out, p.items, &transfer)
 	}
 	return transfer, err
 }

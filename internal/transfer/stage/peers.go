@@ -25,6 +25,10 @@ func (t *task) readMessages(in *json.Decoder) {
 			t.rate.Store(int64(m.Rate))
 			continue
 		}
+		if m.Room > 0 {
+			t.room.Store(int64(m.Room))
+			continue
+		}
 		select {
 		case t.inbox <- m:
 		default:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"runtime/debug"
 	"syscall"
 
 	"dataaccelerator/internal/base/outage"
@@ -31,7 +30,7 @@ type plan struct {
 }
 
 func (t *task) newPlan(out bool) *plan {
-	debug.SetGCPercent(garbagePercent)
+	collectOften()
 	return &plan{task: t, out: out, bounds: newBounds(t.Job)}
 }
 

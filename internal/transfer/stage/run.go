@@ -36,6 +36,9 @@ type Job struct {
 
 	// tops holds those Roots that exist, free of links. Only the worker has it.
 	tops map[string]string
+	// datasetPlaces holds where the job's nodes have its data sets, and shown what a link to there leads to. Only the worker has them.
+	datasetPlaces map[string]bool
+	shown         map[string]string
 }
 
 // resolveRoots cleans and resolves the roots once, so that paths can be compared with them as text.

@@ -14,7 +14,7 @@ import (
 // view lets the mover read a symbolic link as the job does, which has the buffers mounted elsewhere.
 func (j Job) view() mover.View {
 	m := mountPoints{job: j}
-	var v mover.View
+	v := mover.View{Shown: j.shown}
 	for _, top := range m.job.tops {
 		v.Buffers = append(v.Buffers, top)
 	}

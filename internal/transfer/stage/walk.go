@@ -33,6 +33,9 @@ func (t *task) walkPaths(ctx context.Context, parent int, name, path string, vis
 		return err
 	}
 	t.advanced.Store(true)
+	if t.datasetPlaces[path] {
+		return nil
+	}
 	var st unix.Stat_t
 	statErr := unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW)
 	if err := visit(parent, name, path, &st, statErr); errors.Is(err, fs.SkipDir) {

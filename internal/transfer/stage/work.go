@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/model"
+	"dataaccelerator/internal/service/dataset/store"
 )
 
 const (
@@ -95,6 +96,9 @@ type task struct {
 	inbox, outbox chan model.PeerMessage
 	// rate is the latest limit from the controller, in bytes a second.
 	rate atomic.Int64
+	// store is set for a refresh and its helpers, and room is the latest size of its volume.
+	store store.Store
+	room  atomic.Int64
 
 	mu     sync.Mutex
 	latest model.Transfer
@@ -111,6 +115,9 @@ func (t *task) prepare() error {
 	}
 	if t.StageIn != nil || t.StageOut != nil || t.Rescue != nil || t.Move != nil {
 		t.makeManifestDirectories()
+	}
+	if err := t.openStore(); err != nil {
+		return err
 	}
 	syscall.Umask(int(*cmp.Or(t.Umask, new(usualUmask)) & fs.ModePerm))
 	return t.who.assume()

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -108,6 +110,12 @@ func lookUp(ctx context.Context, name string) (*daemon, api.Status, error) {
 	}
 	if d.neverUsed() {
 		return nil, api.Status{}, fmt.Errorf("no buffer is named %q: no job has run here, and %s is not set", name, api.SocketVariable)
+	}
+	if strings.Contains(name, "/") { // the source of a data set
+		name, err = filepath.Abs(name)
+		if err != nil {
+			return nil, api.Status{}, err
+		}
 	}
 	status, err := call(ctx, d, api.Show, api.Named{Name: name})
 	return d, status, err

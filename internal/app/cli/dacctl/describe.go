@@ -25,6 +25,9 @@ func describe(s api.Status) string {
 }
 
 func kind(b api.Status) string {
+	if b.Dataset != nil {
+		return "dataset"
+	}
 	if b.Persistent {
 		return "persistent"
 	}

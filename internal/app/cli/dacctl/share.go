@@ -14,16 +14,20 @@ import (
 func newShareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "share NAME",
-		Short: "Let other users' jobs use a persistent buffer",
+		Short: "Let other users' jobs use a persistent buffer or a data set",
 		Long: `Let the jobs of other users or groups use a persistent buffer, and list who can.
 Without --user or --group it only lists.
 
 Guests reach the files as the owner does, read-only unless --write is given.
-A change applies to jobs whose buffers are set up afterwards.`,
+A change applies to jobs whose buffers are set up afterwards.
+
+NAME may also be a data set, or the path of its source. A guest's job then uses
+it for that source, but only if the guest can read all of the source.`,
 		Example: `  dacctl share reference_genome --group genomics
   dacctl share campaign --user bob --user carol --write
   dacctl share campaign --user bob --revoke
-  dacctl share campaign`,
+  dacctl share campaign
+  dacctl share /projects/imagenet --group vision`,
 		Args: operands("NAME"),
 	}
 	users := cmd.Flags().StringSlice("user", nil, "a user's `name`; may be repeated")

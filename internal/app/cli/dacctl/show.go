@@ -24,7 +24,8 @@ It lists the largest of the files that a job wrote and that no line saved.
 Its report has the time in each phase, the peak use, each drive's I/O, and advice.
 It still answers after the buffer is released.
 
-NAME is a job id, a persistent buffer's name, or a unique name as "dacctl ls" prints it.`,
+NAME is a job id, a persistent buffer's name, a data set's name or source, or a
+unique name as "dacctl ls" prints it.`,
 		Example: `  dacctl show 4211
   dacctl show --json reference_genome`,
 		Args: operands("NAME"),
@@ -72,6 +73,7 @@ func printStatus(w io.Writer, s api.Status) error {
 	t.field("Variables:", s.Environment...)
 	t.field("Unused hints:", s.UnusedHints...)
 	t.field("Stage in:", stageLines(s.Request.StageIn, "to")...)
+	addDatasets(&t, s)
 	t.field("Stage out:", stageLines(s.Request.StageOut, "from")...)
 	addServices(&t, s.Request)
 	t.field("Devices:", seatsLine(s.NodeDevices))
@@ -80,7 +82,7 @@ func printStatus(w io.Writer, s api.Status) error {
 		t.field("Copies:", fmt.Sprintf("%d; see dacctl stage ls --buffer %s", len(s.Moves), s.UniqueName))
 	}
 	for _, action := range []model.Action{
-		model.Create, model.Grow, model.StageIn, model.Attach, model.Detach, model.StageOut, model.Rescue, model.Unswap, model.Erase,
+		model.Create, model.Grow, model.Refresh, model.StageIn, model.Attach, model.Detach, model.StageOut, model.Rescue, model.Unswap, model.Erase,
 	} {
 		if step := s.Steps[action]; step != nil {
 			t.field("Step "+string(action)+":", stepLines(step, s.Conflicts)...)
@@ -93,7 +95,7 @@ func printStatus(w io.Writer, s api.Status) error {
 	case err != nil:
 	case isHeld(s):
 		_, err = fmt.Fprintln(w, "\n"+escapeLines(holdAdvice(s)))
-	case s.PossibleLoss != "" && copiesOut:
+	case s.PossibleLoss != "" && copiesOut && s.Dataset == nil:
 		_, err = fmt.Fprintln(w, "\nNothing copied from it counts as saved. Check the data, then run: dacctl accept "+s.UniqueName)
 	}
 	return err

@@ -100,6 +100,7 @@ func (v *verdict) checkInput(s model.Stage) (isList bool) {
 		v.warnf(s.Line, "%q does not exist yet; staging fails without it", s.Central)
 	case err != nil:
 		v.warnf(s.Line, "%q cannot be reached from here: %v", s.Central, errors.Unwrap(err))
+	case s.Type == model.DatasetStage:
 	case info.IsDir() && s.Type != model.Directory:
 		v.warnf(s.Line, "%q is a directory; write type=directory", s.Central)
 	case !info.IsDir() && s.Type == model.Directory:

@@ -1,6 +1,7 @@
 package dacctl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -48,8 +49,16 @@ func (w watcher) during(ctx context.Context, work func() (api.Status, error)) (a
 		defer cancel()
 		status, _ = w.look(brief) // it only adds detail to err
 	}
-	if t := w.transfer(status); t != nil {
+	onlyDatasets := w.action == model.StageIn && len(status.Datasets) > 0 && len(status.Datasets) == len(status.Request.StageIn)
+	if t := w.transfer(status); t != nil && !onlyDatasets {
 		w.summarise(*t)
+	}
+	if w.action == model.StageIn {
+		for _, use := range status.Datasets {
+			if !use.Waiting() {
+				notef(w.out, "data set %s", strings.Join(datasetLines(use), "\n"))
+			}
+		}
 	}
 	return status, err
 }
@@ -62,11 +71,12 @@ func (w watcher) follow(ctx context.Context) {
 		if err != nil {
 			continue // if the daemon stays away, the call that is being watched reports it
 		}
-		if status.Phase == model.Queued && status.Reason != waitingFor {
+		waitsForRoom := status.Reason != "" && (status.Phase == model.StagingIn || status.Dataset != nil)
+		if (status.Phase == model.Queued || waitsForRoom) && status.Reason != waitingFor {
 			waitingFor = status.Reason
 			notef(w.out, "queued: %s", waitingFor)
 		}
-		if t := w.transfer(status); t != nil {
+		if t := cmp.Or(datasetProgress(status), w.transfer(status)); t != nil {
 			if display == nil {
 				display = progress.New(w.out, w.label())
 			}
