@@ -20,6 +20,7 @@ var clusters = [][]string{
 	{"set ports=9 hold=2d history=1d", "pool default user-limit=4GiB", "start servers=3 drive=3GiB nodes=2"},
 	{"set loop-swap bandwidth=1GiB", "pool default directory=5GiB", "start servers=2 drives=0 nodes=2"},
 	{"pool default", "pool local on-nodes", "start servers=2 drive=3GiB nodes=2 node-drives=1"},
+	{"set unpack", "pool default directory=6GiB", "start servers=2 drives=0 nodes=2"},
 	{"pool default managed", "start servers=2 drives=2 drive=2GiB nodes=2"},
 }
 
@@ -62,6 +63,9 @@ func (g *generator) setup() string {
 	if len(g.w.settings.Pools) > 1 && !strings.Contains(text, "size=0") {
 		text += g.oneOf("", " pool=local")
 	}
+	if !strings.Contains(text, "size=0") && !strings.Contains(text, "pool=local") {
+		text += g.oneOf("", "", " data=a", " data=a", " data=b", " data=a,b")
+	}
 	text += g.oneOf("", " in", " in=/central/x") + g.oneOf(" out", " out=/central/x", "")
 	text += g.sometimes("checkpoint") + g.sometimes("error-file") + g.sometimes("user=bob")
 	text = job + g.oneOf(text, text, text, text, " cache")
@@ -75,6 +79,8 @@ func (g *generator) nextCall() string {
 	switch {
 	case b.Phase == model.Held:
 		return g.ownersCall(b)
+	case b.Dataset != nil:
+		return g.datasetCall(b)
 	case b.Persistent:
 		return g.liveChange(b)
 	case b.Phase == "" || !b.Live():
@@ -89,6 +95,14 @@ func (g *generator) nextCall() string {
 		return "stage-out " + b.Name
 	}
 	return "teardown " + b.Name
+}
+
+func (g *generator) datasetCall(b *model.Buffer) string {
+	source := g.oneOf("a", "b")
+	return g.oneOf(
+		"change "+source, "change "+source+" size=1500MiB", "change "+source+" size=2500MiB", "change "+source+" size=100MiB",
+		"load "+source, "load "+source+" pin", "pin "+b.Name, "unpin "+b.Name, "drop "+b.Name, "share "+b.Name+" bob access=read",
+	)
 }
 
 func (g *generator) ownersCall(b *model.Buffer) string {
@@ -108,7 +122,7 @@ func (g *generator) anyCall() string {
 	return g.oneOf(
 		"stage-in "+job, "attach "+job+" c2", "detach "+job, "stage-out "+job, "teardown "+job, "teardown "+job+" hurry", "keep "+job,
 		"create p", "create p size=2GiB lifetime=1h", "create p by-slurm", "undo-create p", "destroy p", "share p bob access=write",
-		"squeue 1 2 3", "squeue 4", "hang-up", g.ownersCall(g.buffer()), g.liveChange(g.buffer()),
+		"squeue 1 2 3", "squeue 4", "hang-up", g.ownersCall(g.buffer()), g.liveChange(g.buffer()), g.datasetCall(g.buffer()),
 	)
 }
 
@@ -118,7 +132,7 @@ func (g *generator) behaviour() string {
 		"c1 attach fail", "c2 attach hang", "c1 detach succeed lingering", "c2 detach fail unflushed", "c2 detach hang",
 		"c* detach fail swapping", "c* unswap fail swapping", "c1 await succeed lingering", "* stage-out fail", "* stage-out fail outage",
 		"s* stage-out fail", "* stage-out hang", "* rescue fail", "s1 erase fail", "s2 erase hang", "* notify fail",
-		"* copy fail", "* copy hang", "* services fail",
+		"* copy fail", "* copy hang", "* services fail", "* refresh fail", "* refresh hang",
 	) + g.sometimes("once")
 }
 

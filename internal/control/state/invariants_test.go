@@ -20,6 +20,8 @@ type facts struct {
 	copiedOut map[model.ID]bool
 	// damaged holds the jobs that were running when one of their servers rebooted.
 	damaged map[model.ID]bool
+	// adopted counts the drives that there have ever been.
+	adopted int
 	// restored means that the records have gone back in time.
 	restored bool
 	// recovered holds the buffers whose slices have been put on record from a server's claim.
@@ -39,7 +41,7 @@ func newFacts() facts {
 
 var stepActions = []model.Action{
 	model.Create, model.Grow, model.StageIn, model.Attach, model.Detach, model.Await,
-	model.StageOut, model.Rescue, model.Unswap, model.Erase, model.Notify,
+	model.StageOut, model.Rescue, model.Unswap, model.Erase, model.Notify, model.Refresh,
 }
 
 func (w *world) require(holds bool, format string, args ...any) {
@@ -95,6 +97,7 @@ func (w *world) checkEvent(event model.Event) {
 func (w *world) checkStored(was, b *model.Buffer) {
 	w.require(was == nil || was.Phase != model.Released, "%s was written after its release", b.Name)
 	w.require(b.Phase != model.Released || b.Volume == nil, "%s is released, and still has a volume", b.Name)
+	w.checkDatasets(was, b)
 	if b.Volume != nil {
 		w.checkSpace(b)
 	}
@@ -151,7 +154,7 @@ func (w *world) checkSpace(b *model.Buffer) {
 		if v.Pool == pool.Name {
 			used += v.Total()
 		}
-		if v.Pool == pool.Name && other.Owner.UID == b.Owner.UID && !other.Service {
+		if v.Pool == pool.Name && other.Owner.UID == b.Owner.UID && !other.Service && other.Dataset == nil {
 			usedByOwner += v.Total()
 		}
 	}
@@ -215,6 +218,9 @@ func (w *world) checkAssignments() {
 	}
 	for _, b := range w.store.buffers {
 		for action, step := range b.Steps {
+			if action == model.StageIn && w.settings.UnpackDatasets && b.AwaitsDatasets() {
+				continue
+			}
 			for _, name := range step.Pending {
 				ordered := func(task protocol.Task) bool { return task.Action == action && task.Attempt == step.Attempt }
 				if h := w.hosts[name]; h != nil && h.connected && !slices.ContainsFunc(h.tasks[b.ID], ordered) {

@@ -111,6 +111,13 @@ func (w *world) request(command, name string, caller api.Caller, a *arguments) s
 		return w.createRequest(name, a)
 	case "destroy":
 		return state.DestroyPersistent{Name: name}
+	case "load":
+		request := api.LoadRequest{Source: "/central/" + name, Pin: a.flag("pin")}
+		return state.LoadDataset{LoadRequest: request, Owner: account(w.uid(a.text("user", "alice"))).User}
+	case "pin", "unpin":
+		return state.PinDataset{Name: name, Pinned: command == "pin"}
+	case "drop":
+		return state.DropDataset{Name: name}
 	case "undo-create":
 		return state.UndoCreations{UID: w.uid(a.text("user", "alice")), Names: []string{name}}
 	case "share":

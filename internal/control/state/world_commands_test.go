@@ -41,7 +41,7 @@ func (w *world) command(name string) func(*arguments) {
 	return map[string]func(*arguments){
 		"set": w.set, "pool": w.addPool, "start": w.start, "run": w.run, "finish": w.finish,
 
-		"on": w.setBehaviour, "progress": w.progress, "meter": w.meter, "message": w.message, "unplug": w.unplug,
+		"on": w.setBehaviour, "progress": w.progress, "meter": w.meter, "message": w.message, "unplug": w.unplug, "change": w.changeSource,
 		"join": forHosts(w.join), "connect": forHosts(w.connect), "disconnect": forHosts(w.disconnect),
 		"reboot": forHosts(w.reboot), "survey": forHosts(w.survey),
 		"heal":  func(*arguments) { w.heal() },
@@ -63,6 +63,7 @@ func (w *world) command(name string) func(*arguments) {
 
 		"show": w.show, "list": w.list, "view": w.view, "results": w.results, "holdings": w.holdings, "tasks": w.tasks,
 		"drives": w.drives, "members": w.members, "totals": w.totals, "audit": w.audit, "calls": w.waitingCalls, "idle": w.idle,
+		"datasets": w.listDatasets,
 	}[name]
 }
 

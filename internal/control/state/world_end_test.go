@@ -66,6 +66,12 @@ func (w *world) windDown() {
 		}
 	}
 	w.recoverStrays()
+	if slices.ContainsFunc(w.store.unreleased(), (*model.Buffer).AwaitsDatasets) {
+		w.do("undrain s1")
+		w.do("undrain s2")
+		w.do("wait 15m ticks=50")
+		w.checkNoJobStarves()
+	}
 	for _, b := range w.store.unreleased() {
 		if !b.Persistent {
 			w.do("teardown " + b.Name)

@@ -89,6 +89,7 @@ func (w *world) adopt(h *host, pool string, size model.Size) {
 	label := func(reply state.Reply) {
 		device := model.Device{ID: reply.Drive.ID, Path: path, Size: size, NUMA: -1, Start: model.MiB, Length: size, MaxSlices: 8}
 		h.devices = append(h.devices, device)
+		w.facts.adopted++
 		w.output.names[string(device.ID)] = h.name + ":" + path
 	}
 	root := api.Caller{Host: adminHost, Roles: w.hosts[adminHost].roles}
@@ -99,6 +100,7 @@ func (w *world) adopt(h *host, pool string, size model.Size) {
 
 func (w *world) connect(h *host) {
 	h.connected = true
+	clear(w.datasets.asked)
 	w.handle(state.Connected{Host: h.name})
 	w.survey(h)
 	h.unsent = nil
@@ -152,6 +154,7 @@ func (w *world) deliver(h *host, orders *protocol.Orders) {
 	maps.DeleteFunc(h.tasks, func(_ model.ID, tasks []protocol.Task) bool { return len(tasks) == 0 })
 	maps.DeleteFunc(h.results, func(id protocol.TaskID, _ model.Outcome) bool { return !h.hasTask(id) })
 	h.unsent = slices.DeleteFunc(h.unsent, func(id protocol.TaskID) bool { return !h.hasTask(id) })
+	w.noteRefreshes(h, orders)
 	h.confirmedBoot = cmp.Or(orders.Boot, h.confirmedBoot)
 	for _, message := range orders.Messages {
 		if limited := h.rates[message.Task] > 0; message.Rate > 0 && (limited || message.Rate < model.PiB) {
@@ -166,7 +169,7 @@ func (w *world) work(h *host) bool {
 		return false
 	}
 	if len(h.unsent) == 0 && !slices.ContainsFunc(h.allTasks(), func(task protocol.Task) bool { return w.perform(h, task) }) {
-		return false
+		return w.askForRoom(h)
 	}
 	id := h.unsent[0]
 	h.unsent = h.unsent[1:]
@@ -182,6 +185,9 @@ func (w *world) perform(h *host, task protocol.Task) bool {
 	if done || standing || task.Helping || how.silent || task.Action.Copies() && !w.served(task.Buffer) {
 		return false
 	}
+	if how.outcome.Error == "" && w.lacksRoom(task) {
+		return false
+	}
 	if how.once {
 		delete(h.behaviours, task.Action)
 	}
@@ -194,6 +200,9 @@ func (w *world) perform(h *host, task protocol.Task) bool {
 	}
 	if outcome.Error == "" {
 		outcome.Error = w.carryOut(h, task)
+	}
+	if outcome.Error == "" && task.Action == model.Refresh {
+		outcome.Transfer = w.refreshed(task)
 	}
 	h.results[task.TaskID] = outcome
 	h.unsent = append(h.unsent, task.TaskID)
@@ -220,8 +229,10 @@ func (w *world) carryOut(h *host, task protocol.Task) (refusal string) {
 		}
 		h.claims[task.Buffer] = claim
 	case model.Erase:
+		w.checkErasable(task.Buffer)
 		delete(h.claims, task.Buffer)
 	case model.Attach:
+		w.checkMountable(task)
 		h.mounts[task.Buffer] = task.Mount.Token
 	case model.Detach, model.Unswap:
 		delete(h.mounts, task.Buffer)

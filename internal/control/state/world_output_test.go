@@ -184,7 +184,9 @@ func (w *world) noteOrders(h *host, orders *protocol.Orders) {
 		w.output.add("orders", "%s is told that %s is stored", h.name, orders.Boot)
 	}
 	for _, message := range orders.Messages {
-		if message.Rate == 0 {
+		if message.Room > 0 {
+			w.output.add("orders", "%s is told of %s of room", h.name, message.Room)
+		} else if message.Rate == 0 {
 			w.output.add("orders", "%s gets a message from %s", h.name, message.Peer)
 		}
 	}

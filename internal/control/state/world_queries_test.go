@@ -48,6 +48,9 @@ func (w *world) show(a *arguments) {
 	w.detail("dropped", s.Dropped)
 	w.detail("advice", s.Report.Advice)
 	w.detail("services", s.Services)
+	for _, use := range s.Datasets {
+		w.detail(use.Central, strings.TrimSpace(use.Name+" "+use.Version.Name))
+	}
 	for _, action := range slices.Sorted(maps.Keys(s.Steps)) {
 		w.detail(string(action)+" waits for", s.Steps[action].Pending)
 		w.detail(string(action)+" failed on", s.Steps[action].FailedHosts())

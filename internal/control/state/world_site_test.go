@@ -3,6 +3,7 @@ package state_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"dataaccelerator/internal/api"
@@ -49,6 +50,7 @@ func (w *world) set(a *arguments) {
 	if gone := a.text("without-pool", ""); gone != "" {
 		s.Pools = slices.DeleteFunc(slices.Clone(s.Pools), func(p state.Pool) bool { return p.Name == gone })
 	}
+	s.UnpackDatasets = a.flag("unpack") || s.UnpackDatasets
 	s.LoopSwap = a.flag("loop-swap") || s.LoopSwap
 }
 
@@ -133,6 +135,9 @@ func (w *world) setupRequest(a *arguments, token string, owner uint32) state.Set
 	}
 	if from := a.path("in", "/central/in"+token); from != "" {
 		add("stage_in type=directory source=%s destination=%s/in", from, tree)
+	}
+	for name := range strings.FieldsFuncSeq(a.text("data", ""), func(r rune) bool { return r == ',' }) {
+		add("stage_in type=dataset source=/central/%s destination=%s/%[1]s", name, tree)
 	}
 	if to := a.path("out", "/central/out"+token); to != "" {
 		add("stage_out type=directory source=%s/out destination=%s", tree, to)

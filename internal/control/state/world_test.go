@@ -34,8 +34,9 @@ type world struct {
 	holds            []*model.Buffer
 	holdCommandHangs bool
 
-	facts  facts
-	output transcript
+	datasets datasets
+	facts    facts
+	output   transcript
 }
 
 // A failer is the test, or the generated run, that a world belongs to.
@@ -48,7 +49,7 @@ var epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 func newWorld(t failer) *world {
 	return &world{
 		t: t, settings: defaultSettings(), now: epoch, store: newMemoryStore(),
-		hosts: map[string]*host{}, calls: map[state.CallID]*call{}, facts: newFacts(), output: newTranscript(),
+		hosts: map[string]*host{}, calls: map[state.CallID]*call{}, datasets: newDatasets(), facts: newFacts(), output: newTranscript(),
 	}
 }
 
