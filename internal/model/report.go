@@ -139,7 +139,7 @@ func ManySmall(files int64, bytes Size) bool { return files >= 1000 && bytes/Siz
 // WatchedInputs returns the stage_in lines that could be data sets.
 func (b *Buffer) WatchedInputs() []Stage {
 	lines := slices.DeleteFunc(slices.Clone(b.Request.StageIn), func(s Stage) bool { return s.Type != Directory || s.Buffer.Persistent != "" })
-	return lines[:min(len(lines), MaxWatchedInputs)]
+	return append([]Stage(nil), lines[:min(len(lines), MaxWatchedInputs)]...)
 }
 
 func (b *Buffer) adviseOnInputs() (advice []string) {

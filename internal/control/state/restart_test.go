@@ -11,7 +11,7 @@ import (
 // TestRestartAfterEveryWrite plays scripts again, once for each of their writes, with a crash just after it.
 // The invariants must hold, and every buffer must end as it does without the crash.
 func TestRestartAfterEveryWrite(t *testing.T) {
-	for _, name := range []string{"life", "drive-failure", "reboot-persistent", "lingering", "cache", "on-nodes"} {
+	for _, name := range []string{"life", "drive-failure", "reboot-persistent", "lingering", "cache", "on-nodes", "dataset"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			file := "testdata/" + name + ".txt"
