@@ -21,9 +21,10 @@ func (e *entry) roomNeed() *model.RoomNeed {
 	return e.need
 }
 
-func isStarved(set *entry) bool {
-	need := set.roomNeed()
-	return isOpen(set.work) && (set.work.Phase == model.Queued || need != nil && need.Least > set.work.Capacity)
+// starved is false of a queued set that only keeps another's shares, since that takes no room until it is wanted.
+func (e *entry) starved() bool {
+	need := e.roomNeed()
+	return isOpen(e.work) && !e.idle() && (e.work.Phase == model.Queued || need != nil && need.Least > e.work.Capacity)
 }
 
 // rank is the serial of a set's oldest job that has not got it yet. One that is only being loaded comes last.
@@ -36,7 +37,7 @@ func (t tenancy) rank() int32 {
 
 func (t tenancy) oldestWaiting() *entry {
 	for _, job := range t.jobs {
-		if job.work.Holds(t.work.ID) && slices.ContainsFunc(job.work.Datasets, func(u model.DatasetUse) bool { return u.ID == t.work.ID && u.Waiting() }) {
+		if job.work.Holds(t.work.ID) && job.work.Phase != model.Held && slices.ContainsFunc(job.work.Datasets, func(u model.DatasetUse) bool { return u.ID == t.work.ID && u.Waiting() }) {
 			return job
 		}
 	}
@@ -53,7 +54,7 @@ func (r *round) feedDatasets() {
 		if grow := t.work.Steps[model.Grow]; grow.Over() && !grow.Succeeded() && isOpen(t.work) {
 			r.failWaiters(t, "its growth failed "+grow.Failure())
 			r.retireDataset(t.entry, "its growth failed")
-		} else if isStarved(t.entry) {
+		} else if t.starved() {
 			reason = r.feed(t)
 		}
 		if isOpen(t.work) && t.work.Reason != reason && (t.work.Phase == model.Queued || t.work.Phase == model.Ready) {
@@ -194,7 +195,7 @@ func (r *round) youngerStarved(t tenancy) (candidates []*entry) {
 	for _, other := range all {
 		for _, job := range other.jobs {
 			b := job.work
-			waiting[job] = waiting[job] || isStarved(other.entry) && b.Serial > rank && b.AwaitsDatasets() && mayGiveWay(b)
+			waiting[job] = waiting[job] || other.starved() && b.Serial > rank && b.AwaitsDatasets() && mayGiveWay(b)
 		}
 	}
 	taken := map[*entry]bool{}

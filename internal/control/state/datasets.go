@@ -49,6 +49,9 @@ func kept(set *model.Buffer) bool {
 
 func (t tenancy) unused() bool { return len(t.jobs) == 0 && !kept(t.work) }
 
+// idle is unused as placement has last seen it, which spares a long queue the search for a set's jobs.
+func (e *entry) idle() bool { return !e.inUse && !kept(e.work) }
+
 // isOpen reports whether new jobs can have a set.
 func isOpen(set *model.Buffer) bool {
 	return set.Live() && !set.Want.Teardown && set.Dataset.Retired == ""
@@ -94,9 +97,18 @@ func (c *Core) claimDataset(job *entry, index int) {
 	if set == nil {
 		set = c.newDataset(nil, job.work.Owner, job.work.Pool, use.Central)
 	}
+	c.noteUse(set, true)
 	c.edit(job, func(b *model.Buffer) {
 		b.Datasets[index] = model.DatasetUse{Stage: use.Stage, ID: set.work.ID, Name: set.work.Name, Unpacked: set.work.Dataset.Unpacked}
 	})
+}
+
+// noteUse stores the time when a set comes into use, and when that ends.
+func (c *Core) noteUse(set *entry, inUse bool) {
+	if inUse != set.inUse && !set.work.Want.Teardown {
+		set.inUse = inUse
+		c.edit(set, func(b *model.Buffer) { b.Dataset.LastUsed = c.now })
+	}
 }
 
 // newDataset queues a set of one grain. It grows once its source has been listed.
@@ -176,8 +188,8 @@ func (c *Core) replaceDataset(old *entry, why string) *entry {
 			b.Dataset.LoadFrom = 1
 		}
 	})
-	// A guest's job finds a set only by its identity.
-	for _, job := range c.inOrder(func(b *model.Buffer) bool { return b.AwaitsDatasets() }) {
+	// A guest's job finds a set only by its identity. A job that is held after a restore may be running with the old one.
+	for _, job := range c.inOrder(func(b *model.Buffer) bool { return b.AwaitsDatasets() && b.Phase != model.Held }) {
 		for i, use := range job.work.Datasets {
 			if use.ID == old.work.ID && use.Waiting() {
 				c.edit(job, func(b *model.Buffer) {

@@ -16,6 +16,8 @@ type round struct {
 	report *Placement
 	// clearing holds the pools where room is being freed for some request. No later one may take it first.
 	clearing map[string]bool
+	// leaving, once it has been needed, is how much of each pool is being erased.
+	leaving map[string]model.Size
 }
 
 var errClearing = errors.New("waiting for room that is being freed of data sets")
@@ -70,13 +72,16 @@ func (r *round) mayMakeRoom(pool Pool, more model.Size) bool {
 	if len(r.datasets) == 0 {
 		return false
 	}
-	_, free := r.ledger.room(pool)
-	for _, e := range r.active {
-		if b := e.work; b.Pool == pool.Name && (b.Phase == model.Erasing || b.Replacing) && b.Volume != nil {
-			free += b.Volume.Total()
+	if r.leaving == nil {
+		r.leaving = map[string]model.Size{}
+		for _, e := range r.active {
+			if b := e.work; (b.Phase == model.Erasing || b.Replacing) && b.Volume != nil {
+				r.leaving[b.Pool] += b.Volume.Total()
+			}
 		}
 	}
-	return free+r.ledger.spare[pool.Name] >= more
+	_, free := r.ledger.room(pool)
+	return free+r.leaving[pool.Name]+r.ledger.spare[pool.Name] >= more
 }
 
 // makeRoom erases what must go for a request in a pool to fit, and reports whether its room is on the way.
@@ -129,7 +134,7 @@ func (r *round) awaitDatasets(job *model.Buffer, pool Pool) error {
 	var more model.Size
 	sets, _ := r.warmDatasets(job)
 	for _, set := range sets {
-		if set.work.Owner.UID == job.Owner.UID && r.tenancyOf(set).unused() {
+		if set.work.Owner.UID == job.Owner.UID && set.idle() {
 			more += set.work.Capacity
 			if pool.UserLimit > 0 && job.Capacity+more > pool.UserLimit {
 				more -= set.work.Capacity
@@ -143,7 +148,7 @@ func (r *round) awaitDatasets(job *model.Buffer, pool Pool) error {
 	}
 	for _, use := range job.Datasets {
 		// The job's buffer would only take the room that the set waits for.
-		if set := r.datasetFor(job, use); set != nil && isStarved(set) {
+		if set := r.datasetFor(job, use); set != nil && set.starved() {
 			return errors.New(waitingFor(use, set.work))
 		}
 	}

@@ -124,6 +124,7 @@ func (c *Core) removeHost(h *model.Host, force bool) error {
 	if err := c.vacate(h.Name, c.buffersOn()[h.Name], force && !c.Connected(h.Name), h.Name, ""); err != nil {
 		return err
 	}
+	c.forgetReader(h.Name)
 	for _, d := range c.drives {
 		if d.Host == h.Name {
 			c.deleteDrive(d.ID)
@@ -152,6 +153,9 @@ func (c *Core) vacate(name string, buffers []*entry, dead bool, host string, dri
 	}
 	inUse := slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Phase != model.Erasing })
 	erasing := len(buffers) > 0 && !dead
+	if erasing && !inUse && !slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Dataset == nil }) {
+		return api.Failed("%s still has the unused data sets %s, which are now being erased; try again when they are gone", name, strings.Join(names(buffers), ", "))
+	}
 	if inUse || erasing {
 		return api.Failed("%s still has the buffers %s; drain it, and remove it once they are gone. "+
 			"If it is dead, end, destroy or discard them, and add --force", name, strings.Join(names(buffers), ", "))

@@ -32,11 +32,10 @@ func (c *Core) roomChanged() {
 
 // placementInputs is the part of a record that placement depends on.
 type placementInputs struct {
-	phase          model.Phase
-	size           model.Size
-	held, hasNodes bool
-	// busy means that it grows, or is a data set that is being refreshed.
-	busy bool
+	phase                              model.Phase
+	size                               model.Size
+	held, hasNodes                     bool
+	growing, refreshing, holdsDatasets bool
 	// stuck means that its erase has met with trouble, so that nothing should wait for its room.
 	stuck            bool
 	awaits, swapping int
@@ -51,7 +50,9 @@ func (c *Core) trackPlacementInputs(e *entry) {
 		awaits: len(b.Awaits), swapping: len(b.Swapping),
 	}
 	if len(c.datasets) > 0 {
-		is.busy = b.Refreshing() || b.Steps[model.Grow] != nil && !b.Steps[model.Grow].Over()
+		is.holdsDatasets = b.HoldsDatasets()
+		is.refreshing = b.Refreshing()
+		is.growing = b.Steps[model.Grow] != nil && !b.Steps[model.Grow].Over()
 		is.stuck = b.Volume != nil && (b.Phase == model.Erasing || b.Replacing) && !c.isLeaving(b)
 	}
 	if b.Volume != nil {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 
 	"dataaccelerator/internal/api/protocol"
@@ -132,10 +133,7 @@ func (c *Core) endLoad(set *entry, failure string) {
 func (c *Core) followDataset(t tenancy) {
 	b := t.work
 	inUse := len(t.jobs) > 0
-	if inUse != t.inUse && !b.Want.Teardown {
-		t.inUse = inUse
-		c.edit(t.entry, func(b *model.Buffer) { b.Dataset.LastUsed = c.now })
-	}
+	c.noteUse(t.entry, inUse)
 	empty := b.Dataset.Latest.Name == "" && b.Dataset.LoadFrom == 0 && len(b.Shares) == 0
 	switch {
 	case !inUse && (empty || !isOpen(b)):
@@ -183,6 +181,26 @@ func (c *Core) chooseReaders(b *model.Buffer) {
 	}
 }
 
+// forgetReader has the data sets do without a server that is being removed, and that holds no part of them.
+func (c *Core) forgetReader(host string) {
+	for _, t := range c.tenancies() {
+		if t.work.Mover != host && !slices.Contains(t.work.Borrowed, host) {
+			continue
+		}
+		c.edit(t.entry, func(b *model.Buffer) {
+			if b.Phase == model.Erasing {
+				b.WriteOff(host, "", "", c.now)
+				return
+			}
+			b.Borrowed = slices.DeleteFunc(b.Borrowed, func(other string) bool { return other == host })
+			if b.Mover == host {
+				b.StopRefresh(c.now)
+				b.Mover = ""
+			}
+		})
+	}
+}
+
 // refreshOf says what a set's mover does.
 func (c *Core) refreshOf(b *model.Buffer) *protocol.Refresh {
 	r := &protocol.Refresh{Source: b.Dataset.Source, Attempt: b.Steps[model.Refresh].Attempt, Unpacked: b.Dataset.Unpacked, Room: roomIn(b)}
@@ -205,10 +223,11 @@ func (c *Core) takeRoomNeed(e *entry, task protocol.TaskID, need *model.RoomNeed
 		c.send(e.saved.Mover, task, model.PeerMessage{Room: roomIn(e.saved)})
 		need = nil
 	}
-	if (need == nil) != (e.need == nil) {
+	before := e.roomNeed()
+	e.need, e.needAttempt = need, task.Attempt
+	if !reflect.DeepEqual(before, e.roomNeed()) {
 		c.placementDue = true
 	}
-	e.need, e.needAttempt = need, task.Attempt
 }
 
 // datasetAttachments returns the sets that a job has, of one kind.

@@ -51,6 +51,11 @@ func play(t *testing.T, file string, blocks []block, prepare func(*world)) (w *w
 	failer := &scriptFailer{t: t}
 	w = newWorld(failer)
 	prepare(w)
+	t.Cleanup(func() {
+		if t.Failed() && testing.Verbose() {
+			t.Logf("the output so far:\n%s", strings.Join(outputs, "\n"))
+		}
+	})
 	for _, b := range blocks {
 		for i, command := range b.input {
 			if !strings.HasPrefix(command, "#") {
