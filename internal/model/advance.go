@@ -106,7 +106,7 @@ func (b *Buffer) advance(now time.Time, hold time.Duration) {
 				create.Errors = nil // it may have been made long ago, and a failure would lead to its erasure
 			}
 			b.prepare(now)
-		case b.Restored && !b.Persistent && b.Volume != nil && b.Steps[Create].Succeeded() && b.Want.Drop == "":
+		case b.Restored && !b.Persistent && b.mayHaveResults() && b.Want.Drop == "":
 			b.holdRestored(now, hold)
 		case b.Want.Teardown && !b.moving():
 			b.abort(now)

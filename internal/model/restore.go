@@ -10,7 +10,7 @@ import (
 func (b *Buffer) Restore(taken time.Time) bool {
 	b.Steps[Grow].interrupt(taken)
 	b.Flushed = false
-	if b.Phase == Creating || !b.Ran() && b.Volume != nil && b.Live() {
+	if b.Phase == Creating || !b.Ran() && (b.Volume != nil || b.mayHaveResults()) && b.Live() {
 		b.Restored, b.Ended = true, taken
 	}
 	if b.Phase == Running && b.Volume != nil {
@@ -18,6 +18,14 @@ func (b *Buffer) Restore(taken time.Time) bool {
 	}
 	// These may have been given other slices since, which their servers will report.
 	return b.Phase != Queued && !b.Replacing
+}
+
+// mayHaveResults is true of a job that could have run. Without a volume, its results lie in persistent buffers.
+func (b *Buffer) mayHaveResults() bool {
+	if b.Volume == nil {
+		return len(b.Request.StageOut) > 0
+	}
+	return b.Steps[Create].Succeeded()
 }
 
 // Suspect has a retry or rescue of a held buffer look for its job's processes on these nodes first.
