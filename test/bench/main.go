@@ -26,7 +26,7 @@ type suite struct {
 var suites = []suite{
 	{"calls", false, callsSuite}, {"scale", false, scaleSuite}, {"setup", true, setupSuite}, {"recovery", true, recoverySuite},
 	{"submit", true, submitSuite}, {"fio", true, fioSuite},
-	{"staging", true, stagingSuite}, {"services", true, servicesSuite}, {"moosefs", true, smallFilesSuite}, {"copy", false, copySuite}, {"memory", false, memorySuite},
+	{"staging", true, stagingSuite}, {"jobs", true, jobsSuite}, {"services", true, servicesSuite}, {"moosefs", true, smallFilesSuite}, {"copy", false, copySuite}, {"memory", false, memorySuite},
 }
 
 // settings is what every suite is given. Its directories are private to the run.

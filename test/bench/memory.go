@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-var thousands = flag.Int("thousands", 1000, "how many thousand files the memory suite copies")
+var thousands = flag.Int("thousands", 1000, "how many thousand files the workloads of a million have")
 
 // copyPeak runs dacctl copy and returns its peak MiB. It goes through GNU time because
 // Linux starts the peak of a direct child at this process's own.
