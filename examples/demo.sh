@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs checksum.sh on a real tree, with a daemon of its own and without root.
+# Runs checksum.sh twice on a real tree, with a daemon of its own and without root.
 # Usage: demo.sh BIN_DIR TREE
 set -eu
 
@@ -41,8 +41,13 @@ grep '^#DW' job.sh
 printf '\n== dacctl run job.sh\n'
 "$bin/dacctl" run job.sh
 
-printf '\n== dacctl ls --all\n'
+printf '\n== dacctl run job.sh, again: its data set is there already\n'
+rm -r results
+"$bin/dacctl" run job.sh
+
+printf '\n== dacctl ls --all; dacctl dataset ls\n'
 "$bin/dacctl" ls --all
+"$bin/dacctl" dataset ls
 
 printf '\n== Comparing the results with the original tree\n'
 (cd "$tree" && find . -type f -exec cksum {} +) | sort >expected

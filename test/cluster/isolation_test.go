@@ -21,6 +21,7 @@ func TestIsolation(t *testing.T) {
 	c.together(map[string]func(cluster){
 		"commands": commandsOfAStranger, "links": linksGainNothing, "links that change": changingLinks,
 		"links in a cache": linksInACache, "block devices": blocksAreBlank, "secrets": secretsStaySecret,
+		"data sets": datasetsStayClosed,
 	})
 	c.Run("root", "ctl", "! grep -rlE '(alices|roots)-secret' /central/bob")
 	c.equal(c.Run("root", "ctl", "ls -A /central/alice/private /central/roots | xargs; cat /central/{alice/private,roots}/file"),

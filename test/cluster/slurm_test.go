@@ -17,6 +17,7 @@ func testUnderSlurm(t *testing.T, plugin string) {
 		"a shared file":       sharedFile,
 		"private directories": privateDirectories,
 		"sharing":             sharing,
+		"a data set":          datasetUnderSlurm,
 	})
 	c.alone("growth", growth)
 	c.wantNothingLeft("s1", "s2", "c1", "c2")

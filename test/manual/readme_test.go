@@ -53,8 +53,8 @@ func TestTheREADMEsJob(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(home, "job.sh"), []byte(script), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if got := shell(t, home, `cd; mkdir data-in; echo mesh >data-in/mesh; echo 'tr a-z A-Z <$1/mesh >$1/result' >solver; chmod +x solver
-		DAC_SOCKET=$SOCKET "$BIN/dacctl" run job.sh 2>log || cat log; cat data-out/*`, "SOCKET="+d.Socket, "BIN="+rig.Binaries(t)); got != "mesh\nMESH\n" {
+	if got := shell(t, home, `cd; mkdir images; echo cat >images/a; echo 'mkdir $2; tr a-z A-Z <$1/a >$2/weights' >train; chmod +x train
+		DAC_SOCKET=$SOCKET "$BIN/dacctl" run job.sh 2>log || cat log; cat model/*`, "SOCKET="+d.Socket, "BIN="+rig.Binaries(t)); got != "CAT\n" {
 		t.Errorf("the results are %q", got)
 	}
 }

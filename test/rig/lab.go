@@ -180,11 +180,11 @@ func (l *Lab) Client(host string) *api.Client {
 
 // Footprint is a script that prints all that buffers can leave on a host.
 const Footprint = `
-findmnt -rn -t xfs,fuse,fuse.mfs,fuse.dac,tmpfs -o TARGET | grep -E '^/(mnt|var/lib)/dac/' || true
+findmnt -rn -t xfs,fuse,fuse.mfs,fuse.dac,erofs,fuse.dac-dataset,tmpfs -o TARGET | grep -E '^/(mnt|var/lib)/dac/' || true
 find /mnt/dac -mindepth 1 2>/dev/null || true
 find /var/lib/dac -mindepth 2 -regextype egrep -regex '.*/[a-z2-7]{12}([_./-].*)?'
 pgrep -l '^mfs' || true
-pgrep -af 'stage-worke[r]|cache-clien[t]|versityg[w]|slee[p] infinity' || true
+pgrep -af 'stage-worke[r]|cache-clien[t]|dataset-[km]|versityg[w]|slee[p] infinity' || true
 ls /var/lib/dac/extras 2>/dev/null || true
 ss -Hltn 'sport >= :61000'
 nft list ruleset | grep -E '\. 6[1-5][0-9]{3}' || true

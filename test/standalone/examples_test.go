@@ -53,7 +53,7 @@ func TestDemoLeavesNothingBehind(t *testing.T) {
 	h.copyExamples()
 	h.sh("mkdir 'tmp dir'; chmod -R a-w input") // read-only, like a toolchain in Go's module cache
 	h.shell("sh examples/demo.sh "+rig.Binaries(t)+" input", "TMPDIR="+h.path("tmp dir")).
-		Expect(0, "stage-in: 2 files", "stage-out: 2 files", "All 2 checksums match")
+		Expect(0, "2 files, 11B were fetched", "a hit", "stage-out: 2 files", "All 2 checksums match")
 	h.sh("rmdir 'tmp dir'")
 	if left := processes(t, func(_ procfs.ProcStat, argv []string) bool {
 		return slices.ContainsFunc(argv, func(arg string) bool { return strings.HasPrefix(arg, h.central) })

@@ -82,6 +82,7 @@ func (s Standalone) Run(ctx context.Context) (err error) {
 		Hold: s.Hold, AbandonLimit: s.AbandonLimit, AbsenceLimit: time.Minute,
 		StepLimit: config.DefaultStepLimit,
 	}
+	settings.UnusedDatasetLimit = unusedDatasetLimit(poolDir, capacity)
 	// Root in a container may be unable to mount as well.
 	settings.UnpackDatasets = os.Geteuid() != 0 || node.Probe(dir.journals()) != nil
 	if os.Geteuid() == 0 {
@@ -128,4 +129,14 @@ func (s Standalone) capacity(poolDir, socket string) (model.Size, error) {
 		return 0, fmt.Errorf("a pool of %s is below its grain; free some space in %s or give --capacity 1MiB or more", capacity, poolDir)
 	}
 	return capacity / model.MiB * model.MiB, nil
+}
+
+// unusedDatasetLimit is zero unless a pool claims more than its file system has, as a private daemon's does. Nothing
+// would ever want the room of its data sets, and they would fill the disk, or a quota that statfs does not show.
+func unusedDatasetLimit(poolDir string, capacity model.Size) model.Size {
+	var fs unix.Statfs_t
+	if unix.Statfs(poolDir, &fs) == nil && capacity <= model.Size(fs.Blocks)*model.Size(fs.Bsize) {
+		return 0
+	}
+	return min(10*model.GiB, max(model.Size(fs.Bavail)*model.Size(fs.Bsize)/4, 1))
 }

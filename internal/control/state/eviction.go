@@ -44,6 +44,22 @@ func (c *Core) unusedDatasets() (unused []*entry) {
 	return unused
 }
 
+// trimDatasets erases the unused sets that are beyond the site's limit.
+func (c *Core) trimDatasets() {
+	if c.UnusedDatasetLimit == 0 {
+		return
+	}
+	var kept model.Size
+	for _, e := range slices.Backward(c.unusedDatasets()) {
+		if kept+e.work.Capacity <= c.UnusedDatasetLimit {
+			kept += e.work.Capacity
+		} else {
+			c.totals.Evictions++
+			c.eraseDataset(e, fmt.Sprintf("unused data sets may keep only %s here", c.UnusedDatasetLimit))
+		}
+	}
+}
+
 // chooseVictims returns the first of some buffers whose room would let a request fit, without any that it can spare.
 // It returns none, and true, if the data sets that are already being erased are enough.
 func (c *Core) chooseVictims(candidates []*entry, fits func(*ledger) bool) (_ []*entry, enough bool) {

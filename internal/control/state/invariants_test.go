@@ -186,7 +186,7 @@ func (w *world) collidesWithClaim(h *host, claim model.Claim) bool {
 // checkOrders requires that what a host is told is stored, and that it erases no results without a stated reason.
 func (w *world) checkOrders(h *host, orders *protocol.Orders) {
 	w.require(h.connected, "%s is sent orders while it has no link", h.name)
-	if orders.Boot != "" {
+	if orders.Boot == h.boot() { // a host passes over word of an earlier boot
 		stored := w.store.hosts[h.name]
 		w.require(stored != nil && stored.Boot == orders.Boot, "%s is told that %s is stored, and it is not", h.name, orders.Boot)
 	}

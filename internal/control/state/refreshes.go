@@ -35,6 +35,7 @@ func (c *Core) followDatasets() {
 	for _, t := range c.tenancies() {
 		c.followDataset(t)
 	}
+	c.trimDatasets()
 }
 
 // followUse sees to it that a line whose stage-in has begun has a set, and knows which refresh to wait for.

@@ -46,6 +46,8 @@ type Settings struct {
 	RsyncSlashes bool
 	// UnpackDatasets is for hosts that can mount nothing.
 	UnpackDatasets bool
+	// UnusedDatasetLimit, if set, bounds the room of all unused data sets. It is for a pool that never seems full.
+	UnusedDatasetLimit model.Size
 	// Verify has every copy read back.
 	Verify bool
 	// Self is this controller's host. Term numbers its time as the leader, if there are standby controllers.

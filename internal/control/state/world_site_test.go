@@ -51,6 +51,7 @@ func (w *world) set(a *arguments) {
 		s.Pools = slices.DeleteFunc(slices.Clone(s.Pools), func(p state.Pool) bool { return p.Name == gone })
 	}
 	s.UnpackDatasets = a.flag("unpack") || s.UnpackDatasets
+	s.UnusedDatasetLimit = a.size("unused-datasets", s.UnusedDatasetLimit)
 	s.LoopSwap = a.flag("loop-swap") || s.LoopSwap
 }
 
