@@ -76,11 +76,14 @@ func (l *jobLab) submit(w way, source, flags string, tasks int, work string) (fl
 	l.write("alice", "ctl", "job.sh", "#!/bin/bash\n"+strings.ReplaceAll(w.script, "SOURCE", source)+
 		"\nset -eo pipefail; cd $IN\n{ "+work+"\n} >/tmp/result.$SLURM_JOB_ID; cp /tmp/result.$SLURM_JOB_ID $OUT/")
 	seconds := l.seconds("alice", "ctl", fmt.Sprintf(`sbatch --output=job.out %s job.sh
+		saved() { set -- results/result.*; [[ $# = %d && -s $1 ]]; }
+		# A job that has failed leaves the queue, or is held there with a reason that names the plugin.
+		busy() { squeue -h -o %%r | grep -qv burst_buffer/ || dacctl ls | grep -qE 'detaching|finished|staging-out'; }
 		for ((tries = 1; ; tries++)); do
-			saved=(results/result.*); [[ ${#saved[@]} = %d && -s $saved ]] && break
-			((tries %% 100)) || [[ $(squeue -h -o %%r) =~ ^[^BJ] ]] || { cat job.out; squeue; dacctl ls --all; exit 1; }
+			if saved || { ((tries %% 100 == 0)) && ! busy; }; then break; fi
 			sleep 0.05
-		done`, flags, tasks))
+		done
+		saved || { cat job.out; dacctl ls --all; false; }`, flags, tasks))
 	printed := l.run("alice", "ctl", `while squeue -h | grep -q . || dacctl ls --json | grep -q '"phase"'; do sleep 0.2; done; cat results/*; rm results/*`)
 	for node := range jobNodes {
 		l.run("alice", fmt.Sprint("c", node+1), "rm -rf /tmp/in.*")

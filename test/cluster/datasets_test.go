@@ -44,7 +44,7 @@ func datasetsStayClosed(c cluster) {
 	c.Run("alice", "ctl", "dacctl share /central/shared --user bob")
 	refused := c.job("bob", "c1", smallest, line)
 	refused.do("setup")
-	c.refused("slurm", "ctl", refused.command("data_in"), "shared/closed: permission denied")
+	c.refused("slurm", "ctl", refused.command("data_in"), `shared/closed": permission denied`)
 	refused.do("teardown")
 
 	c.Run("alice", "ctl", "rm /central/shared/closed")
