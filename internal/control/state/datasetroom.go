@@ -35,9 +35,12 @@ func (t tenancy) rank() int32 {
 	return math.MaxInt32
 }
 
+// oldestWaiting counts only jobs that are staging in, once the set is made. The refresh stops without those, and
+// its need with it, so one that gave way to any other job would be placed again, and give way again, for ever.
 func (t tenancy) oldestWaiting() *entry {
 	for _, job := range t.jobs {
-		if job.work.Holds(t.work.ID) && job.work.Phase != model.Held && slices.ContainsFunc(job.work.Datasets, func(u model.DatasetUse) bool { return u.ID == t.work.ID && u.Waiting() }) {
+		counts := job.work.Phase == model.StagingIn || t.work.Volume == nil && preparing(job.work)
+		if counts && job.work.Holds(t.work.ID) && slices.ContainsFunc(job.work.Datasets, func(u model.DatasetUse) bool { return u.ID == t.work.ID && u.Waiting() }) {
 			return job
 		}
 	}
