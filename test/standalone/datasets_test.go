@@ -109,6 +109,7 @@ func TestADatasetIsStagedOnceAndIsNoResult(t *testing.T) {
 
 func TestABadSourceFailsTheJobAndLeavesNothing(t *testing.T) {
 	s := newSite(t)
+	s.dacctl("check", s.script("job.sh", jobdw, datasetIn, "#DW checkpoint source=$B/data/c destination=$C/saved")).Expect(1, "overlaps the data set of line 3")
 	script := s.script("job.sh", jobdw, datasetIn, "touch ran")
 	s.dacctl("run", script).Expect(1, "line 3, the data set "+s.path("in"), "no such file")
 	s.sh("mkdir in; touch in/closed; chmod 0 in/closed")
