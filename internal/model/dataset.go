@@ -16,6 +16,8 @@ type Dataset struct {
 	// Unpacked means that jobs get links to its files, since nothing can be mounted.
 	Unpacked bool `json:"unpacked,omitempty"`
 	Pinned   bool `json:"pinned,omitempty"`
+	// Successor means that it has taken another's place, and so keeps that one's pin even while it holds nothing.
+	Successor bool `json:"successor,omitempty"`
 	// Retired says why no new job gets it. It is erased once those that have it have ended.
 	Retired  string    `json:"retired,omitempty"`
 	LastUsed time.Time `json:"last_used,omitzero"`

@@ -1,6 +1,7 @@
 package standalone_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -57,7 +58,7 @@ func TestEachJobSeesExactlyItsSource(t *testing.T) {
 		return []string{"a/", "b/", "a/c/", "", ""}[random.IntN(5)] + fmt.Sprint(random.IntN(4))
 	}
 	changes := []string{
-		"head -c $n /dev/urandom >$p", "head -c $n /dev/urandom >>$p", "rm -r $p", "mv $q $p", "ln $q $p", "ln -s missing/$n $p", "chmod 700 $p",
+		"head -c $n /dev/urandom >$p", "head -c $n /dev/urandom >>$p", "rm -r $p", "mv $q $p", "ln $q $p", "ln -s missing/$n $p", "ln -sr $q $p", "chmod 700 $p",
 		"truncate -s ${n}0 $p", "touch -d @$n $p", "mkdir $p", "rm -r ${p%/*}",
 		`t=$(stat -c %y $p) && head -c $(stat -c %s $p) /dev/urandom 1<>$p && touch -d "$t" $p`,
 	}
@@ -159,30 +160,43 @@ func TestTwoUsersGainNothingFromADataset(t *testing.T) {
 }
 
 func TestARefreshOutlivesWhateverIsKilled(t *testing.T) {
-	need.Root(t)
-	s := newSite(t)
-	s.sh("mkdir in; cd in; head -c 3000000 /dev/urandom | split -a 3 -b 1000")
+	s, contents := newSite(t), files{}
+	for n := range 1200 {
+		contents[fmt.Sprint(n)] = fmt.Sprint("input ", n)
+	}
+	// One open hangs for each value that is in hang, and ends for each that is sent to resume.
+	hang, resume := make(chan struct{}, 1), make(chan struct{}, 1)
+	s.mountSlow("in", contents, func(context.Context) {
+		select {
+		case <-hang:
+			<-resume
+		default:
+		}
+	})
 	want := datasettest.Describe(t, s.path("in"))
 	for id, victim := range []string{"dacd", "stage-worker", "dataset-keeper"} {
-		s.sh("cd in; chmod -R u+r .") // all files must be fetched again
 		j := s.job(id+1, model.MiB, datasetIn)
 		j.do("setup")
+		hang <- struct{}{}
 		staging, pid := j.call("data_in"), 0
-		for pid == 0 && staging.Running() {
+		rig.Eventually(t, "the refresh has written some of the files", func() bool {
+			packs, _ := filepath.Glob(s.daemon.Dir + "/pool/*/dataset/*.pack")
 			pid = s.refreshProcess(victim)
-		}
+			return pid != 0 && len(packs) > 0
+		})
 		if victim == "dacd" {
 			s.daemon.Kill()
 			s.daemon.Start()
-		} else if pid != 0 {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // it may just have ended
+		} else {
+			must(t, syscall.Kill(pid, syscall.SIGKILL))
 		}
+		resume <- struct{}{}
 		staging.Wait()
 		j.beginWithDataset()
 		datasettest.Equal(t, want, j.describeData())
 		j.end()
+		s.dropDatasets()
 	}
-	s.dropDatasets()
 }
 
 // refreshProcess returns zero until a refresh has both of its processes.
@@ -236,4 +250,17 @@ func TestWithoutRootADatasetIsASharedReadOnlyCopy(t *testing.T) {
 	l.wantFiles("out", files{"both": "ONEtwo"})
 	l.dacctl("dataset", "drop", "in").Expect(0, "is erased")
 	l.sh("! grep -rs ONE " + l.state + "/dac/pool")
+}
+
+func TestResultsAreSavedAfterADatasetHasMovedOrWhenTheyLinkIntoAnArchive(t *testing.T) {
+	need.Root(t)
+	s := newSite(t)
+	s.sh("mkdir in; printf one >in/a; tar -cf in.tar -C in a")
+	const all = "#DW stage_out type=directory source=$B destination=$C/out"
+	s.dacctl("run", s.script("moves.sh", jobdw, "#DW stage_in type=dataset source=$C/in destination=$B/work/data", all,
+		"set -e; cd $B; mv work done; cp done/data/a done/copy; ln -s data/a done/link")).Expect(0)
+	s.wantFiles("out", files{"done/copy": "one", "done/link": "one"})
+	s.dacctl("run", s.script("links.sh", jobdw, "#DW stage_in type=dataset source=$C/in.tar destination=$B/data", all,
+		"ln -s data/a $B/link")).Expect(0, "will lead nowhere")
+	s.dropDatasets()
 }

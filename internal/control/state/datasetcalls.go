@@ -31,6 +31,8 @@ func (r LoadDataset) check(c *Core, caller api.Caller) (Pool, error) {
 		return pool, api.Invalid("%q is not on central storage; use a path under %s", r.Source, strings.Join(c.Site.CentralRoots, " or "))
 	case !found:
 		return pool, api.Invalid("there is no pool %q; the default is %q", r.Pool, c.Pools[0].Name)
+	case pool.OnNodes:
+		return pool, errNoDatasets(pool)
 	}
 	return pool, cmp.Or(RequireUserHost(caller), c.RequireActsFor(caller, r.Owner.UID))
 }
@@ -171,7 +173,7 @@ func (t tenancy) status() *api.DatasetStatus {
 	switch {
 	case !isOpen(t.saved):
 		s.State = api.DatasetLeaving
-	case t.saved.Refreshing() || d.Latest.Name == "" && !t.unused():
+	case t.saved.Refreshing() || d.Latest.Name == "" && (len(t.jobs) > 0 || d.LoadFrom > 0):
 		s.State = api.DatasetLoading
 	case len(t.jobs) > 0:
 		s.State = api.DatasetInUse

@@ -56,7 +56,8 @@ func (r *round) feedDatasets() {
 		reason := ""
 		if grow := t.work.Steps[model.Grow]; grow.Over() && !grow.Succeeded() && isOpen(t.work) {
 			r.failWaiters(t, "its growth failed "+grow.Failure())
-			r.retireDataset(t.entry, "its growth failed")
+			// The next set keeps the pin and the shares, and is filled when it is next wanted.
+			r.edit(r.replaceDataset(t.entry, "its growth failed"), func(b *model.Buffer) { b.Dataset.LoadFrom = 0 })
 		} else if t.starved() {
 			reason = r.feed(t)
 		}
@@ -124,7 +125,26 @@ func (r *round) feed(t tenancy) (reason string) {
 			return errClearing.Error()
 		}
 	}
+	r.reserve(t, pool, need.Least.RoundUp(pool.Grain))
 	return err.Error()
+}
+
+// reserve keeps younger jobs out of a pool if a set's need will be met once the jobs that are there have ended.
+// The scheduler knows nothing of the need, so a stream of small jobs would otherwise keep the set's job waiting for ever.
+func (r *round) reserve(t tenancy, pool Pool, total model.Size) {
+	oldest := t.oldestWaiting()
+	if oldest == nil || r.reserved[pool.Name] != nil || r.ledger.overLimit(pool, t.work.Owner, total-t.work.Capacity) {
+		return
+	}
+	passing := r.inOrder(func(b *model.Buffer) bool {
+		if b.Dataset != nil {
+			return !kept(b) && !oldest.work.Holds(b.ID)
+		}
+		return !b.Persistent && b.HeldUntil.IsZero() && b.ID != oldest.work.ID
+	})
+	if r.fits(r.ledgerWithout(passing), pool, t.work, total) {
+		r.reserved[pool.Name] = oldest
+	}
 }
 
 // give places a set, or grows it to a total.

@@ -74,14 +74,22 @@ func ownedBy(user model.User) func(*model.Buffer) bool {
 }
 
 // listDatasets gives a new job its uses. Only now are its user's groups known, so this is when shares count.
-func (c *Core) listDatasets(job *model.Buffer, user Account) {
+func (c *Core) listDatasets(job *model.Buffer, user Account) error {
 	for _, line := range job.Request.Datasets() {
+		if pool, _ := c.FindPool(job.Pool); pool.OnNodes {
+			return errNoDatasets(pool)
+		}
 		use := model.DatasetUse{Stage: line}
 		if shared := c.findDataset(line.Central, job.Pool, func(b *model.Buffer) bool { return sharedAccess(b, user) != "" }); shared != nil {
 			use.ID = shared.work.ID
 		}
 		job.Datasets = append(job.Datasets, use)
 	}
+	return nil
+}
+
+func errNoDatasets(pool Pool) error {
+	return api.Invalid("pool %s lies in the nodes of each job, so it has no data sets; use another pool", pool.Name)
 }
 
 // datasetFor returns the set that a job's line would get, or nil if one must be made. The user's own comes first.
@@ -90,17 +98,19 @@ func (c *Core) datasetFor(job *model.Buffer, use model.DatasetUse) *entry {
 	return cmp.Or(own, c.findDataset(use.Central, job.Pool, func(b *model.Buffer) bool { return b.ID == use.ID }))
 }
 
-// claimDataset gives one of a job's lines a sound set.
-func (c *Core) claimDataset(job *entry, index int) {
+// claimDataset gives one of a job's lines a sound set, and reports whether no other job holds that.
+func (c *Core) claimDataset(job *entry, index int) (first bool) {
 	use := job.work.Datasets[index]
 	set := c.soundDataset(c.datasetFor(job.work, use))
 	if set == nil {
 		set = c.newDataset(nil, job.work.Owner, job.work.Pool, use.Central)
 	}
+	first = !set.inUse
 	c.noteUse(set, true)
 	c.edit(job, func(b *model.Buffer) {
 		b.Datasets[index] = model.DatasetUse{Stage: use.Stage, ID: set.work.ID, Name: set.work.Name, Unpacked: set.work.Dataset.Unpacked}
 	})
+	return first
 }
 
 // noteUse stores the time when a set comes into use, and when that ends.
@@ -183,6 +193,7 @@ func (c *Core) replaceDataset(old *entry, why string) *entry {
 	c.edit(fresh, func(b *model.Buffer) {
 		b.Shares = slices.Clone(old.work.Shares)
 		b.Dataset.Pinned = was.Pinned
+		b.Dataset.Successor = was.Successor || was.Latest.Name != ""
 		b.Dataset.DatasetCounts = was.DatasetCounts
 		if was.Pinned || was.LoadFrom > 0 {
 			b.Dataset.LoadFrom = 1

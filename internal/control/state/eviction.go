@@ -16,6 +16,10 @@ type round struct {
 	report *Placement
 	// clearing holds the pools where room is being freed for some request. No later one may take it first.
 	clearing map[string]bool
+	// reserved holds, for each pool, the job whose data set gets the next room that comes free.
+	reserved map[string]*entry
+	// futileSearches counts those for victims that have found too few.
+	futileSearches int
 	// leaving, once it has been needed, is how much of each pool is being erased.
 	leaving map[string]model.Size
 }
@@ -84,8 +88,10 @@ func (c *Core) chooseVictims(candidates []*entry, fits func(*ledger) bool) (_ []
 }
 
 // mayMakeRoom spares a long queue the search for victims while data sets have too little of a pool.
-func (r *round) mayMakeRoom(pool Pool, more model.Size) bool {
-	if len(r.datasets) == 0 {
+// The oldest buffers get the few searches that one round can afford.
+func (r *round) mayMakeRoom(pool Pool, b *model.Buffer) bool {
+	const mostFutileSearches = 16
+	if len(r.datasets) == 0 || r.futileSearches >= mostFutileSearches || r.ledger.overLimit(pool, b.Owner, b.Capacity) {
 		return false
 	}
 	if r.leaving == nil {
@@ -97,7 +103,7 @@ func (r *round) mayMakeRoom(pool Pool, more model.Size) bool {
 		}
 	}
 	_, free := r.ledger.room(pool)
-	return free+r.leaving[pool.Name]+r.ledger.spare[pool.Name] >= more
+	return free+r.leaving[pool.Name]+r.ledger.spare[pool.Name] >= b.Capacity
 }
 
 // makeRoom erases what must go for a request in a pool to fit, and reports whether its room is on the way.

@@ -83,7 +83,7 @@ func (c *Core) place() {
 	c.followDatasets()
 	c.placementDue = false
 	c.placeManagers()
-	r := &round{Core: c, report: new(Placement), clearing: map[string]bool{}}
+	r := &round{Core: c, report: new(Placement), clearing: map[string]bool{}, reserved: map[string]*entry{}}
 	c.effects.Placement = r.report
 	isQueued := func(b *model.Buffer) bool { return b.Phase == model.Queued && len(b.Awaits) == 0 && b.Dataset == nil }
 	queue := c.inOrder(isQueued)
@@ -118,19 +118,27 @@ func (r *round) placeQueued(e *entry) error {
 	if r.clearing[pool.Name] {
 		return errClearing
 	}
+	if older := r.reserved[pool.Name]; older != nil && older.work.Serial < b.Serial {
+		return errors.New("waiting behind an older job, whose data set needs room")
+	}
 	if err := r.awaitDatasets(b, pool); err != nil {
 		return err
 	}
 	if err := r.placeOne(e); err != nil {
-		if r.mayMakeRoom(pool, b.Capacity) && r.makeRoom(pool.Name, r.evictable(b, pool), func(l *ledger) bool { return r.fits(l, pool, b, b.Capacity) }) {
+		if !r.mayMakeRoom(pool, b) {
+			return err
+		}
+		if r.makeRoom(pool.Name, r.evictable(b, pool), func(l *ledger) bool { return r.fits(l, pool, b, b.Capacity) }) {
 			return errClearing
 		}
+		r.futileSearches++
 		return err
 	}
+	firstUser := false
 	for i := range b.Datasets {
-		r.claimDataset(e, i)
+		firstUser = r.claimDataset(e, i) || firstUser
 	}
-	if len(b.Datasets) > 0 {
+	if firstUser {
 		// A new set is made while the job's buffer is, and before a later job can take its room.
 		r.ledger = r.Core.ledger()
 		r.feedDatasets()

@@ -135,7 +135,7 @@ func (c *Core) followDataset(t tenancy) {
 	b := t.work
 	inUse := len(t.jobs) > 0
 	c.noteUse(t.entry, inUse)
-	empty := b.Dataset.Latest.Name == "" && b.Dataset.LoadFrom == 0 && len(b.Shares) == 0
+	empty := b.Dataset.Latest.Name == "" && b.Dataset.LoadFrom == 0 && len(b.Shares) == 0 && !(b.Dataset.Successor && b.Dataset.Pinned)
 	switch {
 	case !inUse && (empty || !isOpen(b)):
 		c.eraseDataset(t.entry, "it holds nothing")

@@ -1,7 +1,6 @@
 package mover
 
 import (
-	"cmp"
 	"errors"
 	"path/filepath"
 	"strings"
@@ -25,6 +24,7 @@ type View struct {
 	// other as it is. The walk began in the directory from, and has rest still to go.
 	Locate func(path, from, rest string) (string, error)
 	// Shown holds, by their places in a buffer, the central directories that only the job's nodes see there.
+	// It is empty for a place that shows an archive.
 	Shown map[string]string
 }
 
@@ -77,7 +77,11 @@ func (v View) trace(from, rest string, visit func(path, rest string) bool) (_ st
 				return "", err
 			}
 		}
-		next = cmp.Or(v.Shown[next], next)
+		if source, shown := v.Shown[next]; shown && source == "" {
+			return "", errors.New("it leads into a data set whose source is no directory")
+		} else if shown {
+			next = source
+		}
 		if !visit(next, rest) {
 			return filepath.Join(next, rest), nil
 		}

@@ -116,21 +116,56 @@ func (t *task) makeDatasetPlaces(ctx context.Context) error {
 
 // findDatasets notes the places that a copy out of the buffer must pass over. One that can be written is the job's own
 // directory, which it has put there after moving the data set away.
-func (j *Job) findDatasets() {
-	j.datasetPlaces, j.shown = map[string]bool{}, map[string]string{}
-	for _, use := range j.Datasets {
-		place := filepath.Join(j.tops[""], model.StripedDir, use.Buffer.Path)
-		info, err := os.Lstat(place)
-		if err != nil || !info.IsDir() || info.Mode()&0o222 != 0 && !isReadOnlyMount(place) {
-			continue
-		}
-		j.datasetPlaces[place] = true
-		j.datasetPlaces[filepath.Join(j.Roots[""], model.StripedDir, use.Buffer.Path)] = true
-		inward := j.Move != nil && !j.Move.Out
-		if source, err := filepath.EvalSymlinks(use.Central); err == nil && isDirectory(source) && !inward {
-			j.shown[place] = source
+func (t *task) findDatasets() {
+	t.datasetPlaces, t.shown = map[string]bool{}, map[string]string{}
+	striped := filepath.Join(t.tops[""], model.StripedDir)
+	var missing []model.DatasetUse
+	for _, use := range t.Datasets {
+		place := filepath.Join(striped, use.Buffer.Path)
+		if info, err := os.Lstat(place); err == nil && info.IsDir() && (info.Mode()&0o222 == 0 || isReadOnlyMount(place)) {
+			t.noteDataset(use.Buffer.Path, use.Central)
+		} else if !use.Unpacked {
+			missing = append(missing, use)
 		}
 	}
+	if len(missing) == 0 || t.Move != nil {
+		return
+	}
+	// The job has renamed a directory above a mount point, which nothing could list or copy.
+	source := ""
+	if len(missing) == 1 {
+		source = missing[0].Central
+	}
+	_ = filepath.WalkDir(striped, func(path string, _ fs.DirEntry, err error) error { // the copy says what is wrong
+		t.advanced.Store(true)
+		if errors.Is(err, fs.ErrPermission) && !t.datasetPlaces[path] && isClosedAndEmpty(path) {
+			t.noteDataset(path[len(striped):], source)
+		}
+		return nil
+	})
+}
+
+func (t *task) noteDataset(path, source string) {
+	place := filepath.Join(t.tops[""], model.StripedDir, path)
+	t.datasetPlaces[place] = true
+	t.datasetPlaces[filepath.Join(t.Roots[""], model.StripedDir, path)] = true
+	if t.Move != nil && !t.Move.Out {
+		return
+	}
+	t.shown[place] = ""
+	if source, err := filepath.EvalSymlinks(source); err == nil && filepath.IsAbs(source) && isDirectory(source) {
+		t.shown[place] = source
+	}
+}
+
+// isClosedAndEmpty is true of a mount point that makeDatasetPlaces has made. To pass over any other such directory loses nothing.
+func isClosedAndEmpty(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil || info.Mode().Perm() != 0 || os.Chmod(path, 0o400) != nil {
+		return false
+	}
+	entries, err := os.ReadDir(path)
+	return errors.Join(err, os.Chmod(path, info.Mode())) == nil && len(entries) == 0
 }
 
 // isReadOnlyMount is true of a data set on a server that also runs the job.

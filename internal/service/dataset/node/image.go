@@ -102,7 +102,7 @@ func (i image) serveByFUSE(ctx context.Context) error {
 	})
 }
 
-// detach leaves the jobs that still have the image with what they have.
+// detach also removes the image's bind mounts, which are of no use if it has stopped working.
 func (i image) detach(ctx context.Context) error {
 	i.ahead.giveBack(i.top())
 	err := errors.Join(files.Remove(i.path("under")), supervise.Stop(ctx, i.path("ahead")))

@@ -49,15 +49,20 @@ func (r *refresh) fromArchive(path string, s *unix.Statx_t, versions []store.Ver
 	} else {
 		wait.Sleep(r.ctx, settling)
 	}
-	var err error
-	u.archive, err = archive.Open(path)
+	// A guest gets what another user has unpacked on the strength of opening it, so no other file may stand in.
+	fd, err := open(path, 0)
+	if err != nil {
+		return v, sourceError(r.Source, err)
+	}
+	defer unix.Close(fd)
+	u.archive, err = archive.Open(fmt.Sprint("/proc/self/fd/", fd))
 	if err != nil {
 		return v, sourceError(r.Source, err)
 	}
 	defer u.archive.Close()
 	source := hex.EncodeToString(u.source[:])
 	t, err := u.run(versions, source)
-	if now, statErr := statAt(unix.AT_FDCWD, path); statErr != nil || keyOf(path, &now) != key {
+	if now, statErr := statAt(fd, ""); statErr != nil || keyOf(path, &now) != key {
 		err = sourceError(r.Source, cmp.Or(statErr, errChanged))
 	}
 	if err != nil {

@@ -160,7 +160,7 @@ func TestAFileThatChangesAfterTheListingIsReadAsItThenIs(t *testing.T) {
 	want["2"] = got["2"]                         // its time is that of the listing
 	got.Link([]string{nameOf(3), "second name"}) // they are read as two files
 	equal(t, want, got)
-	if transfer.WarningCount != 1 || transfer.Files != 4 {
+	if transfer.WarningCount != 1 || transfer.Files != 5 {
 		t.Errorf("the refresh was %+v", transfer)
 	}
 	s.wantSource(0)
