@@ -160,7 +160,8 @@ func (b *Buffer) adviseOnInputs() (advice []string) {
 func (b *Buffer) adviseOnStaging(r Summary) (advice []string) {
 	const slow, small, many = 60, 64 * KiB, 10_000
 	for _, action := range []Action{StageIn, StageOut} {
-		if s := b.Steps[action]; s != nil && s.Transfer != nil {
+		unpacks := action == StageIn && slices.ContainsFunc(b.Request.StageIn, func(s Stage) bool { return s.Type == Archive })
+		if s := b.Steps[action]; s != nil && s.Transfer != nil && !unpacks {
 			if t := s.Transfer; t.Seconds > slow && t.Files > many && t.Bytes/Size(t.Files) < small {
 				advice = append(advice, fmt.Sprintf("%s moved %d files of %s on average; an archive of them would move faster", action, t.Files, t.Bytes/Size(t.Files)))
 			}

@@ -163,6 +163,8 @@ const (
 	List      StageType = "list"
 	// DatasetStage shows a shared, read-only copy of a directory or an archive.
 	DatasetStage StageType = "dataset"
+	// Archive unpacks a tar or zip into a directory on the way in, and packs one on the way out.
+	Archive StageType = "archive"
 	// Either is for a Move, whose source may be a file or a directory.
 	Either StageType = "either"
 )

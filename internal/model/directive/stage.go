@@ -22,7 +22,8 @@ func (p *parser) readStageOut(a arguments) {
 
 func (p *parser) stage(a arguments, out bool) (model.Stage, bool) {
 	before := p.count
-	kind := p.choice(a.line, "type", p.required(a, "type", "directory").text, string(model.File), string(model.Directory), string(model.List), string(model.DatasetStage))
+	kind := p.choice(a.line, "type", p.required(a, "type", "directory").text,
+		string(model.File), string(model.Directory), string(model.List), string(model.DatasetStage), string(model.Archive))
 	s := model.Stage{Line: a.line, Type: model.StageType(kind)}
 	if s.Type == model.DatasetStage && out {
 		p.refuse(a.line, "a data set is read-only, so it is only staged in; for results, write type=directory or type=archive")
@@ -60,7 +61,20 @@ func (p *parser) stage(a arguments, out bool) (model.Stage, bool) {
 	if s.Type == model.DatasetStage && p.count == before {
 		p.checkDataset(s)
 	}
+	if s.Type == model.Archive && p.count == before {
+		p.checkArchive(s, a.values[centralKey].text, out)
+	}
 	return s, p.count == before
+}
+
+// checkArchive judges an archive's name as it was written. On the way in, its first bytes give the format.
+func (p *parser) checkArchive(s model.Stage, name string, out bool) {
+	switch {
+	case out && (namesDirectory(name) || model.ArchiveFormatOf(s.Central) == ""):
+		p.refuse(s.Line, "destination= %s must name the archive, whose ending gives its format; end it in %s", quote(name), model.ArchiveEndings)
+	case namesDirectory(name):
+		p.refuse(s.Line, "source= %s is a directory; write type=directory, or add the archive's name", quote(name))
+	}
 }
 
 // keepName puts a stage's source into its destination, under its own name.

@@ -50,13 +50,13 @@ func (p *parser) checkTogether() {
 	}
 	p.checkServices(ofServices)
 	p.checkDatasets(ofServices)
-	p.checkDestinations(r.StageIn, func(s model.Stage) string { return s.Buffer.String() })
-	p.checkDestinations(r.StageOut, func(s model.Stage) string { return path.Clean(s.Central) })
+	p.checkDestinations(r.StageIn, false, func(s model.Stage) string { return s.Buffer.String() })
+	p.checkDestinations(r.StageOut, true, func(s model.Stage) string { return path.Clean(s.Central) })
 }
 
 // checkDestinations refuses two lines of which one would overwrite the other's
 // file. Directories may be merged.
-func (p *parser) checkDestinations(stages []model.Stage, destination func(model.Stage) string) {
+func (p *parser) checkDestinations(stages []model.Stage, out bool, destination func(model.Stage) string) {
 	first := map[string]model.Stage{}
 	for _, s := range stages {
 		if s.Type == model.List || s.Central == "" || s.Buffer.Path == "" {
@@ -65,6 +65,8 @@ func (p *parser) checkDestinations(stages []model.Stage, destination func(model.
 		other, taken := first[destination(s)]
 		if !taken {
 			first[destination(s)] = s
+		} else if out && (s.Type == model.Archive || other.Type == model.Archive) {
+			p.refuse(s.Line, "line %d has the same destination, %s; give each archive its own, or pack a directory that holds both", other.Line, quote(destination(s)))
 		} else if s.Type == model.File || other.Type == model.File {
 			p.refuse(s.Line, "line %d has the same destination, %s; give each file its own, or end a directory with /", other.Line, quote(destination(s)))
 		}

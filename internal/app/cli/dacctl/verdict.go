@@ -105,6 +105,8 @@ func (v *verdict) checkInput(s model.Stage) (isList bool) {
 		v.warnf(s.Line, "%q is a directory; write type=directory", s.Central)
 	case !info.IsDir() && s.Type == model.Directory:
 		v.warnf(s.Line, "%q is not a directory; write type=file", s.Central)
+	case s.Type == model.Archive && s.Buffer.Persistent == "" && v.Capacity > 0 && model.Size(info.Size()) > v.Capacity:
+		v.warnf(s.Line, "%q has %s even before it is unpacked, and the buffer has %s; raise capacity=", s.Central, model.Size(info.Size()), v.Capacity)
 	default:
 		return s.Type == model.List && info.Mode().IsRegular()
 	}
