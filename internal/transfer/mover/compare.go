@@ -26,6 +26,8 @@ type side struct {
 	status  status
 	central bool
 	text    string // of a link
+	// packed is set if the buffer's side is a directory, and the central side its archive.
+	packed *packedTree
 
 	read, readable bool
 	digest         uint64
@@ -40,6 +42,9 @@ func (c *copier) matches(s *side, b base) (bool, error) {
 		stamp, trusted = b.centralStamp, b.is(centralTrusted)
 	}
 	switch {
+	case s.packed != nil:
+		digest, err := c.digestOfTree(s.packed)
+		return err == nil && digest == b.bufferStamp, err
 	case b.is(isLink):
 		return s.status.is(unix.S_IFLNK) && xxh3.HashString(s.text) == stamp, nil
 	case !s.status.is(unix.S_IFREG) || uint32(s.status.size) != b.size:
@@ -119,7 +124,7 @@ func (c *copier) awaitSettled(s status) (bool, error) {
 // o.conflict is set if that file must keep its name.
 func (w worker) compareWithManifest(o *output) (verdict, error) {
 	m := o.tree.manifest
-	own := &side{path: o.dir.sourceOf(o.entry), status: o.status, text: o.text}
+	own := &side{path: o.dir.sourceOf(o.entry), status: o.status, text: o.text, packed: o.tree.packed}
 	followed := false // the central path is a link that a stage-in followed
 	if m != nil {
 		if target := m.unalias(o.key.central); o.status.is(unix.S_IFREG) {
@@ -173,7 +178,7 @@ func (c *copier) stillAsStaged(e entry, dir string) bool {
 		return false
 	}
 	o := &output{entry: e, dir: &directory{final: dir}, bases: e.tree.manifest.basesOf(e.key)}
-	same, err := worker{copier: c}.unchangedSince(o, &side{path: e.source, status: e.status})
+	same, err := worker{copier: c}.unchangedSince(o, &side{path: e.source, status: e.status, packed: e.tree.packed})
 	if err != nil || same == nil || !same.is(stagedIn) {
 		return false
 	}
@@ -186,7 +191,7 @@ func (c *copier) stillAsStaged(e entry, dir string) bool {
 func (w worker) unchangedSince(o *output, own *side) (*base, error) {
 	// What the job saved from another path does not make this one saved.
 	bases := slices.DeleteFunc(slices.Clone(o.bases), func(b base) bool { return !b.of(o.key) && !b.is(stagedIn) })
-	if len(bases) > 0 && o.status.is(unix.S_IFREG) && !w.sourceFileSystem(o).local {
+	if len(bases) > 0 && own.packed == nil && o.status.is(unix.S_IFREG) && !w.sourceFileSystem(o).local {
 		if now, err := freshStat(own.path); err == nil { // another node may have written since this host last asked
 			own.status = now
 		}
@@ -244,7 +249,7 @@ func (c *copier) equal(o *output, own, central *side) (bool, error) {
 	if own.status.is(unix.S_IFLNK) {
 		return central.status.is(unix.S_IFLNK) && central.text == o.target, nil
 	}
-	if !central.status.is(unix.S_IFREG) || central.status.size != own.status.size {
+	if own.packed != nil || !central.status.is(unix.S_IFREG) || central.status.size != own.status.size {
 		return false, nil
 	}
 	err := errors.Join(c.readSide(own), c.readSide(central))

@@ -5,15 +5,16 @@ import (
 	"io"
 )
 
-// copyContent writes a file of a Stream.
-func (w worker) copyContent(o *output) error {
-	return w.writeNew(o, attributes{rights: o.status.rights()}, func(to int) error {
-		// A reader cannot say where its holes are.
-		s := &dataCopy{copier: w.copier, out: o, from: -1, to: to, findZeros: true, hinting: make(chan struct{}, 1)}
-		s.window.Store(chunkBytes)
-		defer s.end()
-		return s.copyFrom(w.content.Content, w.content.Size)
-	})
+// copyContent fills an open file from a reader. The claim, if any, shrinks as the bytes are written.
+func (w worker) copyContent(o *output, to int, r io.Reader, size int64, room *claim) error {
+	// Most readers cannot say where their holes are.
+	s := &dataCopy{copier: w.copier, out: o, from: -1, to: to, findZeros: true, digests: w.RoundTrip != nil, claim: room}
+	s.hinting = make(chan struct{}, 1)
+	s.window.Store(chunkBytes)
+	defer s.end()
+	err := s.copyFrom(r, size)
+	o.digest = digestOfFile(s.sum.Load(), o.status.size)
+	return err
 }
 
 // copyFrom copies until the reader ends. That must be after size bytes, unless size is negative.
@@ -25,8 +26,16 @@ func (s *dataCopy) copyFrom(r io.Reader, size int64) error {
 	buf := takeBuffer()
 	defer buffers.Put(buf)
 	var offset int64
-	for ended := r == nil; !ended; {
-		length, last, err := s.fill(r, buf[:])
+	sparse, _ := r.(*SparseReader)
+	for ended := false; !ended; {
+		next := buf[:]
+		if sparse != nil {
+			hole, data := sparse.skipHole()
+			offset += hole
+			s.advance(hole)
+			next = buf[:min(data, bufferBytes)]
+		}
+		length, last, err := s.fill(r, next)
 		if err != nil {
 			return err
 		}
@@ -45,8 +54,10 @@ func (s *dataCopy) copyFrom(r io.Reader, size int64) error {
 	if offset < size {
 		return fmt.Errorf("it ends after %d of %d bytes", offset, size)
 	}
-	if err := s.extend(); err != nil {
-		return err
+	if s.reached.Load() < offset {
+		if err := s.extend(); err != nil {
+			return err
+		}
 	}
 	return s.verify(sum)
 }
@@ -81,6 +92,10 @@ func (s *dataCopy) writeNext(data []byte, offset int64, sum *checksum) error {
 		return failed("write", s.out.final(), err)
 	}
 	s.advance(int64(len(data)))
+	s.claim.release(int64(len(data)))
+	if s.digests {
+		s.sum.Add(digestOfBlocks(data, offset))
+	}
 	if end := offset + int64(len(data)); len(data) > 0 && end%chunkBytes == 0 {
 		if err := s.writeBack(end-chunkBytes, chunkBytes); err != nil {
 			return failed("flush", s.out.final(), err)

@@ -50,6 +50,8 @@ type dataCopy struct {
 	hinting chan struct{}
 	// unflushed and window pace the flushes of a file on a server.
 	unflushed, window atomic.Int64
+	// claim is the room that an archive's member has been given, or nil.
+	claim *claim
 }
 
 func (w worker) copyData(o *output, from, to int) error {

@@ -165,6 +165,9 @@ func (w worker) writeNew(o *output, source attributes, fill func(to int) error) 
 	if err := fill(to); err != nil {
 		return err
 	}
+	if o.tree.packed != nil {
+		g.source = o.status.rights() // they follow from the members
+	}
 	g.path = join(o.dir.path, o.written)
 	return w.finishFile(o, to, g)
 }

@@ -20,8 +20,9 @@ type resolvedItem struct {
 	status                        status
 	// inPlace means that the source is a link in the buffer that leads to the destination.
 	inPlace bool
-	// stream is the item's, if it has one.
-	stream Stream
+	// unpack and pack are the item's.
+	unpack func(path string) (Stream, error)
+	pack   Format
 	err    error
 }
 
@@ -118,13 +119,18 @@ func (c *copier) begin(w *wave, p resolvedItem) error {
 		c.tally.untouched.Add(1)
 		return nil
 	}
-	if p.stream != nil {
-		w.claim(p.destination)
-		return c.beginStream(p)
-	}
 	t, from, err := c.newTree(p)
 	if err != nil {
 		return err
+	}
+	if p.unpack != nil {
+		w.claim(p.destination)
+		return c.beginUnpacking(p, t, from)
+	}
+	if p.pack != nil {
+		t.streamed = true
+		t.packed = &packedTree{format: p.pack, source: p.source, status: p.status, archive: p.destination}
+		p.status = status{mode: unix.S_IFREG | 0o600, uid: c.user.uid, gid: c.user.gid} // until its members are known
 	}
 	fileGoesOut := t.guarded && t.manifest != nil && !p.status.is(unix.S_IFDIR)
 	if fileGoesOut && from.key.central != pathKey(p.destination) {
@@ -158,6 +164,11 @@ func (c *copier) begin(w *wave, p resolvedItem) error {
 		w.parents[parentPath] = parent
 	}
 	c.tally.found(p.status.size)
+	if t.packed != nil {
+		parent.pending.Add(1)
+		c.walk(func() { c.copyPacked(parent, e) })
+		return nil
+	}
 	c.submit(batch{parent, []entry{e}, c.crossesNetwork(c.fileSystems.of(p.status.device, p.source), parent.fileSystem)})
 	return nil
 }
@@ -166,31 +177,28 @@ func (c *copier) resolveItem(item Item) (p resolvedItem) {
 	if item.Source == "" || item.Destination == "" {
 		return resolvedItem{err: errors.New("a path is empty; name both a source and a destination")}
 	}
-	if item.Stream != nil {
-		p = streamItem(item)
-	} else {
-		p.source, p.status, p.err = c.findSource(item.Source)
-	}
+	p.unpack, p.pack = item.Unpack, item.Pack
+	p.source, p.status, p.err = c.findSource(item.Source)
 	if p.err != nil {
 		return p
 	}
 	isDirectory := p.status.is(unix.S_IFDIR)
 	switch {
-	case item.Kind == File && isDirectory:
+	case (item.Kind == File || item.Unpack != nil) && item.Pack == nil && isDirectory:
 		return resolvedItem{err: errors.New("it is a directory; use type=directory")}
-	case item.Kind == Directory && !isDirectory:
+	case (item.Kind == Directory || item.Pack != nil) && item.Unpack == nil && !isDirectory:
 		return resolvedItem{err: errors.New("it is not a directory; use type=file")}
 	}
 
 	destination := item.Destination
 	existing, err := stat(destination)
 	namesDirectory := strings.HasSuffix(destination, "/") || err == nil && existing.is(unix.S_IFDIR)
-	if !isDirectory && namesDirectory && item.Stream == nil {
+	if !isDirectory && namesDirectory && item.Unpack == nil {
 		destination = join(destination, filepath.Base(item.Source))
 	}
 	p.givenSource = item.Source
 	p.givenDestination = filepath.Clean(destination)
-	if isDirectory {
+	if (isDirectory && item.Pack == nil) || item.Unpack != nil {
 		p.destination, err = resolve(destination)
 	} else {
 		// A link in the file's own place is replaced, not followed.
@@ -201,8 +209,7 @@ func (c *copier) resolveItem(item Item) (p resolvedItem) {
 	switch {
 	case err != nil:
 		p.err = failed("look up", item.Destination, err)
-	case item.Stream != nil: // its Source is only a name
-	case p.destination == p.source && c.RoundTrip != nil && c.RoundTrip.Out:
+	case p.destination == p.source && c.RoundTrip != nil && c.RoundTrip.Out && item.Pack == nil:
 		p.inPlace = true
 	case p.destination == p.source:
 		p.err = fmt.Errorf("the destination %q is the source itself; choose another", item.Destination)

@@ -220,8 +220,11 @@ func (l *leader) send(toAll bool) {
 
 // copyAnywhere makes one attempt at a file, on whichever host has room.
 func (w worker) copyAnywhere(o *output) error {
-	if w.content != nil {
-		return w.copyContent(o)
+	if w.member != nil {
+		return w.writeMember(o)
+	}
+	if o.tree.packed != nil {
+		return w.writeArchive(o)
 	}
 	if !w.remote || w.splits(o.status.size) {
 		return w.copyFile(o)

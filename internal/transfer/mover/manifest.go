@@ -31,7 +31,8 @@ type base struct {
 	central uint64
 	// digest is of a file's content. For an alias, it is the key of the path that was meant.
 	digest uint64
-	// A stamp is a hash of a file's inode, size and times, or of a link's text.
+	// A stamp is a hash of a file's inode, size and times, or of a link's text. If the
+	// central path is an archive of the other, bufferStamp is the digest of its members.
 	centralStamp, bufferStamp uint64
 	buffer                    uint32
 	size                      uint32 // the low half

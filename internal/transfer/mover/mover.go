@@ -13,8 +13,9 @@
 // Other hosts can help. The leading host assigns them parts: whole files, or pieces
 // of large ones. They only write data. Names, links and the journal stay with the leader.
 //
-// A source that is no file or directory, such as an archive, is a Stream. Its
-// entries are read in order, and written by the same steps as any other file.
+// An archive that is unpacked is a Stream. Its entries are read in order, and
+// written by the same steps as any other file. So is the one file that a
+// directory is packed into. The archives' formats are another package's.
 package mover
 
 import (
@@ -48,9 +49,10 @@ const (
 type Item struct {
 	Source, Destination string
 	Kind                Kind
-	// Stream, if set, is read in place of Source, which then only names it in messages.
-	// With the Kind File, its one entry becomes Destination. Otherwise its entries go into Destination.
-	Stream Stream
+	// Unpack, if set, opens Source, which is a file. Its entries go into Destination, which is in a buffer.
+	Unpack func(path string) (Stream, error) `json:"-"`
+	// Pack, if set, makes Destination an archive of Source, which is a directory.
+	Pack Format `json:"-"`
 }
 
 // Options adjusts a Copy. The zero value is a durable copy that cannot resume.
@@ -74,6 +76,9 @@ type Options struct {
 	View View
 	// RoundTrip, if set, needs a View.
 	RoundTrip *RoundTrip
+	// Capacities holds the bytes that each buffer may take, by its top, since its file system may show more.
+	// Only unpacking is held to them.
+	Capacities map[string]int64
 	// PassOver, if set, is asked about each name in a directory, from several goroutines.
 	// A name is not copied if it returns true.
 	PassOver func(sourceDir, destinationDir, name string) bool
@@ -144,6 +149,7 @@ type copier struct {
 	links       *linkTable
 	user        user
 	manifests   manifests
+	spaces      spaces
 	// linking is held while a symbolic link replaces something.
 	linking sync.Mutex
 	// nested counts the directories that mostNested limits.

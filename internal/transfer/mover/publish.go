@@ -65,7 +65,8 @@ func (c *copier) publish(o *output) {
 		return
 	}
 	c.tally.warn(o.final(), o.warnings...)
-	if recorded := c.journal.recording() || o.tree.manifest != nil; o.elsewhere || !recorded {
+	unpacked := o.tree.streamed && o.tree.packed == nil // a retry writes it again in any case
+	if recorded := c.journal.recording() || o.tree.manifest != nil; o.elsewhere || unpacked || !recorded {
 		return
 	}
 	if o.written != o.name || !o.dir.fileSystem.local {

@@ -82,6 +82,11 @@ func (c *copier) nameGuarded(o *output, temporary, final string) error {
 		}
 	}
 	o.elsewhere = true
+	if o.tree.packed != nil { // its bytes were not known when the two sides were compared
+		if equal, err := c.dropIfEqual(temporary, final, o.dir.fileSystem); equal || err != nil {
+			return err
+		}
+	}
 	return c.saveConflictCopy(temporary, final, o.conflict, o.dir.fileSystem)
 }
 

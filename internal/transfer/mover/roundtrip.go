@@ -33,9 +33,10 @@ type tree struct {
 	inbound bool
 	// guarded means that it is a job's copy to central storage, where others may write at any moment.
 	guarded bool
-	// streamed means that the entries come from a Stream, so their source paths are only names for messages.
+	// streamed means that the entries are an archive or its members, so their source paths are no files to read.
 	streamed bool
-	manifest *manifest // or nil
+	packed   *packedTree // if its one entry is an archive
+	manifest *manifest   // or nil
 	vanished atomic.Bool
 }
 
@@ -133,6 +134,9 @@ func (c *copier) recordBase(o *output) {
 	if o.status.is(unix.S_IFLNK) {
 		b.flags = isLink
 		from, to = xxh3.HashString(o.text), xxh3.HashString(o.target)
+	}
+	if o.tree.packed != nil {
+		from = o.tree.packed.digest
 	}
 	b.rights = o.bufferRights().fingerprint()
 	if !o.tree.guarded {

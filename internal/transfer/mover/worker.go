@@ -13,8 +13,8 @@ type worker struct {
 	// from and to are the descriptors of the source's directory and of the destination's.
 	from, to int
 	remote   bool
-	// content, if set, is a file of a Stream, which is read in place of a source file.
-	content *Entry
+	// member, if set, is a file of a Stream, which is read in place of a source file.
+	member *member
 }
 
 func (c *copier) work(b batch) {
@@ -114,6 +114,11 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 	if v != write || err != nil {
 		return v, err
 	}
+	if o.tree.packed != nil && o.seen != nil {
+		if empty, err := w.keepsOlderArchive(o); empty || err != nil {
+			return untouched, err
+		}
+	}
 	if o.status.linked && o.status.is(unix.S_IFREG) {
 		source := o.status.inode
 		first, ok := w.links.claim(source)
@@ -156,7 +161,7 @@ func (w worker) copyEntry(o *output) (v verdict, err error) {
 			continue
 		}
 		changes++
-		canRetry := errors.Is(err, errChanged) && !o.tree.streamed // a Stream cannot be read again
+		canRetry := errors.Is(err, errChanged) && !o.tree.streamed // an archive is read or written once
 		if !canRetry || changes == attempts {
 			return write, err
 		}
@@ -203,7 +208,7 @@ func (w worker) inspectDestination(o *output) (v verdict, err error) {
 	o.rightsContext.Old = &old
 	o.rightsContext.OldUID = existing.uid
 	o.rightsContext.Beside = o.conflict != ""
-	if len(o.bases) > 0 {
+	if len(o.bases) > 0 && o.tree.packed == nil { // an archive is never more open than its members are now
 		o.rightsContext.Returns = true
 		o.rightsContext.Staged = o.bases[0].rights
 	}

@@ -16,9 +16,9 @@ import (
 type destination struct {
 	// sources are those of the items that end here.
 	sources []string
-	// streamed means that one of those items is a mover.Stream, which becomes a file whatever its source is.
-	streamed bool
-	below    map[string]*destination
+	// packed means that one of those items becomes an archive, which is a file although its source is a directory.
+	packed bool
+	below  map[string]*destination
 	// spellings holds the names met here, by mover.Fold.
 	spellings map[string][]string
 }
@@ -70,7 +70,7 @@ func (p *plan) checkCollisions() {
 			source = item.Source
 		}
 		at.sources = append(at.sources, source)
-		at.streamed = at.streamed || item.Stream != nil
+		at.packed = at.packed || item.Pack != nil
 	}
 	p.merge("/", top, nil)
 }
@@ -78,7 +78,7 @@ func (p *plan) checkCollisions() {
 // finalDestination follows links as the mover will. A link in a file's own place is replaced.
 func (p *plan) finalDestination(item mover.Item) string {
 	directory, name := item.Destination, ""
-	if item.Stream != nil {
+	if item.Pack != nil {
 		directory, name = filepath.Split(directory)
 	} else if !isDirectory(item.Source) {
 		name = filepath.Base(item.Source)
@@ -122,11 +122,11 @@ func (p *plan) merge(path string, at *destination, inherited []string) {
 			continue
 		case info.Mode()&firstInfo.Mode()&fs.ModeSymlink != 0 && sameLink(first, source):
 			continue
-		case at.streamed || !firstInfo.IsDir() || !info.IsDir():
+		case at.packed || !firstInfo.IsDir() || !info.IsDir():
 			p.fail(source, fmt.Errorf("%s is also the destination of %s, and can hold only one; dacctl rescue saves both", path, first))
 			return
 		}
-		if info.IsDir() && !at.streamed {
+		if info.IsDir() && !at.packed {
 			directories = append(directories, source)
 		}
 	}
