@@ -2,7 +2,6 @@
 package archive
 
 import (
-	"archive/tar"
 	"archive/zip"
 	"bufio"
 	"bytes"
@@ -10,10 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"iter"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -24,33 +23,71 @@ import (
 )
 
 const (
-	readBytes    = 4 << 20
-	maxLinkBytes = 4095
+	readBytes = 4 << 20
+	// maxWindowBytes bounds the memory that a zstd stream can ask for.
+	maxWindowBytes = 512 << 20
 )
 
 // A Reader is an open archive. Its first bytes say what kind, as they do for tar itself.
 type Reader struct {
 	file *os.File
 	size int64
+	kind kind
 	read atomic.Int64
+	// index returns a zip's list of members.
+	index func() (*zip.Reader, error)
 }
 
-// Open reads nothing yet.
+type kind int
+
+const (
+	plainTar kind = iota
+	gzipTar
+	zstdTar
+	zipFile
+)
+
+// Open reads only the first bytes.
 func Open(path string) (*Reader, error) {
 	// Opening a named pipe would otherwise wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = errors.New("it is no file; for a directory, write type=directory")
-	}
-	if err != nil {
+	r := &Reader{file: file}
+	r.index = sync.OnceValues(r.readIndex)
+	if err := r.identify(); err != nil {
 		file.Close()
 		return nil, err
 	}
-	return &Reader{file: file, size: info.Size()}, nil
+	return r, nil
+}
+
+func (r *Reader) identify() error {
+	info, err := r.file.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return errors.New("it is no file; for a directory, write type=directory")
+	}
+	r.size = info.Size()
+	start := make([]byte, blockBytes)
+	if _, err := r.file.ReadAt(start, 0); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	has := func(prefix string) bool { return bytes.HasPrefix(start, []byte(prefix)) }
+	switch {
+	case has("PK\x03\x04"), has("PK\x05\x06"):
+		r.kind = zipFile
+	case has("\x1f\x8b"):
+		r.kind = gzipTar
+	case has("\x28\xb5\x2f\xfd"), start[0]&0xf0 == 0x50 && string(start[1:4]) == "\x2a\x4d\x18": // pzstd starts with a frame to skip
+		r.kind = zstdTar
+	case has("\xfd7zXZ\x00"), has("7z\xbc\xaf"), has("BZh") && string(start[4:10]) == "1AY&SY":
+		return errors.New("it is compressed with xz, bzip2 or 7z; compress it with zstd or gzip, or stage it with type=file")
+	}
+	return nil
 }
 
 // Close lets go of the file.
@@ -59,98 +96,123 @@ func (r *Reader) Close() error { return r.file.Close() }
 // Position returns how many of the file's bytes have been used, and its size.
 func (r *Reader) Position() (read, size int64) { return r.read.Load(), r.size }
 
-// Entries implements mover.Stream. It ends at the first error.
+// KnownBytes implements mover.Stream.
+func (r *Reader) KnownBytes() int64 {
+	switch r.kind {
+	case plainTar:
+		return r.size
+	case zipFile:
+		return r.bytesOfZip()
+	}
+	return 0
+}
+
+// Entries implements mover.Stream. It ends at the first error, or with none when ctx ends.
 func (r *Reader) Entries(ctx context.Context) iter.Seq2[mover.Entry, error] {
 	return func(yield func(mover.Entry, error) bool) {
 		more := func(e mover.Entry) bool { return ctx.Err() == nil && yield(e, nil) }
 		if err := r.each(more); err != nil {
-			yield(mover.Entry{}, err)
+			yield(mover.Entry{}, explain(err))
 		}
 	}
 }
 
 func (r *Reader) each(more func(mover.Entry) bool) error {
-	buffered := bufio.NewReaderSize(io.NewSectionReader(r.file, 0, r.size), readBytes)
-	start, _ := buffered.Peek(4) // reading says what is wrong
-	var from io.Reader = counter{buffered, &r.read}
-	switch {
-	case bytes.HasPrefix(start, []byte("PK\x03\x04")), bytes.HasPrefix(start, []byte("PK\x05\x06")):
+	if r.kind == zipFile {
 		return r.eachOfZip(more)
-	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
-		plain, err := gzip.NewReader(from)
+	}
+	buffered := bufio.NewReaderSize(io.NewSectionReader(r.file, 0, r.size), int(min(r.size, readBytes)))
+	from := counter{buffered, &r.read}
+	switch r.kind {
+	case gzipTar:
+		compressed := bufio.NewReader(from)
+		plain, err := gzip.NewReader(compressed)
 		if err != nil {
-			return damaged(err)
+			return err
 		}
-		from = plain
-	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
-		plain, err := zstd.NewReader(from)
+		plain.Multistream(false)
+		return eachOfTar(&gzipMembers{plain: plain, compressed: compressed}, more)
+	case zstdTar:
+		plain, err := zstd.NewReader(from, zstd.WithDecoderMaxWindow(maxWindowBytes))
 		if err != nil {
-			return damaged(err)
+			return err
 		}
 		defer plain.Close()
-		from = plain
+		return eachOfTar(plain, more)
 	}
 	return eachOfTar(from, more)
 }
 
-func damaged(err error) error {
-	if _, isErrno := errors.AsType[syscall.Errno](err); isErrno || err == nil {
+// gzipMembers reads a gzip file's members as one. Unlike the library, it takes the zeros that some tars add after the last.
+type gzipMembers struct {
+	plain      *gzip.Reader
+	compressed *bufio.Reader
+	err        error
+}
+
+func (g *gzipMembers) Read(b []byte) (n int, _ error) {
+	for n == 0 && len(b) > 0 && g.err == nil {
+		n, g.err = g.plain.Read(b)
+		if errors.Is(g.err, io.EOF) {
+			g.err = g.nextMember()
+		}
+	}
+	return n, g.err
+}
+
+func (g *gzipMembers) nextMember() error {
+	next, err := g.compressed.Peek(1)
+	if err != nil {
 		return err
 	}
-	return fmt.Errorf("it is damaged, or no tar (plain, gzip or zstd) or zip: %w", err)
+	if next[0] == 0 {
+		if err := readPadding(g.compressed); err != nil {
+			return err
+		}
+		return io.EOF
+	}
+	err = g.plain.Reset(g.compressed)
+	g.plain.Multistream(false)
+	return err
 }
 
-func eachOfTar(from io.Reader, more func(mover.Entry) bool) error {
-	members := tar.NewReader(from)
-	for {
-		h, err := members.Next()
-		if errors.Is(err, io.EOF) {
-			_, err = io.Copy(io.Discard, from) // the checksum comes last
-			return damaged(err)
-		} else if err != nil {
-			return damaged(err)
-		}
-		e := mover.Entry{Path: strings.TrimLeft(h.Name, "/"), Mode: h.FileInfo().Mode(), ModTime: h.ModTime, Size: h.Size, Content: members}
-		switch h.Typeflag {
-		case tar.TypeXGlobalHeader:
-			continue
-		case tar.TypeLink:
-			e.HardLink = strings.TrimLeft(h.Linkname, "/")
-		case tar.TypeSymlink:
-			e.Link = h.Linkname
-		}
-		if !more(e) {
-			return nil
-		}
+// A refusal is an error that already names its cause and its fix.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// explain words what a decoder says of an archive. A fault of the storage stays as it is.
+func explain(err error) error {
+	_, isErrno := errors.AsType[syscall.Errno](err)
+	_, isRefusal := errors.AsType[refusal](err)
+	switch {
+	case err == nil || isErrno || isRefusal:
+		return err
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return refusal(fmt.Sprintf("the archive needs a zstd window above %d MiB; compress it with --long=29 or less", maxWindowBytes>>20))
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+		return refusal("the archive is cut short, or is no tar or zip; copy or make it again")
 	}
+	return refusal(fmt.Sprintf("the archive is damaged, or is no tar (plain, gzip or zstd) or zip (%v); copy or make it again", err))
 }
 
-func (r *Reader) eachOfZip(more func(mover.Entry) bool) error {
-	members, err := zip.NewReader(r.file, r.size)
-	if err != nil {
-		return damaged(err)
+// explained is a member's content, with explain for its errors.
+type explained struct{ io.Reader }
+
+func (e explained) Read(b []byte) (int, error) {
+	n, err := e.Reader.Read(b)
+	if err == io.EOF {
+		return n, io.EOF
 	}
-	for _, f := range members.File {
-		content, err := f.Open()
-		if err != nil {
-			return damaged(err)
-		}
-		e := mover.Entry{Path: strings.TrimLeft(f.Name, "/"), Mode: f.Mode(), ModTime: f.Modified, Size: int64(f.UncompressedSize64), Content: content}
-		if e.Mode&fs.ModeSymlink != 0 {
-			text, err := io.ReadAll(io.LimitReader(content, maxLinkBytes+1))
-			if err != nil {
-				return damaged(err)
-			}
-			e.Link = string(text)
-		}
-		r.read.Add(int64(f.CompressedSize64))
-		goOn := more(e)
-		content.Close()
-		if !goOn {
-			break
-		}
+	return n, explain(err)
+}
+
+// relative drops the leading slashes of a member's name, as tar and unzip do.
+func relative(name string) string {
+	if name := strings.TrimLeft(name, "/"); name != "" {
+		return name
 	}
-	return nil
+	return "."
 }
 
 type counter struct {
