@@ -9,7 +9,7 @@ packages=(
 	acl attr bindfs e2fsprogs fuse3 iproute2 nftables procps rsync rclone time
 	moosefs-master moosefs-chunkserver moosefs-client xfsprogs erofs-utils etcd-server openssl python3-boto3 gcc libc6-dev
 	fio iperf3 curl chromium fonts-dejavu-core prometheus
-	systemd ansible-core python3-apt
+	systemd ansible-core python3-apt zip unzip zstd
 )
 
 missing=()

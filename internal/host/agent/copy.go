@@ -110,11 +110,12 @@ func (h *Host) copy(ctx context.Context, node attach.Node, site protocol.Site, t
 		return model.Outcome{Outage: true}, err
 	}
 	job := stage.Job{
-		Staging: c.Staging, Roots: map[string]string{}, CentralRoots: site.CentralRoots,
+		Staging: c.Staging, Roots: map[string]string{}, Capacities: map[string]model.Size{}, CentralRoots: site.CentralRoots,
 		MountRoot: site.MountRoot, NUMA: c.Attachments.Own().ZoneOn(h.Name),
 	}
 	for _, a := range c.Attachments {
 		job.Roots[a.Name] = model.MountPoint(node.MountRoot, mounts.Token, a.Name)
+		job.Capacities[a.Name] = a.Volume.Capacity
 	}
 	if job.Help == nil {
 		job.StallLimit = site.StallLimit

@@ -48,6 +48,7 @@ func (p *plan) copy(ctx context.Context, rules copyRules) (transfer model.Transf
 			Rate:         t.rate.Load,
 			Peers:        t.peers(),
 			View:         p.bounds.view,
+			Capacities:   t.capacitiesByTop(),
 			RoundTrip:    t.roundTrip(p.out, rules.exclusive),
 		}
 		if rules.passOver != nil {

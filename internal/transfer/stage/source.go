@@ -10,7 +10,7 @@ import (
 // A source is what one type of staging line copies. It runs in the worker, as the job's user.
 type source interface {
 	// addTo adds to a plan what the line copies, or why it cannot. Both ends of each item must come from
-	// plan.newItem, which keeps them within bounds. What is no file or directory goes in the item's Stream.
+	// plan.newItem, which keeps them within bounds.
 	addTo(ctx context.Context, p *plan, line model.Stage)
 }
 
@@ -20,6 +20,7 @@ var sources = map[model.StageType]source{
 	model.Directory: pathSource{mover.Directory},
 	model.Either:    pathSource{mover.Any},
 	model.List:      listSource{},
+	model.Archive:   archiveSource{},
 }
 
 // A pathSource is the one file or directory that a line names.
