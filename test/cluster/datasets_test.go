@@ -9,7 +9,7 @@ import (
 
 const listing = `find . -printf '%p %y %m %T@ %l\n' -type f -printf '%n\n' | sort; find . -type f -exec cksum {} + | sort`
 
-// datasetUnderSlurm has a set that outgrows its first grain, and is fetched by both servers.
+// datasetUnderSlurm has enough files for both servers to fetch some.
 func datasetUnderSlurm(c cluster) {
 	c.Run("alice", "ctl", `mkdir -p set/d; cd set; head -c 6M /dev/urandom | split -a 3 -b 2000 - d/; head -c 40M /dev/urandom >large
 		ln d/aaa again; ln -s d/aab link; truncate -s 600M sparse`)
@@ -64,4 +64,14 @@ func datasetsStayClosed(c cluster) {
 	owners.end()
 	guests.end()
 	c.Run("alice", "ctl", "dacctl dataset drop /central/shared")
+}
+
+func archivesUnderSlurm(c cluster) {
+	c.Run("alice", "ctl", "mkdir -p packed/d; cd packed; echo mesh >d/a; ln -s d/a link; tar -czf ../case.tgz .")
+	id := c.submit("alice", "case", `#DW jobdw pool=default capacity=512MiB
+#DW stage_in type=archive source=/central/alice/case.tgz destination=$DW_JOB_STRIPED/case
+#DW stage_out type=archive source=$DW_JOB_STRIPED/case destination=/central/alice/case-%j.tar
+cp $DW_JOB_STRIPED/case/link $DW_JOB_STRIPED/case/result`)
+	c.finish("alice", "case", id)
+	c.equal(c.Run("alice", "ctl", "mkdir case; tar -xf case-"+id+".tar -C case; cmp case/result packed/d/a; ls case | xargs"), "d link result")
 }

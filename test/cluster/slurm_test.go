@@ -17,6 +17,7 @@ func testUnderSlurm(t *testing.T, plugin string) {
 		"a shared file":       sharedFile,
 		"private directories": privateDirectories,
 		"sharing":             sharing,
+		"archives":            archivesUnderSlurm,
 		"a data set":          datasetUnderSlurm,
 	})
 	c.alone("growth", growth)
