@@ -2,6 +2,7 @@ package refresh
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"dataaccelerator/internal/service/dataset/catalog"
@@ -9,11 +10,10 @@ import (
 	"dataaccelerator/internal/transfer/mover"
 )
 
-const (
-	// batchesAtOnce and filesAtOnce are one host's.
-	batchesAtOnce = 4
-	filesAtOnce   = 64
-)
+// batchesAtOnce and filesAtOnce are one host's. More files than its cores can serve only slow its client of central storage.
+const batchesAtOnce = 4
+
+var filesAtOnce = min(max(8*runtime.NumCPU(), 16), 64)
 
 // A fetcher is one host's means to read pieces, and to store them. It is safe for concurrent use.
 type fetcher struct {
