@@ -110,7 +110,19 @@ func (r *Reader) KnownBytes() int64 {
 // Entries implements mover.Stream. It ends at the first error, or with none when ctx ends.
 func (r *Reader) Entries(ctx context.Context) iter.Seq2[mover.Entry, error] {
 	return func(yield func(mover.Entry, error) bool) {
-		more := func(e mover.Entry) bool { return ctx.Err() == nil && yield(e, nil) }
+		more := func(e mover.Entry) bool {
+			if ctx.Err() != nil {
+				return false
+			}
+			if max(len(e.Path), len(e.Link), len(e.HardLink)) >= syscall.PathMax {
+				yield(mover.Entry{}, refusal(fmt.Sprintf(
+					"its member %.100q has a name or a link of more than %d bytes; pack it again without that member", e.Path, syscall.PathMax-1)))
+				return false
+			}
+			// A pax value is a part of its whole header, which would stay in memory for as long as the entry.
+			e.Path, e.Link, e.HardLink = strings.Clone(e.Path), strings.Clone(e.Link), strings.Clone(e.HardLink)
+			return yield(e, nil)
+		}
 		if err := r.each(more); err != nil {
 			yield(mover.Entry{}, explain(err))
 		}
