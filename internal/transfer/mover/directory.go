@@ -118,7 +118,7 @@ func (c *copier) enter(parent *directory, e entry) (*directory, error) {
 	}
 	c.tally.step()
 	if d.depth > maxDepth {
-		return nil, fmt.Errorf("it lies more than %d directories deep; pack it in an archive", maxDepth)
+		return nil, fmt.Errorf("it lies more than %d directories deep; move it higher up, or pack it with tar and copy that file", maxDepth)
 	}
 	if e.status.inode == d.tree.destination {
 		return nil, insideSourceError(d.source)

@@ -210,7 +210,7 @@ func TestDepthLimit(t *testing.T) {
 	put(t, source+deepest+"/file", "within")
 	put(t, source+deepest+"/d/file", "beyond")
 	_, err := Copy(t.Context(), []Item{{Source: source, Destination: destination}}, Options{})
-	wantError(t, err, "more than 1000 directories deep")
+	wantError(t, err, "more than 1000 directories deep", "pack it with tar")
 	wantContent(t, destination+deepest+"/file", "within")
 }
 
