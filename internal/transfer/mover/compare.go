@@ -137,6 +137,14 @@ func (w worker) compareWithManifest(o *output) (verdict, error) {
 	if err != nil {
 		return write, err
 	}
+	if same != nil && same.is(holdsUnsaved) {
+		// Passing it over could lose an earlier job's results, and replacing the archive could undo a central change.
+		o.seen, err = w.centralSide(o.final())
+		if o.seen != nil {
+			o.conflict = unpackedAmongOthers
+		}
+		return write, err
+	}
 	if same != nil && same.is(stagedIn) {
 		if _, err := statAt(w.to, o.name, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
 			w.tally.warn(o.final(), deletedUntouched)
@@ -179,7 +187,7 @@ func (c *copier) stillAsStaged(e entry, dir string) bool {
 	}
 	o := &output{entry: e, dir: &directory{final: dir}, bases: e.tree.manifest.basesOf(e.key)}
 	same, err := worker{copier: c}.unchangedSince(o, &side{path: e.source, status: e.status, packed: e.tree.packed})
-	if err != nil || same == nil || !same.is(stagedIn) {
+	if err != nil || same == nil || !same.is(stagedIn) || same.is(holdsUnsaved) {
 		return false
 	}
 	c.tally.untouched.Add(1)

@@ -32,7 +32,7 @@ type base struct {
 	// digest is of a file's content. For an alias, it is the key of the path that was meant.
 	digest uint64
 	// A stamp is a hash of a file's inode, size and times, or of a link's text. If the
-	// central path is an archive of the other, bufferStamp is the digest of its members.
+	// central path is an archive of the other, bufferStamp is the digest of that directory as it is packed.
 	centralStamp, bufferStamp uint64
 	buffer                    uint32
 	size                      uint32 // the low half
@@ -56,6 +56,10 @@ const (
 	// inHiddenTree was recorded before the file had its name. If that copy did not end well, it becomes unsure.
 	inHiddenTree
 	unsure
+	// provisional was recorded before an archive was unpacked. Any other base of its generation supersedes it.
+	provisional
+	// holdsUnsaved is for an archive's directory that also held files which may exist nowhere else.
+	holdsUnsaved
 )
 
 func (b base) is(flags baseFlags) bool { return b.flags&flags != 0 }
@@ -97,7 +101,7 @@ func newest(bases []base) []base {
 		return cmp.Or(
 			cmp.Compare(a.buffer, b.buffer),
 			cmp.Compare(b.generation, a.generation),
-			cmp.Compare(a.flags&unsure, b.flags&unsure),
+			cmp.Compare(a.flags&(unsure|provisional), b.flags&(unsure|provisional)),
 		)
 	})
 	return slices.CompactFunc(bases, func(a, b base) bool { return a.central == b.central && a.buffer == b.buffer })
@@ -139,6 +143,16 @@ func (m *manifest) basesOf(k key) (bases []base) {
 		}
 	}
 	return bases
+}
+
+// knowsTree reports whether the buffer's directory of k had that digest when it was last unpacked
+// from some archive, or packed into one. All that it holds has then been on central storage.
+func (m *manifest) knowsTree(k key, digest uint64) bool {
+	return slices.ContainsFunc(m.index[:], func(shard []base) bool {
+		return slices.ContainsFunc(shard, func(b base) bool {
+			return b.buffer == uint32(k.buffer) && b.bufferStamp == digest && !b.is(holdsUnsaved)
+		})
+	})
 }
 
 // listed reports whether a directory was staged in, so that whatever it had then has a base.

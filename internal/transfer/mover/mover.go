@@ -82,6 +82,9 @@ type Options struct {
 	// PassOver, if set, is asked about each name in a directory, from several goroutines.
 	// A name is not copied if it returns true.
 	PassOver func(sourceDir, destinationDir, name string) bool
+	// EmptyArchive, if set, is called for each archive that counts among the files copied, but holds
+	// no file or link. It is called from several goroutines.
+	EmptyArchive func()
 	// Scratch means that the destination is a fresh buffer: files are written
 	// under their final names and are not flushed.
 	Scratch bool
@@ -150,6 +153,8 @@ type copier struct {
 	user        user
 	manifests   manifests
 	spaces      spaces
+	// unpacked belongs to the goroutine of copyItems.
+	unpacked []*unpackRecord
 	// linking is held while a symbolic link replaces something.
 	linking sync.Mutex
 	// nested counts the directories that mostNested limits.
@@ -245,7 +250,9 @@ func (c *copier) run(items []Item) (err error) {
 		}()
 	}
 	go c.dispatcher.feed(c.remoteBatches, c.work)
+	c.announceArchives(items)
 	c.copyItems(items)
+	c.recordArchives(items)
 	if err := errors.Join(c.fileSystems.flush(), c.closeManifests()); err != nil {
 		return err
 	}

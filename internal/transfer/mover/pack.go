@@ -16,8 +16,11 @@ type packedTree struct {
 	format          Format
 	source, archive string
 	status          status
-	// digest is of its members, once digested is set.
+	// observe, if set, sees each member once it has been read.
+	observe func(*packedMember)
+	// digest and hasFiles are of its members, once digested is set.
 	digest   uint64
+	hasFiles bool
 	digested bool
 }
 
@@ -62,7 +65,7 @@ func (w worker) writeArchive(o *output) error {
 			<-packed
 		}
 		stop()
-		t.digest, t.digested = p.digest, err == nil
+		t.digest, t.hasFiles, t.digested = p.digest, p.hasFiles, err == nil
 		o.status.gid, o.status.mode = p.access.GID, unix.S_IFREG|p.access.Mode
 		o.status.mtime = unix.NsecToTimespec(time.Now().UnixNano())
 		return err
@@ -104,7 +107,7 @@ func (c *copier) digestOfTree(t *packedTree) (uint64, error) {
 			}
 			return err
 		})
-		t.digest, t.digested = p.digest, err == nil
+		t.digest, t.hasFiles, t.digested = p.digest, p.hasFiles, err == nil
 		return err
 	})
 	return t.digest, err
@@ -124,6 +127,7 @@ func (c *copier) keepsOlderArchive(o *output) (bool, error) {
 	if errors.Is(err, errFound) {
 		return false, nil
 	}
+	err = cmp.Or(err, o.tree.packed.checkPresent())
 	if err == nil {
 		c.tally.warn(o.final(), "it is not replaced, because there is no file to pack in "+o.tree.packed.source)
 	}

@@ -37,6 +37,8 @@ type packing struct {
 	// digest and access are of the members so far. Access is what an archive of them may allow.
 	digest uint64
 	access rights
+	// hasFiles means that some member is no directory.
+	hasFiles bool
 }
 
 type firstName struct {
@@ -88,7 +90,8 @@ func (p *packing) each(add func(Entry) error) (err error) {
 		memory.Release(m.held)
 		p.tally.foundBytes.Add(-m.counted) // the archive's own bytes take their place
 	}
-	return cmp.Or(err, walkErr)
+	// The walk ends far ahead of the reading, so only now is it known that the source has lasted.
+	return cmp.Or(err, walkErr, p.tree.checkPresent())
 }
 
 func (p *packing) readAhead(queue chan<- *packedMember, memory *semaphore.Weighted) error {
@@ -193,7 +196,7 @@ func (p *packing) add(m *packedMember, add func(Entry) error) error {
 	source := m.dir.sourceOf(m.entry)
 	if errors.Is(err, errVanished) && m.path != "." {
 		p.failUnlessVanished(m.dir, source, err)
-		return nil
+		return p.tree.checkPresent() // it may be back by the end
 	} else if err != nil {
 		return failed("pack", source, err)
 	}
@@ -201,7 +204,11 @@ func (p *packing) add(m *packedMember, add func(Entry) error) error {
 		p.firstNames[m.status.inode] = firstName{m.path, m.digest, m.rights.withoutACL().Mode}
 	}
 	p.digest += digestOfMember(pathKey(m.path), m.digest)
+	p.hasFiles = p.hasFiles || !m.status.is(unix.S_IFDIR)
 	p.narrowAccess(m)
+	if p.tree.observe != nil {
+		p.tree.observe(m)
+	}
 	return nil
 }
 

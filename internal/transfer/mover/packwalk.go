@@ -30,9 +30,11 @@ func (p *packing) walk(visit packVisitor) error {
 	t := p.tree
 	top := &directory{source: t.source, final: t.archive, status: t.status, tree: &tree{guarded: true}}
 	top.scope = &scope{source: top.source, destination: top.final}
-	if err := p.walkListing(p.list(top), visit); err != nil {
-		return err
-	}
+	return p.walkListing(p.list(top), visit)
+}
+
+// checkPresent fails if the whole tree has gone, which makes each file in it look merely deleted.
+func (t *packedTree) checkPresent() error {
 	if now, err := stat(t.source); err != nil || now.inode != t.status.inode {
 		return errors.New("it vanished while it was packed; check that its file system is mounted")
 	}

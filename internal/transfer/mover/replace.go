@@ -12,8 +12,9 @@ import (
 
 // The reasons for a conflict copy.
 const (
-	bothChanged   = "it changed there too"
-	somebodyElses = "it is another user's, in a sticky directory"
+	bothChanged         = "it changed there too"
+	somebodyElses       = "it is another user's, in a sticky directory"
+	unpackedAmongOthers = "it was unpacked among other files, which may not have been saved"
 )
 
 // giveFinalName gives a flushed file its final name, unless what has that name must stay.

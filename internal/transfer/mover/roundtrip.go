@@ -47,7 +47,7 @@ func (ms *manifests) each(yield func(*manifest) bool) {
 	ms.byTop.Range(func(_, m any) bool { return yield(m.(*manifest)) })
 }
 
-// newTree returns an item's tree, and what its manifest knows of its top. Only copyItems calls it.
+// newTree returns an item's tree, and what its manifest knows of its top. Only the goroutine of copyItems calls it.
 func (c *copier) newTree(p resolvedItem) (t *tree, top origin, err error) {
 	t = &tree{inbound: c.View.bufferOf(p.destination) != ""}
 	if c.RoundTrip == nil {

@@ -210,6 +210,30 @@ func (s *segment) write() {
 	s.unsent = s.unsent[:0]
 }
 
+// sync makes the bases so far durable, of which there must be one. It returns when they were written, by the buffer's clock.
+func (s *segment) sync() (ctime int64, _ error) {
+	s.write()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return 0, withoutPath(s.err)
+	}
+	dir, err := os.Open(s.dir)
+	if err != nil {
+		return 0, withoutPath(err)
+	}
+	defer dir.Close()
+	s.err = s.file.Sync()
+	if err := dir.Sync(); s.err == nil && !isAny(err, unix.EINVAL, unix.ENOTSUP) { // some file systems cannot flush a directory
+		s.err = err
+	}
+	if s.err != nil {
+		return 0, withoutPath(s.err)
+	}
+	written, err := lstat(s.file.Name())
+	return written.ctime, err
+}
+
 // close returns an error unless all that was noted is durable.
 func (s *segment) close() error {
 	s.write()

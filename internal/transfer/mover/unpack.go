@@ -26,8 +26,9 @@ func (e tooLargeError) Error() string { return string(e) }
 // An unpacking writes the entries of one Stream. Its fields belong to the goroutine that reads them.
 type unpacking struct {
 	*copier
-	item  resolvedItem
-	space *space
+	item   resolvedItem
+	space  *space
+	record *unpackRecord
 	// above is the directory that holds the item's destination.
 	above *directory
 	// directories holds all that have been entered, by Entry.Path. Any of them may get more entries until the end.
@@ -43,25 +44,29 @@ func (c *copier) beginUnpacking(p resolvedItem, t *tree, from origin) error {
 	if !t.inbound || t.guarded {
 		return leavesBufferError(p.destination)
 	}
+	record, err := c.announce(p, t.manifest, from.key)
+	if err != nil {
+		return err
+	}
 	above, err := c.enterParent(filepath.Dir(p.destination), true)
 	if err != nil {
 		return err
 	}
 	above.tree = &tree{streamed: true, inbound: true} // the manifest knows the archive, and not each member
 	u := &unpacking{
-		copier: c, item: p, above: above, space: c.spaceOf(c.View.bufferOf(p.destination)),
+		copier: c, item: p, record: record, above: above, space: c.spaceOf(c.View.bufferOf(p.destination)),
 		directories: map[string]*directory{}, digests: map[uint64]uint64{}, round: newRound(),
 	}
 	c.walk(func() {
 		defer c.release(above)
-		if err := u.run(t.manifest, from.key); err != nil {
+		if err := u.run(); err != nil {
 			c.fail(p.source, err)
 		}
 	})
 	return nil
 }
 
-func (u *unpacking) run(m *manifest, k key) error {
+func (u *unpacking) run() error {
 	settled, err := u.awaitSettled(u.item.status)
 	if err != nil {
 		return err
@@ -84,7 +89,7 @@ func (u *unpacking) run(m *manifest, k key) error {
 		u.fail(u.item.source, errChanged)
 		whole = false
 	}
-	return u.recordArchive(m, k, whole && !u.lacksMembers, settled)
+	return u.prepareBase(whole && !u.lacksMembers, settled)
 }
 
 // writeAll reports whether it has seen every entry.
@@ -120,31 +125,6 @@ func (u *unpacking) writeAll(stream Stream) (whole bool) {
 	return whole && !u.stopped()
 }
 
-// recordArchive lets a stage-out to the same archive tell which side has changed. Unless all
-// of it has arrived, the record matches no central file, so that a part never replaces the whole.
-func (u *unpacking) recordArchive(m *manifest, k key, whole, settled bool) (err error) {
-	if m == nil {
-		return nil
-	}
-	source := u.item.status
-	b := base{size: uint32(source.size), centralStamp: stampOf(source), flags: stagedIn}
-	for path, digest := range u.digests {
-		b.bufferStamp += digestOfMember(path, digest)
-	}
-	for path := range u.directories {
-		b.bufferStamp += digestOfMember(pathKey(path), directoryDigest)
-	}
-	switch {
-	case !whole:
-	case settled && !u.fileSystems.of(source.device, u.item.source).inMemory:
-		b.flags |= centralTrusted
-	default:
-		b.digest, err = u.readDigest(u.item.source, source)
-	}
-	m.note(k, b)
-	return err
-}
-
 // nameOf returns what messages call an entry.
 func (u *unpacking) nameOf(path string) string {
 	if path == "" || path == "." {
@@ -178,6 +158,8 @@ func (u *unpacking) write(e Entry) error {
 	case source.is(unix.S_IFDIR):
 		_, err := u.enter(e.Path, &source)
 		return err
+	case source.is(unix.S_IFLNK):
+		u.record.noteLink(e.Path, e.Link, len(names)-1)
 	}
 	return u.addMember(e, source)
 }

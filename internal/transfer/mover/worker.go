@@ -70,6 +70,9 @@ func (w worker) copyAndCount(o *output) (unflushed bool) {
 	found := o.bytes()
 	v, err := w.copyEntry(o)
 	w.tally.step()
+	if t := o.tree.packed; t != nil && !t.hasFiles && err == nil && v != untouched && w.EmptyArchive != nil {
+		w.EmptyArchive()
+	}
 	switch {
 	case err != nil:
 		w.failEntry(o.dir, o.entry, err)

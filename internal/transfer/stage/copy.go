@@ -44,6 +44,7 @@ func (p *plan) copy(ctx context.Context, rules copyRules) (transfer model.Transf
 			KeepExisting: rules.possibleLoss,
 			Scratch:      rules.scratch,
 			Progress:     t.record,
+			EmptyArchive: func() { t.emptyArchives.Add(1) },
 			Verify:       t.Verify,
 			Rate:         t.rate.Load,
 			Peers:        t.peers(),
@@ -54,7 +55,7 @@ func (p *plan) copy(ctx context.Context, rules copyRules) (transfer model.Transf
 		if rules.passOver != nil {
 			options.PassOver = rules.passOver()
 		}
-		if p.out && len(t.datasetPlaces) > 0 {
+		if len(t.datasetPlaces) > 0 { // on the way in, the mover may read an archive's directory as a stage-out would
 			options.PassOver = t.passOverDatasets(options.PassOver)
 		}
 		if t.Journal != "" {

@@ -156,7 +156,7 @@ func (inv *inventory) savedAny(ctx context.Context, top string, transfer model.T
 	for source := range inv.saved {
 		if !files.Within(source, top) {
 			// The mark says nothing about another file system's times, so whatever came from a persistent buffer counts.
-			if _, err := os.Lstat(source); err == nil && (transfer.Files > 0 || !inv.anyPlanned) {
+			if _, err := os.Lstat(source); err == nil && (transfer.Files > inv.emptyArchives.Load() || !inv.anyPlanned) {
 				return true
 			}
 			continue

@@ -106,6 +106,9 @@ type task struct {
 	served model.Transfer
 	// notes says how each service stands, by its line in the script.
 	notes map[int]string
+
+	// emptyArchives counts those of the files copied that are archives of no file or link.
+	emptyArchives atomic.Int64
 }
 
 // prepare does the little that needs root, and becomes the user.
