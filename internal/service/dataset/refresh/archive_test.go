@@ -97,7 +97,7 @@ func TestABadTarMakesNoVersion(t *testing.T) {
 		"no earlier file":     tarOf(t, link, tar.Header{Name: "h", Typeflag: tar.TypeLink, Linkname: "l/passwd"}),
 		"both a directory":    tarOf(t, tar.Header{Name: "d/a"}, tar.Header{Name: "d"}),
 		"no file can have":    tarOf(t, tar.Header{Name: strings.Repeat("n", 256)}),
-		"unexpected EOF":      tarOf(t, tar.Header{Name: "a", Uname: "contents"})[:515],
+		"cut short":           tarOf(t, tar.Header{Name: "a", Uname: "contents"})[:515],
 		"no symbolic link ca": tarOf(t, tar.Header{Name: "l", Typeflag: tar.TypeSymlink}),
 	} {
 		write(t, s.source, data)
