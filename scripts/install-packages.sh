@@ -7,7 +7,7 @@ packages=(
 	make git shellcheck lua-check lua5.1
 	slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
 	acl attr bindfs e2fsprogs fuse3 iproute2 nftables procps rsync rclone time
-	moosefs-master moosefs-chunkserver moosefs-client xfsprogs erofs-utils etcd-server openssl python3-boto3 gcc libc6-dev
+	moosefs-master moosefs-chunkserver moosefs-client xfsprogs erofs-utils etcd-server openssl python3-venv python3-boto3 gcc libc6-dev
 	fio iperf3 curl chromium fonts-dejavu-core prometheus
 	systemd ansible-core python3-apt zip unzip zstd
 )

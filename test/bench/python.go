@@ -13,7 +13,7 @@ const imports = `srun bin/python -c 'import numpy, scipy.integrate, scipy.linalg
 // python has four nodes import NumPy and SciPy at once, from a venv that pip has filled.
 func (l *jobLab) python() ([]result, error) {
 	venv := filepath.Join(l.from, "venv")
-	if err := command(l.ctx, "sh", "-ec", `python3 -m venv "$0"; "$0/bin/pip" install --quiet numpy scipy; tar -cf "$0.tar" -C "$0" .`, venv); err != nil {
+	if err := command(l.ctx, "sh", "-ec", `/usr/bin/python3 -m venv "$0"; "$0/bin/pip" install --quiet numpy scipy; tar -cf "$0.tar" -C "$0" .`, venv); err != nil {
 		return nil, err
 	}
 	archive, err := os.Open(venv + ".tar")

@@ -38,6 +38,8 @@ type entry struct {
 	needAttempt int
 	// inUse means that jobs held the data set when that was last looked at.
 	inUse bool
+	// companyUntil, if set, is how long the data set's next refresh waits for more jobs.
+	companyUntil time.Time
 	// growTo is the capacity that a caller waits for, while data sets make way.
 	growTo model.Size
 	// recent holds its last readings.

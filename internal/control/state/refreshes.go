@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"time"
 
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/model"
@@ -160,11 +161,32 @@ func (c *Core) beginRefresh(t tenancy) {
 	} else if t.work.Dataset.LoadFrom == 0 {
 		return
 	}
+	if c.awaitsCompany(t, reader) {
+		return
+	}
 	verify := slices.ContainsFunc(waiters, func(w waiter) bool { return w.use().Verify })
 	c.edit(t.entry, func(b *model.Buffer) {
 		c.chooseReaders(b)
 		b.BeginRefresh(reader, verify, c.now)
 	})
+}
+
+// awaitsCompany holds a refresh back for a moment while more of its user's jobs are about to stage in.
+// The tasks of an array would otherwise need a second one, which takes as long as listing the source.
+func (c *Core) awaitsCompany(t tenancy, reader model.User) bool {
+	const patience = 2 * time.Second
+	coming := slices.ContainsFunc(t.jobs, func(job *entry) bool {
+		return (job.work.Phase == model.Creating || job.work.Phase == model.Ready) && sameUser(job.work.Owner, reader)
+	})
+	if !coming || c.passed(t.companyUntil) {
+		t.companyUntil = time.Time{}
+		return false
+	}
+	if t.companyUntil.IsZero() {
+		t.companyUntil = c.now.Add(patience)
+		c.reviewAt(t.companyUntil)
+	}
+	return true
 }
 
 // chooseReaders picks the server that leads a refresh. All others can help, whether or not they hold a part of the set.

@@ -83,7 +83,17 @@ func (i image) mount(ctx context.Context, size int64) error {
 	}
 	ahead := i.order()
 	ahead.Limit = i.ahead.take(i.top(), size, i.ReadAhead)
-	return launchHelper(i.path("ahead"), order{ReadAhead: ahead})
+	if err := launchHelper(i.path("ahead"), order{ReadAhead: ahead}); err != nil {
+		return err
+	}
+	// The job is not kept waiting for all of a large set.
+	_ = wait.Retry(ctx, headStart, func() error {
+		if running, _ := supervise.Running(i.path("ahead")); running {
+			return errors.New("it is still reading")
+		}
+		return nil
+	})
+	return nil
 }
 
 func (i image) serveByFUSE(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
@@ -17,6 +18,8 @@ import (
 // large pieces instead, while the job starts. The kernel takes that memory back whenever a job needs it.
 
 const (
+	// headStart is how long the job waits for that. Its own small reads would slow the large ones, and cost many times as much.
+	headStart    = 5 * time.Second
 	readersAhead = 4
 	// stretchBytes is what one reader reads in order, in calls of callBytes.
 	stretchBytes = 64 << 20
