@@ -112,15 +112,16 @@ func (l *jobLab) readingTrial(name string, w way, tasks int, source func() strin
 
 func (l *jobLab) small() string { return l.fresh("small") }
 
+func (l *jobLab) loaded() string {
+	source := l.small()
+	l.run("alice", "ctl", "dacctl dataset load "+source)
+	return source
+}
+
 func (l *jobLab) oneJob() ([]result, error) {
-	loaded := func() string {
-		source := l.small()
-		l.run("alice", "ctl", "dacctl dataset load "+source)
-		return source
-	}
 	results, err := compare("one-job", "s", l.labRuns,
 		l.readingTrial(fromCentral.name, fromCentral, 1, l.small), l.readingTrial("data set, first run", asDataset, 1, l.small),
-		l.readingTrial("data set, later run", asDataset, 1, loaded), l.readingTrial(fromTar.name, fromTar, 1, l.small))
+		l.readingTrial("data set, later run", asDataset, 1, l.loaded), l.readingTrial(fromTar.name, fromTar, 1, l.small))
 	if err == nil {
 		results[1].atMost(1, results[1].Ratio, "first run over central storage")
 	}
@@ -139,7 +140,8 @@ func (l *jobLab) array() ([]result, error) {
 			return seconds, err
 		}}
 	}
-	results, err := compare("array", "s", l.labRuns, metered(fromCentral), metered(asDataset), metered(fromTar))
+	results, err := compare("array", "s", l.labRuns, metered(fromCentral), metered(asDataset), metered(fromTar),
+		l.readingTrial("data set, later run", asDataset, arrayTasks, l.loaded))
 	if err != nil {
 		return nil, err
 	}

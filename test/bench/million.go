@@ -9,13 +9,14 @@ import (
 	"dataaccelerator/internal/api"
 )
 
-// watchMemory notes the most that a host's processes have had together: dacd, its workers, and the buffers'
-// MooseFS servers and clients. Central storage's client, Slurm and the job are not ours.
-const watchMemory = `cd /tmp; echo 0 >peak; touch watching
+// watchMemory notes the most MiB that a host's processes have had together. The first figure is for dacd, its workers and
+// the buffers' clients. The second is for the buffers' MooseFS servers, which take as much when they are empty.
+const watchMemory = `cd /tmp; echo 0 0 >peaks; touch watching
 	while [ -e watching ]; do
-		now=$(ps -eo rss=,args= | awk '/dacd|mfs/ && !/\/central -f|awk/ { sum += $1 } END { print int(sum / 1024) }')
-		((now <= $(<peak))) || echo $now >peak
-		sleep 0.25
+		ps -eo rss=,args= | awk -v before="$(<peaks)" '
+			/awk|mounted on: \/central/ { next } /dacd|mfsmount/ { ours += $1 / 1024 } /mfsmaster|mfschunkserver/ { servers += $1 / 1024 }
+			END { split(before, b); printf "%d %d\n", (ours > b[1] ? ours : b[1]), (servers > b[2] ? servers : b[2]) }' >peaks.new
+		mv peaks.new peaks; sleep 0.25
 	done >/dev/null 2>&1 &`
 
 // million runs a first job on a tenth of the files and on all of them, and another after ten have changed.
@@ -50,16 +51,18 @@ func (l *jobLab) million() ([]result, error) {
 	results[1].atMost(12, summarise(results)[1].Ratio, "time over that of a tenth")
 	results[2].atMost(10, float64(last.Datasets[0].Fetched.Files), "files fetched")
 
-	var peaks []result
-	most := 0.0
+	peaks := []result{
+		{Workload: "million-memory", Tool: "dacd, its workers and clients", Unit: "MiB", Samples: []float64{0}},
+		{Workload: "million-memory", Tool: "MooseFS's servers", Unit: "MiB", Samples: []float64{0}},
+	}
 	for _, host := range l.hosts() {
-		peak, err := strconv.ParseFloat(l.run("root", host, "rm /tmp/watching; cat /tmp/peak"), 64)
-		if err != nil {
+		var ours, servers float64
+		if _, err := fmt.Sscan(l.run("root", host, "rm /tmp/watching; cat /tmp/peaks"), &ours, &servers); err != nil {
 			return nil, err
 		}
-		most = max(most, peak)
-		peaks = append(peaks, result{Workload: "million-memory", Tool: host, Unit: "MiB", Samples: []float64{peak}})
+		progress("  %s: %.0f MiB, and %.0f of MooseFS's servers", host, ours, servers)
+		peaks[0].Samples[0], peaks[1].Samples[0] = max(peaks[0].Samples[0], ours), max(peaks[1].Samples[0], servers)
 	}
-	peaks[0].atMost(500, most, "peak MiB on any host")
+	peaks[0].atMost(500, peaks[0].Samples[0], "peak MiB on any host")
 	return append(results, summarise(peaks)...), nil
 }

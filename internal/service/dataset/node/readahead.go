@@ -19,7 +19,7 @@ import (
 
 const (
 	// headStart is how long the job waits for that. Its own small reads would slow the large ones, and cost many times as much.
-	headStart    = 5 * time.Second
+	headStart    = 2 * time.Second
 	readersAhead = 4
 	// stretchBytes is what one reader reads in order, in calls of callBytes.
 	stretchBytes = 64 << 20
