@@ -136,7 +136,8 @@ func (c *Core) followDataset(t tenancy) {
 	b := t.work
 	inUse := len(t.jobs) > 0
 	c.noteUse(t.entry, inUse)
-	empty := b.Dataset.Latest.Name == "" && b.Dataset.LoadFrom == 0 && len(b.Shares) == 0 && !(b.Dataset.Successor && b.Dataset.Pinned)
+	keepsPin := b.Dataset.Successor && b.Dataset.Pinned
+	empty := b.Dataset.Latest.Name == "" && b.Dataset.LoadFrom == 0 && len(b.Shares) == 0 && !keepsPin
 	switch {
 	case !inUse && (empty || !isOpen(b)):
 		c.eraseDataset(t.entry, "it holds nothing")

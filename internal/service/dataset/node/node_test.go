@@ -136,6 +136,7 @@ func TestEveryWayOfMountingShowsTheSource(t *testing.T) {
 				t.Cleanup(func() { must(t, unix.Unmount(s.Top, unix.MNT_DETACH)) })
 				wantSource = "/dev/loop"
 			}
+			s.mounts.ReadAhead = model.MiB // the rest is read when it is used
 			version, j := s.refresh(), s.job("1")
 			if way == "through FUSE" { // the kernel refuses this index, as one without EROFS does any
 				must(t, os.WriteFile(filepath.Join(store.Path(s.Top, false), store.Version{Name: version}.IndexFile()), make([]byte, 4096), 0))
