@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -111,6 +112,9 @@ func (w *walk) examineNames(d *directory) error {
 	if w.ctx.Err() != nil || w.entries.Load() > catalog.MaxEntries {
 		return nil
 	}
+	// MooseFS and Lustre fetch attributes in bulk for the thread that has listed a directory.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	fd, err := open(d.path, unix.O_DIRECTORY)
 	if err != nil {
 		return err
