@@ -48,7 +48,7 @@ func TestTheREADMEsCommands(t *testing.T) {
 }
 
 func TestTheREADMEsJob(t *testing.T) {
-	home, d := rig.Self().TempDir(t), rig.StartStandalone(t, "--capacity", "10GiB")
+	home, d := rig.Self().TempDir(t), rig.StartStandalone(t, "--capacity", "20GiB")
 	script := strings.ReplaceAll(codeBlocks("bash", manual(t)["README.md"])[0], "/home/user", home)
 	if err := os.WriteFile(filepath.Join(home, "job.sh"), []byte(script), 0o600); err != nil {
 		t.Fatal(err)
