@@ -111,6 +111,8 @@ type AttachRequest struct {
 type TeardownRequest struct {
 	Token string `json:"token"`
 	Hurry bool   `json:"hurry,omitempty"`
+	// Background ends the call once the erase has begun.
+	Background bool `json:"background,omitempty"`
 }
 
 // CreateRequest asks for a persistent buffer.

@@ -25,12 +25,18 @@ func InitRoot(top string, owner model.User) error {
 
 // InitRootCommands does the work of InitRoot in child processes, for a file system that can hang in the kernel.
 func InitRootCommands(top string, owner model.User) []Command {
-	install := Program{Name: "install", Package: "coreutils"}
 	return []Command{
 		install.With("-d", "-m", "711", top),
 		install.With("-d", "-m", "755", filepath.Join(top, model.PrivateDir)),
-		install.With("-d", "-m", "700", "-o", fmt.Sprint(owner.UID), "-g", fmt.Sprint(owner.GID), filepath.Join(top, model.StripedDir)),
+		GiveRootCommand(top, owner),
 	}
+}
+
+var install = Program{Name: "install", Package: "coreutils"}
+
+// GiveRootCommand is the one of InitRootCommands that names the owner.
+func GiveRootCommand(top string, owner model.User) Command {
+	return install.With("-d", "-m", "700", "-o", fmt.Sprint(owner.UID), "-g", fmt.Sprint(owner.GID), filepath.Join(top, model.StripedDir))
 }
 
 // MakeDir makes a directory, in a parent that only the daemon can write, and

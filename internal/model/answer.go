@@ -55,11 +55,10 @@ func (b *Buffer) RecordAll(action Action, attempt int, answers []Answer, now tim
 	if action == Detach || action == Unswap {
 		b.recordSwapping(answers)
 	}
-	blamesDrive := func(a Answer) bool { return len(a.Faults) > 0 }
-	if action == Create && slices.ContainsFunc(answers, blamesDrive) && !b.Service && !b.Restored {
-		s.Pending = nil // the other servers would wait for this one
-		b.Replacing = true
-		b.erase(now)
+	// Whatever is wrong with a spare, a new file system may do.
+	curable := func(a Answer) bool { return len(a.Faults) > 0 || a.Error != "" && b.Volume.WasSpare }
+	if action == Create && slices.ContainsFunc(answers, curable) && !b.Service && !b.Restored {
+		b.startOver(now)
 	}
 	if len(s.Pending) == 0 {
 		s.Ended = now
@@ -123,6 +122,9 @@ func (b *Buffer) record(action Action, s *Step, host string, o Outcome, now time
 		if action != Notify { // another host may yet deliver it
 			b.noteError(action, host, o.Error)
 		}
+	}
+	if action == Erase && o.Error == "" && b.Volume.IsSpare() {
+		b.freeErased(host)
 	}
 	if o.Lingering {
 		s.noteLingering(host, o.Processes)

@@ -69,7 +69,8 @@ type Placement struct {
 	NodeDevices NodeDevices `json:"seats,omitzero"`
 	// Swapping lists the nodes that may still have their swap on.
 	Swapping []string `json:"swapping,omitempty"`
-	// Replacing means that its slices are being erased for it to be placed again: a drive failed as it was made, or it gave way to a data set.
+	// Replacing means that its slices are being erased for it to be placed again: a drive failed as it was made,
+	// its spare could not be handed over, or it gave way to a data set.
 	Replacing bool `json:"replacing,omitempty"`
 }
 
@@ -97,7 +98,7 @@ type JobRun struct {
 
 // Persistence is what only a persistent buffer's record has.
 type Persistence struct {
-	// Service marks one that the controller keeps for a backend. No scheduler sees it.
+	// Service marks one that the controller keeps for a backend, or as a spare. No scheduler sees it.
 	Service bool `json:"service,omitempty"`
 	// Unannounced marks one that was made without Slurm.
 	Unannounced bool `json:"unannounced,omitempty"`

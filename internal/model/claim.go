@@ -38,7 +38,10 @@ func Recover(c Claim, now time.Time, hold time.Duration) *Buffer {
 	if c.Persistent {
 		b.Persistent = true
 		b.Unannounced = true
-		b.Service = v.Manages
+		b.Service = v.Manages || v.Spare
+		if v.Spare {
+			b.Dismiss("its record was lost")
+		}
 		if strings.HasPrefix(c.Name, DatasetPrefix) {
 			b.Dataset = &Dataset{Retired: "its record was lost"}
 		}

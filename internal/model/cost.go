@@ -14,6 +14,8 @@ type Cost struct {
 	// that a host is given at one time have at most that many servers between them.
 	SliceMemory Size
 	MaxDaemons  int
+	// MaxStretch, if set, is how many times as large a spare's slice can be made as it is handed over.
+	MaxStretch int
 	// Meta is the part of Overhead that up to MaxMetas slices give to a partition for metadata.
 	Meta     Size
 	MaxMetas int

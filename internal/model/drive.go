@@ -25,6 +25,8 @@ type Device struct {
 	Length Size `json:"length_bytes,omitempty"`
 	// MaxSlices is the kernel's limit on its partitions.
 	MaxSlices int `json:"max_slices,omitempty"`
+	// QuickErase means that it can be erased without writing or reading all of it.
+	QuickErase bool `json:"quick_erase,omitempty"`
 	// Obstacle says why it would not be adopted unforced.
 	Obstacle string `json:"obstacle,omitempty"`
 }

@@ -16,8 +16,8 @@ func (b *Buffer) Restore(taken time.Time) bool {
 	if b.Phase == Running && b.Volume != nil {
 		b.Restored = true
 	}
-	// These may have been given other slices since, which their servers will report.
-	return b.Phase != Queued && !b.Replacing
+	// These may have been given other slices since, or another owner, which their servers will report.
+	return b.Phase != Queued && !b.Replacing && !b.Volume.IsSpare()
 }
 
 // mayHaveResults is true of a job that could have run. Without a volume, its results lie in persistent buffers.

@@ -31,6 +31,9 @@ type Volume struct {
 	Manager *Manager `json:"manager,omitempty"`
 	// Manages means that the volume is such a service, and holds no files.
 	Manages bool `json:"manages,omitempty"`
+	// Spare means that it is root's and empty, and waits for its first user. WasSpare means that it has been handed to that user.
+	Spare    bool `json:"spare,omitempty"`
+	WasSpare bool `json:"was_spare,omitempty"`
 }
 
 // A Layout is the pool's settings as they were when a volume was placed.

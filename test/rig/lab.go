@@ -68,9 +68,10 @@ func (l *Lab) Daclab(args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Up prepares a "daclab up" whose lab ends with the test binary.
+// Up prepares a "daclab up" whose lab ends with the test binary. It keeps no spares unless the flags
+// ask for some, since a test that looks for what a buffer has left behind would find them.
 func (l *Lab) Up(flags ...string) *exec.Cmd {
-	return l.Daclab(append([]string{"up", "--owner", strconv.Itoa(os.Getpid())}, flags...)...)
+	return l.Daclab(append([]string{"up", "--spares", "0", "--owner", strconv.Itoa(os.Getpid())}, flags...)...)
 }
 
 // Command prepares a program to run on a host, in the user's home.

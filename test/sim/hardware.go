@@ -138,6 +138,9 @@ func (d drives) Probe(_ context.Context, s model.Slice) error {
 	return nil
 }
 
+// Stretch has nothing to lengthen, since these drives have no partitions.
+func (d drives) Stretch(ctx context.Context, s model.Slice) error { return d.Probe(ctx, s) }
+
 func (d drives) Erase(ctx context.Context, s model.Slice) error {
 	if err := d.Probe(ctx, s); err != nil {
 		return err

@@ -29,6 +29,8 @@ type Volume struct {
 	Layout      model.Layout      `json:"layout,omitzero"`
 	Manager     *Manager          `json:"manager,omitempty"`
 	Manages     bool              `json:"manages,omitempty"`
+	Spare       bool              `json:"spare,omitempty"`
+	WasSpare    bool              `json:"was_spare,omitempty"`
 
 	// Peers tells a server the addresses that may connect, the servers' included.
 	Peers Peers `json:"peers,omitempty"`
@@ -62,6 +64,7 @@ func VolumeOf(v model.Volume) Volume {
 	ordered := Volume{
 		ID: v.ID, Pool: v.Pool, Backend: v.Backend, Owner: v.Owner, Capacity: v.Capacity, Made: v.Made, NodeDevices: v.NodeDevices,
 		Path: v.Path, Port: v.Port, Secret: v.Secret, Label: v.Label, Layout: v.Layout, Manages: v.Manages,
+		Spare: v.Spare, WasSpare: v.WasSpare,
 		Slices: SlicesOf(v.Slices), Raw: SlicesOf(v.Raw),
 	}
 	if v.Manager != nil {
@@ -75,6 +78,7 @@ func (v Volume) Stored() model.Volume {
 	stored := model.Volume{
 		ID: v.ID, Pool: v.Pool, Backend: v.Backend, Owner: v.Owner, Capacity: v.Capacity, Made: v.Made, NodeDevices: v.NodeDevices,
 		Path: v.Path, Port: v.Port, Secret: v.Secret, Label: v.Label, Layout: v.Layout, Manages: v.Manages,
+		Spare: v.Spare, WasSpare: v.WasSpare,
 		Slices: StoredSlices(v.Slices), Raw: StoredSlices(v.Raw),
 	}
 	if v.Manager != nil {

@@ -17,6 +17,7 @@ import (
 type Pool struct {
 	Name, Backend    string
 	Grain, UserLimit model.Size
+	Spares           int
 	// Path and Capacity are a directory pool's.
 	Path     string
 	Capacity model.Size
@@ -25,9 +26,15 @@ type Pool struct {
 	Layout model.Layout
 }
 
-const defaultGrain = 16 * model.GiB
+const (
+	defaultGrain  = 16 * model.GiB
+	defaultSpares = 2
+	mostSpares    = 64
+)
 
-func newPool() Pool { return Pool{Name: "default", Backend: registry.All[0].Name} }
+func newPool() Pool {
+	return Pool{Name: "default", Backend: registry.All[0].Name, Spares: defaultSpares}
+}
 
 // keys returns the keys that every backend has.
 func (p *Pool) keys() setting.Keys {
@@ -36,6 +43,7 @@ func (p *Pool) keys() setting.Keys {
 		"backend":    setting.Text(&p.Backend, registry.All[0].Name, setting.OneOf(registry.Names()...)),
 		"grain":      setting.Text(&p.Grain, "16GiB", parseSize),
 		"user_limit": setting.Text(&p.UserLimit, "10TiB", parseSize),
+		"spares":     setting.Number(&p.Spares, defaultSpares, 0, mostSpares),
 		"path":       setting.Text(&p.Path, "/scratch/dac", parsePath),
 		"capacity":   setting.Text(&p.Capacity, "100TiB", parseSize),
 	}

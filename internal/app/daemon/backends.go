@@ -17,7 +17,7 @@ func describePool(p config.Pool) state.Pool {
 	d := registry.Get(p.Backend)
 	return state.Pool{
 		Name: p.Name, Backend: p.Backend, Grain: p.Grain, UserLimit: p.UserLimit, Path: p.Path, Capacity: p.Capacity,
-		Cost: p.Cost, Layout: p.Layout, Traits: d.Traits, Features: slices.Concat(rootsFeatures(), d.Features),
+		Spares: p.Spares, Cost: p.Cost, Layout: p.Layout, Traits: d.Traits, Features: slices.Concat(rootsFeatures(), d.Features),
 	}
 }
 

@@ -21,12 +21,13 @@ type Method string
 
 // The methods. Examine fails with the first finding.
 const (
-	Create  Method = "Create"
-	Serve   Method = "Serve"
-	Mount   Method = "Mount"
-	Unmount Method = "Unmount"
-	Destroy Method = "Destroy"
-	Examine Method = "Examine"
+	Create   Method = "Create"
+	HandOver Method = "HandOver"
+	Serve    Method = "Serve"
+	Mount    Method = "Mount"
+	Unmount  Method = "Unmount"
+	Destroy  Method = "Destroy"
+	Examine  Method = "Examine"
 )
 
 // A Call is a method and those of its arguments that it takes.
@@ -53,6 +54,8 @@ func (c Call) dispatch(ctx context.Context, b backend.Backend) error {
 	switch c.Method {
 	case Create:
 		return b.Create(ctx, c.Volume)
+	case HandOver:
+		return b.HandOver(ctx, c.Volume)
 	case Serve:
 		return b.Serve(ctx, c.Volume)
 	case Mount:

@@ -94,9 +94,26 @@ func newDrive(t testing.TB, dir string, size model.Size) string {
 	file, err := os.CreateTemp(dir, "drive")
 	Must(t, err)
 	defer file.Close()
-	Must(t, file.Truncate(int64(size)))
-	device, err := loop.Attach(file.Name(), loop.Window{})
+	Must(t, file.Truncate(int64(size)*mostStretch))
+	device, err := loop.Attach(file.Name(), loop.Window{Size: int64(size)})
 	Must(t, err, os.Remove(file.Name()))
 	t.Cleanup(func() { device.Close() })
 	return device.Name()
+}
+
+// mostStretch is the room behind each drive, in a file that is sparse.
+const mostStretch = 128
+
+func stretchDrive(path string, size model.Size) error {
+	device, err := os.OpenFile(path, os.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	status, err := unix.IoctlLoopGetStatus64(int(device.Fd()))
+	if err != nil {
+		return err
+	}
+	status.Sizelimit = uint64(size)
+	return unix.IoctlLoopSetStatus64(int(device.Fd()), status)
 }

@@ -20,7 +20,7 @@ var suite = []struct {
 	test func(*testing.T, *Cluster)
 }{
 	{"Repeated", repeated}, {"Growth", growth}, {"Restarts", restarts},
-	{"TwoVolumes", twoVolumes}, {"InUse", inUse}, {"Interrupted", interrupted},
+	{"TwoVolumes", twoVolumes}, {"InUse", inUse}, {"Interrupted", interrupted}, {"Spare", spare},
 }
 
 // Run holds a backend to the contract.

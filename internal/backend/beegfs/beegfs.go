@@ -63,6 +63,30 @@ func (b *Backend) complete(ctx context.Context, p part) error {
 	return p.awaitTargets(ctx)
 }
 
+// HandOver gives a spare's top directory to its owner, once every target is online.
+func (b *Backend) HandOver(ctx context.Context, v protocol.Volume) error {
+	p, err := b.partOf(ctx, v)
+	if err != nil {
+		return err
+	}
+	return b.host.Holding(ctx, p.dir, func(backend.Shell) error {
+		if err := p.start(ctx, false); err != nil || !p.leads() {
+			return err
+		}
+		if err := p.awaitTargets(ctx); err != nil {
+			return err
+		}
+		err := b.Mount(ctx, p.ForClient(model.OwnAccess), p.topDir())
+		if err == nil {
+			err = b.host.Shell().Do(ctx, backend.GiveRootCommand(p.topDir(), p.Owner))
+		}
+		if err := errors.Join(err, b.Unmount(ctx, p.topDir())); err != nil {
+			return err
+		}
+		return p.flush(ctx)
+	})
+}
+
 // Serve mounts those of this host's slices that are formatted, and starts or adopts their daemons.
 func (b *Backend) Serve(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(ctx, v)

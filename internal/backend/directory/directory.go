@@ -33,6 +33,11 @@ func (Backend) Create(_ context.Context, v protocol.Volume) error {
 	return backend.InitRoot(top(v), v.Owner)
 }
 
+// HandOver gives the volume's directory to another owner.
+func (Backend) HandOver(_ context.Context, v protocol.Volume) error {
+	return backend.InitRoot(top(v), v.Owner)
+}
+
 // Plan spells out Create.
 func (Backend) Plan(v protocol.Volume) (*backend.Plan, error) {
 	plan := backend.NewPlan()

@@ -77,6 +77,22 @@ func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 	return errors.Join(err, b.Unmount(ctx, p.topDir()))
 }
 
+// HandOver gives a spare's top directory to its owner, once this host's MDTs can use every target.
+func (b *Backend) HandOver(ctx context.Context, v protocol.Volume) error {
+	p, err := b.partOf(v)
+	if err != nil {
+		return err
+	}
+	if err := p.awaitReady(ctx, b.host.Shell()); err != nil || p.Slices[0].Host != b.host.Name {
+		return err
+	}
+	err = b.Mount(ctx, v, p.topDir())
+	if err == nil {
+		err = b.host.Shell().Do(ctx, backend.GiveRootCommand(p.topDir(), p.Owner))
+	}
+	return errors.Join(err, b.Unmount(ctx, p.topDir()))
+}
+
 // Serve starts those of this host's targets that have ever run.
 func (b *Backend) Serve(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(v)

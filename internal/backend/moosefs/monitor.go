@@ -71,7 +71,7 @@ func (b *Backend) startMonitor(p part, count int) {
 		}
 		for _, i := range c.indexes {
 			if i >= m.guarded {
-				go p.guardSlice(m.life, c, i)
+				go m.guardSlice(c, i)
 				m.users.Go(func() { m.keepFlushing(p, i) })
 			}
 		}
@@ -221,6 +221,9 @@ func (m *monitor) updateDummies(ctx context.Context, p part, conn *master, list 
 	var offered model.Size
 	if v.offerRoom {
 		offered = p.Capacity + p.reserve() // df then shows what deleted files take as free
+	}
+	if p.Spare { // its first user must not wait for the master to count the stretched slices
+		offered *= model.Size(Cost.MaxStretch)
 	}
 	// The offer's connection must outlast ctx.
 	return errors.Join(append(errs, m.offer.update(m.life, p, offered, m.round.Load()))...)

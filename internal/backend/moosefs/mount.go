@@ -106,7 +106,7 @@ func isMountPoint(path string) bool { return mountAt(path) != nil }
 
 // unmount gives the client time to send what it still has. It ends by itself once it is unused.
 func (c client) unmount(ctx context.Context) error {
-	process, err := c.find()
+	process, pid, err := c.findWithPID()
 	if err != nil {
 		return err
 	}
@@ -123,6 +123,9 @@ func (c client) unmount(ctx context.Context) error {
 	})
 	// If the detach has failed or hangs, discard below kills the client and tries again.
 	var unflushed error
+	if stuck == nil && !busy.Load() && !isLive() {
+		defer hurry(process, pid)() // it joins its threads one by one
+	}
 	// A file system that outlives its mount is in use too, as in a container. Such processes see their calls fail.
 	stillRuns := process.await(ctx, busyGrace) != nil
 	if stillRuns && !busy.Load() && (stuck != nil || !isLive()) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"dataaccelerator/internal/base/wait"
+	"dataaccelerator/internal/model"
 )
 
 // Requests are sent straight to the master. The mfs* tools would need the
@@ -25,6 +26,8 @@ const (
 	reportLoad          = 103
 	chunkserverAck      = 104
 	registerClient      = 400
+	lookUp              = 406
+	setAttributes       = 410
 	endWrite            = 436
 	getTrashTime        = 442
 	setTrashTime        = 444
@@ -65,6 +68,8 @@ type master struct {
 	conn    io.ReadWriter
 	close   func()
 	session []byte
+	// actsAs is whom the session's export makes of everybody, if it does.
+	actsAs model.User
 }
 
 func dialMaster(ctx context.Context, address string) (*master, error) {
@@ -176,6 +181,10 @@ func (m *master) openSession(step uint8, password string, where ...any) error {
 		return errStrangeAnswer
 	}
 	m.session = answer[4:16] // its number, and the file system's
+	const mappedAt = 27      // a session on the trash has no such part
+	if len(answer) >= mappedAt+8 {
+		m.actsAs = model.User{UID: binary.BigEndian.Uint32(answer[mappedAt:]), GID: binary.BigEndian.Uint32(answer[mappedAt+4:])}
+	}
 	return nil
 }
 

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,12 +16,7 @@ import (
 // once in 61 turns of a thread that sleeps a second in each. Neither number is a setting.
 // But a signal ends such a sleep, so dacd can take the thread through those minutes in a
 // second. The client alone still decides what is open, by its own count.
-const (
-	turnsToRelease = 12 * 61
-	// wakeSignal is glibc's SIGSETXID. Its handler does nothing unless the process sent it itself,
-	// and no other signal is both handled and harmless.
-	wakeSignal = unix.Signal(33)
-)
+const turnsToRelease = 12 * 61
 
 // watchClient runs until a mount's client ends. Whenever the volume's monitor starts a new round, it has
 // the client release its closed files. It also checks whether programs were told of writes that the client dropped.
@@ -100,34 +92,11 @@ func releaseClosedFiles(client process, pid int) error {
 
 // reportingThread finds the first sleeping thread that blocks no signal. The client's other sleepers block several.
 func reportingThread(pid int) (int, error) {
-	dir, err := os.Open(fmt.Sprintf("/proc/%d/task", pid))
-	if err != nil {
-		return 0, err
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(0) // oldest first
-	for _, name := range names {
-		tid, _ := strconv.Atoi(name)
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", pid, tid)) // a worker may have ended
-		if signalSet(status, "SigBlk") != 0 || !isAsleep(pid, tid) {
-			continue
+	asleep, err := sleepers(pid)
+	for _, s := range asleep {
+		if s.blocks == 0 {
+			return s.tid, nil
 		}
-		if signalSet(status, "SigCgt")&(1<<(wakeSignal-1)) == 0 {
-			return 0, wait.Final(errors.New("mfsmount is not linked with glibc, and the signal would kill it"))
-		}
-		return tid, nil
 	}
 	return 0, errors.Join(errors.New("mfsmount has no thread that waits to report"), err)
-}
-
-// signalSet reads a mask from a thread's status. One that is not there is empty.
-func signalSet(status []byte, name string) (set uint64) {
-	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
-	_, _ = fmt.Sscanf(rest, "%x", &set)
-	return set
-}
-
-func isAsleep(pid, tid int) bool {
-	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid)) // a thread that has ended is not asleep
-	return strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_CLOCK_NANOSLEEP, " "))
 }

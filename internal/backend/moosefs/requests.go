@@ -53,6 +53,25 @@ func (m *master) showCapacity(capacity model.Size) error {
 	return m.changeTop("quota", controlQuota, softSize, twentyYears, limits{Size: uint64(capacity)}, limits{})
 }
 
+// chown gives an entry of the top directory to a user.
+func (m *master) chown(name string, owner model.User) error {
+	const groups, uidAndGID, notOpen = uint32(1), uint8(4 | 8), uint8(0)
+	answer, err := m.ask(lookUp, lookUp+1, messageID, topInode, uint8(len(name)), []byte(name), asRoot, groups, asRoot)
+	if err == nil && len(answer) > 5 {
+		inode := answer[4:8]
+		var unchangedTimesAndFlags [10]byte
+		answer, err = m.ask(setAttributes, setAttributes+1, messageID, inode, notOpen, asRoot, groups, asRoot,
+			uidAndGID, uint16(0), owner.UID, owner.GID, unchangedTimesAndFlags)
+	}
+	if err == nil && len(answer) <= 5 {
+		err = fmt.Errorf("MooseFS status %d", answer[min(4, len(answer)):])
+	}
+	if err != nil {
+		return fmt.Errorf("give %s to its owner: %w", name, err)
+	}
+	return nil
+}
+
 // A listing is what the master knows of a chunkserver. All of it is zero while that is away.
 type listing struct {
 	total, used model.Size

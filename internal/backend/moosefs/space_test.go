@@ -77,3 +77,31 @@ func TestFullVolume(t *testing.T) {
 	c.Create(c.Extend(v, c.S2))
 	bt.Write(t, dir+"/more", bt.Noise(1, 10*model.MiB))
 }
+
+func TestAStretchedSpareHoldsItsCapacityAndNoMore(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Given(c.Spare(c.S1), 3)
+	c.Do(bt.HandOver, v)
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	if written, err := bt.Fill(bt.Owner, dir+"/fits", v.Capacity); err != nil {
+		t.Fatalf("only %s of %s can be written: %v", written, v.Capacity, err)
+	}
+	if written, err := bt.Fill(bt.Owner, dir+"/more", v.Capacity); !errors.Is(err, unix.ENOSPC) {
+		t.Fatalf("after %s more, got %v, want ENOSPC", written, err)
+	}
+}
+
+func TestASpareStretchesAsFarAsItsCostSays(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Given(c.Spare(c.S1), model.Size(Cost.MaxStretch))
+	c.Do(bt.HandOver, v)
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	if size, free := bt.Room(t, dir); size != v.Capacity || free < v.Capacity/100*99 {
+		t.Errorf("df shows %s with %s free, for a capacity of %s", size, free, v.Capacity)
+	}
+	if room, err := freeRoom(c.S1.StateDir() + "/volumes/" + string(v.ID) + "/slice-0"); err != nil || room < v.Capacity {
+		t.Errorf("the slice has %s free: %v", room, err)
+	}
+}

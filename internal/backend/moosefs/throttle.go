@@ -35,12 +35,16 @@ const (
 // The master hears up to two seconds late that a slice is full, and sends new chunks until
 // then, so a chunkserver that would not last so long is slowed down. The master never stops chunks
 // from growing where they lie, so if they use up the margin, it is halted, and the first slice's host is told.
-func (p part) guardSlice(ctx context.Context, c chunkserver, index int) {
+func (m *monitor) guardSlice(c chunkserver, index int) {
+	ctx, p := m.life, m.part.Load()
 	p.signal(c, unix.SIGCONT) // an earlier dacd may have died while it had the chunkserver stopped
 	limit := chunkSize
 	lowest := floor
 	var rate fillRate
 	for first := true; ctx.Err() == nil; first = false {
+		if latest := m.part.Load(); index < len(latest.Slices) {
+			p = latest // a handover stretches the slice, and its margin
+		}
 		free, err := freeRoom(p.chunkDir(index))
 		if err != nil {
 			wait.Sleep(ctx, time.Second) // the chunkserver reports a failed drive
@@ -109,15 +113,23 @@ func (p part) halt(ctx context.Context, c chunkserver) {
 	<-ctx.Done()
 }
 
-// signal finds a chunkserver by the lock that it holds. If none runs, there is nothing to do.
+// signal does nothing if no chunkserver runs.
 func (p part) signal(c chunkserver, signal unix.Signal) {
+	if pid := p.pidOf(c); pid > 1 {
+		_ = unix.Kill(pid, signal)
+	}
+}
+
+// pidOf finds a chunkserver by the lock that it holds, or returns 0.
+func (p part) pidOf(c chunkserver) int {
 	file, err := os.Open(filepath.Join(p.chunkserverDir(c), ".mfschunkserver.lock"))
 	if err != nil {
-		return
+		return 0
 	}
 	defer file.Close()
 	lock := unix.Flock_t{Type: unix.F_WRLCK}
-	if unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK && lock.Pid > 1 {
-		_ = unix.Kill(int(lock.Pid), signal)
+	if unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) != nil || lock.Type == unix.F_UNLCK {
+		return 0
 	}
+	return int(lock.Pid)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -81,6 +82,28 @@ func (f FileSystem) mount(ctx context.Context, device string) error {
 	const flags = unix.MS_NOATIME | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 	if err := unix.Mount(device, f.Dir, "xfs", flags, options); err != nil {
 		return fmt.Errorf("mount %s as XFS: %w", device, err)
+	}
+	return nil
+}
+
+// Grow extends the mounted file system over the whole partition.
+func (f FileSystem) Grow() error {
+	const growData, inodePercent = 0x4010586e, 25 // XFS_IOC_FSGROWFSDATA, and mkfs.xfs's own share for inodes
+	dir, err := os.Open(f.Dir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	var stat unix.Statfs_t
+	if err := unix.Fstatfs(int(dir.Fd()), &stat); err != nil {
+		return err
+	}
+	request := struct {
+		blocks       uint64
+		inodePercent uint32
+	}{uint64(f.Partition.Length) / uint64(stat.Bsize), inodePercent}
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, dir.Fd(), growData, uintptr(unsafe.Pointer(&request))); errno != 0 {
+		return fmt.Errorf("grow the XFS at %s: %w", f.Dir, errno)
 	}
 	return nil
 }

@@ -50,11 +50,14 @@ func List[T comparable](into *[]T, example string, parse func(string) (T, error)
 }
 
 // Count reads a whole number from 1 to most, with or without quotes.
-func Count(into *int, example, most int) Reader {
+func Count(into *int, example, most int) Reader { return Number(into, example, 1, most) }
+
+// Number is Count with another lower limit.
+func Number(into *int, example, least, most int) Reader {
 	return func(value any) (err error) {
 		*into, err = strconv.Atoi(strings.TrimSpace(fmt.Sprint(value)))
-		if err != nil || *into < 1 || *into > most {
-			return fmt.Errorf("give a whole number from 1 to %d, such as %d", most, example)
+		if err != nil || *into < least || *into > most {
+			return fmt.Errorf("give a whole number from %d to %d, such as %d", least, most, example)
 		}
 		return nil
 	}

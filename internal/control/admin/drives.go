@@ -54,6 +54,9 @@ func (a Admin) label(ctx context.Context, caller api.Caller, d model.Drive, forc
 }
 
 func (a Admin) changeDrive(ctx context.Context, caller api.Caller, r api.ChangeRequest) (api.Empty, error) {
+	if err := a.dismissSpares(ctx, caller, r.Change, state.DismissSpares{Drive: r.Name}); err != nil {
+		return api.Empty{}, err
+	}
 	reply, err := a.Controller.Call(ctx, caller, state.ChangeDrive(r))
 	d := reply.Drive
 	if err != nil || r.Change != api.Remove || d.Missing {

@@ -83,7 +83,8 @@ func (a Admin) recoverStray(ctx context.Context, caller api.Caller, id model.ID,
 		if got == nil || got.Volume.ID != id {
 			continue
 		}
-		if claim == nil || len(got.Volume.Slices) > len(claim.Volume.Slices) {
+		// A handover that was cut short has left the claim of a spare on some servers.
+		if claim == nil || claim.Volume.Spare || len(got.Volume.Slices) > len(claim.Volume.Slices) {
 			claim = got
 		}
 	}

@@ -17,7 +17,20 @@ func (a Admin) listHosts(context.Context, api.Caller, api.Empty) (api.HostsRespo
 }
 
 func (a Admin) changeHost(ctx context.Context, caller api.Caller, r api.ChangeRequest) (api.Empty, error) {
+	if err := a.dismissSpares(ctx, caller, r.Change, state.DismissSpares{Host: r.Name}); err != nil {
+		return api.Empty{}, err
+	}
 	return api.Empty{}, a.change(ctx, caller, state.ChangeHost(r))
+}
+
+// dismissSpares comes before a removal. It returns once the spares are off the hardware, or cannot be got off it.
+func (a Admin) dismissSpares(ctx context.Context, caller api.Caller, change api.Change, from state.DismissSpares) error {
+	for change == api.Remove {
+		if reply, err := a.Controller.Call(ctx, caller, from); err != nil || reply.Status.Name == "" {
+			return err
+		}
+	}
+	return nil
 }
 
 const rescanLimit = 10 * time.Second

@@ -103,6 +103,7 @@ func (c *Core) takeSnapshots() (all []snapshot) {
 }
 
 // turn orders a commit's buffers. One that is being erased can only give up space, and one that is being replaced may also take some.
+// A persistent buffer that has a spare's identity replaces the spare's record before any job's can name it.
 func (s snapshot) turn() int {
 	switch was := s.entry.saved; {
 	case s.record.Phase == model.Released:
@@ -111,8 +112,10 @@ func (s snapshot) turn() int {
 		return 1
 	case was != nil && was.Replacing:
 		return 2
+	case was == nil && s.record.Persistent && s.record.Volume != nil && s.record.Volume.WasSpare:
+		return 3
 	}
-	return 3
+	return 4
 }
 
 func cloneChanged[Key comparable, Record any](changed map[Key]bool, all map[Key]*Record) map[Key]*Record {
@@ -156,7 +159,11 @@ func (c *Core) replaceSaved(s snapshot) {
 	if was == nil || was.Phase != b.Phase {
 		c.log(slog.LevelInfo, "buffer "+string(b.Phase), "name", b.UniqueName(), "uid", b.Owner.UID, "reason", b.Reason)
 	}
-	c.count(was, b)
+	if isSpare(b) {
+		c.noteStockFailure(b)
+	} else {
+		c.count(was, b)
+	}
 	c.noteForSchedulers(was, b)
 	s.entry.saved, s.entry.savedEdits = b, s.edits
 	s.entry.size = s.size

@@ -34,6 +34,8 @@ type Core struct {
 	placementDue bool
 	// lastPort holds the port that each server was last given.
 	lastPort map[string]int
+	// stock is what decides when each pool's spares are made, and of which sizes.
+	stock stock
 	// view is the stored one.
 	view      api.View
 	bandwidth bandwidth
@@ -58,7 +60,7 @@ func New(settings Settings, stored Stored, now time.Time) (*Core, error) {
 	c := &Core{
 		Settings: settings, records: newRecords(), hardware: newHardware(), started: now, now: now,
 		calls: map[CallID]*call{}, commits: newCommits(stored.LastEvent), lastPort: map[string]int{},
-		bandwidth: bandwidth{copies: map[protocol.TaskID]*meter{}}, driveIO: map[model.DriveID]model.IO{},
+		stock: newStock(), bandwidth: bandwidth{copies: map[protocol.TaskID]*meter{}}, driveIO: map[model.DriveID]model.IO{},
 		totals: api.Totals{Steps: map[model.Action]api.StepTotal{}, Phases: map[model.Phase]api.PhaseTotal{}},
 	}
 	c.site = settings.Site
@@ -78,6 +80,7 @@ func New(settings Settings, stored Stored, now time.Time) (*Core, error) {
 	for _, e := range c.inOrder(anyBuffer) {
 		c.dispatch(e)
 	}
+	c.stock.pause(now.Add(stockPause))
 	c.review()
 	c.view = c.makeView()
 	c.reviewAt(now.Add(gatherLimit))
@@ -88,10 +91,11 @@ func New(settings Settings, stored Stored, now time.Time) (*Core, error) {
 func (c *Core) loadBuffers(buffers []*model.Buffer) error {
 	slices.SortFunc(buffers, func(a, b *model.Buffer) int { return cmp.Compare(a.Serial, b.Serial) })
 	for _, b := range buffers {
-		if _, found := c.FindPool(b.Pool); !found && b.Volume != nil {
+		if _, found := c.FindPool(b.Pool); !found && b.Volume != nil && !b.Volume.Spare {
 			return fmt.Errorf("pool %s still holds the buffer %s; put it back in the configuration until that is gone", b.Pool, b.Name)
 		}
 		e := c.add(b, c.now)
+		c.stock.noteRequest(b)
 		e.saved, e.size = model.CloneWithSize(b)
 		if b.Phase == model.Released {
 			c.retire(e)
@@ -113,6 +117,7 @@ func (c *Core) Handle(now time.Time, event Event) Effects {
 		if c.placementDue {
 			c.place()
 		}
+		c.restock()
 		c.startCommit()
 	}
 	effects := c.effects

@@ -106,15 +106,17 @@ func (r *round) feed(t tenancy) (reason string) {
 	if !possible {
 		return ""
 	}
-	err := r.dependency(b)
-	if err != nil || r.clearing[pool.Name] {
-		return cmp.Or(err, errClearing).Error()
+	err := cmp.Or(r.dependency(b), r.clearing[pool.Name])
+	if err != nil {
+		return err.Error()
 	}
 	sizes := slices.Compact([]model.Size{min(max(need.Likely, need.Least).RoundUp(pool.Grain), most), need.Least.RoundUp(pool.Grain)})
 	for _, total := range sizes {
 		err = r.give(t.entry, pool, total)
 		if err == nil {
 			return ""
+		} else if r.clearing[pool.Name] != nil {
+			return err.Error()
 		}
 		// Only a certain need is worth other jobs' buffers.
 		candidates := r.unusedDatasets()

@@ -12,6 +12,7 @@ import (
 func (c *Core) putDrive(d *model.Drive) {
 	c.drives[d.ID] = d
 	c.commits.drives[d.ID] = true
+	c.stock.pause(c.now.Add(stockPause))
 	c.roomChanged()
 }
 

@@ -48,7 +48,7 @@ func (c *Core) DriveStatus(d model.Drive) api.DriveStatus {
 
 func (c *Core) driveStatus(l *ledger, d *model.Drive) api.DriveStatus {
 	s := c.driveState(l, d)
-	s.Buffers = names(c.buffersOnDrive(d.ID))
+	s.Buffers = names(withoutSpares(c.buffersOnDrive(d.ID)))
 	return s
 }
 

@@ -14,8 +14,8 @@ type round struct {
 	*Core
 	ledger *ledger
 	report *Placement
-	// clearing holds the pools where room is being freed for some request. No later one may take it first.
-	clearing map[string]bool
+	// clearing holds the pools where room is being freed for some request, each with the words for that. No later one may take it first.
+	clearing map[string]error
 	// reserved holds, for each pool, the job whose data set gets the next room that comes free.
 	reserved map[string]*entry
 	// futileSearches counts those for victims that have found too few.
@@ -25,6 +25,14 @@ type round struct {
 }
 
 var errClearing = errors.New("waiting for room that is being freed of data sets")
+
+// noteClearing returns the reason for a request's wait, and keeps the room for it if a spare is making way.
+func (r *round) noteClearing(pool Pool, err error) error {
+	if errors.Is(err, errSpareLeaving) {
+		r.clearing[pool.Name] = err
+	}
+	return err
+}
 
 // isLeaving reports whether a buffer's space will soon be free.
 func (c *Core) isLeaving(b *model.Buffer) bool {
@@ -97,13 +105,13 @@ func (r *round) mayMakeRoom(pool Pool, b *model.Buffer) bool {
 	if r.leaving == nil {
 		r.leaving = map[string]model.Size{}
 		for _, e := range r.active {
-			if b := e.work; (b.Phase == model.Erasing || b.Replacing) && b.Volume != nil {
+			if b := e.work; (b.Phase == model.Erasing || b.Replacing) && b.Volume != nil && !b.Volume.Spare {
 				r.leaving[b.Pool] += b.Volume.Total()
 			}
 		}
 	}
 	_, free := r.ledger.room(pool)
-	return free+r.leaving[pool.Name]+r.ledger.spare[pool.Name] >= b.Capacity
+	return free+r.leaving[pool.Name]+r.ledger.evictable[pool.Name] >= b.Capacity
 }
 
 // makeRoom erases what must go for a request in a pool to fit, and reports whether its room is on the way.
@@ -119,7 +127,9 @@ func (r *round) makeRoom(pool string, candidates []*entry, fits func(*ledger) bo
 			r.evict(e)
 		}
 	}
-	r.clearing[pool] = r.clearing[pool] || enough
+	if enough {
+		r.clearing[pool] = errClearing
+	}
 	return enough
 }
 

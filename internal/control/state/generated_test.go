@@ -22,6 +22,9 @@ var clusters = [][]string{
 	{"pool default", "pool local on-nodes", "start servers=2 drive=3GiB nodes=2 node-drives=1"},
 	{"set unpack", "pool default directory=6GiB", "start servers=2 drives=0 nodes=2"},
 	{"pool default managed", "start servers=2 drives=2 drive=2GiB nodes=2"},
+	{"pool default spares=2 stretch=2", "start servers=2 drives=1 drive=5GiB nodes=2", "wait 5s"},
+	{"pool default spares=3 slice-memory=200GiB", "start servers=2 drives=2 drive=2GiB nodes=2", "wait 5s"},
+	{"pool default managed spares=2", "start servers=2 drives=2 drive=3GiB nodes=2", "wait 5s"},
 }
 
 // A generator draws commands. It looks at the records, so that most of them get a job further.
@@ -152,7 +155,7 @@ func (g *generator) controller() string {
 }
 
 func (g *generator) time() string {
-	return g.oneOf("wait 5s", "wait 1m", "wait 5m ticks=20", "wait 2h ticks=20", "wait 5d ticks=20", "probe", "probe")
+	return g.oneOf("wait 5s", "wait 10s", "wait 1m", "wait 5m ticks=20", "wait 2h ticks=20", "wait 5d ticks=20", "probe", "probe")
 }
 
 func (g *generator) command() string {
@@ -164,7 +167,7 @@ func (g *generator) command() string {
 
 // TestGeneratedOrders always makes the same runs. For others, and more, add -rapid.seed=N -rapid.checks=5000.
 func TestGeneratedOrders(t *testing.T) {
-	seeded.Use(t, 50)
+	seeded.Use(t, 75)
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		cluster := rapid.SampledFrom(clusters).Draw(t, "cluster")

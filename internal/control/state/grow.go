@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -27,7 +28,7 @@ func (r Grow) start(c *Core, caller api.Caller) (wait, error) {
 
 func (r Grow) verdict(b *model.Buffer) error {
 	if b.Capacity < r.Capacity {
-		return api.Failed("%s cannot grow now, since the room of unused data sets did not come free; try again", b.Name)
+		return api.Failed("%s cannot grow now, since the room of unused data sets or spares did not come free; try again", b.Name)
 	}
 	if step := b.Steps[model.Grow]; step != nil && !step.Succeeded() {
 		return api.Failed("growth failed %s; the data is intact, and dacctl grow %s %s tries again", step.Failure(), b.Name, b.Capacity.Exact())
@@ -76,7 +77,8 @@ func (c *Core) wantGrowth(caller api.Caller, e *entry, capacity model.Size) erro
 		c.edit(e, func(b *model.Buffer) { b.Grow(more, c.now) })
 		total = b.Capacity
 	} else {
-		if _, enough := c.chooseVictims(c.unusedDatasets(), func(l *ledger) bool { return c.fits(l, pool, b, total) }); !enough {
+		_, enough := c.chooseVictims(c.unusedDatasets(), func(l *ledger) bool { return c.fits(l, pool, b, total) })
+		if !enough && !errors.Is(err, errSpareLeaving) {
 			return api.Failed("%s cannot grow now; ask for less, or later: it would be %s", b.Name, err)
 		}
 		e.growTo = max(e.growTo, total)
@@ -89,11 +91,22 @@ func (c *Core) wantGrowth(caller api.Caller, e *entry, capacity model.Size) erro
 
 // allocateMore finds the slices, with their ports, that bring a buffer to a total.
 func (l *ledger) allocateMore(pool Pool, b *model.Buffer, total model.Size) ([]model.Slice, error) {
-	more, err := l.allocate(pool, b, total-b.Capacity)
-	if err == nil && pool.Cost.VolumePorts > 0 {
-		err = l.giveSlicePorts(more)
+	allocate := func(l *ledger) ([]model.Slice, error) { return l.allocate(pool, b, total-b.Capacity) }
+	more, err := allocate(l)
+	if err == nil {
+		more, err = l.besideSpares(pool, requestOf(b, total-b.Capacity), more, allocate)
 	}
-	return more, err
+	if err != nil {
+		return nil, err
+	}
+	return more, l.givePortsToMore(pool, more)
+}
+
+func (l *ledger) givePortsToMore(pool Pool, more []model.Slice) error {
+	if pool.Cost.VolumePorts == 0 {
+		return nil
+	}
+	return l.giveSlicePorts(more)
 }
 
 // grow adds slices to a buffer, or says what it must wait for.
@@ -103,18 +116,22 @@ func (r *round) grow(e *entry, pool Pool, total model.Size) error {
 		r.edit(e, func(b *model.Buffer) { b.Grow(more, r.now) })
 		r.ledger = r.Core.ledger()
 	}
-	return err
+	return r.noteClearing(pool, err)
 }
 
-// growWaiting grows the buffers that data sets are making way for, or gives up on them.
+// growWaiting grows the buffers that data sets or spares are making way for, or gives up on them.
 func (r *round) growWaiting() {
 	for _, e := range slices.SortedFunc(maps.Keys(r.growing), bySerial) {
 		b, total := e.work, e.growTo
 		pool, _ := r.FindPool(b.Pool)
 		last := b.Steps[model.Grow]
 		able := b.Volume != nil && growable(b) && total > b.Capacity && (last == nil || last.Over())
-		if able && r.grow(e, pool, total) != nil && r.makeRoom(pool.Name, r.unusedDatasets(), func(l *ledger) bool { return r.fits(l, pool, b, total) }) {
-			continue
+		if able {
+			err := r.grow(e, pool, total)
+			fits := func(l *ledger) bool { return r.fits(l, pool, b, total) }
+			if errors.Is(err, errSpareLeaving) || err != nil && r.makeRoom(pool.Name, r.unusedDatasets(), fits) {
+				continue
+			}
 		}
 		e.growTo = 0
 		delete(r.growing, e)

@@ -29,18 +29,24 @@ func (c *Core) historyOverflows() bool {
 	return len(c.history) > historyCount || len(c.history) > 0 && c.historyBytes-c.history[0].size >= c.historySize()
 }
 
-// retire puts a released buffer into history.
-func (r *records) retire(e *entry) {
+// retire puts a released buffer into history. A spare was nobody's, and is forgotten at once.
+func (c *Core) retire(e *entry) {
 	b := e.work
-	delete(r.active, b.ID)
-	delete(r.datasets, e)
-	r.history = append(r.history, e)
-	r.historyBytes += e.size
+	delete(c.active, b.ID)
+	delete(c.datasets, e)
+	c.historyBytes += e.size
+	if c.spares[e] {
+		delete(c.spares, e)
+		c.forget(e)
+		c.commits.due = true
+		return
+	}
+	c.history = append(c.history, e)
 	if detach := b.Steps[model.Detach]; detach != nil && len(detach.Errors) > 0 {
-		r.badDetaches[e] = true
+		c.badDetaches[e] = true
 	}
 	if b.Results() == model.ResultsLost {
-		r.lost[e] = true
+		c.lost[e] = true
 	}
 }
 
@@ -73,11 +79,7 @@ func (c *Core) forget(old *entry) {
 	c.historyBytes -= old.size
 	delete(c.badDetaches, old)
 	delete(c.lost, old)
-	name := old.work.Name
-	c.named[name] = slices.DeleteFunc(c.named[name], func(e *entry) bool { return e == old })
-	if len(c.named[name]) == 0 {
-		delete(c.named, name)
-	}
+	c.unname(old)
 	c.commits.forgotten = append(c.commits.forgotten, old.work.ID)
 }
 

@@ -38,7 +38,7 @@ func (c *Core) HostStatuses() []api.HostStatus {
 		h := c.hosts[name]
 		s := api.HostStatus{
 			Name: name, Roles: h.Roles, HostFacts: h.HostFacts, Connected: c.Connected(name), Drained: h.Drained,
-			Drives: drives[name], Buffers: len(buffers[name]), Leader: name == c.Self, Unclean: unclean[name], Link: h.Link,
+			Drives: drives[name], Buffers: len(withoutSpares(buffers[name])), Leader: name == c.Self, Unclean: unclean[name], Link: h.Link,
 		}
 		if s.Connected {
 			s.Traffic = c.links[name].traffic

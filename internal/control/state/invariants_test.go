@@ -98,12 +98,32 @@ func (w *world) checkStored(was, b *model.Buffer) {
 	w.require(was == nil || was.Phase != model.Released, "%s was written after its release", b.Name)
 	w.require(b.Phase != model.Released || b.Volume == nil, "%s is released, and still has a volume", b.Name)
 	w.checkDatasets(was, b)
+	w.checkHandover(was, b)
 	if b.Volume != nil {
 		w.checkSpace(b)
 	}
 	if b.Results() == model.ResultsSaved && len(b.Request.StageOut) > 0 && w.facts.ran[b.ID] {
 		w.require(w.facts.copiedOut[b.ID], "%s is called saved, but no host has copied its results", b.Name)
 		w.require(!w.facts.damaged[b.ID] || w.accepted(b), "%s is called saved, though its server rebooted while it ran", b.Name)
+	}
+}
+
+// checkHandover requires that a record changes hands only from a ready spare, and that no job ever names a spare.
+func (w *world) checkHandover(was, b *model.Buffer) {
+	if was != nil && (was.Name != b.Name || was.Owner != b.Owner) {
+		w.require(was.Volume.IsSpare() && was.Phase == model.Ready, "%s has taken the place of %s, which was %s", b.Name, was.Name, was.Phase)
+		w.require(slices.EqualFunc(was.Volume.Slices, b.Volume.Slices, model.Slice.SamePlace), "%s lacks the slices of %s", b.Name, was.Name)
+	}
+	var named []model.ID
+	for _, use := range b.Uses {
+		named = append(named, use.ID)
+	}
+	for _, use := range b.Datasets {
+		named = append(named, use.ID)
+	}
+	for _, id := range named {
+		used := w.store.buffers[id]
+		w.require(used == nil || !used.Service || w.facts.restored, "%s names %s", b.Name, w.nameOf(id))
 	}
 }
 

@@ -174,7 +174,7 @@ func (r Teardown) start(c *Core, caller api.Caller) (wait, error) {
 	})
 	settled := func(b *model.Buffer) bool {
 		held := !b.HeldUntil.IsZero()
-		return (cleared(b) || held) && !b.Notifying()
+		return (cleared(b) || held || r.Background && b.Phase == model.Erasing) && !b.Notifying()
 	}
 	return wait{entry: e, settled: settled}, unlessUnknown(err)
 }

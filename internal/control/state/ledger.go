@@ -10,18 +10,20 @@ import (
 )
 
 // A ledger is what the placed buffers hold at one moment. It is derived from
-// their records, so it cannot drift from them.
+// their records, so it cannot drift from them. The room of spares counts as free.
 type ledger struct {
 	c          *Core
 	used, held map[string]model.Size
-	// spare is the part of used that unused data sets have. It is no part of usedBy.
-	spare  map[string]model.Size
-	usedBy map[poolUser]model.Size
-	taken  map[model.DriveID][]model.Slice
-	memory map[string]model.Size
-	ports  map[hostPort]bool
+	// evictable is the part of used that unused data sets have. It is no part of usedBy.
+	evictable map[string]model.Size
+	usedBy    map[poolUser]model.Size
+	taken     map[model.DriveID][]model.Slice
+	memory    map[string]model.Size
+	ports     map[hostPort]bool
 	// pending is what the buffer that is being placed has been given already.
 	pending model.Size
+	// stretchable holds the slices of spares, in a ledger that counts those as taken.
+	stretchable map[model.DriveID][]model.Slice
 }
 
 type poolUser struct {
@@ -43,11 +45,13 @@ func (c *Core) ledgerWithout(gone []*entry) *ledger {
 		isGone[e] = true
 	}
 	l := &ledger{
-		c: c, used: map[string]model.Size{}, spare: map[string]model.Size{}, held: map[string]model.Size{}, usedBy: map[poolUser]model.Size{},
+		c: c, used: map[string]model.Size{}, evictable: map[string]model.Size{}, held: map[string]model.Size{}, usedBy: map[poolUser]model.Size{},
 		taken: map[model.DriveID][]model.Slice{}, memory: map[string]model.Size{}, ports: map[hostPort]bool{},
 	}
 	for _, e := range c.active {
-		if v := e.work.Volume; v != nil && !isGone[e] {
+		if v := e.work.Volume; yields(e.work) {
+			l.enterPorts(v)
+		} else if v != nil && !isGone[e] {
 			l.enter(v)
 			if !e.work.HeldUntil.IsZero() {
 				l.held[v.Pool] += v.Total()
@@ -58,7 +62,7 @@ func (c *Core) ledgerWithout(gone []*entry) *ledger {
 		if v := t.work.Volume; v != nil && !isGone[t.entry] && t.unused() {
 			l.usedBy[poolUser{v.Pool, v.Owner.UID}] -= v.Total()
 			if !slices.ContainsFunc(v.Hosts(), c.longAbsent) {
-				l.spare[v.Pool] += v.Total()
+				l.evictable[v.Pool] += v.Total()
 			}
 		}
 	}
@@ -73,16 +77,30 @@ func (c *Core) ledgerWithout(gone []*entry) *ledger {
 func (l *ledger) enter(v *model.Volume) {
 	if !v.Manages { // a manager's space is left out of the pool's size, since no job can ever have it
 		l.used[v.Pool] += v.Total()
+	}
+	if !v.Manages && !v.Spare {
 		l.usedBy[poolUser{v.Pool, v.Owner.UID}] += v.Total()
 	}
+	l.enterPorts(v)
+	l.enterSlices(v)
+}
+
+func (l *ledger) enterSlices(v *model.Volume) {
+	for _, s := range v.All() {
+		if s.Drive != "" {
+			l.taken[s.Drive] = append(l.taken[s.Drive], s)
+			l.memory[s.Host] += s.Memory
+		}
+	}
+}
+
+func (l *ledger) enterPorts(v *model.Volume) {
 	pool, _ := l.c.FindPool(v.Pool)
 	for i := 0; i < pool.Cost.VolumePorts && len(v.Slices) > 0; i++ { // a volume that is being erased may have no slices left
 		l.ports[hostPort{v.Slices[0].Host, v.Port + i}] = true
 	}
 	for _, s := range v.All() {
 		if s.Drive != "" {
-			l.taken[s.Drive] = append(l.taken[s.Drive], s)
-			l.memory[s.Host] += s.Memory
 			l.ports[hostPort{s.Host, s.Port}] = true
 		}
 	}
@@ -90,7 +108,7 @@ func (l *ledger) enter(v *model.Volume) {
 
 // drives returns a pool's drives that are in service, on the servers that pass the test.
 func (l *ledger) drives(p Pool, test func(host string) bool) placement.Pool {
-	result := placement.Pool{Grain: p.Grain, Cost: p.Cost, Taken: l.taken, Servers: map[string]placement.Server{}}
+	result := placement.Pool{Grain: p.Grain, Cost: p.Cost, Taken: l.taken, Spares: l.stretchable, Servers: map[string]placement.Server{}}
 	for _, d := range l.c.drives {
 		if h := l.c.hosts[d.Host]; d.Pool == p.Name && d.InService() && h != nil && !h.Drained && test(d.Host) {
 			result.Drives = append(result.Drives, *d)
@@ -107,7 +125,7 @@ func (l *ledger) mayHold(p Pool, b *model.Buffer) func(host string) bool {
 
 // emptyDrives returns a pool's drives as they would be with no buffer on them.
 func (c *Core) emptyDrives(p Pool) placement.Pool {
-	return (&ledger{c: c}).drives(p, func(string) bool { return true })
+	return (&ledger{c: c}).drives(p, anyHost)
 }
 
 // room returns a pool's size and free space. A server that is away for long
@@ -117,7 +135,7 @@ func (l *ledger) room(p Pool) (total, free model.Size) {
 		return p.Capacity, max(p.Capacity-l.used[p.Name], 0)
 	}
 	total = l.used[p.Name]
-	pool := l.drives(p, func(string) bool { return true })
+	pool := l.drives(p, anyHost)
 	for _, d := range pool.Drives {
 		_, room := pool.Room(d)
 		total += room
@@ -149,16 +167,21 @@ func (l *ledger) allocate(p Pool, b *model.Buffer, capacity model.Size) ([]model
 
 func (l *ledger) allocateDrives(p Pool, b *model.Buffer, capacity model.Size) ([]model.Slice, error) {
 	pool := l.drives(p, l.mayHold(p, b))
-	request := placement.Request{Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil}
 	var old []model.Slice
 	if b.Volume != nil {
 		old = b.Volume.Slices
-	} else {
-		request.MaxServers = b.Request.Job.MaxServers()
 	}
-	more, err := pool.Place(request)
+	more, err := pool.Place(requestOf(b, capacity))
 	pool.AddMeta(old, more, b.Request.Job.Inodes())
 	return more, err
+}
+
+func requestOf(b *model.Buffer, capacity model.Size) placement.Request {
+	request := placement.Request{Capacity: capacity, WholeDrives: b.Request.Job.WholeDrives(), Switch: b.Switch, Growth: b.Volume != nil}
+	if !request.Growth {
+		request.MaxServers = b.Request.Job.MaxServers()
+	}
+	return request
 }
 
 func (l *ledger) overLimit(p Pool, user model.User, more model.Size) bool {

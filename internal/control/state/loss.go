@@ -24,7 +24,9 @@ func (c *Core) takeBoot(h *model.Host, boot string) {
 		return
 	}
 	for _, e := range c.inOrder(anyBuffer) {
-		if pool, _ := c.FindPool(e.work.Pool); pool.ForgetsWrites && e.work.ServerRestarted(h.Name, c.now) {
+		if e.work.Volume.IsSpare() && slices.Contains(e.work.Volume.Hosts(), h.Name) {
+			c.dismiss(e, h.Name+" has restarted")
+		} else if pool, _ := c.FindPool(e.work.Pool); pool.ForgetsWrites && e.work.ServerRestarted(h.Name, c.now) {
 			c.marked(e)
 		}
 	}
@@ -35,6 +37,7 @@ func (c *Core) marked(e *entry) {
 	c.touch(e)
 	c.reconcile(e)
 	c.passOnLoss(e)
+	c.placementDue = c.placementDue || c.spares[e]
 }
 
 // markAttached marks the persistent buffers that a job could write, when a node has failed to send its last writes.

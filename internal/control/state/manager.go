@@ -68,7 +68,7 @@ func (c *Core) placeManager(backend string, m Manager) {
 // allocateManager finds a manager's slice in a pool. It avoids the servers
 // on which the last attempt failed, so that one broken server cannot hold up every job.
 func (c *Core) allocateManager(m Manager, p Pool, failedOn map[string]string) ([]model.Slice, error) {
-	pool := c.ledger().drives(p, c.surveyed)
+	pool := c.ledger().withSpares(c.yielding()).drives(p, c.surveyed)
 	own := c.findDrive(m.Drive)
 	if m.Drive != "" {
 		pool.Drives = slices.DeleteFunc(pool.Drives, func(d model.Drive) bool { return own == nil || d.ID != own.ID })
@@ -108,11 +108,14 @@ func (c *Core) managerFor(p Pool) (*model.Manager, error) {
 // freeManager clears the way to erase a manager, or says which buffers still need it.
 func (c *Core) freeManager(manager *model.Buffer) error {
 	registered := c.inOrder(func(b *model.Buffer) bool { return b.ManagedBy(manager.ID) })
-	live := slices.DeleteFunc(slices.Clone(registered), func(e *entry) bool { return e.work.Phase == model.Erasing })
+	live := slices.DeleteFunc(slices.Clone(registered), func(e *entry) bool { return e.work.Phase == model.Erasing || isSpare(e.work) })
 	if len(live) > 0 {
 		return api.Failed("%s is needed by the buffers %s; end, destroy or discard them first", manager.Name, strings.Join(names(live), ", "))
 	}
 	for _, e := range registered {
+		if isSpare(e.work) {
+			c.dismiss(e, manager.Name+" is being destroyed")
+		}
 		c.edit(e, func(b *model.Buffer) { b.ForgetManager(c.now) })
 	}
 	return nil

@@ -149,6 +149,8 @@ func (c *Core) vacate(name string, buffers []*entry, dead bool, host string, dri
 	for _, e := range buffers {
 		if e.work.Dataset != nil && c.tenancyOf(e).unused() {
 			c.eraseDataset(e, name+" is being removed")
+		} else if isSpare(e.work) {
+			c.dismiss(e, name+" is being removed")
 		}
 	}
 	inUse := slices.ContainsFunc(buffers, func(e *entry) bool { return e.work.Phase != model.Erasing })

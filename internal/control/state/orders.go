@@ -146,6 +146,7 @@ func (l *orderList) addStep(action model.Action) {
 	id := protocol.TaskID{Action: action, Attempt: step.Attempt}
 	switch action {
 	case model.Create, model.Grow:
+		id.Revision = revision(b.Volume.WasSpare) // a host may still have its answer to the making of the spare
 		l.add(id, step.Pending, l.hostTask())
 	case model.Erase:
 		l.add(id, step.Pending, forAll(protocol.Task{Erase: &protocol.EraseTask{Volume: l.served}}))

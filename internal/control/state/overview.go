@@ -22,7 +22,7 @@ func (c *Core) Overview() api.Overview {
 	}
 	recent := c.history[max(len(c.history)-recentlyReleased, 0):]
 	for _, e := range slices.AppendSeq(slices.Clone(recent), maps.Values(c.active)) {
-		if e.saved == nil {
+		if e.saved == nil || isSpare(e.saved) {
 			continue
 		}
 		s := c.fullStatus(e)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +54,9 @@ func (c *Core) trackPlacementInputs(e *entry) {
 		is.growing = b.Steps[model.Grow] != nil && !b.Steps[model.Grow].Over()
 		is.stuck = b.Volume != nil && (b.Phase == model.Erasing || b.Replacing) && !c.isLeaving(b)
 	}
+	if b.Volume.IsSpare() {
+		is.stuck = !yields(b)
+	}
 	if b.Volume != nil {
 		is.size = b.Volume.Total()
 	}
@@ -81,9 +83,11 @@ func (c *Core) trackPlacementInputs(e *entry) {
 func (c *Core) place() {
 	c.followAwaited()
 	c.followDatasets()
+	c.dismissUnfit()
 	c.placementDue = false
+	c.reviewStock()
 	c.placeManagers()
-	r := &round{Core: c, report: new(Placement), clearing: map[string]bool{}, reserved: map[string]*entry{}}
+	r := &round{Core: c, report: new(Placement), clearing: map[string]error{}, reserved: map[string]*entry{}}
 	c.effects.Placement = r.report
 	isQueued := func(b *model.Buffer) bool { return b.Phase == model.Queued && len(b.Awaits) == 0 && b.Dataset == nil }
 	queue := c.inOrder(isQueued)
@@ -115,8 +119,8 @@ func (r *round) placeQueued(e *entry) error {
 	if !found || b.Capacity == 0 {
 		return r.placeOne(e)
 	}
-	if r.clearing[pool.Name] {
-		return errClearing
+	if err := r.clearing[pool.Name]; err != nil {
+		return err
 	}
 	if older := r.reserved[pool.Name]; older != nil && older.work.Serial < b.Serial {
 		return errors.New("waiting behind an older job, whose data set needs room")
@@ -125,7 +129,7 @@ func (r *round) placeQueued(e *entry) error {
 		return err
 	}
 	if err := r.placeOne(e); err != nil {
-		if !r.mayMakeRoom(pool, b) {
+		if r.clearing[pool.Name] != nil || !r.mayMakeRoom(pool, b) {
 			return err
 		}
 		if r.makeRoom(pool.Name, r.evictable(b, pool), func(l *ledger) bool { return r.fits(l, pool, b, b.Capacity) }) {
@@ -157,7 +161,8 @@ func (r *round) placeOne(e *entry) error {
 		return err
 	}
 	r.report.Placed = append(r.report.Placed, b.UniqueName())
-	r.log(slog.LevelInfo, "placed", "name", b.UniqueName(), "pool", b.Pool, "servers", len(b.Volume.Hosts()), "drives", len(b.Volume.Drives()))
+	r.log(slog.LevelInfo, "placed", "name", b.UniqueName(), "pool", b.Pool, "servers", len(b.Volume.Hosts()), "drives", len(b.Volume.Drives()),
+		"spare", b.Volume != nil && b.Volume.WasSpare)
 	return nil
 }
 
@@ -167,30 +172,14 @@ func (r *round) placeWithVolume(e *entry) error {
 	if !found {
 		return fmt.Errorf("waiting for pool %s, which is no longer in the configuration", b.Pool)
 	}
-	v, err := r.newVolume(r.ledger, pool, b)
+	v, err := r.volumeFor(e, pool)
 	if err != nil {
-		return err
-	}
-	if pool.OnDrives() {
-		v.Secret = r.RandomText()
+		return r.noteClearing(pool, err)
 	}
 	r.ledger.enter(v)
 	fileServers := (&model.Volume{Slices: v.Slices}).Hosts()
 	r.edit(e, func(b *model.Buffer) { b.Place(v, pick(fileServers, b), r.now) })
 	return nil
-}
-
-// fits reports whether a buffer could be placed, or grown to a total. It uses the ledger up.
-func (c *Core) fits(l *ledger, pool Pool, b *model.Buffer, total model.Size) bool {
-	ports := maps.Clone(c.lastPort)
-	defer func() { c.lastPort = ports }()
-	var err error
-	if b.Volume == nil {
-		_, err = c.newVolume(l, pool, b)
-	} else {
-		_, err = l.allocateMore(pool, b, total)
-	}
-	return err == nil
 }
 
 // placeWithoutVolume finds the servers for a job that only uses persistent buffers.
@@ -205,30 +194,6 @@ func (c *Core) placeWithoutVolume(e *entry) error {
 		b.Place(nil, mover, c.now)
 	})
 	return nil
-}
-
-func (c *Core) newVolume(l *ledger, pool Pool, b *model.Buffer) (*model.Volume, error) {
-	manager, err := c.managerFor(pool)
-	if err != nil {
-		return nil, err
-	}
-	raw, err := l.allocateRaw(pool, b)
-	if err != nil {
-		return nil, err
-	}
-	files, err := l.withTaken(raw).allocate(pool, b, b.Capacity-model.Usable(raw))
-	if err != nil {
-		return nil, err
-	}
-	v := &model.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path, Layout: pool.Layout}
-	v.Raw = raw
-	v.NodeDevices = b.NodeDevices
-	if manager != nil {
-		v.Manager = manager
-		v.Label = volumeLabel(b)
-	}
-	v.Add(files)
-	return v, l.givePorts(pool, v)
 }
 
 // waitsForNodes is true of a queued buffer that can only be placed once its job has been given nodes.
@@ -295,16 +260,22 @@ func (c *Core) borrowServers(b *model.Buffer) (servers []string) {
 
 // enqueue puts a new buffer on record. A nil caller is the controller itself.
 func (c *Core) enqueue(caller *api.Caller, b *model.Buffer) *entry {
+	c.identify(b)
+	b.Request = *model.Clone(&b.Request) // so that it compares equal with itself across a restart
+	e := c.add(b, c.now)
+	c.auditBuffer(caller, "create", b, b.Capacity.String()+" in pool "+b.Pool)
+	c.stock.noteRequest(b)
+	c.touch(e)
+	c.reconcile(e)
+	return e
+}
+
+// identify begins a new record.
+func (c *Core) identify(b *model.Buffer) {
 	b.ID = model.ID(c.newID())
 	b.Serial = c.lastSerial + 1
 	b.Created = c.now
 	b.Phase = model.Queued
-	b.Request = *model.Clone(&b.Request) // so that it compares equal with itself across a restart
-	e := c.add(b, c.now)
-	c.auditBuffer(caller, "create", b, b.Capacity.String()+" in pool "+b.Pool)
-	c.touch(e)
-	c.reconcile(e)
-	return e
 }
 
 // newID returns an identity for a buffer or a drive.

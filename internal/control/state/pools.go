@@ -15,6 +15,8 @@ type Pool struct {
 	// UserLimit, if set, bounds one user's buffers together.
 	UserLimit model.Size
 	Features  []model.Feature
+	// Spares is how many file systems are kept ready.
+	Spares int
 	// Traits, Cost and Layout come from the backend. A pool in a directory has no cost.
 	model.Traits
 	Cost   model.Cost

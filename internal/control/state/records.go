@@ -70,6 +70,8 @@ type records struct {
 	awaiting map[*entry]bool
 	// datasets holds the active ones, and growing the buffers that have a growTo.
 	datasets, growing map[*entry]bool
+	// spares holds those that are being made, are ready, or are being erased.
+	spares map[*entry]bool
 	// badDetaches holds the few in history that a node failed to unmount, and lost those whose results were not saved.
 	badDetaches, lost map[*entry]bool
 	lastSerial        int32
@@ -79,7 +81,7 @@ func newRecords() records {
 	return records{
 		active: map[model.ID]*entry{}, named: map[string][]*entry{},
 		awaiting: map[*entry]bool{}, badDetaches: map[*entry]bool{}, lost: map[*entry]bool{},
-		datasets: map[*entry]bool{}, growing: map[*entry]bool{},
+		datasets: map[*entry]bool{}, growing: map[*entry]bool{}, spares: map[*entry]bool{},
 	}
 }
 
@@ -95,9 +97,20 @@ func (r *records) add(b *model.Buffer, now time.Time) *entry {
 	if b.Dataset != nil {
 		r.datasets[e] = true
 	}
+	if isSpare(b) {
+		r.spares[e] = true
+	}
 	r.named[b.Name] = append(r.named[b.Name], e)
 	r.lastSerial = max(r.lastSerial, b.Serial)
 	return e
+}
+
+func (r *records) unname(old *entry) {
+	name := old.work.Name
+	r.named[name] = slices.DeleteFunc(r.named[name], func(e *entry) bool { return e == old })
+	if len(r.named[name]) == 0 {
+		delete(r.named, name)
+	}
 }
 
 // latest returns the newest job, or persistent buffer, of a name.
@@ -122,9 +135,9 @@ func (r *records) inOrder(test func(*model.Buffer) bool) []*entry {
 	return entries
 }
 
-// Buffers returns the stored records that are not released, oldest first. They never change.
+// Buffers returns the stored records that are not released, oldest first and without the spares. They never change.
 func (r *records) Buffers() (all []*model.Buffer) {
-	for _, e := range r.inOrder(anyBuffer) {
+	for _, e := range r.inOrder(not(isSpare)) {
 		if e.saved != nil {
 			all = append(all, e.saved)
 		}

@@ -23,7 +23,7 @@ func (r Recover) start(c *Core, caller api.Caller) (wait, error) {
 		if err := c.regrow(e, claim.Volume); err != nil {
 			return wait{}, err
 		}
-	case claim.Persistent && rival != nil && rival.work.Live():
+	case claim.Persistent && !claim.Volume.Spare && rival != nil && rival.work.Live():
 		return wait{}, fmt.Errorf("%s has its name; save what that holds, destroy it, and try again", rival.work.UniqueName())
 	default:
 		e = c.addRecovered(claim)

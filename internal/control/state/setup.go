@@ -80,7 +80,8 @@ func repeats(b, old *model.Buffer) bool {
 }
 
 func untilMade(e *entry) wait {
-	return wait{entry: e, settled: not(inPhase(model.Creating)), verdict: made}
+	settled := func(b *model.Buffer) bool { return b.Phase != model.Creating && b.Reason != errSpareLeaving.Error() }
+	return wait{entry: e, settled: settled, verdict: made}
 }
 
 func made(b *model.Buffer) error {

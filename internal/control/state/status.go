@@ -111,7 +111,7 @@ type Listed struct {
 	Activity api.Activity
 }
 
-// List returns the buffers that Show would, in no order, and without the data sets. Released ones come only with all.
+// List returns the buffers that Show would, in no order, and without the data sets. Released ones and spares come only with all.
 func (c *Core) List(caller api.Caller, guest Account, all bool) (listed []Listed) {
 	visible := c.sees(caller, guest)
 	entries := slices.Collect(maps.Values(c.active))
@@ -119,7 +119,7 @@ func (c *Core) List(caller api.Caller, guest Account, all bool) (listed []Listed
 		entries = append(entries, c.history...)
 	}
 	for _, e := range entries {
-		if e.saved != nil && e.saved.Dataset == nil && visible(e.saved) {
+		if e.saved != nil && e.saved.Dataset == nil && (all || !isSpare(e.saved)) && visible(e.saved) {
 			listed = append(listed, Listed{e.saved, e.activity(c.now)})
 		}
 	}

@@ -78,7 +78,7 @@ func (c *Core) passed(deadline time.Time) bool { return !deadline.IsZero() && !c
 func (c *Core) nextDeadline() time.Time {
 	next := model.Earlier(c.timers.first(), c.bandwidth.due)
 	if c.commits.writing == nil { // otherwise the store's answer comes first
-		next = model.Earlier(next, c.forgettingDue())
+		next = model.Earlier(model.Earlier(next, c.forgettingDue()), c.stock.due)
 	}
 	return next
 }

@@ -38,7 +38,7 @@ func (c *Core) makeView() api.View {
 		offer := p.offer()
 		offer.Features = c.features(p)
 		offer.Total = total
-		offer.Free = max(free+l.spare[p.Name]-queued[p.Name], 0)
+		offer.Free = max(free+l.evictable[p.Name]-queued[p.Name], 0)
 		view.Pools = append(view.Pools, offer)
 	}
 	return view

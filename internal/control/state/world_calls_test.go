@@ -94,7 +94,7 @@ func (w *world) request(command, name string, caller api.Caller, a *arguments) s
 	case "stage-out":
 		return state.StageOut{Token: name}
 	case "teardown":
-		return state.Teardown{Token: name, Hurry: a.flag("hurry")}
+		return state.Teardown{Token: name, Hurry: a.flag("hurry"), Background: a.flag("background")}
 	case "keep":
 		return state.Keep{Token: name}
 	case "retry":
@@ -133,6 +133,8 @@ func (w *world) request(command, name string, caller api.Caller, a *arguments) s
 		return state.AwaitMoves{Name: name, IDs: w.numbers(a.rest())}
 	case "cancel-copies":
 		return state.CancelMoves{Name: name, IDs: w.numbers(a.rest())}
+	case "dismiss-spares":
+		return state.DismissSpares{Host: name}
 	case "drain", "undrain", "remove":
 		change := api.ChangeRequest{Name: name, Change: api.Change(command), Force: a.flag("force")}
 		if strings.Contains(name, ":") {

@@ -62,7 +62,7 @@ func (w *world) command(name string) func(*arguments) {
 		"ignore":       func(a *arguments) { w.watch(a.rest(), false) },
 
 		"show": w.show, "list": w.list, "view": w.view, "results": w.results, "holdings": w.holdings, "tasks": w.tasks,
-		"drives": w.drives, "members": w.members, "totals": w.totals, "audit": w.audit, "calls": w.waitingCalls, "idle": w.idle,
+		"drives": w.drives, "slices": w.slices, "members": w.members, "totals": w.totals, "audit": w.audit, "calls": w.waitingCalls, "idle": w.idle,
 		"datasets": w.listDatasets,
 	}[name]
 }

@@ -29,7 +29,7 @@ func (w *world) probe() {
 // checkOverview requires that administrators are shown the stored buffers, and the space that each has on each drive.
 func (w *world) checkOverview() {
 	overview := w.core.Overview()
-	for _, b := range w.store.unreleased() {
+	for _, b := range slices.DeleteFunc(w.store.unreleased(), func(b *model.Buffer) bool { return b.Volume.IsSpare() }) {
 		shown := slices.ContainsFunc(overview.Buffers, func(s api.Status) bool { return s.UniqueName == b.UniqueName() && s.Phase == b.Phase })
 		w.require(shown, "the overview does not show %s as %s", b.Name, b.Phase)
 		if b.Volume == nil {
@@ -132,7 +132,7 @@ func (w *world) checkNothingLeft() {
 	}
 	for _, h := range w.allHosts() {
 		for id, claim := range h.claims {
-			w.require(!h.connected || claim.Volume.Manages || w.partlyRemoved(claim), "%s still holds slices of %s", h.name, w.nameOf(id))
+			w.require(!h.connected || claim.Volume.Manages || claim.Volume.Spare && w.store.buffers[id] != nil || w.partlyRemoved(claim), "%s still holds slices of %s", h.name, w.nameOf(id))
 		}
 	}
 	for _, pool := range w.core.View().Pools {

@@ -227,8 +227,15 @@ func (w *world) carryOut(h *host, task protocol.Task) (refusal string) {
 		if w.collidesWithClaim(h, claim) {
 			return "another buffer has those slices"
 		}
+		if own := h.claims[task.Buffer].Volume; own.WasSpare && claim.Volume.Owner != own.Owner {
+			w.require(false, "%s is told to hand %s to a second user", h.name, claim.Name)
+		}
 		h.claims[task.Buffer] = claim
 	case model.Erase:
+		if v := task.Erase.Volume; v != nil && v.Spare && h.claims[task.Buffer].Volume.WasSpare {
+			w.require(w.facts.restored, "%s is told to erase a spare that it has handed over", h.name)
+			break
+		}
 		w.checkErasable(task.Buffer)
 		delete(h.claims, task.Buffer)
 	case model.Attach:

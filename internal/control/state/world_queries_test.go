@@ -181,3 +181,17 @@ func (w *world) waitingCalls(*arguments) {
 func (w *world) idle(*arguments) {
 	w.say("idle: %t; next deadline: %s", w.core.Idle(), cmp.Or(w.until(w.next), "none"))
 }
+
+// slices shows where each stored buffer lies, in GiB from the start of each drive.
+func (w *world) slices(*arguments) {
+	for _, b := range w.store.unreleased() {
+		if b.Volume == nil {
+			continue
+		}
+		var places []string
+		for _, s := range b.Volume.All() {
+			places = append(places, fmt.Sprintf("%s %d-%d", s.Drive, s.Offset/model.GiB, (s.Offset+s.Length)/model.GiB))
+		}
+		w.say("%s is %s on %s", b.Name, b.Phase, strings.Join(places, ", "))
+	}
+}

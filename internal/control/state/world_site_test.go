@@ -50,6 +50,10 @@ func (w *world) set(a *arguments) {
 	if gone := a.text("without-pool", ""); gone != "" {
 		s.Pools = slices.DeleteFunc(slices.Clone(s.Pools), func(p state.Pool) bool { return p.Name == gone })
 	}
+	if spares := a.number("spares", -1); spares >= 0 {
+		s.Pools = slices.Clone(s.Pools)
+		s.Pools[0].Spares = spares
+	}
 	s.UnpackDatasets = a.flag("unpack") || s.UnpackDatasets
 	s.UnusedDatasetLimit = a.size("unused-datasets", s.UnusedDatasetLimit)
 	s.LoopSwap = a.flag("loop-swap") || s.LoopSwap
@@ -66,6 +70,9 @@ func (w *world) addPool(a *arguments) {
 		pool.Path = "/pools/" + pool.Name
 	} else {
 		pool.Cost = model.Cost{MinSlice: model.GiB, VolumePorts: 2}
+		pool.Cost.MaxStretch = a.number("stretch", 0)
+		pool.Cost.SliceMemory = a.size("slice-memory", 0)
+		pool.Spares = a.number("spares", 0)
 		pool.CachesWrites = true
 		pool.ForgetsWrites = true
 	}

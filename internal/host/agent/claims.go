@@ -94,6 +94,9 @@ func (h *Host) checkClaim(all map[model.ID]*model.Claim, v protocol.Volume) (pro
 		}
 	}
 	if own := all[v.ID]; own != nil {
+		if isGiven(own, v) {
+			return v, fmt.Errorf("%s has handed that spare to %s; run dacctl fsck", h.Name, own.Name)
+		}
 		common := min(len(v.Slices), len(own.Volume.Slices))
 		if !slices.EqualFunc(protocol.StoredSlices(v.Slices[:common]), own.Volume.Slices[:common], model.Slice.SamePlace) {
 			return v, fmt.Errorf("%s holds other slices of it than are on record; run dacctl fsck", h.Name)
@@ -101,6 +104,19 @@ func (h *Host) checkClaim(all map[model.ID]*model.Claim, v protocol.Volume) (pro
 		v.Made = max(v.Made, min(own.Volume.Made, len(v.Slices)))
 	}
 	return v, nil
+}
+
+// isGiven reports whether an order is from records that do not know to whom a spare has been handed. The identity is the same.
+func isGiven(own *model.Claim, v protocol.Volume) bool {
+	return own != nil && own.Volume.WasSpare && (v.Spare || v.Owner.UID != own.Volume.Owner.UID)
+}
+
+func (h *Host) isGiven(v protocol.Volume) (given bool, _ error) {
+	err := h.withClaims(func(all map[model.ID]*model.Claim) error {
+		given = isGiven(all[v.ID], v)
+		return nil
+	})
+	return given, err
 }
 
 // checkedVolume returns the volume that a task may serve, without claiming it.

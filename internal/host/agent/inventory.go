@@ -13,6 +13,8 @@ type Drives interface {
 	List(ctx context.Context) ([]model.Device, error)
 	Adopt(ctx context.Context, path string, id model.DriveID, force bool) error
 	Forget(ctx context.Context, id model.DriveID) error
+	// Stretch lengthens a partition that was made for a shorter slice at the same place.
+	Stretch(ctx context.Context, s model.Slice) error
 	// Erase makes a slice's bytes unreadable, and removes its device.
 	Erase(ctx context.Context, s model.Slice) error
 	// Count returns a partition's running counts, without waiting for its drive.

@@ -37,10 +37,29 @@ func (h *Host) serve(ctx context.Context, node attach.Node, t protocol.Task) err
 			return err
 		}
 	}
+	if t.Action == model.Create && v.WasSpare {
+		method = func(b backend.Backend, ctx context.Context, v protocol.Volume) error { return h.handOver(ctx, b, v) }
+	}
 	if err := errors.Join(onOwnVolume(ctx, node, v, method), h.Target.Export(ctx, v)); err != nil {
 		return err
 	}
 	return h.claim(*t.Host, v)
+}
+
+// handOverLimit is short, because a buffer whose spare is not sound gets a new file system.
+const handOverLimit = 30 * time.Second
+
+func (h *Host) handOver(ctx context.Context, b backend.Backend, v protocol.Volume) error {
+	ctx, cancel := context.WithTimeout(ctx, handOverLimit)
+	defer cancel()
+	for _, s := range v.Slices {
+		if s.Host == h.Name && h.Drives != nil {
+			if err := h.Drives.Stretch(ctx, s.Data()); err != nil {
+				return err
+			}
+		}
+	}
+	return b.HandOver(ctx, v)
 }
 
 func checkIdentity(id model.ID, v *protocol.Volume) error {
@@ -71,6 +90,9 @@ func (h *Host) erase(ctx context.Context, node attach.Node, id model.ID, v *prot
 		return err
 	}
 	if v != nil {
+		if given, err := h.isGiven(*v); err != nil || given {
+			return err // its claim keeps it as a stray
+		}
 		if err := h.destroy(ctx, node, *v); err != nil {
 			return err
 		}
@@ -105,11 +127,11 @@ func (h *Host) eraseSlices(ctx context.Context, v protocol.Volume) error {
 	for _, s := range own {
 		erasures.Go(func() error {
 			if !s.Failed {
-				return h.eraseSlice(ctx, s.Slice)
+				return h.eraseSlice(ctx, v, s.Slice)
 			}
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, s.Slice) }); err != nil {
+			if err := wait.Within(ctx, failedLimit, func() error { return h.eraseSlice(ctx, v, s.Slice) }); err != nil {
 				slog.Warn("a failed drive may still hold a buffer's data", "buffer", v.ID, "error", err)
 				return errors.Join(os.WriteFile(h.unerasedMark(s.Drive), nil, 0o600), files.FlushDir(filepath.Dir(h.TermFile)))
 			}
@@ -124,9 +146,14 @@ func (h *Host) unerasedMark(id model.DriveID) string {
 	return filepath.Join(filepath.Dir(h.TermFile), "unerased-"+url.PathEscape(string(id)))
 }
 
-func (h *Host) eraseSlice(ctx context.Context, s model.Slice) error {
+func (h *Host) eraseSlice(ctx context.Context, v protocol.Volume, s model.Slice) error {
 	if h.Drives == nil {
 		return fmt.Errorf("drive %s cannot be erased while this host does not run the storage role", s.Drive)
+	}
+	if v.WasSpare { // the handover may not have got that far
+		if err := h.Drives.Stretch(ctx, s.Data()); err != nil {
+			return err
+		}
 	}
 	for _, partition := range s.Partitions() {
 		if err := h.Drives.Erase(ctx, partition); err != nil {

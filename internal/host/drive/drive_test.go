@@ -279,3 +279,26 @@ func TestTheFirstLabelFormatOpens(t *testing.T) {
 		}
 	}
 }
+
+func TestASliceStretchesIntoFreeRoomOnly(t *testing.T) {
+	b := newBay(t)
+	b.adopted()
+	long, longer, moved := slice(1), slice(1), slice(1)
+	long.Length, longer.Length = 16*model.MiB, 17*model.MiB
+	moved.Offset, moved.Length = 2*model.MiB, 12*model.MiB
+	b.write(b.device(slice(1)), 0, marker)
+	b.write(b.device(slice(3)), 0, marker)
+	b.refuses(b.Stretch(t.Context(), moved), "left alone")
+	b.refuses(b.Stretch(t.Context(), longer), "busy")
+	for range 2 {
+		b.must(b.Stretch(t.Context(), long))
+	}
+	b.write(b.device(long), 15*model.MiB, marker)
+	if got := b.marks(b.device(long)); got != 2 {
+		t.Errorf("the stretched slice has %d marks, want 2", got)
+	}
+	b.must(b.Erase(t.Context(), long))
+	if own, neighbours := b.marks(b.device(long)), b.marks(b.device(slice(3))); own != 0 || neighbours != 1 {
+		t.Errorf("after its erase the slice has %d marks, and its neighbour %d", own, neighbours)
+	}
+}

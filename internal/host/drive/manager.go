@@ -82,6 +82,7 @@ func (m *Manager) List(ctx context.Context) ([]model.Device, error) {
 
 func (m *Manager) describe(ctx context.Context, s scannedDisk, all []scannedDisk, f *os.File) model.Device {
 	device := s.facts()
+	device.QuickErase = !m.settings.Zero && s.sys.integer("queue/write_zeroes_max_bytes") > 0
 	noteHealth(&device, s.healthLog(f))
 	var obstacle error
 	if m.owns(s) {

@@ -34,6 +34,28 @@ func (m *Manager) Device(ctx context.Context, s model.Slice) (string, error) {
 	return p.node, p.whole.Close()
 }
 
+// Stretch lengthens a slice's device, if it has one that starts at the same byte and is shorter. It may be in use.
+func (m *Manager) Stretch(ctx context.Context, s model.Slice) error {
+	drive, err := m.find(ctx, s.Drive)
+	if err != nil {
+		return fmt.Errorf("slice %d of drive %s: %w", s.Number, s.Drive, err)
+	}
+	short := s
+	short.Length = drive.sys.partition(s.Number).size("size")
+	if short.Length == 0 || short.Length >= s.Length || !drive.label.covers(s) {
+		return nil // any later use of the slice says what is wrong with it
+	}
+	p, err := m.openPartition(ctx, short)
+	if err == nil {
+		defer p.whole.Close()
+		err = blkpg(p.whole, unix.BLKPG_RESIZE_PARTITION, unix.BlkpgPartition{Pno: int32(s.Number), Start: int64(s.Offset), Length: int64(s.Length)})
+	}
+	if err != nil {
+		return fmt.Errorf("stretch slice %d of drive %s: %w", s.Number, s.Drive, err)
+	}
+	return nil
+}
+
 // Erase makes a slice read as zeros, and removes its device. It refuses a slice
 // that is in use. After a failure or a cancellation it must be repeated.
 func (m *Manager) Erase(ctx context.Context, s model.Slice) error {

@@ -31,6 +31,8 @@ type Pool struct {
 	Drives  []model.Drive
 	// Taken holds the slices on each drive.
 	Taken map[model.DriveID][]model.Slice
+	// Spares holds those of them that may yet be stretched.
+	Spares map[model.DriveID][]model.Slice
 }
 
 // A Server is a host of drives.
@@ -51,6 +53,8 @@ type Request struct {
 	MaxServers int
 	// Growth means that the volume exists, so its Cost.VolumeMemory is reserved already.
 	Growth bool
+	// Stretches asks for slices with as much free room behind them as there is.
+	Stretches bool
 }
 
 // Cell returns the bytes of a drive that one grain takes.
@@ -90,9 +94,9 @@ func (p Pool) Place(r Request) ([]model.Slice, error) {
 			continue
 		}
 		if r.WholeDrives {
-			return p.cut(root.takeWhole(want), r.Growth), nil
+			return p.cut(root.takeWhole(want), r), nil
 		}
-		return p.cut(root.spread(want), r.Growth), nil
+		return p.cut(root.spread(want), r), nil
 	}
 	free := 0
 	for _, c := range all {
@@ -125,6 +129,8 @@ type candidate struct {
 type gap struct {
 	offset model.Size
 	cells  int
+	// behindSpare means that it begins where a spare's slice ends.
+	behindSpare bool
 }
 
 func cells(gaps []gap) int {
@@ -142,7 +148,8 @@ func (p Pool) gaps(d model.Drive) []gap {
 	from := d.Start
 	for _, s := range append(taken, model.Slice{Offset: d.Start + d.Length}) {
 		if n := int((s.Offset - from) / Cell(p.Grain, p.Cost)); n > 0 {
-			gaps = append(gaps, gap{from, n})
+			endsHere := func(spare model.Slice) bool { return spare.Offset+spare.Length == from }
+			gaps = append(gaps, gap{from, n, slices.ContainsFunc(p.Spares[d.ID], endsHere)})
 		}
 		from = max(from, s.Offset+s.Length) // a restored record may overlap a newer buffer
 	}
@@ -159,7 +166,7 @@ func (p Pool) partitions() int {
 }
 
 // cut turns each drive's portion into slices. It makes one slice, in the smallest gap that fits, if there is such a gap.
-func (p Pool) cut(portions []portion, growth bool) []model.Slice {
+func (p Pool) cut(portions []portion, r Request) []model.Slice {
 	var result []model.Slice
 	daemons := map[string]int{}
 	for _, s := range portions {
@@ -172,7 +179,7 @@ func (p Pool) cut(portions []portion, growth bool) []model.Slice {
 		for gaps, number := s.gaps, 1; s.cells > 0; gaps = gaps[1:] {
 			g := gaps[0]
 			for _, smaller := range gaps {
-				if smaller.cells >= s.cells {
+				if smaller.cells >= s.cells && !r.Stretches {
 					g = smaller
 				}
 			}
@@ -184,7 +191,7 @@ func (p Pool) cut(portions []portion, growth bool) []model.Slice {
 			s.cells -= n
 			slice := model.Slice{
 				Host: s.Host, Size: model.Size(n) * p.Grain,
-				Drive: s.ID, Number: number, Offset: g.offset, Length: model.Size(n) * Cell(p.Grain, p.Cost),
+				Drive: s.ID, Number: number, Offset: p.offsetIn(g, n, r), Length: model.Size(n) * Cell(p.Grain, p.Cost),
 			}
 			daemons[s.Host]++
 			if p.Cost.MaxDaemons == 0 || daemons[s.Host] <= p.Cost.MaxDaemons {
@@ -193,7 +200,7 @@ func (p Pool) cut(portions []portion, growth bool) []model.Slice {
 			result = append(result, slice)
 		}
 	}
-	if !growth {
+	if !r.Growth {
 		result[0].Memory += p.Cost.VolumeMemory
 	}
 	return result

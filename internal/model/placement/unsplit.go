@@ -36,7 +36,7 @@ func (p Pool) PlaceUnsplit(count int, size model.Size) ([]model.Slice, error) {
 				cmp.Compare(cells(gaps[b.ID]), cells(gaps[a.ID])),
 			)
 		})
-		s := p.cut([]portion{{candidate{d, gaps[d.ID]}, need}}, true)[0]
+		s := p.cut([]portion{{candidate{d, gaps[d.ID]}, need}}, Request{Growth: true})[0]
 		placed = append(placed, s)
 		taken[d.ID] = append(slices.Clip(taken[d.ID]), s)
 		gaps[d.ID] = p.gaps(d)

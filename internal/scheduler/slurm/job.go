@@ -172,7 +172,8 @@ func (t tool) dataOut(ctx context.Context, a arguments) error {
 func (t tool) teardown(ctx context.Context, a arguments) (err error) {
 	client := t.client(t.limits.restart)
 	if isJobID(a.token) {
-		_, err = api.Teardown.Call(ctx, client, api.TeardownRequest{Token: a.token, Hurry: a.hurry})
+		// The job stays in the queue until this returns, and nothing of its own waits for the erase.
+		_, err = api.Teardown.Call(ctx, client, api.TeardownRequest{Token: a.token, Hurry: a.hurry, Background: true})
 	} else {
 		_, err = api.DestroyPersistent.Call(ctx, client, api.Named{Name: a.token})
 	}

@@ -83,7 +83,12 @@ func (s Spec) pools(a additions) []table {
 		first = pools[i]
 		pools = slices.Delete(pools, i, i+1)
 	}
-	return slices.Insert(pools, 0, first)
+	pools = slices.Insert(pools, 0, first)
+	for i, pool := range pools {
+		pools[i] = table{"spares": s.Spares}
+		maps.Copy(pools[i], pool)
+	}
+	return pools
 }
 
 func (s Spec) daemonConfig(h host, devices []string) (string, error) {

@@ -22,6 +22,8 @@ type Spec struct {
 	Drives      int        `json:"drives"`
 	SpareDrives int        `json:"spare_drives"`
 	DriveSize   model.Size `json:"drive_bytes"`
+	// Spares is how many file systems each pool keeps ready, unless Config says otherwise.
+	Spares int `json:"spares"`
 	// Rails is each server's interfaces on the cluster's subnet.
 	Rails int `json:"rails"`
 	// LinkRate and CentralRate are in tc's spelling. Empty means no limit.
@@ -38,6 +40,7 @@ const (
 	maxHostsOfKind = 64
 	maxRails       = 4
 	maxDrives      = 64
+	maxSpares      = 64
 	minDriveSize   = model.GiB
 	maxDriveSize   = 15 * model.TiB // ext4 holds no file of 16TiB
 )
@@ -66,6 +69,7 @@ func (s Spec) Check() error {
 	// With no drive to list, a server's dacd would consider every disk.
 	count("drives", s.Drives, 1, maxDrives)
 	count("spare-drives", s.SpareDrives, 0, maxDrives)
+	count("spares", s.Spares, 0, maxSpares)
 	count("rails", s.Rails, 1, maxRails)
 	rate("link-rate", s.LinkRate)
 	rate("central-rate", s.CentralRate)

@@ -56,6 +56,7 @@ func newUpCommand(dir *string) *cobra.Command {
 	flags.IntVar(&spec.Login, "login", 0, "`N` login nodes, l1 and up")
 	flags.IntVar(&spec.Rails, "rails", 1, "`N` interfaces in each server, on one subnet")
 	flags.StringVar(&spec.LinkRate, "link-rate", "", "limit each server's link to `RATE`, such as 400mbit")
+	flags.IntVar(&spec.Spares, "spares", 2, "keep `N` file systems ready in each pool")
 	flags.StringVar(&spec.CentralRate, "central-rate", "", "serve /central from a MooseFS, behind a link of `RATE` on each host")
 	flags.StringVar(&spec.Plugin, "plugin", conf.DataWarp, "Slurm's burst buffer `PLUGIN`: datawarp or lua")
 	flags.StringVar(&configPath, "config", "", "add the TOML in `FILE` to dacd's configuration")

@@ -1,0 +1,76 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"dataaccelerator/internal/model"
+)
+
+// volumeFor finds a queued buffer its volume, which may be a spare's, or says what it must wait for.
+func (r *round) volumeFor(e *entry, pool Pool) (*model.Volume, error) {
+	b := e.work
+	manager, err := r.managerFor(pool)
+	if err != nil {
+		return nil, err
+	}
+	allocate := func(l *ledger) ([]model.Slice, error) { return l.allocateNew(pool, b) }
+	all, err := allocate(r.ledger)
+	if err != nil {
+		return nil, err
+	}
+	if spare, fitted := r.findSpare(e, pool, all); spare != nil {
+		r.succeed(e, spare)
+		return spare.work.Volume.HandOver(b.Owner, fitted), nil
+	}
+	r.noteMiss(e, pool)
+	all, err = r.ledger.besideSpares(pool, requestOf(b, b.Capacity), all, allocate)
+	if err != nil {
+		return nil, err
+	}
+	v := volumeOn(pool, b, all, manager)
+	if err := r.ledger.givePorts(pool, v); err != nil {
+		return nil, err
+	}
+	if pool.OnDrives() {
+		v.Secret = r.RandomText()
+	}
+	return v, nil
+}
+
+// allocateNew finds a new buffer's slices. Those for its node devices come first.
+func (l *ledger) allocateNew(pool Pool, b *model.Buffer) ([]model.Slice, error) {
+	raw, err := l.allocateRaw(pool, b)
+	if err != nil {
+		return nil, err
+	}
+	files, err := l.withTaken(raw).allocate(pool, b, b.Capacity-model.Usable(raw))
+	return slices.Concat(raw, files), err
+}
+
+// volumeOn returns a buffer's volume on slices from allocateNew, without its ports and its secret.
+func volumeOn(pool Pool, b *model.Buffer, all []model.Slice, manager *model.Manager) *model.Volume {
+	v := &model.Volume{ID: b.ID, Pool: pool.Name, Backend: pool.Backend, Owner: b.Owner, Path: pool.Path, Layout: pool.Layout}
+	raw := b.NodeDevices.Slices()
+	v.Raw = append(v.Raw, all[:raw]...)
+	v.NodeDevices = b.NodeDevices
+	if manager != nil {
+		v.Manager = manager
+		v.Label = volumeLabel(b)
+	}
+	v.Add(all[raw:])
+	return v
+}
+
+// fits reports whether a buffer could be placed, or grown to a total. It uses the ledger up.
+func (c *Core) fits(l *ledger, pool Pool, b *model.Buffer, total model.Size) bool {
+	ports := maps.Clone(c.lastPort)
+	defer func() { c.lastPort = ports }()
+	if b.Volume != nil {
+		more, err := l.allocate(pool, b, total-b.Capacity)
+		return err == nil && l.givePortsToMore(pool, more) == nil
+	}
+	manager, managerErr := c.managerFor(pool)
+	all, err := l.allocateNew(pool, b)
+	return managerErr == nil && err == nil && l.givePorts(pool, volumeOn(pool, b, all, manager)) == nil
+}
