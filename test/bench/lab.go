@@ -23,7 +23,11 @@ type lab struct {
 
 // inLab returns the lab's failure, if work does not have one of its own.
 func inLab(ctx context.Context, s settings, flags []string, work func(*lab) ([]result, error)) ([]result, error) {
-	l := &lab{ctx: ctx, program: filepath.Join(filepath.Dir(s.dacctl), "daclab"), dir: filepath.Join(s.to, "lab"), lastToken: 900_000}
+	l := &lab{ctx: ctx, program: filepath.Join(filepath.Dir(s.dacctl), "daclab"), lastToken: 900_000}
+	l.dir = filepath.Join(s.to, "lab")
+	if _, err := os.Stat(l.dir); err == nil { // two labs take turns
+		l.dir += "-2"
+	}
 	defer func() {
 		if err := command(context.WithoutCancel(ctx), l.program, "--dir", l.dir, "down"); err != nil {
 			progress("%v", err)
@@ -66,6 +70,14 @@ func (l *lab) seconds(user, host, script string) float64 {
 	return (time.Duration(micros) * time.Microsecond).Seconds() // a failure is in l.err
 }
 
+// awaitIdle returns when there is no job, nothing is being made or erased, and the pool has the spares that it keeps by default.
+func (l *lab) awaitIdle() {
+	l.run("root", "ctl", `for ((quiet = 0; quiet < 6 && SECONDS < 120; quiet++)); do
+			dacctl ls --all | awk 'NR > 1 && $6 != "released" {n += $1 ~ /^spare-/; busy += $6 != "ready"} END {exit n != 2 || busy}' || quiet=0
+			sleep 0.25
+		done; ((quiet == 6))`)
+}
+
 // A job makes Slurm's calls for alice, on the nodes c1 and c2.
 type job struct {
 	*lab
@@ -86,10 +98,14 @@ func (j job) buffer() string { return "/mnt/dac/" + j.token + "_job/global" }
 func (j job) do(functions ...string) float64 {
 	var calls []string
 	for _, function := range functions {
-		flags := map[string]string{
-			"setup": "--caller SLURM --user $(id -u alice) --groupid $(id -g alice) --capacity default:0", "pre_run": "--nodehostnamefile /tmp/nodes",
-		}
-		calls = append(calls, fmt.Sprintf("dacctl --function %s --token %s --job /tmp/%[2]s %s", function, j.token, flags[function]))
+		calls = append(calls, j.call(function))
 	}
 	return j.seconds("slurm", "ctl", strings.Join(calls, " && "))
+}
+
+func (j job) call(function string) string {
+	flags := map[string]string{
+		"setup": "--caller SLURM --user $(id -u alice) --groupid $(id -g alice) --capacity default:0", "pre_run": "--nodehostnamefile /tmp/nodes",
+	}
+	return fmt.Sprintf("dacctl --function %s --token %s --job /tmp/%[2]s %s", function, j.token, flags[function])
 }

@@ -24,7 +24,7 @@ type suite struct {
 
 // suites has those last that leave the disk with the most to clear up.
 var suites = []suite{
-	{"calls", false, callsSuite}, {"scale", false, scaleSuite}, {"setup", true, setupSuite}, {"recovery", true, recoverySuite},
+	{"calls", false, callsSuite}, {"scale", false, scaleSuite}, {"create", true, createSuite}, {"setup", true, setupSuite}, {"recovery", true, recoverySuite},
 	{"submit", true, submitSuite}, {"fio", true, fioSuite},
 	{"staging", true, stagingSuite}, {"jobs", true, jobsSuite}, {"services", true, servicesSuite}, {"moosefs", true, smallFilesSuite}, {"copy", false, copySuite}, {"memory", false, memorySuite},
 }

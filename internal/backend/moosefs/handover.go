@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -14,7 +15,8 @@ import (
 	"dataaccelerator/internal/model"
 )
 
-// HandOver waits for none of the daemons' ticks. Until the master has added up the stretched slices, roomDummy's offer stands for them.
+// HandOver waits for none of the daemons' ticks. The master hears of the stretched slices within a second,
+// and until then their first room takes the writes, or roomDummy's offer makes the writers wait.
 func (b *Backend) HandOver(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
@@ -35,16 +37,44 @@ func (b *Backend) HandOver(ctx context.Context, v protocol.Volume) error {
 	})
 }
 
-// stretch grows a chunkserver's file systems, unless it has all of its room. It lets go of them meanwhile,
-// since it would look at their sizes only once a minute, and take a change for damage.
+// stretch grows a chunkserver's file systems, unless it offers all of their room. An idle one looks at
+// their sizes only once a minute, or when they have been marked for removal and then unmarked.
 func (p part) stretch(ctx context.Context, c chunkserver) error {
-	m, err := dialMaster(ctx, masterAddress(p.Volume, clientPort))
+	conn, err := dialMaster(ctx, c.address()) // its packets are like a master's
 	if err != nil {
 		return err
 	}
-	defer m.close()
-	if list, err := m.chunkserverList(); err != nil || p.isWhole(c, list[c.address()]) {
+	defer conn.close()
+	offersAll := func(l listing, marked bool) bool { return !marked && p.isWhole(c, l) && l.used < l.total }
+	if l, marked, err := conn.ownListing(); err != nil || offersAll(l, marked) {
 		return err
+	}
+	reload := func(drives string, done func(listing, bool) bool) error {
+		_, path := p.chunkserverFiles(c)
+		if _, err := backend.WritePrivate(path, drives); err != nil {
+			return err
+		}
+		p.signal(c, unix.SIGHUP)
+		return wait.Retry(ctx, listenLimit, func() error {
+			l, marked, err := conn.ownListing()
+			if err == nil && !done(l, marked) {
+				return fmt.Errorf("the chunkserver at %s has not read its list of slices", c.address())
+			}
+			return wait.Final(err)
+		})
+	}
+	// Meanwhile they show no room, so that their figures tell when the second list has taken effect.
+	var removal strings.Builder
+	for _, i := range c.indexes {
+		fmt.Fprintf(&removal, "*~%s -%dB\n", p.chunkDir(i), int64(allRoom))
+	}
+	if err := reload(removal.String(), func(_ listing, marked bool) bool { return marked }); err != nil {
+		return err
+	}
+	for _, i := range c.indexes {
+		if err := p.fileSystem(i).Grow(); err != nil {
+			return err
+		}
 	}
 	pid := p.pidOf(c)
 	fd, err := unix.PidfdOpen(pid, 0)
@@ -53,29 +83,7 @@ func (p part) stretch(ctx context.Context, c chunkserver) error {
 	}
 	defer process(fd).release()
 	defer hurry(process(fd), pid)()
-	reload := func(drives string, done func(listing) bool) error {
-		_, path := p.chunkserverFiles(c)
-		if _, err := backend.WritePrivate(path, drives); err != nil {
-			return err
-		}
-		p.signal(c, unix.SIGHUP)
-		return wait.Retry(ctx, listenLimit, func() error {
-			list, err := m.chunkserverList()
-			if err == nil && !done(list[c.address()]) {
-				return fmt.Errorf("the chunkserver at %s has not read its list of slices", c.address())
-			}
-			return wait.Final(err)
-		})
-	}
-	if err := reload("\n", func(l listing) bool { return l.total == 0 }); err != nil {
-		return err
-	}
-	for _, i := range c.indexes {
-		if err := p.fileSystem(i).Grow(); err != nil {
-			return err
-		}
-	}
-	return reload(p.driveList(c), func(l listing) bool { return p.isWhole(c, l) })
+	return reload(p.driveList(c), offersAll)
 }
 
 func (p part) changeOwner(ctx context.Context) error {
@@ -83,7 +91,7 @@ func (p part) changeOwner(ctx context.Context) error {
 		return err
 	}
 	// A master that reads new exports ends its sessions, so that must be over before anybody mounts.
-	if err := wait.Retry(ctx, listenLimit, func() error { return p.checkExports(ctx) }); err != nil {
+	if err := wait.Retry(ctx, listenLimit, func() error { return p.checkMaster(ctx) }); err != nil {
 		return err
 	}
 	err := p.asOwner(ctx, func(m *master) error {
@@ -95,13 +103,22 @@ func (p part) changeOwner(ctx context.Context) error {
 	return wait.Within(ctx, listenLimit, func() error { return p.flush(0) })
 }
 
-// checkExports reports whether the master takes guests for the new owner.
-func (p part) checkExports(ctx context.Context) error {
+// checkMaster reports whether the master has all of its chunkservers, and takes guests for the new owner.
+func (p part) checkMaster(ctx context.Context) error {
 	m, err := dialMaster(ctx, masterAddress(p.Volume, clientPort))
 	if err != nil {
 		return err
 	}
 	defer m.close()
+	list, err := m.chunkserverList()
+	if err != nil {
+		return err
+	}
+	for _, c := range chunkservers(p.Slices) {
+		if list[c.address()].total == 0 {
+			return fmt.Errorf("the spare's chunkserver on %s (%s) offers its master no room", c.Host, c.address())
+		}
+	}
 	if err := m.logIn(p.KeyFor(model.GuestRead)); err != nil {
 		return err
 	}

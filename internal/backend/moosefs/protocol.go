@@ -44,6 +44,7 @@ const (
 	commandChunkserver  = 524
 	commandSession      = 526
 	listOpenFiles       = 532
+	listDrives          = 600
 )
 
 const (

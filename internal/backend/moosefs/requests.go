@@ -96,6 +96,24 @@ func (m *master) chunkserverList() (map[string]listing, error) {
 	return list, nil
 }
 
+// ownListing asks a chunkserver for the figures that it has yet to report, and whether a slice is marked for removal.
+func (m *master) ownListing() (sum listing, marked bool, _ error) {
+	const usedAt, totalAt, markedFlag = 13, 21, 1 // in what follows a slice's path
+	answer, err := m.ask(listDrives, listDrives+1)
+	for err == nil && len(answer) >= 3 {
+		start, end := 3+int(answer[2]), 2+int(binary.BigEndian.Uint16(answer))
+		if end > len(answer) || start+totalAt+8 > end {
+			return sum, false, errStrangeAnswer
+		}
+		entry := answer[start:end]
+		marked = marked || entry[0]&markedFlag != 0
+		sum.used += sizeAt(entry, usedAt)
+		sum.total += sizeAt(entry, totalAt)
+		answer = answer[end:]
+	}
+	return sum, marked, err
+}
+
 func sizeAt(data []byte, offset int) model.Size {
 	return model.Size(binary.BigEndian.Uint64(data[offset:]))
 }

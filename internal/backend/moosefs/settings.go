@@ -114,6 +114,9 @@ HDD_REBALANCE_UTILIZATION = 0
 func (p part) driveList(c chunkserver) string {
 	var text strings.Builder
 	for _, i := range c.indexes {
+		if p.Spare || p.WasSpare {
+			text.WriteString("~") // or else it would take the slice's stretching for damage
+		}
 		fmt.Fprintf(&text, "%s -%dB\n", p.chunkDir(i), int64(p.hidden(i)))
 	}
 	return text.String()
