@@ -12,6 +12,11 @@ type Report struct {
 	Messages []TaskMessage  `json:"messages,omitempty"`
 }
 
+// OnlyMessages reports whether r has nothing for the controller itself.
+func (r *Report) OnlyMessages() bool {
+	return len(r.Results) == 0 && r.Inventory == nil && r.Meters == nil && len(r.Answers) == 0
+}
+
 // A Result is a task's outcome or, until Done, its progress.
 type Result struct {
 	Task TaskID `json:"task"`

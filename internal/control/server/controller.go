@@ -1,7 +1,7 @@
 // Package server runs the controller. It turns calls, hosts' reports and the passing of time into
 // events for package state, and carries out their effects: commits, orders, replies and log lines.
 //
-// Its one lock is held only while the core decides, and never across I/O.
+// Its lock is held only while the core decides, and never across I/O. The messages of copies pass it by.
 package server
 
 import (
@@ -40,6 +40,7 @@ type Controller struct {
 	log            *logQueue
 	resultsChanged wake.Signal
 	ended          endedListing
+	router         *router
 
 	mu          sync.Mutex
 	core        *state.Core
@@ -74,7 +75,7 @@ func newController(life context.Context, s *store.Store, settings Settings, stor
 	}
 	c := &Controller{
 		Settings: settings, store: s, life: life,
-		commits: make(chan *state.Commit, 1), log: newLogQueue(), resultsChanged: wake.New(),
+		commits: make(chan *state.Commit, 1), log: newLogQueue(), resultsChanged: wake.New(), router: newRouter(),
 		core: core, connections: map[string]*connection{}, replies: map[state.CallID]chan state.Reply{},
 	}
 	c.Handle(state.Tick{})
@@ -109,6 +110,7 @@ func (c *Controller) handle(event state.Event) {
 	for host, orders := range effects.Orders {
 		c.connections[host].queue(orders)
 	}
+	c.router.update(effects.Routes) // after the orders, so that no message overtakes its task
 	c.log.add(effects.Logs)
 	for _, reply := range effects.Replies {
 		c.replies[reply.Call] <- reply

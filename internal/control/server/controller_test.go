@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"log"
 	"log/slog"
 	"strings"
 	"testing"
@@ -201,10 +202,13 @@ func (l *stuckLog) Write(line []byte) (int, error) {
 }
 
 func useStuckLog(t *testing.T) *stuckLog {
-	log, before := &stuckLog{opened: make(chan struct{})}, slog.Default()
-	slog.SetDefault(slog.New(slog.NewTextHandler(log, nil)))
-	t.Cleanup(func() { slog.SetDefault(before) })
-	return log
+	stuck, before, output := &stuckLog{opened: make(chan struct{})}, slog.Default(), log.Writer()
+	slog.SetDefault(slog.New(slog.NewTextHandler(stuck, nil)))
+	t.Cleanup(func() {
+		slog.SetDefault(before)
+		log.SetOutput(output) // SetDefault has redirected it, and does not undo that
+	})
+	return stuck
 }
 
 func TestALogThatBlocksStopsNoJob(t *testing.T) {

@@ -33,7 +33,7 @@ type connection struct {
 	sending bool
 }
 
-// queue does nothing for a host that has just been removed, which has no connection.
+// queue does nothing for a host that has no connection.
 func (conn *connection) queue(orders *protocol.Orders) {
 	if conn == nil {
 		return
@@ -102,8 +102,23 @@ func (c *Controller) ServeHost(ctx context.Context, host string, stream hostStre
 		return err
 	}
 	defer c.disconnect(host, conn)
-	go func() { conn.cut(c.receiveReports(host, conn)) }()
-	<-conn.ctx.Done()
+	reports := make(chan *protocol.Report, queuedReports)
+	var broken error
+	go func() {
+		defer close(reports)
+		broken = c.receiveReports(host, conn, reports)
+	}()
+	for conn.ctx.Err() == nil {
+		select {
+		case report, open := <-reports:
+			if open {
+				c.receive(host, conn, report)
+			} else {
+				conn.cut(broken)
+			}
+		case <-conn.ctx.Done():
+		}
+	}
 	if ctx.Err() != nil {
 		return errLinkClosed
 	}
@@ -131,6 +146,7 @@ func (c *Controller) connect(ctx context.Context, host string, stream hostStream
 	c.cut(host)
 	c.connections[host] = conn
 	c.handle(state.Connected{Host: host})
+	c.router.add(host, conn)
 	return conn, nil
 }
 
@@ -139,6 +155,7 @@ func (c *Controller) cut(host string) {
 	if conn := c.connections[host]; conn != nil {
 		conn.cut(errLinkClosed)
 		delete(c.connections, host)
+		c.router.remove(host)
 	}
 }
 
@@ -151,13 +168,24 @@ func (c *Controller) disconnect(host string, conn *connection) {
 	}
 }
 
-func (c *Controller) receiveReports(host string, conn *connection) error {
+// queuedReports may wait for the core on one link, while the messages behind them are forwarded.
+const queuedReports = 32
+
+// receiveReports forwards a host's messages itself, and passes on the reports that have news for the core.
+func (c *Controller) receiveReports(host string, conn *connection, forCore chan<- *protocol.Report) error {
 	for conn.ctx.Err() == nil {
 		report, err := conn.stream.Receive()
 		if err != nil {
 			return err
 		}
-		c.receive(host, conn, report)
+		c.router.forward(host, conn, report.Messages)
+		if report.OnlyMessages() {
+			continue
+		}
+		select {
+		case forCore <- report:
+		case <-conn.ctx.Done():
+		}
 	}
 	return nil
 }

@@ -102,28 +102,7 @@ func anyVerified(stages []model.Stage) bool {
 	return slices.ContainsFunc(stages, func(s model.Stage) bool { return s.Verify })
 }
 
-// relay passes a message between a copy's leader and its helpers, and between no others.
-func (c *Core) relay(from string, m protocol.TaskMessage) {
-	e := c.active[m.Task.Buffer]
-	if e == nil || !e.hasTask(from, m.Task) {
-		return
-	}
-	to := []string{m.Peer}
-	switch {
-	case m.Task.Helping:
-		to = []string{e.saved.Mover}
-	case m.Peer == "":
-		to = e.saved.Helpers()
-	}
-	task := m.Task
-	task.Helping = !task.Helping
-	for _, host := range to {
-		if e.hasTask(host, task) {
-			c.send(host, task, model.PeerMessage{Peer: from, Body: m.Body})
-		}
-	}
-}
-
+// send gives a task a message from the controller itself.
 func (c *Core) send(host string, task protocol.TaskID, m model.PeerMessage) {
 	if c.Connected(host) {
 		orders := c.ordersTo(host)

@@ -15,6 +15,8 @@ type Effects struct {
 	// Orders go to each connected host, after those of earlier events.
 	Orders  map[string]*protocol.Orders
 	Replies []Reply
+	// Routes replaces those of each buffer that it names.
+	Routes map[model.ID]Routes
 	// Removed lists the hosts whose links must be cut.
 	Removed []string
 	// Holds lists the buffers to run the site's hold command for. Each is answered with HoldAnnounced.

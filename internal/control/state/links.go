@@ -121,7 +121,4 @@ func (c *Core) takeReport(host string, report *protocol.Report) {
 	for _, r := range report.Results {
 		c.takeResult(host, r)
 	}
-	for _, m := range report.Messages {
-		c.relay(host, m)
-	}
 }

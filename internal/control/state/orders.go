@@ -56,6 +56,7 @@ func (c *Core) dispatch(e *entry) {
 	}
 	maps.DeleteFunc(e.progress, func(id protocol.TaskID, _ *model.Transfer) bool { return !e.hasTask(b.Mover, id) })
 	c.trackCopies(e, before)
+	c.publishRoutes(e, before)
 	if b.Phase == model.Held && !b.Notified && !e.work.Notified && !e.announcing {
 		e.announcing = true
 		c.effects.Holds = append(c.effects.Holds, b)

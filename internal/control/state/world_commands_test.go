@@ -195,8 +195,9 @@ func (w *world) meter(a *arguments) {
 func (w *world) message(a *arguments) {
 	h, peer := w.host(a.word()), a.text("to", "")
 	for _, task := range h.allTasks() {
-		if task.Action.Copies() {
-			w.report(h, protocol.Report{Messages: []protocol.TaskMessage{{Task: task.TaskID, PeerMessage: model.PeerMessage{Peer: peer}}}})
+		to, m := w.routes[task.Buffer].Forward(h.name, protocol.TaskMessage{Task: task.TaskID, PeerMessage: model.PeerMessage{Peer: peer}})
+		for _, name := range to {
+			w.noteOrders(w.hosts[name], &protocol.Orders{Messages: []protocol.TaskMessage{m}})
 		}
 	}
 }

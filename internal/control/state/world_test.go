@@ -25,6 +25,8 @@ type world struct {
 	draws [2]int
 	// next is the core's latest deadline.
 	next time.Time
+	// routes are those that the core has published.
+	routes map[model.ID]state.Routes
 
 	store    *memoryStore
 	hosts    map[string]*host
@@ -72,6 +74,7 @@ func (w *world) startCore() {
 		return core
 	}
 	w.core = open(&w.draws[0])
+	w.routes = map[model.ID]state.Routes{}
 	if w.withTwin {
 		w.twin = open(&w.draws[1])
 	}
@@ -122,6 +125,7 @@ func (w *world) handle(event state.Event) state.Effects {
 	}
 	w.holds = append(w.holds, effects.Holds...)
 	w.checkAssignments()
+	w.takeRoutes(effects.Routes)
 	return effects
 }
 
