@@ -18,7 +18,7 @@ type copyTool struct {
 	args []string
 }
 
-// copyTools has dacctl first. It tries dcp, where that is installed, with ranks up to so many for each core.
+// copyTools has dacctl first. It has cpz, xcp and dcp where they are installed, and tries dcp with ranks up to so many for each core.
 func copyTools(dacctl string, ranksPerCore int) ([]copyTool, error) {
 	tools := []copyTool{
 		{"dacctl copy", []string{dacctl, "copy"}},
@@ -32,12 +32,14 @@ func copyTools(dacctl string, ranksPerCore int) ([]copyTool, error) {
 			return nil, fmt.Errorf("%w; install Debian's packages rsync and rclone", err)
 		}
 	}
-	dcp, err := exec.LookPath("dcp")
-	if err != nil {
-		progress("mpiFileUtils' dcp is not on PATH, and is left out")
-		return tools, nil
+	for _, tool := range []copyTool{{"cpz", []string{"cpz"}}, {"xcp -r", []string{"xcp", "-r", "--no-progress"}}} {
+		if path, found := optionalTool(tool.args[0]); found {
+			tool.args[0] = path
+			tools = append(tools, tool)
+		}
 	}
-	for ranks := 1; ranks <= ranksPerCore*runtime.NumCPU(); ranks *= 2 {
+	dcp, found := optionalTool("dcp")
+	for ranks := 1; found && ranks <= ranksPerCore*runtime.NumCPU(); ranks *= 2 {
 		tools = append(tools, copyTool{fmt.Sprintf("dcp -p, %d ranks", ranks), []string{
 			"mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,vader",
 			"-np", fmt.Sprint(ranks), dcp, "--quiet", "--preserve",
@@ -46,13 +48,27 @@ func copyTools(dacctl string, ranksPerCore int) ([]copyTool, error) {
 	return tools, nil
 }
 
-// overFastest names a goal, and owns up to a missing rival.
-func overFastest(tools []copyTool) string {
-	if !strings.HasPrefix(tools[len(tools)-1].name, "dcp") {
-		return "speed over the fastest other tool's, WITHOUT dcp"
+// optionalTool returns a program's whole path, since a lab's hosts have a PATH of their own.
+func optionalTool(name string) (path string, found bool) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		progress("%s is not on PATH, and is left out", name)
 	}
-	return "speed over the fastest other tool's"
+	return path, err == nil
 }
+
+// overFastest names a goal, and owns up to any missing rivals.
+func overFastest(tools []copyTool, goal string) string {
+	missing := slices.DeleteFunc([]string{"cpz", "xcp", "dcp"}, func(name string) bool {
+		return slices.ContainsFunc(tools, func(t copyTool) bool { return strings.HasPrefix(t.name, name) })
+	})
+	if len(missing) > 0 {
+		return goal + ", WITHOUT " + strings.Join(missing, ", ")
+	}
+	return goal
+}
+
+const fastestOther = "speed over the fastest other tool's"
 
 // copySuite times dacctl copy beside its rivals, on each workload.
 func copySuite(ctx context.Context, s settings) (results []result, err error) {
@@ -107,12 +123,20 @@ func timeWorkload(ctx context.Context, s settings, w workload, tools []copyTool)
 	if err != nil {
 		return nil, err
 	}
-	if fastest := leastRatio(results[1:len(tools)]); w.isTree {
-		results[0].atLeast(1.5, fastest, overFastest(tools))
-	} else {
-		results[0].atLeast(1, fastest, overFastest(tools))
+	rivals := slices.Clone(results[1:len(tools)])
+	if !w.isTree {
+		results[0].atLeast(1, leastRatio(rivals), overFastest(tools, fastestOther))
 		results[0].atLeast(0.9, results[len(tools)].Ratio, "speed over fio's")
+		return results, nil
 	}
+	goal := fastestOther
+	// cpz has a target of its own, because it does less: it keeps no times, ACLs or attributes.
+	if i := slices.IndexFunc(rivals, func(r result) bool { return r.Tool == "cpz" }); i >= 0 {
+		results[0].atLeast(1.3, rivals[i].Ratio, "speed over cpz's")
+		rivals = slices.Delete(rivals, i, i+1)
+		goal += ", apart from cpz"
+	}
+	results[0].atLeast(1.5, leastRatio(rivals), overFastest(tools, goal))
 	return results, nil
 }
 

@@ -41,7 +41,7 @@ func smallFilesSuite(ctx context.Context, s settings) ([]result, error) {
 			if err != nil {
 				return all, err
 			}
-			results[0].atLeast(1.5, leastRatio(results[1:]), overFastest(tools))
+			results[0].atLeast(1.5, leastRatio(results[1:]), overFastest(tools, fastestOther))
 			all = append(all, results...)
 		}
 		return all, nil
