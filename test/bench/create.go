@@ -86,7 +86,7 @@ func (s settings) createTwenty(with, without *lab) ([]result, error) {
 			for _, j := range all {
 				j.do("teardown")
 			}
-			l.run("root", "ctl", "while dacctl ls | grep -q erasing; do sleep 0.1; done")
+			l.awaitErased()
 			longest[index].Samples = append(longest[index].Samples, slices.Max(times))
 			longest[index].Workload, longest[index].Unit = "twenty-longest", "s"
 			return mean, l.err

@@ -24,6 +24,8 @@ const ownBuffer = `#DW jobdw capacity=1GiB
 var (
 	asDataset = way{"data set", ownBuffer + `#DW stage_in type=dataset source=SOURCE destination=$DW_JOB_STRIPED/in
 IN=$DW_JOB_STRIPED/in OUT=$DW_JOB_STRIPED/out; mkdir $OUT`}
+	asDirectory = way{"type=directory", ownBuffer + `#DW stage_in type=directory source=SOURCE destination=$DW_JOB_STRIPED/in
+IN=$DW_JOB_STRIPED/in OUT=$DW_JOB_STRIPED/out; mkdir $OUT`}
 	fromCentral = way{"central storage", `IN=SOURCE OUT=/central/alice/results`}
 	fromTar     = way{"tar into /tmp", `IN=/tmp/in.$SLURM_JOB_ID OUT=/central/alice/results
 srun --ntasks-per-node=1 sh -c "mkdir $IN && tar -xf SOURCE.tar -C $IN"`}
@@ -48,7 +50,10 @@ func jobsSuite(ctx context.Context, s settings) ([]result, error) {
 		for _, w := range []struct {
 			name string
 			run  func() ([]result, error)
-		}{{"one-job", l.oneJob}, {"array", l.array}, {"epoch", l.epoch}, {"python", l.python}, {"million", l.million}} {
+		}{
+			{"one-job", l.oneJob}, {"checkpoints", l.checkpoints}, {"shared-file", l.sharedFile},
+			{"array", l.array}, {"epoch", l.epoch}, {"python", l.python}, {"million", l.million},
+		} {
 			if !s.wants(w.name) {
 				continue
 			}
@@ -75,6 +80,7 @@ func (l *jobLab) fresh(tree string) string {
 func (l *jobLab) submit(w way, source, flags string, tasks int, work string) (float64, []string) {
 	l.write("alice", "ctl", "job.sh", "#!/bin/bash\n"+strings.ReplaceAll(w.script, "SOURCE", source)+
 		"\nset -eo pipefail; cd $IN\n{ "+work+"\n} >/tmp/result.$SLURM_JOB_ID; cp /tmp/result.$SLURM_JOB_ID $OUT/")
+	l.awaitIdle()
 	seconds := l.seconds("alice", "ctl", fmt.Sprintf(`sbatch --output=job.out %s job.sh
 		saved() { set -- results/result.*; [[ $# = %d && -s $1 ]]; }
 		# A job that has failed leaves the queue, or is held there with a reason that names the plugin.
@@ -121,8 +127,11 @@ func (l *jobLab) loaded() string {
 func (l *jobLab) oneJob() ([]result, error) {
 	results, err := compare("one-job", "s", l.labRuns,
 		l.readingTrial(fromCentral.name, fromCentral, 1, l.small), l.readingTrial("data set, first run", asDataset, 1, l.small),
-		l.readingTrial("data set, later run", asDataset, 1, l.loaded), l.readingTrial(fromTar.name, fromTar, 1, l.small))
+		l.readingTrial("data set, later run", asDataset, 1, l.loaded), l.readingTrial(fromTar.name, fromTar, 1, l.small),
+		l.readingTrial(asDirectory.name, asDirectory, 1, l.small))
 	if err == nil {
+		results[2].atMost(1, results[2].Median/results[3].Median, "later run over a tar into /tmp")
+		results[4].atMost(2.05, results[4].Ratio, "type=directory over central storage")
 		results[1].atMost(1, results[1].Ratio, "first run over central storage")
 	}
 	return results, err

@@ -70,6 +70,10 @@ func (l *lab) seconds(user, host, script string) float64 {
 	return (time.Duration(micros) * time.Microsecond).Seconds() // a failure is in l.err
 }
 
+func (l *lab) awaitErased() {
+	l.run("root", "ctl", "while dacctl ls | grep -q erasing; do sleep 0.1; done")
+}
+
 // awaitIdle returns when there is no job, nothing is being made or erased, and the pool has the spares that it keeps by default.
 func (l *lab) awaitIdle() {
 	l.run("root", "ctl", `for ((quiet = 0; quiet < 6 && SECONDS < 120; quiet++)); do
