@@ -33,7 +33,7 @@ func (s settings) createOne(l *lab) ([]result, error) {
 	results, err := compare("create", "s", s.runs,
 		trial{"dacctl create", func(round int) (float64, error) {
 			idle(round)
-			seconds := l.seconds("alice", "ctl", fmt.Sprintf("dacctl create one %dGiB", 64+4*(round%8)))
+			seconds := l.seconds("alice", "ctl", fmt.Sprintf("dacctl create one %dGiB", 32+4*(round%8)))
 			if got := l.run("alice", "ctl", "dacctl show one | awk '/^Drives/ {print NF - 1}'"); l.err == nil && got != "4" {
 				return 0, fmt.Errorf("the buffer has %s drives", got)
 			}

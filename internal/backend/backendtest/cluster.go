@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/need"
@@ -188,6 +189,10 @@ func (c *Cluster) CheckNothingIsLeft(volumes ...protocol.Volume) {
 		return
 	}
 	for _, h := range c.Hosts() {
+		// A client may log out after its unmount has returned.
+		for end := time.Now().Add(15 * time.Second); len(h.Processes("")) > 0 && time.Now().Before(end); {
+			time.Sleep(20 * time.Millisecond)
+		}
 		for _, p := range h.Processes("") {
 			command, _ := p.CmdLine()
 			c.t.Errorf("%s still runs %q", h.Name, command)

@@ -123,8 +123,9 @@ func (c client) unmount(ctx context.Context) error {
 	})
 	// If the detach has failed or hangs, discard below kills the client and tries again.
 	var unflushed error
-	if stuck == nil && !busy.Load() && !isLive() {
-		defer hurry(process, pid)() // it joins its threads one by one
+	if stuck == nil && !busy.Load() && !isLive() && awaitWriters(ctx, process, pid) && len(c.unheardDrops()) == 0 {
+		go seeOut(process.duplicate(), pid)
+		return os.RemoveAll(c.dir)
 	}
 	// A file system that outlives its mount is in use too, as in a container. Such processes see their calls fail.
 	stillRuns := process.await(ctx, busyGrace) != nil

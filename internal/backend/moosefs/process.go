@@ -67,6 +67,15 @@ func (p process) release() {
 	}
 }
 
+// duplicate returns noProcess if no descriptor is to be had.
+func (p process) duplicate() process {
+	fd, err := unix.FcntlInt(uintptr(p), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return noProcess
+	}
+	return process(fd)
+}
+
 func (p process) hasEnded() bool {
 	ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(p), Events: unix.POLLIN}}, 0)
 	return ended > 0
