@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -18,9 +19,9 @@ func megabits(bytesPerSecond float64) float64 { return bytesPerSecond * 8 / 1e6 
 func acrossServers(
 	ctx context.Context, s settings, flag string, rate, network int, measure func(l *lab, servers int) ([]result, error),
 ) ([]result, error) {
-	name, target := "fio", 0.95
+	name := "fio"
 	if network > 0 {
-		name, target = "staging", 0.9
+		name = "staging"
 	}
 	flags := []string{"--servers", "4", "--compute", "4", "--drives", "1", "--drive-size", "64GiB", flag, fmt.Sprint(rate, "mbit")}
 	return inLab(ctx, s, flags, func(l *lab) (all []result, err error) {
@@ -32,25 +33,40 @@ func acrossServers(
 			for i := servers + 1; i <= 4; i++ {
 				l.run("root", "ctl", fmt.Sprint("dacctl nodes drain s", i))
 			}
-			iperf, err := l.iperf(servers, network)
+			results, err := l.besideLinks(workload, servers, rate, network, func() ([]result, error) { return measure(l, servers) })
 			if err != nil {
 				return all, err
-			}
-			measured, err := measure(l, servers)
-			if err != nil {
-				return all, err
-			}
-			results := append([]result{{Tool: "sum of the links", Samples: []float64{float64(servers * rate)}}, {Tool: "iperf3", Samples: iperf}}, measured...)
-			for i := range summarise(results) {
-				results[i].Workload, results[i].Unit = workload, rateUnit
-				if i >= 2 {
-					results[i].atLeast(target, results[i].Ratio, results[i].Tool+" over the sum of the links")
-				}
 			}
 			all = append(results, all...)
 		}
 		return all, nil
 	})
+}
+
+// besideLinks judges a job's I/O by its worst sample, and staging, which is on the other network, by its median.
+func (l *lab) besideLinks(workload string, servers, rate, network int, measure func() ([]result, error)) ([]result, error) {
+	iperf, err := l.iperf(servers, network)
+	if err != nil {
+		return nil, err
+	}
+	measured, err := measure()
+	if err != nil {
+		return nil, err
+	}
+	links := float64(servers * rate)
+	results := append([]result{{Tool: "sum of the links", Samples: []float64{links}}, {Tool: "iperf3", Samples: iperf}}, measured...)
+	for i := range summarise(results) {
+		r := &results[i]
+		r.Workload, r.Unit = workload, rateUnit
+		switch {
+		case i < 2:
+		case network > 0:
+			r.atLeast(0.9, r.Ratio, r.Tool+" over the sum of the links")
+		default:
+			r.atLeast(0.95, slices.Min(r.Samples)/links, "worst "+r.Tool+" over the sum of the links")
+		}
+	}
+	return results, nil
 }
 
 // iperf has each server send to a node of its own, all at once, and returns the sum that arrives.

@@ -61,6 +61,11 @@ func (p part) removeDummy(conn *master, dummy int) error {
 	return conn.forgetChunkserver(address)
 }
 
+// dummySize makes the master give new chunks to its chunkservers strictly in turn. It ranks each by how long that
+// has waited, scaled by the size of all over its own, and by how many chunks it is writing. Unless the first
+// outweighs the second, the server with the luckier connections gets more chunks, and every later read waits for it.
+const dummySize = model.Size(1 << 60)
+
 // A roomOffer is roomDummy's connection. If it ends, as it does when dacd dies, the master counts only the real room.
 type roomOffer struct {
 	conn *master
@@ -94,5 +99,9 @@ func (l *roomOffer) update(ctx context.Context, p part, room model.Size, round u
 	if err := l.conn.send(reportLoad, uint32(0), overloaded); err != nil {
 		return err
 	}
-	return l.conn.send(reportSpace, uint64(0), uint64(room), round, [20]byte{})
+	var size model.Size
+	if room > 0 {
+		size = max(dummySize, room)
+	}
+	return l.conn.send(reportSpace, uint64(size-room), uint64(size), round, [20]byte{})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -103,5 +104,28 @@ func TestASpareStretchesAsFarAsItsCostSays(t *testing.T) {
 	}
 	if room, err := freeRoom(c.S1.StateDir() + "/volumes/" + string(v.ID) + "/slice-0"); err != nil || room < v.Capacity {
 		t.Errorf("the slice has %s free: %v", room, err)
+	}
+}
+
+// By itself the master avoids a chunkserver while that has a chunk being written.
+func TestChunksAreSpreadEvenlyThoughOneWriterIsSlow(t *testing.T) {
+	t.Parallel()
+	const files = 20
+	c := bt.NewCluster(t, subject)
+	c.SliceSize = 8 * model.GiB
+	v := c.Create(c.Plan(c.S1, c.S2))
+	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	slow, err := os.Create(dir + "/slow")
+	bt.Must(t, err)
+	for i := range files - 1 {
+		_, err := slow.Write(bt.Noise(i, 128*model.KiB))
+		bt.Must(t, err)
+		bt.Write(t, fmt.Sprint(dir, "/", i), bt.Noise(i, model.KiB))
+	}
+	bt.Must(t, slow.Close())
+	for _, h := range c.Servers(v) {
+		if chunks, _ := filepath.Glob(h.StateDir() + "/volumes/*/slice-*/chunks/*/chunk_*"); len(chunks) != files/2 {
+			t.Errorf("%s has %d of %d chunks", h.Name, len(chunks), files)
+		}
 	}
 }

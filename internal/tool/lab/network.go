@@ -113,6 +113,9 @@ func (l *Lab) connect(ctx context.Context, h host, pid int) error {
 			c.port(), n, c.name(), c.hardwareAddress(), pid)
 		w.on(h, "ip address add %s/16 dev %s", c.address(), c.name())
 		w.on(h, "ip link set %s up", c.name())
+		if c.rail == 0 { // Linux's default, whatever this machine's is. BBR starves some of a client's connections for seconds
+			w.on(h, "ip route change 10.%d.0.0/16 dev %s proto kernel scope link src %s congctl cubic", n, c.name(), c.address())
+		}
 		if rate := l.rate(n, h); rate != "" {
 			// Each end limits only what it sends.
 			w.on(h, "tc qdisc add dev %s root tbf rate %s burst 1m latency 50ms", c.name(), rate)

@@ -21,7 +21,7 @@ func newListCommand() *cobra.Command {
   dacctl ls --all --json`,
 		Args: operands(),
 	}
-	all := cmd.Flags().BoolP("all", "a", false, "include released buffers")
+	all := cmd.Flags().BoolP("all", "a", false, "include released buffers, and for root the spares")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		d, err := findDaemon()
