@@ -3,8 +3,10 @@
 package upgrade_test
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"dataaccelerator/internal/base/need"
@@ -15,7 +17,7 @@ import (
 func TestLab(t *testing.T) {
 	need.Program(t, "jq", "jq")
 	l := rig.NewLab(t)
-	up := l.Up("--servers", "2", "--compute", "1")
+	up := l.Daclab("up", "--owner", strconv.Itoa(os.Getpid()), "--servers", "2", "--compute", "1")
 	up.Path = filepath.Join(buildRelease(t), "daclab")
 	rig.Start(t, up).Expect(0)
 	restart := func(host string) {
@@ -41,7 +43,7 @@ func TestLab(t *testing.T) {
 		}
 		l.Await("root", "ctl", `dacctl nodes --json | jq -e 'all(.hosts[]; .connected)'`)
 	})
-	l.Run("root", "ctl", "dacctl fsck")
+	l.Run("root", "ctl", "dacctl fsck; dacctl nodes drain s1; dacctl nodes drain s2") // that erases the spares
 	for _, host := range hosts {
 		l.Await("root", host, "! { "+rig.Footprint+"\n} | grep .")
 	}

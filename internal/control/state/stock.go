@@ -129,10 +129,12 @@ func (c *Core) restockPool(pool Pool) {
 			count++
 		} else if !noRoom[k] {
 			some := l.allocateSpare(pool, k)
-			if noRoom[k] = some == nil; noRoom[k] {
+			if some == nil {
+				noRoom[k] = true
 				continue
 			}
-			if count++; next == nil {
+			count++
+			if next == nil {
 				next, placed = newSpare(pool, k, c.lastSerial+1), some
 			}
 		}
@@ -175,7 +177,8 @@ func (c *Core) wantedKinds(pool Pool) (kinds []kind) {
 	var order []kind
 	for _, request := range slices.Backward(c.stock.recent[pool.Name]) {
 		k := kindFor(drives, request)
-		if votes[k]++; votes[k] == 2 {
+		votes[k]++
+		if votes[k] == 2 {
 			order = append(order, k)
 		}
 	}

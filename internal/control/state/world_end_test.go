@@ -77,7 +77,7 @@ func (w *world) windDown() {
 			w.do("teardown " + b.Name)
 		}
 	}
-	w.do("wait 15m ticks=50") // the longest pause between two attempts is shorter
+	w.do("wait 15m ticks=1000") // the longest pause between two attempts is shorter, and a copy may tick each second
 	for _, b := range w.store.unreleased() {
 		w.require(b.Persistent || b.Phase == model.Held, "%s is %s after its teardown: %s", b.Name, b.Phase, b.Reason)
 	}

@@ -75,7 +75,8 @@ func (p Pool) Wide() model.Size {
 	mostDrives, mostZones := 0, 0
 	for _, d := range p.Drives {
 		zone := serverZone{d.Host, d.NUMA}
-		if inZone[zone]++; inZone[zone] == 1 {
+		inZone[zone]++
+		if inZone[zone] == 1 {
 			zones[d.Host]++
 		}
 		mostDrives, mostZones = max(mostDrives, inZone[zone]), max(mostZones, zones[d.Host])

@@ -145,9 +145,9 @@ func TestPersistentBuffersAndJobsShareTeardown(t *testing.T) {
 	s.succeeds("--function teardown --token alpha --job DIR/absent --hurry", "")
 	received(t, destroyed, api.Named{Name: "alpha"})
 	s.succeeds("--function teardown --token 8 --job DIR/absent --hurry", "")
-	received(t, tornDown, api.TeardownRequest{Token: "8", Hurry: true})
+	received(t, tornDown, api.TeardownRequest{Token: "8", Hurry: true, Background: true})
 	s.succeeds("--function teardown --token 8", "")
-	received(t, tornDown, api.TeardownRequest{Token: "8"})
+	received(t, tornDown, api.TeardownRequest{Token: "8", Background: true})
 }
 
 func TestWaitingOutlastsTheDaemon(t *testing.T) {

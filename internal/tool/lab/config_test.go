@@ -20,9 +20,10 @@ func TestGrain(t *testing.T) {
 }
 
 func TestAddedConfigurationReachesItsHosts(t *testing.T) {
-	s := Spec{Config: `
+	s := Spec{Spares: 1, Config: `
 [[pool]]
 name = "fast"
+spares = 3
 [[pool]]
 name = "default"
 backend = "directory"
@@ -35,7 +36,7 @@ erase = "zero"
 		controller: {
 			"name": "ctl", "address": "10.0.0.1", "roles": []any{"controller", "login"},
 			"controller": table{"slurm_user": "bob", "central_roots": []any{"/central"}, "loop_swap": true},
-			"pool":       []any{table{"name": "default", "backend": "directory"}, table{"name": "fast"}},
+			"pool":       []any{table{"name": "default", "backend": "directory", "spares": int64(1)}, table{"name": "fast", "spares": int64(3)}},
 		},
 		{"s2", serverKind, 2}: {
 			"name": "s2", "address": "10.0.1.2", "storage": table{"drives": []any{"/dev/loop9"}, "memory": "16GiB", "erase": "zero"},
