@@ -61,7 +61,7 @@ func (p part) removeDummy(conn *master, dummy int) error {
 	return conn.forgetChunkserver(address)
 }
 
-// dummySize makes the master give new chunks to its chunkservers strictly in turn. It ranks each by how long that
+// dummySize makes the master give new chunks to chunkservers of equal size in turn. It ranks each by how long that
 // has waited, scaled by the size of all over its own, and by how many chunks it is writing. Unless the first
 // outweighs the second, the server with the luckier connections gets more chunks, and every later read waits for it.
 const dummySize = model.Size(1 << 60)

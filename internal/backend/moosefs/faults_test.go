@@ -191,3 +191,26 @@ func TestCreateWaitsForEveryServer(t *testing.T) {
 		t.Error("Create returned before the second server had begun")
 	}
 }
+
+// A stage-out tells a changed file by its times, which the client sends after the data.
+func TestUnmountReturnsOnlyOnceTheTimesHaveArrived(t *testing.T) {
+	t.Parallel()
+	c := bt.NewCluster(t, subject)
+	v := c.Create(c.Plan(c.S1))
+	mover := c.S2.Mount(v, model.OwnAccess, "copy")
+	longAgo := time.Unix(1e9, 0)
+	for round := range 4 {
+		name := fmt.Sprint("/", round)
+		dir := c.C1.Mount(v, model.OwnAccess, "job")
+		bt.Write(t, dir+name, []byte("before"))
+		bt.Must(t, os.Chtimes(dir+name, longAgo, longAgo))
+		file, err := os.OpenFile(dir+name, os.O_WRONLY, 0)
+		bt.Must(t, err)
+		_, err = file.WriteString("after!")
+		bt.Must(t, err, file.Close())
+		c.C1.Unmount("job")
+		if info, err := os.Stat(mover + name); err != nil || info.ModTime().Equal(longAgo) {
+			t.Errorf("round %d: the file does not look changed: %v", round, err)
+		}
+	}
+}

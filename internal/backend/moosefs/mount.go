@@ -123,7 +123,7 @@ func (c client) unmount(ctx context.Context) error {
 	})
 	// If the detach has failed or hangs, discard below kills the client and tries again.
 	var unflushed error
-	if stuck == nil && !busy.Load() && !isLive() && awaitWriters(ctx, process, pid) && len(c.unheardDrops()) == 0 {
+	if stuck == nil && !busy.Load() && !isLive() && awaitLastWords(ctx, process, pid) && len(c.unheardDrops()) == 0 {
 		go seeOut(process.duplicate(), pid)
 		return os.RemoveAll(c.dir)
 	}

@@ -80,5 +80,6 @@ func signalSet(status []byte, name string) (set uint64) {
 
 func isAsleep(pid, tid int) bool {
 	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid)) // a thread that has ended is not asleep
-	return strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_CLOCK_NANOSLEEP, " "))
+	number, _, _ := strings.Cut(string(call), " ")
+	return number == strconv.Itoa(unix.SYS_CLOCK_NANOSLEEP) || number == strconv.Itoa(unix.SYS_NANOSLEEP) // by the age of glibc
 }

@@ -103,16 +103,16 @@ func (c *Core) takeSnapshots() (all []snapshot) {
 }
 
 // turn orders a commit's buffers. One that is being erased can only give up space, and one that is being replaced may also take some.
-// A persistent buffer that has a spare's identity replaces the spare's record before any job's can name it.
+// A spare is dismissed before its manager is. Persistent buffers come before jobs, or a job could name one whose identity is still a spare's.
 func (s snapshot) turn() int {
 	switch was := s.entry.saved; {
 	case s.record.Phase == model.Released:
 		return 0
 	case was != nil && was.Phase == model.Erasing:
 		return 1
-	case was != nil && was.Replacing:
+	case was != nil && (was.Replacing || isSpare(was)):
 		return 2
-	case was == nil && s.record.Persistent && s.record.Volume != nil && s.record.Volume.WasSpare:
+	case s.record.Persistent && (was != nil || s.record.Volume != nil && s.record.Volume.WasSpare):
 		return 3
 	}
 	return 4

@@ -78,7 +78,7 @@ func (c *Core) loaded(b *model.Buffer) error {
 func (c *Core) checkMayKeep(set *entry) error {
 	b := set.work
 	pool, _ := c.FindPool(b.Pool)
-	if b.Volume != nil && c.tenancyOf(set).unused() && c.ledger().overLimit(pool, b.Owner, b.Capacity) {
+	if b.Volume != nil && c.tenancyOf(set).unused() && c.ledgerWithout(c.inOrder(c.isLeaving)).overLimit(pool, b.Owner, b.Capacity) {
 		return api.Failed("with the %s of %s, its owner's buffers would pass the %s that pool %s gives one user; unpin or destroy one first",
 			b.Capacity, b.Name, pool.UserLimit, pool.Name)
 	}

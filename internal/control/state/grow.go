@@ -99,7 +99,7 @@ func (l *ledger) allocateMore(pool Pool, b *model.Buffer, total model.Size) ([]m
 	if err != nil {
 		return nil, err
 	}
-	return more, l.givePortsToMore(pool, more)
+	return more, l.portsBesideSpares(func(l *ledger) error { return l.givePortsToMore(pool, more) })
 }
 
 func (l *ledger) givePortsToMore(pool Pool, more []model.Slice) error {

@@ -11,8 +11,13 @@ import (
 // A buffer takes its spare's identity, which names the volume on its servers. So it must not be on record under another.
 func (r *round) findSpare(e *entry, pool Pool, best []model.Slice) (found *entry, fitted []model.Slice) {
 	b := e.work
-	if e.saved != nil || !mayHaveSpare(b) {
+	if len(r.spares) == 0 || e.saved != nil || !mayHaveSpare(b) {
 		return nil, nil
+	}
+	for _, other := range r.commits.buffers {
+		if b.Persistent && other.saved != nil && other.saved.Replacing {
+			return nil, nil // that job is written first, and may name it
+		}
 	}
 	all := r.yielding()
 	for i, spare := range all {

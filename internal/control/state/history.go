@@ -38,6 +38,7 @@ func (c *Core) retire(e *entry) {
 	if c.spares[e] {
 		delete(c.spares, e)
 		c.forget(e)
+		c.stock.noteErased(b.ID, c.now)
 		c.commits.due = true
 		return
 	}

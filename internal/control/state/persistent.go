@@ -61,7 +61,7 @@ func (r CreatePersistent) start(c *Core, caller api.Caller) (wait, error) {
 	if pool.OnNodes {
 		return wait{}, api.Invalid("pool %s lies in the nodes of each job, so it has no persistent buffers; use another pool", pool.Name)
 	}
-	if c.ledger().overLimit(pool, b.Owner, b.Capacity) {
+	if c.ledgerWithout(c.inOrder(c.isLeaving)).overLimit(pool, b.Owner, b.Capacity) {
 		return wait{}, api.Failed("with %s more, the owner's buffers would pass the %s that pool %s gives one user; destroy one first",
 			b.Capacity, pool.UserLimit, pool.Name)
 	}

@@ -103,7 +103,9 @@ func (c *Core) place() {
 			continue
 		}
 		r.report.Waiting = append(r.report.Waiting, e.work.UniqueName())
-		if err.Error() != e.work.Reason {
+		// A spare is soon gone, and that is not worth two writes of each record in a long queue.
+		brief := errors.Is(err, errSpareLeaving) && e.work.Reason != ""
+		if err.Error() != e.work.Reason && !brief {
 			c.edit(e, func(b *model.Buffer) { b.Reason = err.Error() })
 		}
 	}

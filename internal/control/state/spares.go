@@ -87,6 +87,28 @@ func (l *ledger) besideSpares(pool Pool, r placement.Request, best []model.Slice
 	return best, err
 }
 
+// portsBesideSpares has give take ports from l. If only the spares' own would do, it has the spares erased.
+func (l *ledger) portsBesideSpares(give func(*ledger) error) error {
+	err := give(l)
+	if err == nil || len(l.c.spares) == 0 {
+		return err
+	}
+	without, spares := *l, l.c.yielding()
+	without.ports = maps.Clone(l.ports)
+	for _, e := range spares {
+		if pool, _ := l.c.FindPool(e.work.Pool); len(e.work.Volume.Slices) > 0 {
+			without.returnPorts(pool, e.work.Volume)
+		}
+	}
+	if len(spares) == 0 || give(&without) != nil {
+		return err
+	}
+	for _, e := range spares {
+		l.c.dismiss(e, "its ports were wanted")
+	}
+	return errSpareLeaving
+}
+
 func anyHost(string) bool { return true }
 
 func (c *Core) dismiss(spare *entry, why string) {

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,10 @@ type stock struct {
 	recent map[string][]kind
 	// due is when the spares are next looked at, or zero if nothing has changed. It is never before earliest.
 	due, earliest time.Time
+	// failed holds when the making of a spare last failed in each pool.
+	failed map[string]time.Time
+	// erased holds when each recent spare was released, since the history does not.
+	erased map[model.ID]time.Time
 }
 
 // A kind is what a spare is made for.
@@ -42,7 +47,14 @@ type kind struct {
 	near string
 }
 
-func newStock() stock { return stock{recent: map[string][]kind{}} }
+func newStock() stock {
+	return stock{recent: map[string][]kind{}, failed: map[string]time.Time{}, erased: map[model.ID]time.Time{}}
+}
+
+func (s *stock) noteErased(id model.ID, now time.Time) {
+	maps.DeleteFunc(s.erased, func(_ model.ID, at time.Time) bool { return now.Sub(at) >= lateSurvey })
+	s.erased[id] = now
+}
 
 func (s *stock) pause(until time.Time) {
 	s.earliest = model.Later(s.earliest, until)
@@ -55,7 +67,7 @@ func (p Pool) keepsSpares() bool { return p.Spares > 0 && p.OnDrives() && !p.OnN
 
 // isPlain is true of a buffer that asks for no more than a spare's kind can say.
 func isPlain(b *model.Buffer) bool {
-	return b.Capacity > 0 && !b.Service && mayHaveSpare(b) && b.Request.Job.MaxServers() == 0
+	return b.Capacity > 0 && !b.Service && mayHaveSpare(b) && b.Request.Job.MaxServers() == 0 && b.Request.Job.Inodes() == 0
 }
 
 func (s *stock) noteRequest(b *model.Buffer) {
@@ -82,7 +94,8 @@ func (c *Core) noteMiss(e *entry, pool Pool) {
 // noteStockFailure keeps a fault of the servers from being met again and again.
 func (c *Core) noteStockFailure(spare *model.Buffer) {
 	if create := spare.Steps[model.Create]; create.Over() && len(create.Errors) > 0 {
-		c.stock.pause(create.Ended.Add(failurePause))
+		c.stock.failed[spare.Pool] = create.Ended
+		c.reviewAt(create.Ended.Add(failurePause))
 	}
 }
 
@@ -101,7 +114,7 @@ func (c *Core) restock() {
 	c.stock.due = time.Time{}
 	c.stock.pause(c.now.Add(stockPause))
 	for _, pool := range c.Pools {
-		if pool.keepsSpares() {
+		if pool.keepsSpares() && c.now.Sub(c.stock.failed[pool.Name]) >= failurePause {
 			c.restockPool(pool)
 		}
 	}

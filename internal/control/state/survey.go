@@ -87,7 +87,7 @@ func (c *Core) unrecorded(claim model.Claim, wasStray bool) model.Claim {
 		v.Capacity = model.Usable(v.Slices)
 		return claim
 	}
-	justErased := e != nil || slices.ContainsFunc(c.named[claim.Name], func(old *entry) bool {
+	justErased := e != nil || c.now.Sub(c.stock.erased[claim.Volume.ID]) < lateSurvey || slices.ContainsFunc(c.named[claim.Name], func(old *entry) bool {
 		return old.work.ID == claim.Volume.ID && c.now.Sub(old.work.Released) < lateSurvey
 	})
 	if justErased && !wasStray {

@@ -29,7 +29,7 @@ func (r *round) volumeFor(e *entry, pool Pool) (*model.Volume, error) {
 		return nil, err
 	}
 	v := volumeOn(pool, b, all, manager)
-	if err := r.ledger.givePorts(pool, v); err != nil {
+	if err := r.ledger.portsBesideSpares(func(l *ledger) error { return l.givePorts(pool, v) }); err != nil {
 		return nil, err
 	}
 	if pool.OnDrives() {
