@@ -23,6 +23,9 @@ type attributes struct {
 // readAttributes costs one system call for a file that has none, or two where ACLs have to be asked for.
 func readAttributes(fd int, s status, v *fileSystem) (a attributes, err error) {
 	a.rights = s.rights()
+	if s.bare {
+		return a, nil
+	}
 	names, err := listAttributes(fd)
 	if err != nil {
 		return a, err

@@ -210,7 +210,8 @@ func (s *dataCopy) copyChunk(source int, offset, end int64, sum *checksum) error
 		if err := readAt(source, data, offset); err != nil {
 			return err
 		}
-		if s.helping && s.stopped() { // the read may have outlasted the lease
+		s.out.turn.take()
+		if s.helping && s.stopped() { // the read, or the wait, may have outlasted the lease
 			return errStopped
 		}
 		if sum != nil {

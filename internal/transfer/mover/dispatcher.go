@@ -18,10 +18,11 @@ const (
 // A dispatcher divides the data that cross a network among this host and any
 // helpers. Whichever has the most room takes the next file or piece.
 type dispatcher struct {
-	mu      sync.Mutex
-	room    sync.Cond
-	self    copyHost
-	helpers map[string]*helper
+	mu sync.Mutex
+	// room wakes the files that wait for a slot, and roomForBatch wakes feed.
+	room, roomForBatch sync.Cond
+	self               copyHost
+	helpers            map[string]*helper
 	// batches counts those that are being copied.
 	batches int
 	stopped bool
@@ -45,6 +46,7 @@ type slot struct {
 func newDispatcher(ctx context.Context) *dispatcher {
 	d := &dispatcher{self: copyHost{window: newWindow()}, helpers: map[string]*helper{}}
 	d.room.L = &d.mu
+	d.roomForBatch.L = &d.mu
 	context.AfterFunc(ctx, func() { d.change(func() { d.stopped = true }) })
 	return d
 }
@@ -55,6 +57,9 @@ func (d *dispatcher) change(do func()) {
 	defer d.mu.Unlock()
 	do()
 	d.room.Broadcast()
+	if d.takesBatch() {
+		d.roomForBatch.Signal()
+	}
 }
 
 // take waits for room on any host, or only on this one.
@@ -106,12 +111,12 @@ func (d *dispatcher) run(t slot, size int64, there func(*helper) bool, here func
 	return err
 }
 
-// feed starts batches as the windows allow, with some to spare for those that are opening their directories.
+// feed starts batches as the windows allow. It starts none to spare, as each file that ends would wake those in vain.
 func (d *dispatcher) feed(batches <-chan batch, work func(batch)) {
 	for b := range batches {
 		d.mu.Lock()
-		for d.batches >= min(d.fileLimit()*5/4, mostBatches) {
-			d.room.Wait()
+		for !d.takesBatch() {
+			d.roomForBatch.Wait()
 		}
 		d.batches++
 		d.mu.Unlock()
@@ -121,6 +126,8 @@ func (d *dispatcher) feed(batches <-chan batch, work func(batch)) {
 		}()
 	}
 }
+
+func (d *dispatcher) takesBatch() bool { return d.batches < min(d.fileLimit(), mostBatches) }
 
 func (d *dispatcher) fileLimit() int {
 	limit := d.self.fileLimit

@@ -29,6 +29,9 @@ type output struct {
 	copied       status // of the destination
 	counted      int64  // bytes that it has added to the tally
 	durable      bool
+	// closed means that closing it has not changed it since copied was read.
+	closed bool
+	turn   turn
 	// settled means that any later change to the source must show in its times.
 	settled bool
 	// digest is of the bytes that were copied, if a manifest needs it.
@@ -155,6 +158,11 @@ func (w worker) writeNew(o *output, source attributes, fill func(to int) error) 
 	})
 	if err != nil {
 		return err
+	}
+	o.closed = o.dir.fileSystem.mooseFS
+	if o.dir.fileSystem.mooseFS && o.status.size < chunkBytes {
+		o.turn.writers = o.dir.fileSystem.writers
+		defer o.turn.end()
 	}
 	defer func() {
 		// A network file system may report a failed write only now.

@@ -33,6 +33,9 @@ type fileSystem struct {
 	// inMemory is for tmpfs, where a write through a mapping may leave the times as they are.
 	inMemory bool
 	layouts  stripe.FileSystem
+	// mooseFS is set for that, and writers then has a token for each turn.
+	mooseFS bool
+	writers chan struct{}
 	// cannotExchange is set once it has refused to swap two names in one call.
 	cannotExchange atomic.Bool
 
@@ -68,6 +71,9 @@ func (all *fileSystems) of(device uint64, path string) *fileSystem {
 			v.local, v.reportsHoles, v.listsACLs = true, true, true
 		case lustreMagic, unix.OVERLAYFS_SUPER_MAGIC:
 			v.reportsHoles, v.listsACLs = true, true
+		case unix.FUSE_SUPER_MAGIC:
+			v.mooseFS = isMooseFS(device)
+			v.writers = make(chan struct{}, mooseWriters)
 		}
 	}
 	if v.local && syncfsReportsErrors() {

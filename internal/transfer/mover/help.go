@@ -149,6 +149,7 @@ func (s *session) copyPart(given part) (r partResult, _ error) {
 		err := s.copyPiece(o, from, given)
 		return partResult{Inode: given.Inode, Digest: o.digest}, err
 	}
+	o.status.bare = given.Bare
 	o.assignedName = o.name
 	o.name = string(given.Name)
 	o.rightsContext = given.RightsContext
@@ -158,9 +159,11 @@ func (s *session) copyPart(given part) (r partResult, _ error) {
 		return r, err
 	}
 	defer unix.Close(w.to)
-	if err := s.findFileSystem(o, w.to); err != nil {
+	device, err := deviceOf(w.to)
+	if err != nil {
 		return r, err
 	}
+	o.dir.fileSystem = s.fileSystems.of(device, o.dir.path)
 	if err := w.writeFile(o, from); err != nil {
 		return r, err
 	}
@@ -170,25 +173,18 @@ func (s *session) copyPart(given part) (r partResult, _ error) {
 	return partResult{Inode: o.copied.number, Digest: o.digest, Warnings: o.warnings, HasACL: o.hasACL}, nil
 }
 
-func (s *session) findFileSystem(o *output, fd int) (err error) {
-	o.copied, err = fstat(fd)
-	if err == nil {
-		o.dir.fileSystem = s.fileSystems.of(o.copied.device, o.dir.path)
-	}
-	return err
-}
-
 // copyPiece leaves it to the leader to see, at the file's end, whether the source has changed.
 func (s *session) copyPiece(o *output, from int, given part) error {
 	to, err := openAt(unix.AT_FDCWD, o.final(), s.accessMode()|unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	err = s.findFileSystem(o, to)
+	o.copied, err = fstat(to)
 	if err == nil && o.copied.number != given.Inode {
 		err = errChanged
 	}
 	if err == nil {
+		o.dir.fileSystem = s.fileSystems.of(o.copied.device, o.dir.path)
 		st := s.newDataCopy(o, from, to)
 		err = st.copyFlushed(from, span{given.Offset, given.Offset + given.Length})
 		st.end()

@@ -246,6 +246,7 @@ func (w worker) copyOn(h *helper, o *output) bool {
 		_ = unlinkAt(w.to, o.name) // if it stays, the helper fails and this host takes over
 	}
 	whole := part{Version: o.status.version(), Name: []byte(o.name), RightsContext: o.rightsContext, Inbound: o.tree.inbound}
+	whole.Bare = o.status.bare
 	r := w.leader.delegate(h, whole, o.dir.sourceOf(o.entry), join(o.dir.path, o.written))
 	if r.Done {
 		// Seeing the same file proves that both hosts have the same storage.
@@ -254,6 +255,7 @@ func (w worker) copyOn(h *helper, o *output) bool {
 			o.copied = copied
 			o.counted = copied.size
 			o.durable = true
+			o.closed = true
 			o.digest, o.warnings, o.hasACL = r.Digest, r.Warnings, r.HasACL
 			w.tally.bytes.Add(o.counted)
 			return true

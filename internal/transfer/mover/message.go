@@ -65,6 +65,8 @@ type part struct {
 	Name          []byte        `json:"name,omitempty"`
 	RightsContext rightsContext `json:"rights,omitzero"`
 	Inbound       bool          `json:"inbound,omitempty"`
+	// Bare means that this version of the source has no attributes to ask for.
+	Bare bool `json:"bare,omitempty"`
 }
 
 // A version is what two hosts must agree on about a source. They number devices differently.

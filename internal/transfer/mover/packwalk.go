@@ -135,7 +135,7 @@ func (p *packing) lookUpNext(l *listing) error {
 	defer unix.Close(fd)
 	entries, errs := make([]entry, len(names)), make([]error, len(names))
 	inParallel(len(names), p.readersOf(d), func(i int) {
-		entries[i], errs[i] = p.lookUp(d, fd, names[i])
+		entries[i], errs[i] = p.lookUp(d, nil, fd, names[i])
 		p.step()
 	})
 	l.entries = entries[:0]

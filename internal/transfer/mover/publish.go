@@ -69,7 +69,7 @@ func (c *copier) publish(o *output) {
 	if recorded := c.journal.recording() || o.tree.manifest != nil; o.elsewhere || unpacked || !recorded {
 		return
 	}
-	if o.written != o.name || !o.dir.fileSystem.local {
+	if o.written != o.name || !(o.closed || o.dir.fileSystem.local) {
 		// The rename, or the server's handling of the close, has changed its ctime.
 		now, err := lstat(join(o.dir.path, o.name))
 		if err != nil || now.inode != o.copied.inode || now.size != o.copied.size {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
@@ -102,6 +103,13 @@ func (c *copier) writeRecords() {
 		m.write()
 	}
 	c.journal.write()
+}
+
+// recordsAreDue reports whether a batch that has ended should store its records. A fresh buffer's are stored once a
+// second: each write to its manifest occupies a server, and a crash only makes the retry copy that second's files again.
+func (c *copier) recordsAreDue() bool {
+	second := int64(time.Since(c.started) / time.Second)
+	return !c.Scratch || c.recordedIn.Swap(second) != second
 }
 
 // closeManifests fails a stage-in that could not be recorded, since the stage-out could then undo somebody's edits.

@@ -29,6 +29,7 @@ type status struct {
 	names  uint16 // the low bits of the count of hard links
 	linked bool   // has more than one name
 	sparse bool   // has fewer blocks than its size needs
+	bare   bool   // is known to have no ACL and no other attribute
 }
 
 type inode struct{ device, number uint64 }
@@ -92,6 +93,13 @@ func fstat(fd int) (status, error) {
 	var s unix.Stat_t
 	err := uninterrupted(func() error { return unix.Fstat(fd, &s) })
 	return statusOf(&s), err
+}
+
+// deviceOf asks no server, as a file's device cannot change.
+func deviceOf(fd int) (uint64, error) {
+	var x unix.Statx_t
+	err := uninterrupted(func() error { return unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, 0, &x) })
+	return unix.Mkdev(x.Dev_major, x.Dev_minor), err
 }
 
 func openAt(dir int, name string, flags int) (fd int, err error) {
@@ -171,6 +179,10 @@ const namesAtOnce = 512
 // false. A small directory is closed before the call, so that deep recursion
 // holds few descriptors.
 func list(path string, flags int, visit func(names []string) bool) error {
+	return listNames(path, flags, false, visit)
+}
+
+func listNames(path string, flags int, keepOpen bool, visit func(names []string) bool) error {
 	fd, err := openDirectory(path, unix.O_RDONLY|flags)
 	if err != nil {
 		return err
@@ -183,7 +195,7 @@ func list(path string, flags int, visit func(names []string) bool) error {
 		if err == nil {
 			next, err = dir.Readdirnames(namesAtOnce)
 		}
-		if err != nil {
+		if err != nil && !keepOpen {
 			dir.Close()
 		}
 		if !visit(names) {

@@ -13,9 +13,9 @@ const (
 
 	// Large batches spread the workers over directories, each of which makes
 	// one file at a time. Across a network, files in flight matter more.
-	localBatchFiles  = 256
-	remoteBatchFiles = 2
-	batchBytes       = 1 << 20
+	localBatchFiles                              = 256
+	fewestRemoteBatchFiles, mostRemoteBatchFiles = 2, 32
+	batchBytes                                   = 1 << 20
 )
 
 // An entry is a file or symbolic link to copy.
@@ -53,9 +53,10 @@ func (c *copier) walk(work func()) {
 // copyDirectory starts the copy of everything in d, and releases d.
 func (c *copier) copyDirectory(d *directory) {
 	defer c.release(d)
+	source := c.fileSystems.of(d.status.device, d.source)
 	start := func(names []string) bool {
 		d.pending.Add(1)
-		if c.fileSystems.of(d.status.device, d.source).local {
+		if source.local {
 			c.examineNames(d, names)
 		} else {
 			c.walk(func() { c.examineNames(d, names) }) // each name costs a round trip
@@ -63,7 +64,17 @@ func (c *copier) copyDirectory(d *directory) {
 		return !c.stopped()
 	}
 	s := &nameFilter{seen: map[uint32]struct{}{}, alike: map[uint32][]string{}}
-	err := list(d.source, unix.O_NOFOLLOW, func(names []string) bool { return start(c.filterNames(d, s, names)) })
+	var err error
+	if source.mooseFS {
+		var directories []entry
+		err = listSnapshot(d.source, func(listed *snapshot, names []string) bool {
+			directories = append(directories, c.submitFiles(d, listed, c.filterNames(d, s, names))...)
+			return !c.stopped()
+		})
+		c.enterAll(d, directories) // only now, so that no listing stays open above another
+	} else {
+		err = list(d.source, unix.O_NOFOLLOW, func(names []string) bool { return start(c.filterNames(d, s, names)) })
+	}
 	s.seen = nil
 	if err == nil {
 		var names []string
@@ -93,10 +104,12 @@ func (c *copier) failUnlessVanished(d *directory, source string, err error) {
 // examineNames starts the copy of some names in d, and releases d.
 func (c *copier) examineNames(d *directory, names []string) {
 	defer c.release(d)
-	if len(names) == 0 {
-		return
-	}
-	for _, e := range c.submitFiles(d, names) {
+	c.enterAll(d, c.submitFiles(d, nil, names))
+}
+
+// enterAll starts the copy of some of d's subdirectories.
+func (c *copier) enterAll(d *directory, directories []entry) {
+	for _, e := range directories {
 		if c.stopped() {
 			return
 		}
@@ -114,18 +127,17 @@ func (c *copier) examineNames(d *directory, names []string) {
 }
 
 // submitFiles hands the files among names to workers, and returns the directories.
-func (c *copier) submitFiles(d *directory, names []string) (directories []entry) {
+func (c *copier) submitFiles(d *directory, listed *snapshot, names []string) (directories []entry) {
+	if len(names) == 0 {
+		return nil
+	}
 	fd, err := openDirectory(d.source, unix.O_PATH|unix.O_NOFOLLOW)
 	if err != nil {
 		c.failUnlessVanished(d, d.source, fmt.Errorf("open: %w", err))
 		return nil
 	}
 	defer unix.Close(fd)
-	limit := remoteBatchFiles
 	remote := c.crossesNetwork(c.fileSystems.of(d.status.device, d.source), d.fileSystem)
-	if !remote {
-		limit = localBatchFiles
-	}
 	var files []entry
 	var bytes int64
 	for _, name := range names {
@@ -135,7 +147,7 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 		if c.PassOver != nil && c.PassOver(d.source, d.final, name) {
 			continue
 		}
-		e, err := c.lookUp(d, fd, name)
+		e, err := c.lookUp(d, listed, fd, name)
 		c.tally.step()
 		switch s := e.status; {
 		case err != nil:
@@ -147,7 +159,7 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 			files = append(files, e)
 			bytes += e.bytes()
 		}
-		if len(files) == limit || bytes >= batchBytes {
+		if len(files) >= c.batchFiles(remote) || bytes >= batchBytes {
 			c.submit(batch{d, files, remote})
 			files, bytes = nil, 0
 		}
@@ -158,9 +170,19 @@ func (c *copier) submitFiles(d *directory, names []string) (directories []entry)
 	return directories
 }
 
-func (c *copier) lookUp(d *directory, fd int, name string) (e entry, err error) {
+// batchFiles is how many files make a batch. Across a network, batches grow only
+// once there are enough files waiting to keep the largest window full of them.
+func (c *copier) batchFiles(remote bool) int {
+	if !remote {
+		return localBatchFiles
+	}
+	waiting := c.tally.foundFiles.Load() - c.tally.files.Load()
+	return int(min(max(waiting/mostFiles, fewestRemoteBatchFiles), mostRemoteBatchFiles))
+}
+
+func (c *copier) lookUp(d *directory, listed *snapshot, fd int, name string) (e entry, err error) {
 	e = entry{source: name, name: name, tree: d.tree, origin: origin{d.key.child(name), d.listed}}
-	e.status, err = statAt(fd, name, unix.AT_SYMLINK_NOFOLLOW)
+	e.status, err = listed.stat(fd, name)
 	if err != nil {
 		return e, err
 	}

@@ -61,7 +61,9 @@ func (c *copier) copyBatch(b batch) (unflushed []*output) {
 			unflushed = append(unflushed, o)
 		}
 	}
-	c.writeRecords()
+	if c.recordsAreDue() {
+		c.writeRecords()
+	}
 	return unflushed
 }
 

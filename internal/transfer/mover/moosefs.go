@@ -1,0 +1,91 @@
+package mover
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A small file on MooseFS costs little but round trips to the master, so the mover knows how its client behaves.
+
+// mooseWriters is how many small files may hold unflushed data on one mount. Its client serves ten calls at
+// a time, and a chunkserver with little room takes few writers. With more, the flushes of files that wait for a
+// chunkserver use up the ten, and shut out those of the files that have it: a copy then does 40 files a second.
+const mooseWriters = 8
+
+// isMooseFS looks a FUSE mount up by its device, since statfs(2) does not tell those apart.
+func isMooseFS(device uint64) bool {
+	table, _ := os.ReadFile("/proc/self/mountinfo") // without it, MooseFS is treated like any other
+	number := fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device))
+	for line := range strings.Lines(string(table)) {
+		mount, described, _ := strings.Cut(line, " - ")
+		if ids, names := strings.Fields(mount), strings.Fields(described); len(ids) > 2 && len(names) > 1 && ids[2] == number {
+			return strings.HasPrefix(names[1], "mfs#") || strings.HasPrefix(names[1], `mfs\043`)
+		}
+	}
+	return false
+}
+
+// A turn is one file's place among the mooseWriters, from its first write until it is closed. The zero value never waits.
+type turn struct {
+	writers chan struct{}
+	taken   bool
+}
+
+func (t *turn) take() {
+	if t.writers != nil && !t.taken {
+		t.writers <- struct{}{}
+		t.taken = true
+	}
+}
+
+func (t *turn) end() {
+	if t.taken {
+		<-t.writers
+	}
+	*t = turn{}
+}
+
+// A snapshot is an open listing of a directory on MooseFS. It came with the status of each name, and with whether
+// that has any attributes. The client answers from it without asking the master, but only to the thread that listed.
+type snapshot struct {
+	began time.Time
+	// hasAttributes ends the asking about them, which costs round trips for a file that has some.
+	hasAttributes bool
+}
+
+// listSnapshot is list, with each call of visit made while the snapshot answers.
+func listSnapshot(path string, visit func(s *snapshot, names []string) bool) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	s := &snapshot{began: time.Now()}
+	return listNames(path, unix.O_NOFOLLOW, true, func(names []string) bool { return visit(s, names) })
+}
+
+// stat does not follow a link. It also finds out whether a file is bare. A nil snapshot only looks the name up.
+func (s *snapshot) stat(dir int, name string) (status, error) {
+	if s == nil || s.hasAttributes {
+		return statAt(dir, name, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	fd, err := openAt(dir, name, unix.O_PATH|unix.O_NOFOLLOW)
+	if err != nil {
+		return status{}, err
+	}
+	defer unix.Close(fd)
+	found, err := fstat(fd)
+	// A file that had not settled could get other content and an ACL, and keep its status.
+	if err != nil || !found.is(unix.S_IFREG) || SettledAt(time.Unix(0, found.ctime)).After(s.began) {
+		return found, err
+	}
+	path := fmt.Sprint("/proc/self/fd/", fd) // by its name, each call would look it up again
+	if size, err := unix.Listxattr(path, nil); err == nil && size == 0 {
+		_, err = unix.Getxattr(path, accessACL, nil)
+		found.bare = isAny(err, unix.ENODATA, unix.EOPNOTSUPP)
+	}
+	s.hasAttributes = !found.bare
+	return found, nil
+}
