@@ -88,6 +88,7 @@ func (s *dataCopy) writeNext(data []byte, offset int64, sum *checksum) error {
 	if !s.waitForRate(len(data)) {
 		return errStopped
 	}
+	s.out.turn.take()
 	if err := s.write(data, offset); err != nil {
 		return failed("write", s.out.final(), err)
 	}

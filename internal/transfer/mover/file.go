@@ -160,7 +160,7 @@ func (w worker) writeNew(o *output, source attributes, fill func(to int) error) 
 		return err
 	}
 	o.closed = o.dir.fileSystem.mooseFS
-	if o.dir.fileSystem.mooseFS && o.status.size < chunkBytes {
+	if o.dir.fileSystem.mooseFS && o.status.size < chunkBytes && o.tree.packed == nil {
 		o.turn.writers = o.dir.fileSystem.writers
 		defer o.turn.end()
 	}

@@ -38,6 +38,8 @@ type session struct {
 
 	mu      sync.Mutex
 	results []partResult
+	// unreported counts the parts whose results have not been sent.
+	unreported int
 }
 
 func newSession(peers *Peers, run string) *session {
@@ -96,6 +98,9 @@ func (s *session) receive(m message) bool {
 	if s.received == 1 {
 		s.Verify = m.Verify
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unreported += len(m.Parts)
 	for _, given := range m.Parts {
 		s.working.Go(func() {
 			r, err := s.copyPart(given)
@@ -105,7 +110,11 @@ func (s *session) receive(m message) bool {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.results = append(s.results, r)
-			s.hasResults.Set()
+			if worthSending(len(s.results), s.unreported) {
+				s.hasResults.Set()
+			} else if len(s.results) == 1 {
+				time.AfterFunc(gatherLimit, s.hasResults.Set)
+			}
 		})
 	}
 	return true
@@ -116,6 +125,7 @@ func (s *session) report() {
 	s.mu.Lock()
 	results := s.results
 	s.results = nil
+	s.unreported -= len(results)
 	s.mu.Unlock()
 	s.sent++
 	s.Peers.send("", message{

@@ -78,8 +78,12 @@ func (l *leader) delegate(h *helper, s part, from, to string) partResult {
 		h.unsent = append(h.unsent, s)
 		h.waiting[s.ID] = answer
 	}
+	if worthSending(len(h.unsent), len(h.waiting)) {
+		l.hasParts.Set()
+	} else if len(h.unsent) == 1 {
+		time.AfterFunc(gatherLimit, l.hasParts.Set)
+	}
 	l.dispatcher.mu.Unlock()
-	l.hasParts.Set()
 	select {
 	case r := <-answer:
 		if r.Done {

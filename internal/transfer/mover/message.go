@@ -27,6 +27,8 @@ const (
 	defaultLease = 8 * time.Second
 	// heartbeatsInLease messages go each way within a lease, even with nothing to say.
 	heartbeatsInLease = 16
+	// gatherLimit is how long a part or a result may wait for others to share its message.
+	gatherLimit = 20 * time.Millisecond
 )
 
 // A message is the body of a model.PeerMessage, and so part of the hosts' protocol.
@@ -92,6 +94,10 @@ type partResult struct {
 	// cutOff means that the helper fell silent, and the leader made this result up.
 	cutOff bool
 }
+
+// worthSending reports whether some parts or results should go at once, of all that a helper has been given.
+// While it has more than those to work on, they can wait: a message costs three hosts more than a small file does.
+func worthSending(unsent, given int) bool { return unsent > 0 && 2*unsent >= given }
 
 func (p *Peers) send(to string, m message) {
 	body, _ := json.Marshal(m) // it has no field that can fail

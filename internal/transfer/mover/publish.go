@@ -10,15 +10,17 @@ const (
 	// unflushedBatches bounds the batches that wait for a flush. Beyond it,
 	// workers wait for the disk.
 	unflushedBatches = 2048
-	// commitInterval lets files gather, so that one flush serves many.
+	// commitInterval is the least time between the starts of two flushes, so that one serves many files.
 	commitInterval = 100 * time.Millisecond
 )
 
 // commit flushes and publishes what workers have left for syncfs, while they
 // write more. It returns when c.unflushed is closed and empty.
 func (c *copier) commit() {
+	due := time.Now().Add(commitInterval)
 	for first := range c.unflushed {
-		round := c.gather(first)
+		round := c.gather(first, due)
+		due = time.Now().Add(commitInterval)
 		_ = c.fileSystems.flush() // each file checks its own file system for an error when it is published
 		inParallel(len(round), walkerCount, func(i int) {
 			dir := round[i][0].dir
@@ -32,9 +34,9 @@ func (c *copier) commit() {
 	}
 }
 
-func (c *copier) gather(first []*output) [][]*output {
+func (c *copier) gather(first []*output, due time.Time) [][]*output {
 	round := [][]*output{first}
-	deadline := time.After(commitInterval)
+	deadline := time.After(time.Until(due))
 	for len(round) < unflushedBatches {
 		select {
 		case outputs, open := <-c.unflushed:

@@ -16,6 +16,7 @@ import (
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/service/dataset/refresh"
 	"dataaccelerator/internal/service/dataset/store"
+	"dataaccelerator/internal/transfer/mover"
 )
 
 // openStore comes before the worker becomes the user, if it is to fill a data set.
@@ -38,7 +39,7 @@ func (t *task) openStore() (err error) {
 }
 
 func (t *task) refresh(ctx context.Context, r *protocol.Refresh) (model.Transfer, error) {
-	collectOften()
+	mover.TuneProcess(garbagePercent)
 	source, err := newBounds(t.Job).central(r.Source, false)
 	if err != nil {
 		return model.Transfer{}, fmt.Errorf("%s: %w", r.Source, cause(err))
