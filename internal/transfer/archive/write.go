@@ -45,7 +45,7 @@ func (f Format) NewWriter(to io.Writer) (mover.Writer, error) {
 		return newTarWriter(compressor, compressor.Close), nil
 	case model.TarZstd:
 		compressor, err := zstd.NewWriter(to, zstd.WithWindowSize(zstdWindowBytes),
-			zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(min(runtime.NumCPU(), maxZstdCores)))
+			zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), maxZstdCores)))
 		if err != nil {
 			return nil, err
 		}

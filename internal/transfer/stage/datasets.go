@@ -39,7 +39,7 @@ func (t *task) openStore() (err error) {
 }
 
 func (t *task) refresh(ctx context.Context, r *protocol.Refresh) (model.Transfer, error) {
-	mover.TuneProcess(garbagePercent)
+	mover.PaceCollector(garbagePercent)
 	source, err := newBounds(t.Job).central(r.Source, false)
 	if err != nil {
 		return model.Transfer{}, fmt.Errorf("%s: %w", r.Source, cause(err))
