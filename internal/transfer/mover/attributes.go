@@ -23,12 +23,12 @@ type attributes struct {
 // readAttributes costs one system call for a file that has none, or two where ACLs have to be asked for.
 func readAttributes(fd int, s status, v *fileSystem) (a attributes, err error) {
 	a.rights = s.rights()
-	if s.bare {
-		return a, nil
-	}
-	names, err := listAttributes(fd)
-	if err != nil {
-		return a, err
+	var names []string
+	if !s.bare {
+		names, err = listAttributes(fd)
+		if err != nil {
+			return a, err
+		}
 	}
 	acl := func(name string) (*rights, error) {
 		if v.listsACLs && !slices.Contains(names, name) {

@@ -29,7 +29,7 @@ type output struct {
 	copied       status // of the destination
 	counted      int64  // bytes that it has added to the tally
 	durable      bool
-	// closed means that closing it has not changed it since copied was read.
+	// closed means that copied holds for the closed file too.
 	closed bool
 	turn   turn
 	// settled means that any later change to the source must show in its times.
@@ -159,7 +159,7 @@ func (w worker) writeNew(o *output, source attributes, fill func(to int) error) 
 	if err != nil {
 		return err
 	}
-	o.closed = o.dir.fileSystem.mooseFS
+	o.closed = o.dir.fileSystem.mooseFS // setting the time cancels the one that its client would report later
 	if o.dir.fileSystem.mooseFS && o.status.size < chunkBytes && o.tree.packed == nil {
 		o.turn.writers = o.dir.fileSystem.writers
 		defer o.turn.end()

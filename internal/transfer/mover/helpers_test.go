@@ -248,3 +248,22 @@ func TestVerifyFindsWhatTheStorageChanged(t *testing.T) {
 	mustCopy(t, s.mount, back, Options{Verify: true})
 	wantContent(t, back+"/file", noise(bufferBytes+5)+strings.Repeat("\x00", 3*holeBytes))
 }
+
+func TestSmallFilesShareTheirMessages(t *testing.T) {
+	need.Patience(t)
+	source, destination := ends(t)
+	smallFiles(t, source, 2*helpFiles)
+	var messages, parts atomic.Int64
+	hosts := testHosts{lose: func(_, _ string, m message) bool {
+		if count := len(m.Parts) + len(m.Results); count > 0 {
+			messages.Add(1)
+			parts.Add(int64(count))
+		}
+		return false
+	}}
+	mustCopy(t, source, destination, hosts.start(t, "s2"))
+	wantSameTree(t, source, destination)
+	if parts.Load() == 0 || parts.Load() < 2*messages.Load() {
+		t.Errorf("%d parts and results took %d messages", parts.Load(), messages.Load())
+	}
+}

@@ -67,7 +67,7 @@ type part struct {
 	Name          []byte        `json:"name,omitempty"`
 	RightsContext rightsContext `json:"rights,omitzero"`
 	Inbound       bool          `json:"inbound,omitempty"`
-	// Bare means that this version of the source has no attributes to ask for.
+	// Bare means that this version of the source lists no attributes.
 	Bare bool `json:"bare,omitempty"`
 }
 

@@ -67,6 +67,7 @@ func listSnapshot(path string, visit func(s *snapshot, names []string) bool) err
 }
 
 // stat does not follow a link. It also finds out whether a file is bare. A nil snapshot only looks the name up.
+// It does not ask for the ACL: the client would cache the answer, and give it again after the file has changed.
 func (s *snapshot) stat(dir int, name string) (status, error) {
 	if s == nil || s.hasAttributes {
 		return statAt(dir, name, unix.AT_SYMLINK_NOFOLLOW)
@@ -77,15 +78,13 @@ func (s *snapshot) stat(dir int, name string) (status, error) {
 	}
 	defer unix.Close(fd)
 	found, err := fstat(fd)
-	// A file that had not settled could get other content and an ACL, and keep its status.
+	// A file that had not settled could get an attribute, and keep its status.
 	if err != nil || !found.is(unix.S_IFREG) || SettledAt(time.Unix(0, found.ctime)).After(s.began) {
 		return found, err
 	}
-	path := fmt.Sprint("/proc/self/fd/", fd) // by its name, each call would look it up again
-	if size, err := unix.Listxattr(path, nil); err == nil && size == 0 {
-		_, err = unix.Getxattr(path, accessACL, nil)
-		found.bare = isAny(err, unix.ENODATA, unix.EOPNOTSUPP)
-	}
+	// By its name, the call would look it up again.
+	size, err := unix.Listxattr(fmt.Sprint("/proc/self/fd/", fd), nil)
+	found.bare = err == nil && size == 0
 	s.hasAttributes = !found.bare
 	return found, nil
 }

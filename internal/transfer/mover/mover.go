@@ -153,8 +153,8 @@ type copier struct {
 	user        user
 	manifests   manifests
 	spaces      spaces
-	// recordedIn is the second since started in which a batch last ended.
-	recordedIn atomic.Int64
+	// recordsAsked counts the calls of writeRecordsSoon in this interval.
+	recordsAsked atomic.Int64
 	// unpacked belongs to the goroutine of copyItems.
 	unpacked []*unpackRecord
 	// linking is held while a symbolic link replaces something.

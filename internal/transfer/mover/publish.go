@@ -27,7 +27,7 @@ func (c *copier) commit() {
 			for _, o := range round[i] {
 				c.publish(o)
 			}
-			c.writeRecords()
+			c.writeRecordsSoon()
 			c.room.Release(int64(len(round[i])))
 			c.release(dir)
 		})
@@ -71,7 +71,7 @@ func (c *copier) publish(o *output) {
 	if recorded := c.journal.recording() || o.tree.manifest != nil; o.elsewhere || unpacked || !recorded {
 		return
 	}
-	if o.written != o.name || !(o.closed || o.dir.fileSystem.local) {
+	if closeMayShow := !o.dir.fileSystem.local && !o.closed; closeMayShow || o.written != o.name {
 		// The rename, or the server's handling of the close, has changed its ctime.
 		now, err := lstat(join(o.dir.path, o.name))
 		if err != nil || now.inode != o.copied.inode || now.size != o.copied.size {

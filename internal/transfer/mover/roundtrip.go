@@ -105,11 +105,27 @@ func (c *copier) writeRecords() {
 	c.journal.write()
 }
 
-// recordsAreDue reports whether a batch that has ended should store its records. A fresh buffer's are stored once a
-// second: each write to its manifest occupies a server, and a crash only makes the retry copy that second's files again.
-func (c *copier) recordsAreDue() bool {
-	second := int64(time.Since(c.started) / time.Second)
-	return !c.Scratch || c.recordedIn.Swap(second) != second
+// recordInterval is the longest that a record waits. A write to MooseFS occupies a server for 100 ms.
+const recordInterval = 500 * time.Millisecond
+
+// writeRecordsSoon is writeRecords, at most once in each interval: after a crash, the retry copies those files again.
+// A copy to central storage does not wait, since its retry could take them for somebody else's changes.
+func (c *copier) writeRecordsSoon() {
+	if c.RoundTrip != nil && c.RoundTrip.Out {
+		c.writeRecords()
+	} else if c.recordsAsked.Add(1) == 1 {
+		c.writeAskedRecords()
+	}
+}
+
+func (c *copier) writeAskedRecords() {
+	c.recordsAsked.Store(1)
+	c.writeRecords()
+	time.AfterFunc(recordInterval, func() {
+		if !c.recordsAsked.CompareAndSwap(1, 0) {
+			c.writeAskedRecords()
+		}
+	})
 }
 
 // closeManifests fails a stage-in that could not be recorded, since the stage-out could then undo somebody's edits.

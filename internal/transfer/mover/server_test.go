@@ -34,13 +34,19 @@ type server struct {
 
 func serve(t *testing.T, before func(operation string) syscall.Errno) *server {
 	t.Helper()
+	return serveAs(t, "", before)
+}
+
+// serveAs gives the mount a name, by which the mover knows some file systems.
+func serveAs(t *testing.T, name string, before func(operation string) syscall.Errno) *server {
+	t.Helper()
 	need.Root(t)
 	if before == nil {
 		before = func(string) syscall.Errno { return 0 }
 	}
 	s := &server{mount: t.TempDir(), store: t.TempDir(), before: before, unflushed: map[uint64]bool{}}
 	root := &serverNode{&fs.LoopbackNode{RootData: &fs.LoopbackRoot{Path: s.store}}, s}
-	options := &fs.Options{MountOptions: fuse.MountOptions{DirectMountStrict: true}, NullPermissions: true}
+	options := &fs.Options{MountOptions: fuse.MountOptions{DirectMountStrict: true, FsName: name}, NullPermissions: true}
 	mounted, err := fs.Mount(s.mount, root, options)
 	must(t, err)
 	t.Cleanup(func() {

@@ -29,7 +29,7 @@ type status struct {
 	names  uint16 // the low bits of the count of hard links
 	linked bool   // has more than one name
 	sparse bool   // has fewer blocks than its size needs
-	bare   bool   // is known to have no ACL and no other attribute
+	bare   bool   // is known to list no attributes
 }
 
 type inode struct{ device, number uint64 }

@@ -61,8 +61,8 @@ func (c *copier) copyBatch(b batch) (unflushed []*output) {
 			unflushed = append(unflushed, o)
 		}
 	}
-	if c.recordsAreDue() {
-		c.writeRecords()
+	if len(unflushed) < len(b.entries) {
+		c.writeRecordsSoon()
 	}
 	return unflushed
 }
