@@ -33,8 +33,8 @@ type fileSystem struct {
 	// inMemory is for tmpfs, where a write through a mapping may leave the times as they are.
 	inMemory bool
 	layouts  stripe.FileSystem
-	// mooseFS is set for that, and writers then has a token for each turn.
-	mooseFS bool
+	mooseFS  bool
+	// writers holds a token for each turn that is taken, on MooseFS.
 	writers chan struct{}
 	// cannotExchange is set once it has refused to swap two names in one call.
 	cannotExchange atomic.Bool
@@ -73,7 +73,7 @@ func (all *fileSystems) of(device uint64, path string) *fileSystem {
 			v.reportsHoles, v.listsACLs = true, true
 		case unix.FUSE_SUPER_MAGIC:
 			v.mooseFS = isMooseFS(device)
-			v.writers = make(chan struct{}, mooseWriters)
+			v.writers = make(chan struct{}, writersFor(fs.Bavail*uint64(fs.Bsize)))
 		}
 	}
 	if v.local && syncfsReportsErrors() {

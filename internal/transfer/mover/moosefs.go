@@ -12,10 +12,17 @@ import (
 
 // A small file on MooseFS costs little but round trips to the master, so the mover knows how its client behaves.
 
-// mooseWriters is how many small files may hold unflushed data on one mount. Its client serves ten calls at
-// a time, and a chunkserver with little room takes few writers. With more, the flushes of files that wait for a
-// chunkserver use up the ten, and shut out those of the files that have it: a copy then does 40 files a second.
-const mooseWriters = 8
+const (
+	// mooseWriters is how many small files may hold unflushed data on one mount. Its client serves ten calls
+	// at a time. With more, the flushes of files that wait for a chunkserver use up the ten, and shut out
+	// those of the files that have one: a copy into a small buffer then does 40 files a second.
+	mooseWriters = 8
+	// roomForWriter is the free space that a chunkserver wants for each further writer. It turns the others away.
+	roomForWriter = 640 << 20
+)
+
+// writersFor returns how many turns a MooseFS with so many free bytes has.
+func writersFor(free uint64) int { return int(min(1+free/roomForWriter, mooseWriters)) }
 
 // isMooseFS looks a FUSE mount up by its device, since statfs(2) does not tell those apart.
 func isMooseFS(device uint64) bool {
@@ -30,7 +37,7 @@ func isMooseFS(device uint64) bool {
 	return false
 }
 
-// A turn is one file's place among the mooseWriters, from its first write until it is closed. The zero value never waits.
+// A turn is one file's place among the writers, from its first write until it is closed. The zero value never waits.
 type turn struct {
 	writers chan struct{}
 	taken   bool

@@ -66,6 +66,14 @@ func TestFewFilesWaitForAFlushOnMooseFS(t *testing.T) {
 	}
 }
 
+func TestAMooseFSWithLittleRoomGetsFewerWriters(t *testing.T) {
+	for free, want := range map[uint64]int{0: 1, 1 << 30: 2, 4 << 30: 7, 1 << 50: mooseWriters} {
+		if got := writersFor(free); got != want {
+			t.Errorf("%d free bytes give %d writers, want %d", free, got, want)
+		}
+	}
+}
+
 func TestFilesThatFailOnMooseFSLeaveTheirTurnToOthers(t *testing.T) {
 	const failing = 3 * mooseWriters
 	source, _ := ends(t)
