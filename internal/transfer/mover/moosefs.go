@@ -65,12 +65,23 @@ type snapshot struct {
 	hasAttributes bool
 }
 
-// listSnapshot is list, with each call of visit made while the snapshot answers.
-func listSnapshot(path string, visit func(s *snapshot, names []string) bool) error {
+// examineSnapshot starts the copy of the names in d that pass the filter, while its snapshot answers.
+func (c *copier) examineSnapshot(d *directory, filter *nameFilter) error {
+	// Subdirectories wait until the listing is closed, so that deep recursion holds few descriptors.
+	var directories []entry
+	defer func() { c.enterAll(d, directories) }()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	s := &snapshot{began: time.Now()}
-	return listNames(path, unix.O_NOFOLLOW, true, func(names []string) bool { return visit(s, names) })
+	const keepOpen = true
+	return listNames(d.source, unix.O_NOFOLLOW, keepOpen, func(names []string) bool {
+		directories = append(directories, c.submitFiles(d, s, c.filterNames(d, filter, names))...)
+		if len(directories) >= namesAtOnce {
+			c.enterAll(d, directories)
+			directories = nil
+		}
+		return !c.stopped()
+	})
 }
 
 // stat does not follow a link. It also finds out whether a file is bare. A nil snapshot only looks the name up.

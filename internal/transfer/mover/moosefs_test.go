@@ -2,12 +2,15 @@ package mover
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
+
+	"dataaccelerator/internal/base/need"
 )
 
 // These tests have a server that goes by MooseFS's name. Those of the real one are with its backend.
@@ -94,4 +97,17 @@ func TestFilesThatFailOnMooseFSLeaveTheirTurnToOthers(t *testing.T) {
 		t.Errorf("the retry has %d files", retry.Files)
 	}
 	wantNoTemporaries(t, s.store)
+}
+
+func TestATreeComesOutOfMooseFSWhole(t *testing.T) {
+	need.Patience(t)
+	s := serveAs(t, mooseName, nil)
+	for i := range 2*namesAtOnce + 1 {
+		put(t, fmt.Sprintf("%s/wide/%d/file", s.store, i), noise(i))
+	}
+	smallFiles(t, s.store+"/files", 50)
+	must(t, os.Symlink("files/0/0", s.store+"/link"))
+	_, destination := ends(t)
+	mustCopy(t, s.mount, destination, Options{})
+	wantSameTree(t, s.mount, destination)
 }

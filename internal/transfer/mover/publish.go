@@ -10,17 +10,15 @@ const (
 	// unflushedBatches bounds the batches that wait for a flush. Beyond it,
 	// workers wait for the disk.
 	unflushedBatches = 2048
-	// commitInterval is the least time between the starts of two flushes, so that one serves many files.
+	// commitInterval lets files gather, so that one flush serves many.
 	commitInterval = 100 * time.Millisecond
 )
 
 // commit flushes and publishes what workers have left for syncfs, while they
 // write more. It returns when c.unflushed is closed and empty.
 func (c *copier) commit() {
-	due := time.Now().Add(commitInterval)
 	for first := range c.unflushed {
-		round := c.gather(first, due)
-		due = time.Now().Add(commitInterval)
+		round := c.gather(first)
 		_ = c.fileSystems.flush() // each file checks its own file system for an error when it is published
 		inParallel(len(round), walkerCount, func(i int) {
 			dir := round[i][0].dir
@@ -34,9 +32,9 @@ func (c *copier) commit() {
 	}
 }
 
-func (c *copier) gather(first []*output, due time.Time) [][]*output {
+func (c *copier) gather(first []*output) [][]*output {
 	round := [][]*output{first}
-	deadline := time.After(time.Until(due))
+	deadline := time.After(commitInterval)
 	for len(round) < unflushedBatches {
 		select {
 		case outputs, open := <-c.unflushed:

@@ -182,6 +182,7 @@ func list(path string, flags int, visit func(names []string) bool) error {
 	return listNames(path, flags, false, visit)
 }
 
+// listNames is list, which can keep the directory open until the last call has returned.
 func listNames(path string, flags int, keepOpen bool, visit func(names []string) bool) error {
 	fd, err := openDirectory(path, unix.O_RDONLY|flags)
 	if err != nil {

@@ -66,12 +66,7 @@ func (c *copier) copyDirectory(d *directory) {
 	s := &nameFilter{seen: map[uint32]struct{}{}, alike: map[uint32][]string{}}
 	var err error
 	if source.mooseFS {
-		var directories []entry
-		err = listSnapshot(d.source, func(listed *snapshot, names []string) bool {
-			directories = append(directories, c.submitFiles(d, listed, c.filterNames(d, s, names))...)
-			return !c.stopped()
-		})
-		c.enterAll(d, directories) // only now, so that no listing stays open above another
+		err = c.examineSnapshot(d, s)
 	} else {
 		err = list(d.source, unix.O_NOFOLLOW, func(names []string) bool { return start(c.filterNames(d, s, names)) })
 	}

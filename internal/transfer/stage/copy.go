@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"dataaccelerator/internal/model"
@@ -13,6 +14,8 @@ import (
 // garbagePercent is below Go's 100, which would double the memory of a large manifest and journal. They hold no
 // pointers, so collecting more often costs little.
 const garbagePercent = 20
+
+func collectOften() { debug.SetGCPercent(garbagePercent) }
 
 // copyRules are what differs between the kinds of copy.
 type copyRules struct {

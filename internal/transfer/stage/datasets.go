@@ -16,7 +16,6 @@ import (
 	"dataaccelerator/internal/model"
 	"dataaccelerator/internal/service/dataset/refresh"
 	"dataaccelerator/internal/service/dataset/store"
-	"dataaccelerator/internal/transfer/mover"
 )
 
 // openStore comes before the worker becomes the user, if it is to fill a data set.
@@ -39,7 +38,7 @@ func (t *task) openStore() (err error) {
 }
 
 func (t *task) refresh(ctx context.Context, r *protocol.Refresh) (model.Transfer, error) {
-	mover.PaceCollector(garbagePercent)
+	collectOften()
 	source, err := newBounds(t.Job).central(r.Source, false)
 	if err != nil {
 		return model.Transfer{}, fmt.Errorf("%s: %w", r.Source, cause(err))

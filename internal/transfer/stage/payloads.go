@@ -36,11 +36,9 @@ func (t *task) run(ctx context.Context) model.Outcome {
 	case p.Refresh != nil:
 		return t.outcome(t.refresh(ctx, p.Refresh))
 	case p.Help != nil && p.Help.Refresh != nil:
-		mover.PaceCollector(garbagePercent)
 		refresh.Help(ctx, t.store, t.peers(), t.Verify)
 		return failure(model.Transfer{}, context.Cause(ctx))
 	case p.Help != nil:
-		mover.PaceCollector(garbagePercent)
 		mover.Help(ctx, t.peers())
 		return failure(model.Transfer{}, context.Cause(ctx))
 	case p.Notice != nil:

@@ -30,7 +30,7 @@ type plan struct {
 }
 
 func (t *task) newPlan(out bool) *plan {
-	mover.PaceCollector(garbagePercent)
+	collectOften()
 	return &plan{task: t, out: out, bounds: newBounds(t.Job)}
 }
 

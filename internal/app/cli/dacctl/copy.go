@@ -54,7 +54,6 @@ If a copy fails or is interrupted, the same command resumes it.`,
 			}
 			options.Rate = func() int64 { return int64(rate) }
 		}
-		mover.PaceCollector(100)
 		transfer, err := copyResuming(cmd, mover.Item{Source: args[0], Destination: args[1]}, options)
 		if *asJSON {
 			return errors.Join(err, printJSON(cmd.OutOrStdout(), transfer))
