@@ -38,6 +38,8 @@ type session struct {
 
 	mu      sync.Mutex
 	results []partResult
+	// unreported counts the parts whose results have not been sent.
+	unreported int
 }
 
 func newSession(peers *Peers, run string) *session {
@@ -96,6 +98,9 @@ func (s *session) receive(m message) bool {
 	if s.received == 1 {
 		s.Verify = m.Verify
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unreported += len(m.Parts)
 	for _, given := range m.Parts {
 		s.working.Go(func() {
 			r, err := s.copyPart(given)
@@ -105,7 +110,11 @@ func (s *session) receive(m message) bool {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.results = append(s.results, r)
-			s.hasResults.Set()
+			if worthSending(len(s.results), s.unreported) {
+				s.hasResults.Set()
+			} else if len(s.results) == 1 {
+				time.AfterFunc(gatherLimit, s.hasResults.Set)
+			}
 		})
 	}
 	return true
@@ -116,6 +125,7 @@ func (s *session) report() {
 	s.mu.Lock()
 	results := s.results
 	s.results = nil
+	s.unreported -= len(results)
 	s.mu.Unlock()
 	s.sent++
 	s.Peers.send("", message{
@@ -149,6 +159,7 @@ func (s *session) copyPart(given part) (r partResult, _ error) {
 		err := s.copyPiece(o, from, given)
 		return partResult{Inode: given.Inode, Digest: o.digest}, err
 	}
+	o.status.bare = given.Bare
 	o.assignedName = o.name
 	o.name = string(given.Name)
 	o.rightsContext = given.RightsContext
@@ -158,9 +169,11 @@ func (s *session) copyPart(given part) (r partResult, _ error) {
 		return r, err
 	}
 	defer unix.Close(w.to)
-	if err := s.findFileSystem(o, w.to); err != nil {
+	device, err := deviceOf(w.to)
+	if err != nil {
 		return r, err
 	}
+	o.dir.fileSystem = s.fileSystems.of(device, o.dir.path)
 	if err := w.writeFile(o, from); err != nil {
 		return r, err
 	}
@@ -170,25 +183,18 @@ func (s *session) copyPart(given part) (r partResult, _ error) {
 	return partResult{Inode: o.copied.number, Digest: o.digest, Warnings: o.warnings, HasACL: o.hasACL}, nil
 }
 
-func (s *session) findFileSystem(o *output, fd int) (err error) {
-	o.copied, err = fstat(fd)
-	if err == nil {
-		o.dir.fileSystem = s.fileSystems.of(o.copied.device, o.dir.path)
-	}
-	return err
-}
-
 // copyPiece leaves it to the leader to see, at the file's end, whether the source has changed.
 func (s *session) copyPiece(o *output, from int, given part) error {
 	to, err := openAt(unix.AT_FDCWD, o.final(), s.accessMode()|unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	err = s.findFileSystem(o, to)
+	o.copied, err = fstat(to)
 	if err == nil && o.copied.number != given.Inode {
 		err = errChanged
 	}
 	if err == nil {
+		o.dir.fileSystem = s.fileSystems.of(o.copied.device, o.dir.path)
 		st := s.newDataCopy(o, from, to)
 		err = st.copyFlushed(from, span{given.Offset, given.Offset + given.Length})
 		st.end()

@@ -153,6 +153,8 @@ type copier struct {
 	user        user
 	manifests   manifests
 	spaces      spaces
+	// recordsAsked counts the calls of writeRecordsSoon in this interval.
+	recordsAsked atomic.Int64
 	// unpacked belongs to the goroutine of copyItems.
 	unpacked []*unpackRecord
 	// linking is held while a symbolic link replaces something.

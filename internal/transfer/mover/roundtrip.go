@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
@@ -102,6 +103,29 @@ func (c *copier) writeRecords() {
 		m.write()
 	}
 	c.journal.write()
+}
+
+// recordInterval is the longest that a record waits. A write to MooseFS occupies a server for 100 ms.
+const recordInterval = 500 * time.Millisecond
+
+// writeRecordsSoon is writeRecords, at most once in each interval: after a crash, the retry copies those files again.
+// A copy to central storage does not wait, since its retry could take them for somebody else's changes.
+func (c *copier) writeRecordsSoon() {
+	if c.RoundTrip != nil && c.RoundTrip.Out {
+		c.writeRecords()
+	} else if c.recordsAsked.Add(1) == 1 {
+		c.writeAskedRecords()
+	}
+}
+
+func (c *copier) writeAskedRecords() {
+	c.recordsAsked.Store(1)
+	c.writeRecords()
+	time.AfterFunc(recordInterval, func() {
+		if !c.recordsAsked.CompareAndSwap(1, 0) {
+			c.writeAskedRecords()
+		}
+	})
 }
 
 // closeManifests fails a stage-in that could not be recorded, since the stage-out could then undo somebody's edits.

@@ -61,7 +61,9 @@ func (c *copier) copyBatch(b batch) (unflushed []*output) {
 			unflushed = append(unflushed, o)
 		}
 	}
-	c.writeRecords()
+	if len(unflushed) < len(b.entries) {
+		c.writeRecordsSoon()
+	}
 	return unflushed
 }
 
