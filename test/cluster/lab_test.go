@@ -160,6 +160,11 @@ func (j job) do(functions ...string) {
 	j.t.Helper()
 	for _, function := range functions {
 		j.Run("slurm", "ctl", j.command(function))
+		if strings.HasPrefix(function, "teardown") { // Slurm's does not wait for the erase
+			if _, err := api.Teardown.Call(j.t.Context(), j.Client("ctl"), api.TeardownRequest{Token: j.token}); err != nil {
+				j.t.Fatal(err)
+			}
+		}
 	}
 }
 

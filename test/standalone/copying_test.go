@@ -19,6 +19,7 @@ func TestUnreadableInputIsExplainedAfterTeardown(t *testing.T) {
 	j.do("setup")
 	j.call("data_in").Expect(1, s.path("in/secret"), "permission denied")
 	j.call("teardown", "--hurry").Expect(0)
+	s.awaitErases()
 	s.dacctl("show", "1").Expect(0, "released", s.path("in/secret"), "permission denied")
 	s.wantNothingLeft()
 }

@@ -84,6 +84,7 @@ func TestRequeueLeavesTheHeldBufferAlone(t *testing.T) {
 	j.begin()
 	s.dacctl("ls").Expect(0, first.UniqueName)
 	j.call("teardown", "--hurry").Expect(0)
+	s.awaitErases()
 
 	s.unlock()
 	s.dacctl("retry", first.UniqueName).Expect(0)

@@ -75,6 +75,9 @@ func (j *job) do(functions ...string) {
 	j.t.Helper()
 	for _, function := range functions {
 		j.call(function).Expect(0)
+		if function == "teardown" {
+			j.awaitErases()
+		}
 		if function == "paths" {
 			text, err := os.ReadFile(j.file("path"))
 			must(j.t, err)

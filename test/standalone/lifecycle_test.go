@@ -122,7 +122,7 @@ func TestHurryStopsAStalledCopy(t *testing.T) {
 
 	j.call("teardown", "--hurry").Expect(0)
 	out.Expect(0) // a failure would only keep the cancelled job in Slurm's queue
-	if dropped := strings.Join(s.wantPhase("1", model.Released).Dropped, "\n"); !strings.Contains(dropped, s.path("hung/list")) {
+	if dropped := strings.Join(s.awaitPhase("1", model.Released).Dropped, "\n"); !strings.Contains(dropped, s.path("hung/list")) {
 		t.Errorf("the record does not say what was dropped: %q", dropped)
 	}
 	s.dacctl("show", "1").Expect(0, "Dropped:")

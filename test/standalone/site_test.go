@@ -145,6 +145,21 @@ func (s site) awaitPhase(name string, want model.Phase) (status api.Status) {
 	return status
 }
 
+// awaitErases waits for the first attempt at each, which Slurm's teardown does not.
+func (s site) awaitErases() {
+	s.t.Helper()
+	rig.Eventually(s.t, "the erases have ended", func() bool {
+		return !slices.ContainsFunc(s.list(), func(b api.Status) bool {
+			if b.Phase != model.Erasing {
+				return false
+			}
+			b = s.show(b.UniqueName)
+			erase := b.Steps[model.Erase]
+			return b.Phase == model.Erasing && erase.Attempt == 1 && len(erase.Errors) == 0
+		})
+	})
+}
+
 // used returns the space that Slurm is told is taken.
 func (s site) used() model.Size {
 	s.t.Helper()
@@ -183,6 +198,7 @@ func (s site) awaitMover() (pid int) {
 // wantNothingLeft requires the site to be as it was at the start.
 func (s site) wantNothingLeft() {
 	s.t.Helper()
+	s.awaitErases()
 	s.wantUsed(0)
 	if left := s.list(); len(left) > 0 {
 		s.t.Fatalf("buffers are left: %+v", left)
