@@ -139,6 +139,7 @@ func testRequeuedDestroy(alice user) {
 	alice.awaitPhase("reborn", model.Released)
 	alice.run("dacctl create reborn 1GiB; scontrol requeue " + job)
 	alice.awaitPhase(job, model.Released)
+	alice.run("sleep 2") // slurmd refuses a job that it has killed within the same second
 	alice.lab.Await("root", "ctl", "scontrol update job="+job+" starttime=now || true; scontrol show job "+job+" | grep JobState=COMPLETED")
 	alice.run("test -e reborn-1")
 	alice.awaitPhase("reborn", model.Ready)
