@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/base/wait"
 )
@@ -18,7 +17,7 @@ import (
 // to end the others and to log out, and a job's results need not wait for that.
 
 // awaitLastWords reports whether a client's servers soon have all that it will ever tell them of its files.
-func awaitLastWords(ctx context.Context, client process, pid int) bool {
+func awaitLastWords(ctx context.Context, client process) bool {
 	if client == noProcess {
 		return false
 	}
@@ -32,31 +31,24 @@ func awaitLastWords(ctx context.Context, client process, pid int) bool {
 			return nil
 		}) == nil
 	}
-	stop := hurry(client, pid)
-	written := soon(func() bool { return !mayWrite(pid) })
+	stop := client.hurry()
+	written := soon(func() bool { return !mayWrite(client.pid) })
 	stop()
+	if !written {
+		return false
+	}
 	// A write does not move its file's times. The reporting thread does that, in its next turn, and gets no answer.
 	// A stage-out that came sooner would take the file for unchanged.
-	var tid, turns int
-	return written && soon(func() bool {
-		tid, _ = reportingThread(pid) // there is none while it is awake
-		turns = switches(pid, tid)
-		return turns > 0 && !client.hasEnded() && unix.Tgkill(pid, tid, wakeSignal) == nil
-	}) && soon(func() bool { return switches(pid, tid) > turns && isAsleep(pid, tid) }) && soon(func() bool { return allArrived(pid) })
-}
-
-// switches counts the times that a thread has begun to wait.
-func switches(pid, tid int) int {
-	thread, err := procfs.NewFS(fmt.Sprintf("/proc/%d/task", pid))
-	if err != nil {
-		return 0
+	var reporter thread
+	var waits uint64
+	woken := func() bool {
+		reporter, _ = reportingThread(client) // there is none while it is awake
+		waits = reporter.waits()
+		return waits > 0 && !client.hasEnded() && reporter.wake() == nil
 	}
-	entry, err := thread.Proc(tid)
-	if err != nil {
-		return 0
-	}
-	status, _ := entry.NewStatus() // a thread that has ended has none
-	return int(status.VoluntaryCtxtSwitches)
+	reported := func() bool { return reporter.waits() > waits && reporter.isAsleep() }
+	arrived := func() bool { return allArrived(client.pid) }
+	return soon(woken) && soon(reported) && soon(arrived)
 }
 
 func openFiles(pid int) ([]string, error) {
@@ -94,12 +86,12 @@ func allArrived(pid int) (connected bool) {
 }
 
 // seeOut kills a client that does not end by itself. That comes last, since its master would keep its locks and claims for an hour.
-func seeOut(client process, pid int) {
+func seeOut(client process) {
 	defer client.release()
-	defer hurry(client, pid)()
+	defer client.hurry()()
 	if ctx := context.Background(); client.await(ctx, stopLimit) != nil {
 		if err := client.kill(ctx, func() {}); err != nil {
-			slog.Warn("a MooseFS client does not end after its unmount", "pid", pid, "error", err)
+			slog.Warn("a MooseFS client does not end after its unmount", "pid", client.pid, "error", err)
 		}
 	}
 }

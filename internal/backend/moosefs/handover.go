@@ -76,13 +76,12 @@ func (p part) stretch(ctx context.Context, c chunkserver) error {
 			return err
 		}
 	}
-	pid := p.pidOf(c)
-	fd, err := unix.PidfdOpen(pid, 0)
+	daemon, err := openProcess(p.pidOf(c))
 	if err != nil {
 		return fmt.Errorf("find the chunkserver at %s: %w", c.address(), err)
 	}
-	defer process(fd).release()
-	defer hurry(process(fd), pid)()
+	defer daemon.release()
+	defer daemon.hurry()()
 	return reload(p.driveList(c), offersAll)
 }
 

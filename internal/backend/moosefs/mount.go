@@ -106,7 +106,7 @@ func isMountPoint(path string) bool { return mountAt(path) != nil }
 
 // unmount gives the client time to send what it still has. It ends by itself once it is unused.
 func (c client) unmount(ctx context.Context) error {
-	process, pid, err := c.findWithPID()
+	process, err := c.find()
 	if err != nil {
 		return err
 	}
@@ -123,8 +123,8 @@ func (c client) unmount(ctx context.Context) error {
 	})
 	// If the detach has failed or hangs, discard below kills the client and tries again.
 	var unflushed error
-	if stuck == nil && !busy.Load() && !isLive() && awaitLastWords(ctx, process, pid) && len(c.unheardDrops()) == 0 {
-		go seeOut(process.duplicate(), pid)
+	if stuck == nil && !busy.Load() && !isLive() && awaitLastWords(ctx, process) && len(c.unheardDrops()) == 0 {
+		go seeOut(process.duplicate())
 		return os.RemoveAll(c.dir)
 	}
 	// A file system that outlives its mount is in use too, as in a container. Such processes see their calls fail.

@@ -15,29 +15,32 @@ import (
 	"dataaccelerator/internal/base/wait"
 )
 
-// A process is a pidfd, which never comes to mean another process.
-type process int
+// A process has a pidfd, which never comes to mean another process. Its pid may, once it has ended.
+type process struct{ fd, pid int }
 
-const noProcess process = -1
+var noProcess = process{fd: -1}
+
+func openProcess(pid int) (process, error) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return noProcess, fmt.Errorf("open process %d: %w", pid, err)
+	}
+	return process{fd, pid}, nil
+}
 
 // find returns the process whose standard error is the client's log. Unlike a
 // pid file, that is true from the moment of the start, and false after a reboot.
 func (c client) find() (process, error) {
-	found, _, err := c.findWithPID()
-	return found, err
-}
-
-func (c client) findWithPID() (process, int, error) {
 	log, err := os.Stat(c.log())
 	if errors.Is(err, fs.ErrNotExist) {
-		return noProcess, 0, nil
+		return noProcess, nil
 	}
 	if err != nil {
-		return noProcess, 0, err
+		return noProcess, err
 	}
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
-		return noProcess, 0, err
+		return noProcess, err
 	}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
@@ -46,38 +49,38 @@ func (c client) findWithPID() (process, int, error) {
 		if target, _ := os.Readlink(stderr); err != nil || filepath.Base(filepath.Dir(target)) != filepath.Base(c.dir) {
 			continue
 		}
-		fd, err := unix.PidfdOpen(pid, 0)
+		found, err := openProcess(pid)
 		if errors.Is(err, unix.ESRCH) {
 			continue
 		}
 		if err != nil {
-			return noProcess, 0, fmt.Errorf("open process %d: %w", pid, err)
+			return noProcess, err
 		}
 		if file, err := os.Stat(stderr); err == nil && os.SameFile(file, log) {
-			return process(fd), pid, nil
+			return found, nil
 		}
-		process(fd).release()
+		found.release()
 	}
-	return noProcess, 0, nil
+	return noProcess, nil
 }
 
 func (p process) release() {
 	if p != noProcess {
-		unix.Close(int(p))
+		unix.Close(p.fd)
 	}
 }
 
 // duplicate returns noProcess if no descriptor is to be had.
 func (p process) duplicate() process {
-	fd, err := unix.FcntlInt(uintptr(p), unix.F_DUPFD_CLOEXEC, 0)
+	fd, err := unix.FcntlInt(uintptr(p.fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return noProcess
 	}
-	return process(fd)
+	return process{fd, p.pid}
 }
 
 func (p process) hasEnded() bool {
-	ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(p), Events: unix.POLLIN}}, 0)
+	ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}, 0)
 	return ended > 0
 }
 
@@ -97,7 +100,7 @@ func (p process) kill(ctx context.Context, then func()) error {
 	if p == noProcess {
 		return nil
 	}
-	if err := unix.PidfdSendSignal(int(p), unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
+	if err := unix.PidfdSendSignal(p.fd, unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
 		return err
 	}
 	then()

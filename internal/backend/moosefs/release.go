@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"dataaccelerator/internal/api/protocol"
 	"dataaccelerator/internal/base/wait"
 )
@@ -21,11 +19,11 @@ const turnsToRelease = 12 * 61
 // watchClient runs until a mount's client ends. Whenever the volume's monitor starts a new round, it has
 // the client release its closed files. It also checks whether programs were told of writes that the client dropped.
 func (b *Backend) watchClient(c client, v protocol.Volume) error {
-	process, pid, err := c.findWithPID()
+	process, err := c.find()
 	if process == noProcess {
 		return err
 	}
-	key := fmt.Sprint(c.path, " ", pid)
+	key := fmt.Sprint(c.path, " ", process.pid)
 	if _, watched := b.watched.LoadOrStore(key, true); watched {
 		process.release()
 		return nil
@@ -50,7 +48,7 @@ func (b *Backend) watchClient(c client, v protocol.Volume) error {
 			}
 			answered = round
 			if round > 0 && !process.hasEnded() {
-				failures.note(v.ID, releaseClosedFiles(process, pid))
+				failures.note(v.ID, releaseClosedFiles(process))
 			}
 		}
 	}()
@@ -68,11 +66,11 @@ func readRound(v protocol.Volume) (uint32, error) {
 }
 
 // releaseClosedFiles makes a client withdraw its claims on all the files that are closed.
-func releaseClosedFiles(client process, pid int) error {
+func releaseClosedFiles(client process) error {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
 	defer cancel()
-	var tid int
-	if err := wait.Retry(ctx, time.Second, func() (err error) { tid, err = reportingThread(pid); return err }); err != nil {
+	var reporter thread
+	if err := wait.Retry(ctx, time.Second, func() (err error) { reporter, err = reportingThread(client); return err }); err != nil {
 		return err
 	}
 	// The numbers of a client that has ended may come to mean another process.
@@ -80,8 +78,8 @@ func releaseClosedFiles(client process, pid int) error {
 		if err := ctx.Err(); err != nil {
 			return fmt.Errorf("its reports are held up: %w", err)
 		}
-		if isAsleep(pid, tid) {
-			if err := unix.Tgkill(pid, tid, wakeSignal); err != nil {
+		if reporter.isAsleep() {
+			if err := reporter.wake(); err != nil {
 				return err
 			}
 			turns++
@@ -91,12 +89,12 @@ func releaseClosedFiles(client process, pid int) error {
 }
 
 // reportingThread finds the first sleeping thread that blocks no signal. The client's other sleepers block several.
-func reportingThread(pid int) (int, error) {
-	asleep, err := sleepers(pid)
-	for _, s := range asleep {
-		if s.blocks == 0 {
-			return s.tid, nil
+func reportingThread(client process) (thread, error) {
+	asleep, err := client.sleepers()
+	for _, t := range asleep {
+		if blocked, known := t.status("SigBlk", 16); known && blocked == 0 {
+			return t, nil
 		}
 	}
-	return 0, errors.Join(errors.New("mfsmount has no thread that waits to report"), err)
+	return thread{}, errors.Join(errors.New("mfsmount has no thread that waits to report"), err)
 }

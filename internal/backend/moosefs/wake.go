@@ -21,15 +21,15 @@ const wakeSignal = unix.Signal(33)
 
 // hurry wakes a daemon's threads, for a few seconds or until stop is called. Several of them sleep a second between
 // their turns. The pauses that mean something, such as those between attempts to write, go on after a signal.
-func hurry(daemon process, pid int) (stop func()) {
+func (p process) hurry() (stop func()) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	var waking sync.WaitGroup
 	waking.Go(func() {
-		for ; daemon != noProcess && ctx.Err() == nil; wait.Sleep(ctx, 10*time.Millisecond) {
-			asleep, _ := sleepers(pid) // they then take their own time
-			for _, s := range asleep {
-				if !daemon.hasEnded() {
-					_ = unix.Tgkill(pid, s.tid, wakeSignal) // the thread may just have ended
+		for ; p != noProcess && ctx.Err() == nil; wait.Sleep(ctx, 10*time.Millisecond) {
+			asleep, _ := p.sleepers() // they then take their own time
+			for _, t := range asleep {
+				if !p.hasEnded() {
+					_ = t.wake() // the thread may just have ended
 				}
 			}
 		}
@@ -40,15 +40,9 @@ func hurry(daemon process, pid int) (stop func()) {
 	}
 }
 
-// A sleeper is a thread that wakeSignal would wake. blocks holds the signals that it blocks.
-type sleeper struct {
-	tid    int
-	blocks uint64
-}
-
-// sleepers lists a daemon's, oldest first.
-func sleepers(pid int) (all []sleeper, _ error) {
-	dir, err := os.Open(fmt.Sprintf("/proc/%d/task", pid))
+// sleepers lists the threads that wakeSignal would wake, oldest first.
+func (p process) sleepers() (all []thread, _ error) {
+	dir, err := os.Open(fmt.Sprintf("/proc/%d/task", p.pid))
 	if err != nil {
 		return nil, err
 	}
@@ -56,30 +50,47 @@ func sleepers(pid int) (all []sleeper, _ error) {
 	names, err := dir.Readdirnames(0)
 	for _, name := range names {
 		tid, _ := strconv.Atoi(name)
-		if !isAsleep(pid, tid) {
+		t := thread{p.pid, tid}
+		if !t.isAsleep() {
 			continue
 		}
-		status, gone := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", pid, tid))
-		if gone != nil {
+		caught, known := t.status("SigCgt", 16)
+		if !known {
 			continue
 		}
-		if signalSet(status, "SigCgt")&(1<<(wakeSignal-1)) == 0 {
+		if caught&(1<<(wakeSignal-1)) == 0 {
 			return nil, wait.Final(errors.New("MooseFS is not linked with glibc, and the signal would kill it"))
 		}
-		all = append(all, sleeper{tid, signalSet(status, "SigBlk")})
+		all = append(all, t)
 	}
 	return all, err
 }
 
-// signalSet reads a mask from a thread's status. One that is not there is empty.
-func signalSet(status []byte, name string) (set uint64) {
-	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
-	_, _ = fmt.Sscanf(rest, "%x", &set)
-	return set
+type thread struct{ pid, tid int }
+
+func (t thread) wake() error { return unix.Tgkill(t.pid, t.tid, wakeSignal) }
+
+// read returns one of the thread's files in /proc, or nothing once it has ended.
+func (t thread) read(name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/%s", t.pid, t.tid, name))
+	return string(text)
 }
 
-func isAsleep(pid, tid int) bool {
-	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/syscall", pid, tid)) // a thread that has ended is not asleep
-	number, _, _ := strings.Cut(string(call), " ")
+// status reads one number. The procfs package leaves the signal masks out.
+func (t thread) status(name string, base int) (value uint64, known bool) {
+	_, rest, _ := strings.Cut(t.read("status"), "\n"+name+":\t")
+	digits, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseUint(digits, base, 64)
+	return value, err == nil
+}
+
+// waits counts the times that the thread has begun to wait, or is zero once it has ended.
+func (t thread) waits() uint64 {
+	count, _ := t.status("voluntary_ctxt_switches", 10)
+	return count
+}
+
+func (t thread) isAsleep() bool {
+	number, _, _ := strings.Cut(t.read("syscall"), " ")
 	return number == strconv.Itoa(unix.SYS_CLOCK_NANOSLEEP) || number == strconv.Itoa(unix.SYS_NANOSLEEP) // by the age of glibc
 }
