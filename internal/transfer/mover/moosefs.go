@@ -2,11 +2,11 @@ package mover
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"strings"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,15 +26,11 @@ func writersFor(free uint64) int { return int(min(1+free/roomForWriter, mooseWri
 
 // isMooseFS looks a FUSE mount up by its device, since statfs(2) does not tell those apart.
 func isMooseFS(device uint64) bool {
-	table, _ := os.ReadFile("/proc/self/mountinfo") // without it, MooseFS is treated like any other
-	number := fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device))
-	for line := range strings.Lines(string(table)) {
-		mount, described, _ := strings.Cut(line, " - ")
-		if ids, names := strings.Fields(mount), strings.Fields(described); len(ids) > 2 && len(names) > 1 && ids[2] == number {
-			return strings.HasPrefix(names[1], "mfs#") || strings.HasPrefix(names[1], `mfs\043`)
-		}
-	}
-	return false
+	mounts, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { // without them, MooseFS is treated like any other
+		found := unix.Mkdev(uint32(m.Major), uint32(m.Minor)) == device
+		return !found, found
+	})
+	return len(mounts) > 0 && strings.HasPrefix(mounts[0].Source, "mfs#")
 }
 
 // A turn is one file's place among the writers, from its first write until it is closed. The zero value never waits.
