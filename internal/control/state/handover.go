@@ -14,10 +14,8 @@ func (r *round) findSpare(e *entry, pool Pool, best []model.Slice) (found *entry
 	if len(r.spares) == 0 || e.saved != nil || !mayHaveSpare(b) {
 		return nil, nil
 	}
-	for _, other := range r.commits.buffers {
-		if b.Persistent && other.saved != nil && other.saved.Replacing {
-			return nil, nil // that job is written first, and may name it
-		}
+	if b.Persistent && r.commitsReplacement() {
+		return nil, nil // that job is written first, and may name it
 	}
 	all := r.yielding()
 	for i, spare := range all {
@@ -32,6 +30,16 @@ func (r *round) findSpare(e *entry, pool Pool, best []model.Slice) (found *entry
 		}
 	}
 	return found, fitted
+}
+
+// commitsReplacement reports whether the next commit has a buffer that is being placed again.
+func (c *Core) commitsReplacement() bool {
+	for _, e := range c.commits.buffers {
+		if e.saved != nil && e.saved.Replacing {
+			return true
+		}
+	}
+	return false
 }
 
 func mayHaveSpare(b *model.Buffer) bool {

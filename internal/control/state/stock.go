@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"dataaccelerator/internal/model"
@@ -129,7 +130,7 @@ func (c *Core) restockPool(pool Pool) {
 	if unsettled || awaited || err != nil {
 		return
 	}
-	l := c.ledger()
+	l := sync.OnceValue(c.ledger) // most looks find every spare there, and need none
 	var next *model.Buffer
 	var placed []model.Slice
 	count, noRoom := 0, map[kind]bool{}
@@ -141,7 +142,7 @@ func (c *Core) restockPool(pool Pool) {
 			have = slices.Delete(have, i, i+1)
 			count++
 		} else if !noRoom[k] {
-			some := l.allocateSpare(pool, k)
+			some := l().allocateSpare(pool, k)
 			if some == nil {
 				noRoom[k] = true
 				continue
@@ -160,7 +161,7 @@ func (c *Core) restockPool(pool Pool) {
 	case len(c.inOrder(inPhase(model.Creating))) >= manyMaking:
 		c.reviewStock()
 	default:
-		c.makeSpare(l, pool, next, placed, manager)
+		c.makeSpare(l(), pool, next, placed, manager)
 	}
 }
 

@@ -32,7 +32,8 @@ type host struct {
 
 	claims map[model.ID]model.Claim
 	// mounts holds the token of each buffer that is attached.
-	mounts map[model.ID]string
+	mounts   map[model.ID]string
+	surveyed *protocol.Inventory
 }
 
 // A behaviour is how a host answers one action.
@@ -141,8 +142,12 @@ func (w *world) survey(h *host) {
 		inventory.Holdings.Claims = append(inventory.Holdings.Claims, h.claims[id].On(h.name))
 	}
 	inventory.Holdings.Attached = slices.Sorted(maps.Values(h.mounts))
-	w.report(h, protocol.Report{Inventory: inventory})
+	h.surveyed = model.Clone(inventory)
+	w.repeatSurvey(h)
 }
+
+// repeatSurvey sends the last inventory as it was then, like one that was long on its way.
+func (w *world) repeatSurvey(h *host) { w.report(h, protocol.Report{Inventory: h.surveyed}) }
 
 func (w *world) deliver(h *host, orders *protocol.Orders) {
 	w.checkOrders(h, orders)

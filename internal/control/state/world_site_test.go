@@ -129,6 +129,9 @@ func (w *world) setupRequest(a *arguments, token string, owner uint32) state.Set
 	if a.flag("whole-drives") {
 		options += " optimization_strategy=interference"
 	}
+	if inodes := a.text("inodes", ""); inodes != "" {
+		options += " inodes=" + inodes
+	}
 	size, used := a.size("size", model.GiB), a.text("use", "")
 	switch {
 	case size == 0:
