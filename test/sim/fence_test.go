@@ -10,40 +10,18 @@ import (
 	"dataaccelerator/internal/transfer/stage"
 )
 
-func TestAnOldOrderFormatsAndErasesNothing(t *testing.T) {
-	r := start(t, Spec{Servers: 1, Drives: 1})
-	r.Stop("s1")
-	order := func(action model.Action, id model.ID) string {
-		host, err := r.newHost("s1") // each time as after a restart
-		must(t, err)
-		v := model.Volume{ID: id, Backend: backendName, Owner: model.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}}
-		v.Add([]model.Slice{{Host: "s1", Drive: "d", Number: 1, Offset: model.MiB, Length: model.GiB, Size: model.GiB}})
-		task := protocol.Task{TaskID: protocol.TaskID{Buffer: id, Action: action}, Host: &protocol.HostTask{Name: "1", Volume: protocol.VolumeOf(v)}}
-		if action == model.Erase {
-			task.Host, task.Erase = nil, &protocol.EraseTask{Volume: &task.Host.Volume}
-		}
-		return host.Perform(t.Context(), task, stage.Line{}).Error
-	}
-	if failures := order(model.Create, "old") + order(model.Erase, "old") + order(model.Create, "new"); failures != "" {
-		t.Fatal(failures)
-	}
-	if failure := order(model.Create, "old"); !strings.Contains(failure, "belongs to 1@new") {
-		t.Errorf("the old order to format gave %q", failure)
-	}
-	order(model.Erase, "old")
-	if left := r.Hardware.Leftovers(); len(left) != 1 || !strings.HasSuffix(left[0], "holds new") {
-		t.Errorf("the drive has %q", left)
-	}
+// oneSlice returns a volume that always lies in the same place on s1.
+func oneSlice(id model.ID) *model.Volume {
+	v := &model.Volume{ID: id, Backend: backendName, Owner: model.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}}
+	v.Add([]model.Slice{{Host: "s1", Drive: "d", Number: 1, Offset: model.MiB, Length: model.GiB, Size: model.GiB}})
+	return v
 }
 
-func TestAnOldOrderLeavesASpareWithItsFirstUser(t *testing.T) {
-	r := start(t, Spec{Servers: 1, Drives: 1})
+// ordersToS1 stops that host, and returns a function that has it carry out an order, each time as after a restart.
+func ordersToS1(t *testing.T, r *Room) func(model.Action, *model.Volume) (failure string) {
 	r.Stop("s1")
-	me := model.User{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
-	spare := &model.Volume{ID: "one", Backend: backendName, Owner: me, Spare: true}
-	spare.Add([]model.Slice{{Host: "s1", Drive: "d", Number: 1, Offset: model.MiB, Length: model.GiB, Size: model.GiB}})
-	order := func(action model.Action, v *model.Volume) string {
-		host, err := r.newHost("s1") // each time as after a restart
+	return func(action model.Action, v *model.Volume) string {
+		host, err := r.newHost("s1")
 		must(t, err)
 		task := protocol.Task{TaskID: protocol.TaskID{Buffer: v.ID, Action: action}, Host: &protocol.HostTask{Name: "1", Volume: protocol.VolumeOf(*v)}}
 		if action == model.Erase {
@@ -51,6 +29,29 @@ func TestAnOldOrderLeavesASpareWithItsFirstUser(t *testing.T) {
 		}
 		return host.Perform(t.Context(), task, stage.Line{}).Error
 	}
+}
+
+func TestAnOldOrderFormatsAndErasesNothing(t *testing.T) {
+	r := start(t, Spec{Servers: 1, Drives: 1})
+	order := ordersToS1(t, r)
+	if failures := order(model.Create, oneSlice("old")) + order(model.Erase, oneSlice("old")) + order(model.Create, oneSlice("new")); failures != "" {
+		t.Fatal(failures)
+	}
+	if failure := order(model.Create, oneSlice("old")); !strings.Contains(failure, "belongs to 1@new") {
+		t.Errorf("the old order to format gave %q", failure)
+	}
+	order(model.Erase, oneSlice("old"))
+	if left := r.Hardware.Leftovers(); len(left) != 1 || !strings.HasSuffix(left[0], "holds new") {
+		t.Errorf("the drive has %q", left)
+	}
+}
+
+func TestAnOldOrderLeavesASpareWithItsFirstUser(t *testing.T) {
+	r := start(t, Spec{Servers: 1, Drives: 1})
+	order := ordersToS1(t, r)
+	spare := oneSlice("one")
+	spare.Spare = true
+	me := spare.Owner
 	if failures := order(model.Create, spare) + order(model.Create, spare.HandOver(me, spare.Slices)); failures != "" {
 		t.Fatal(failures)
 	}

@@ -121,7 +121,7 @@ func TestAHungCentralCallDelaysNoOtherFile(t *testing.T) {
 
 			// If the other node has to wait, the watchdog ends the hang, and so the test.
 			watchdog := time.AfterFunc(30*time.Second, release)
-			output, err := s.try(s.b, `echo new >e/saved; until grep -q new $C/e/saved; do sleep 0.1; done
+			output, err := s.try(s.b, `echo new >e/saved; until grep -qs new $C/e/saved; do sleep 0.1; done
 				mkdir e/made; chmod 600 d/read; cat d/read; echo new >>d/written; cat d/written`)
 			if !watchdog.Stop() {
 				t.Error("other files were served only once the hang had ended")
