@@ -41,6 +41,10 @@ func Attach(path string, w Window) (*os.File, error) {
 		return nil, err
 	}
 	defer backing.Close()
+	// The driver takes the size that the kernel has in memory, and Lustre fetches that only when it is asked.
+	if _, err := backing.Stat(); err != nil {
+		return nil, err
+	}
 	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
 	if err != nil {
 		return nil, fmt.Errorf("%w; load the driver with modprobe loop", err)
