@@ -17,7 +17,7 @@ type Backend interface {
 	// Once Create has returned on all of the volume's hosts, the whole capacity
 	// is usable and InitRoot has been done.
 	Create(ctx context.Context, v protocol.Volume) error
-	// HandOver makes a spare, which Create has made for root, into v.Owner's, as if InitRoot had been done for that user.
+	// HandOver makes a spare, which Create has made for root, into v.Owner's: every mount then finds it as if InitRoot had been done for that user.
 	// With Cost.MaxStretch, the slices' devices may have become longer, and all of v.Capacity is then usable.
 	// It takes no longer than it must, and fails if a server is missing. Nobody has mounted the volume yet.
 	HandOver(ctx context.Context, v protocol.Volume) error

@@ -80,7 +80,7 @@ func (c *Cluster) Release(v protocol.Volume) {
 	for _, h := range c.Servers(v) {
 		for _, s := range v.Slices {
 			if s.Host == h.Name {
-				Must(c.t, h.calls.Call("daemon.Erase", s, &struct{}{}))
+				Must(c.t, h.calls.Call("daemon.Erase", s.Slice, &struct{}{}))
 			}
 		}
 	}

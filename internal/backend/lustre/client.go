@@ -39,20 +39,28 @@ func (b *Backend) Mount(ctx context.Context, v protocol.Volume, path string) err
 		return err
 	}
 	return b.host.Holding(ctx, path, func(sh backend.Shell) error {
-		mounted, err := sh.Source(ctx, path)
-		if err != nil || labelOf(mounted) == v.Label {
+		if err := b.mount(ctx, sh, v.Label, from, path); err != nil || !v.WasSpare {
 			return err
 		}
-		if mounted != "" {
-			if err := b.detach(ctx, path, mounted); err != nil && !errors.Is(err, backend.ErrUnflushed) {
-				return err
-			}
-		}
-		if err := backend.MakeMountPoint(path); err != nil {
-			return err
-		}
-		return sh.Poll(ctx, managerLimit, func(ctx context.Context) error { return explainClientMount(sh.Do(ctx, clientMount(from, path))) })
+		// Later clients find it given away, and leave it as its owner has set it.
+		return sh.Do(ctx, chown.With("--no-dereference", "--from=+0:+0", fmt.Sprintf("+%d:+%d", v.Owner.UID, v.Owner.GID), filepath.Join(path, model.StripedDir)))
 	})
+}
+
+func (b *Backend) mount(ctx context.Context, sh backend.Shell, label, from, path string) error {
+	mounted, err := sh.Source(ctx, path)
+	if err != nil || labelOf(mounted) == label {
+		return err
+	}
+	if mounted != "" {
+		if err := b.detach(ctx, path, mounted); err != nil && !errors.Is(err, backend.ErrUnflushed) {
+			return err
+		}
+	}
+	if err := backend.MakeMountPoint(path); err != nil {
+		return err
+	}
+	return sh.Poll(ctx, managerLimit, func(ctx context.Context) error { return explainClientMount(sh.Do(ctx, clientMount(from, path))) })
 }
 
 // managerLimit outlasts a restart of the MGS.

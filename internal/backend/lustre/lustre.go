@@ -27,6 +27,7 @@ var (
 	lctl        = backend.Program{Name: "lctl", Package: "lustre-client-utils"}
 	lfs         = backend.Program{Name: "lfs", Package: "lustre-client-utils"}
 	lnetctl     = backend.Program{Name: "lnetctl", Package: "lustre-client-utils"}
+	chown       = backend.Program{Name: "chown", Package: "coreutils"}
 	blkid       = backend.Program{Name: "blkid", Package: "util-linux"}
 )
 
@@ -77,20 +78,14 @@ func (b *Backend) Create(ctx context.Context, v protocol.Volume) error {
 	return errors.Join(err, b.Unmount(ctx, p.topDir()))
 }
 
-// HandOver gives a spare's top directory to its owner, once this host's MDTs can use every target.
+// HandOver only checks that this host's MDTs can use every target. A mount would be most of its time,
+// so the buffer's first client gives it its owner.
 func (b *Backend) HandOver(ctx context.Context, v protocol.Volume) error {
 	p, err := b.partOf(v)
 	if err != nil {
 		return err
 	}
-	if err := p.awaitReady(ctx, b.host.Shell()); err != nil || p.Slices[0].Host != b.host.Name {
-		return err
-	}
-	err = b.Mount(ctx, v, p.topDir())
-	if err == nil {
-		err = b.host.Shell().Do(ctx, backend.GiveRootCommand(p.topDir(), p.Owner))
-	}
-	return errors.Join(err, b.Unmount(ctx, p.topDir()))
+	return p.awaitReady(ctx, b.host.Shell())
 }
 
 // Serve starts those of this host's targets that have ever run.
