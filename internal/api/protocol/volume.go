@@ -160,7 +160,7 @@ func (v Volume) NodeDevice(index int) model.NodeDevice {
 func (v Volume) ForNode() Volume {
 	brief := Volume{
 		ID: v.ID, Backend: v.Backend, Owner: v.Owner, Path: v.Path, Port: v.Port, Label: v.Label, Manager: v.Manager,
-		Access: v.Access, Key: v.Key,
+		Access: v.Access, Key: v.Key, WasSpare: v.WasSpare,
 	}
 	if len(v.Slices) > 0 {
 		first := v.Slices[0]

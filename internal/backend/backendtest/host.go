@@ -91,11 +91,11 @@ func (h *Host) Begin(c Call) (wait func() error) {
 // Do makes a call.
 func (h *Host) Do(c Call) error { return h.Begin(c)() }
 
-// Mount mounts v under a name, and returns the directory that its owner can write.
+// Mount mounts v under a name, knowing no more of it than a compute node. It returns the directory that its owner can write.
 func (h *Host) Mount(v protocol.Volume, access model.Access, name string) string {
 	h.t.Helper()
 	path := filepath.Join(h.Dir, name)
-	Must(h.t, h.Do(Call{Method: Mount, Volume: v.ForClient(access), Path: path}))
+	Must(h.t, h.Do(Call{Method: Mount, Volume: v.ForClient(access).ForNode(), Path: path}))
 	return filepath.Join(path, model.StripedDir)
 }
 
