@@ -15,11 +15,12 @@ const debianPools = `[[pool]]
 name = "shared"
 backend = "directory"
 path = "/shared/pool"
-capacity = "1GiB"
+capacity = "2GiB"
 [[pool]]
 name = "flash"
 backend = "moosefs"
 grain = "512MiB"
+spares = 0
 `
 
 func TestWithDebiansPackages(t *testing.T) {
@@ -39,16 +40,34 @@ func (s site) makeInput() {
 		for i in $(seq 20); do echo $i >in/$i; done; ln in/1 in/hard; ln -s nowhere in/soft; chmod 640 in/2'`)
 }
 
+const dataSetLine = "#DW stage_in type=dataset source=/central/alice/in destination=$DW_JOB_STRIPED/set"
+
+// checkDataSet requires that the kernel serves a job's data set, which in Debian's takes a loop device.
+func (s site) checkDataSet(token string) {
+	s.t.Helper()
+	set := "/mnt/dac/" + token + "_job/global/set"
+	s.node.Run(asAlice + "diff -r --no-dereference " + set + "/ /central/alice/in")
+	s.equal(s.node.Run("findmnt -no FSTYPE,SOURCE -T "+set+"/ | tr -d 0-9 | xargs"), "erofs /dev/loop")
+}
+
+func (s site) dropDataSets() {
+	s.server.Run("for set in $(dacctl dataset ls | grep -o '^dataset-[0-9]*'); do dacctl dataset drop $set; done")
+	s.server.Await("! dacctl ls --all | grep '^dataset-' | grep -v released")
+	s.node.Await(`test -z "$(losetup)"`)
+}
+
 // wholeJob stages from and to the squashed export.
 func (s site) wholeJob(token, pool string, whileRunning func()) {
-	call := s.job(token, "#DW jobdw capacity=1GiB access_mode=striped,private pool="+pool,
+	call := s.job(token, "#DW jobdw capacity=1GiB access_mode=striped,private pool="+pool, dataSetLine,
 		"#DW stage_in type=directory source=/central/alice/in destination=$DW_JOB_STRIPED/data",
 		"#DW stage_out type=directory source=$DW_JOB_STRIPED/data destination=/central/alice/out"+token)
 	s.server.Run(call("setup") + call("data_in") + call("pre_run"))
 	s.node.Run(asAlice + fmt.Sprintf(`bash -ec 'cd /mnt/dac/%s_job/global/data; diff -r --no-dereference . /central/alice/in
 		cksum <deep/large >result; touch /mnt/dac/%[1]s_job_private/mine'`, token))
+	s.checkDataSet(token)
 	whileRunning()
 	s.server.Run(call("post_run") + call("data_out") + call("teardown"))
+	s.dropDataSets()
 
 	// The export itself shows what has really arrived.
 	s.equal(s.node.Run(fmt.Sprintf(`cd /export/central/alice; diff -r --no-dereference -x result in out%s
@@ -83,7 +102,7 @@ func (s site) nvme() {
 		}
 	}
 	s.wholeJob("3", "flash", func() {
-		s.equal(s.server.Run(`for pid in $(pgrep '^mfschunk'); do awk '/Cpus_allowed_list/ {print $2}' /proc/$pid/status; done | sort`), "0\n1")
+		s.equal(s.server.Run(`for pid in $(pgrep '^mfschunk'); do awk '/Cpus_allowed_list/ {print $2}' /proc/$pid/status; done | sort -u`), "0\n1")
 	})
 	s.equal(s.server.Run("ls -d /sys/block/nvme*/nvme*p* 2>/dev/null || true"), "")
 }

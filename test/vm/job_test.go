@@ -15,7 +15,7 @@ func TestWholeJobs(t *testing.T) {
 	for _, name := range []string{"lustre", "beegfs"} {
 		t.Run(name, func(t *testing.T) {
 			needBackend(t, name)
-			twoJobs(newSite(t, 2, fmt.Sprintf("[[pool]]\nname = 'flash'\nbackend = %q\ngrain = '512MiB'\n", name)), name)
+			twoJobs(newSite(t, 2, fmt.Sprintf("[[pool]]\nname = 'flash'\nbackend = %q\ngrain = '512MiB'\nspares = 0\n", name)), name)
 		})
 	}
 }
@@ -44,7 +44,7 @@ func twoJobs(s site, backend string) {
 		s.server.Run("dacctl drives adopt " + g.Name + " " + g.Run(findDrives+"echo $(drive 0) $(drive 1)"))
 	}
 	job := func(token, keys string) func(string) string {
-		return s.job(token, "#DW jobdw access_mode=striped,private "+keys,
+		return s.job(token, "#DW jobdw access_mode=striped,private "+keys, dataSetLine,
 			"#DW stage_in type=directory source=/central/alice/in destination=$DW_JOB_STRIPED/data",
 			"#DW stage_out type=directory source=$DW_JOB_STRIPED/data destination=/central/alice/out"+token)
 	}
@@ -62,6 +62,7 @@ func twoJobs(s site, backend string) {
 
 	// Four writers take turns in one file.
 	for _, token := range []string{"1", "2"} {
+		s.checkDataSet(token)
 		s.node.Run(asAlice + fmt.Sprintf(`bash -ec 'cd /mnt/dac/%s_job/global/data; diff -r --no-dereference . /central/alice/in
 			touch shared; mkdir -p /mnt/dac/%[1]s_job_private/{1..4}/{1..4}; echo %[1]s >token
 			for rank in 0 1 2 3; do for at in $(seq $rank 4 11); do
@@ -78,13 +79,15 @@ func twoJobs(s site, backend string) {
 	s.start(s.server, "")
 	s.node.Await(asAlice + `timeout 200 bash -ec 'cd /mnt/dac/1_job/global/data; dd if=shared iflag=direct bs=1M status=none | cmp - deep/large; echo after >later; sync later'`)
 	s.t.Logf("the job could work again %s after the boot", time.Since(began).Round(time.Second))
+	s.checkDataSet("1")
 	end := one("teardown") + "dacctl accept 1" // the power cut has marked it
 	s.timed("the end of the first job", one("post_run")+end)
 
 	s.equal(s.node.Run(`cd /export/central/alice; for out in out1 out2; do
 		diff -r --no-dereference -x shared -x token -x later in $out; cmp in/deep/large $out/shared; stat -c %h $out/hard; cat $out/token; done; cat out1/later`),
 		"2\n1\n2\n2\nafter")
-	s.server.Await("test $(dacctl ls --all | grep -c released) = 2")
+	s.dropDataSets()
+	s.server.Await("test $(dacctl ls --all | grep -v ^dataset- | grep -c released) = 2")
 	if backend == "lustre" {
 		s.equal(s.server.Run("lctl get_param -n mgs.MGS.filesystems 2>/dev/null | grep -v params || true"), "")
 	}

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 // A site is some servers, of which the first is also the controller, and a
 // compute node, which also exports /central with root_squash and /shared without.
 type site struct {
-	t            *testing.T
+	t            testing.TB
 	server, node *guest.Guest
 	servers      []*guest.Guest
 	// settings follows those that every server has.
@@ -46,7 +46,7 @@ absence_limit = "10m"
 `
 
 // newSite gives each server two drives, in two zones, and a third for its state.
-func newSite(t *testing.T, servers int, settings string) site {
+func newSite(t testing.TB, servers int, settings string) site {
 	need.Program(t, "exportfs", "nfs-kernel-server")
 	bin := rig.Binaries(t)
 	network := guest.NewNetwork(t, filepath.Join(bin, "dacd"), filepath.Join(bin, "dacctl"), filepath.Join(bin, "pageout"))
@@ -84,7 +84,7 @@ func newSite(t *testing.T, servers int, settings string) site {
 // start does what a host's own configuration would after a boot, and starts its dacd.
 func (s site) start(g *guest.Guest, arguments string) {
 	g.Run(`echo alice:x:61001:61001::/central/alice:/bin/sh >>/etc/passwd; echo alice:x:61001: >>/etc/group
-		modprobe -a fuse nfsv4 configfs; mount -t configfs none /sys/kernel/config; mkdir -p /etc/dac /central /shared
+		modprobe -a fuse loop nfsv4 configfs; mount -t configfs none /sys/kernel/config; mkdir -p /etc/dac /central /shared
 		for name in central shared; do mount -t nfs4 -o retry=0 ` + s.node.Address + `:/$name /$name; done`)
 	if g != s.node {
 		settings := fmt.Sprintf(serverSettings, g.Address) + s.settings

@@ -39,7 +39,7 @@ var subjects = map[string]backendtest.Subject{
 }
 
 // needBackend skips the test unless the backend is installed for the guests.
-func needBackend(t *testing.T, name string) {
+func needBackend(t testing.TB, name string) {
 	program := map[string]string{lustre.Name: "mkfs.lustre", beegfs.Name: "beegfs-storage"}[name]
 	for _, extra := range guest.Extras() {
 		if _, err := os.Stat(filepath.Join(extra, "usr/sbin", program)); err == nil {
