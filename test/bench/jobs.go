@@ -89,7 +89,9 @@ func (l *jobLab) submit(w way, source, flags string, tasks int, work string) (fl
 			if saved || { ((tries %% 100 == 0)) && ! busy; }; then break; fi
 			sleep 0.05
 		done
-		saved || { cat job.out; dacctl ls --all; false; }`, flags, tasks))
+		saved || { cat job.out; dacctl ls --all; false; }
+		# The result can arrive before the rest of what a job saves.
+		while dacctl ls | grep -q staging-out; do sleep 0.02; done`, flags, tasks))
 	printed := l.run("alice", "ctl", `while squeue -h | grep -q . || dacctl ls --json | grep -q '"phase"'; do sleep 0.2; done; cat results/*; rm results/*`)
 	for node := range jobNodes {
 		l.run("alice", fmt.Sprint("c", node+1), "rm -rf /tmp/in.*")

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -35,10 +36,13 @@ type settings struct {
 	from, to string
 	// labRuns is for samples that take tens of seconds.
 	runs, labRuns int
-	only          string
+	// only names the workloads to run, or is empty for all.
+	only []string
 }
 
-func (s settings) wants(workload string) bool { return s.only == "" || s.only == workload }
+func (s settings) wants(workload string) bool {
+	return len(s.only) == 0 || slices.Contains(s.only, workload)
+}
 
 func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
@@ -48,7 +52,10 @@ func main() {
 	flag.StringVar(&s.from, "from", "/dev/shm", "a `directory` for the sources")
 	flag.StringVar(&s.to, "to", "/var/tmp", "a `directory` for the copies, on another file system")
 	flag.IntVar(&s.runs, "runs", 5, "how often each tool runs; the long ones run at most 3 times")
-	flag.StringVar(&s.only, "only", "", "run only the workload with this `name`")
+	flag.Func("only", "in suites of several workloads, run only those with these `names`, joined by commas", func(names string) error {
+		s.only = strings.Split(names, ",")
+		return nil
+	})
 	asJSON := flag.Bool("json", false, "print JSON in place of the table")
 	save := flag.String("save", "dist/bench.json", "a `file` for the JSON, beside the table")
 	charts := flag.String("charts", "", "a `directory` in which to draw charts")
@@ -62,7 +69,7 @@ func main() {
 	}
 	flag.Parse()
 	names := flag.Args()
-	if len(names) == 0 && slices.ContainsFunc(workloads, func(w workload) bool { return w.name == s.only }) {
+	if len(names) == 0 && slices.ContainsFunc(workloads, func(w workload) bool { return slices.Contains(s.only, w.name) }) {
 		names = []string{"copy"}
 	}
 	chosen, ok := choose(names)
@@ -148,7 +155,7 @@ func run(chosen []suite, s settings, report func([]result) error) (err error) {
 		}
 	}
 	if len(results) == 0 && err == nil {
-		return fmt.Errorf("nothing has run; is %q a workload of those suites?", s.only)
+		return fmt.Errorf("nothing has run; are %q workloads of those suites?", s.only)
 	}
 	return errors.Join(err, report(results))
 }

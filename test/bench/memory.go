@@ -33,7 +33,7 @@ func copyPeak(ctx context.Context, s settings, from, to string) (float64, error)
 
 // memorySuite copies a hundred thousand empty files and a million, resumes a copy of the million, and stages it in and back.
 func memorySuite(ctx context.Context, s settings) ([]result, error) {
-	if s.only == "round-trip" {
+	if slices.Equal(s.only, []string{"round-trip"}) {
 		source := filepath.Join(s.from, "case")
 		if err := randomFiles(*thousands, 1000, 0)(ctx, source); err != nil {
 			return nil, err
