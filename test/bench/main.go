@@ -34,6 +34,7 @@ var suites = []suite{
 type settings struct {
 	dacctl   string
 	from, to string
+	save     string
 	// labRuns is for samples that take tens of seconds.
 	runs, labRuns int
 	// only names the workloads to run, or is empty for all.
@@ -57,7 +58,7 @@ func main() {
 		return nil
 	})
 	asJSON := flag.Bool("json", false, "print JSON in place of the table")
-	save := flag.String("save", "dist/bench.json", "a `file` for the JSON, beside the table")
+	flag.StringVar(&s.save, "save", "dist/bench.json", "a `file` for the JSON, written after each suite")
 	charts := flag.String("charts", "", "a `directory` in which to draw charts")
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, "Usage: bench [flags] [SUITE...]\nSuites, of which all run by default:")
@@ -78,17 +79,12 @@ func main() {
 		os.Exit(2)
 	}
 	s.labRuns = min(s.runs, 3)
-	report := func(results []result) error {
-		text, err := json.Marshal(results)
-		if err == nil {
-			err = errors.Join(os.MkdirAll(filepath.Dir(*save), 0o755), os.WriteFile(*save, append(text, '\n'), 0o644))
-		}
+	report := func(results []result) (err error) {
 		if *charts != "" {
-			err = errors.Join(err, drawCharts(*charts, results))
+			err = drawCharts(*charts, results)
 		}
 		if *asJSON {
-			fmt.Printf("%s\n", text)
-			return err
+			return errors.Join(err, json.NewEncoder(os.Stdout).Encode(results))
 		}
 		return errors.Join(err, printTable(os.Stdout, results))
 	}
@@ -110,6 +106,14 @@ func choose(names []string) (chosen []suite, ok bool) {
 		chosen = append(chosen, suites[i])
 	}
 	return chosen, true
+}
+
+func save(file string, results []result) error {
+	text, err := json.Marshal(results)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, append(text, '\n'), 0o644))
 }
 
 // run reports before it removes the copies, which can take minutes.
@@ -149,6 +153,10 @@ func run(chosen []suite, s settings, report func([]result) error) (err error) {
 		results = append(results, more...)
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", suite.name, failure))
+		}
+		// A whole run takes hours, and one that is killed should leave what it has measured.
+		if len(more) > 0 {
+			err = errors.Join(err, save(s.save, results))
 		}
 		if ctx.Err() != nil {
 			break
