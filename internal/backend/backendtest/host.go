@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,6 +56,21 @@ func (h *Host) Command(args ...string) *exec.Cmd {
 		return exec.Command(args[0], args[1:]...) // the test runs on c1
 	}
 	return exec.Command("nsenter", append([]string{"--net", "--target", strconv.Itoa(h.anchor.Process.Pid)}, args...)...)
+}
+
+// InNetwork runs work in the host's network namespace, where the sockets that it opens stay.
+func (h *Host) InNetwork(work func()) {
+	runtime.LockOSThread()
+	ours, err := os.Open("/proc/thread-self/ns/net")
+	Must(h.t, err)
+	defer ours.Close()
+	hosts, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", h.anchor.Process.Pid))
+	Must(h.t, err)
+	defer hosts.Close()
+	Must(h.t, unix.Setns(int(hosts.Fd()), unix.CLONE_NEWNET))
+	work()
+	Must(h.t, unix.Setns(int(ours.Fd()), unix.CLONE_NEWNET))
+	runtime.UnlockOSThread()
 }
 
 func (h *Host) startDaemon() {

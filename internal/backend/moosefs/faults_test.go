@@ -7,10 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"dataaccelerator/internal/backend"
@@ -71,6 +73,15 @@ func TestAMasterReplaysPastASessionThatItHasNotSaved(t *testing.T) {
 	c := bt.NewCluster(t, subject)
 	v := c.Create(c.Plan(c.S1))
 	dir := c.C1.Mount(v, model.OwnAccess, "job")
+	// By default the master's child writes the change log, and a crash loses all that it is behind by.
+	masters := c.S1.Processes(mfsmaster.Name)
+	for _, p := range masters {
+		stat, err := p.Stat()
+		bt.Must(t, err)
+		if slices.ContainsFunc(masters, func(parent procfs.Proc) bool { return parent.PID == stat.PPID }) {
+			bt.Must(t, unix.Kill(p.PID, unix.SIGSTOP))
+		}
+	}
 	bt.Write(t, dir+"/early", []byte("early"))
 	c.S1.Signal(mfsmaster.Name, unix.SIGSTOP)
 	logs, _ := filepath.Glob(fmt.Sprintf("/proc/[0-9]*/root%s/volumes/%s/slice-0/metadata/changelog.0.mfs", c.S1.StateDir(), v.ID))
@@ -80,6 +91,9 @@ func TestAMasterReplaysPastASessionThatItHasNotSaved(t *testing.T) {
 	text, err := os.ReadFile(logs[0])
 	bt.Must(t, err)
 	inodes := regexp.MustCompile(`CREATE\(([0-9]+),early,.*:([0-9]+)`).FindSubmatch(text)
+	if inodes == nil {
+		t.Fatalf("the change log lacks a file that was closed:\n%s", text)
+	}
 	// As after a power cut, the log also lacks the end of the last write.
 	text = regexp.MustCompile(`UNLOCK\([0-9]+\)`).ReplaceAll(text, []byte("ACCESS(1)"))
 	var last, second int

@@ -64,6 +64,8 @@ CHUNKS_SOFT_DEL_LIMIT = 1000
 CHUNKS_HARD_DEL_LIMIT = 2000
 CHUNKS_WRITE_REP_LIMIT = 0
 CHUNKS_READ_REP_LIMIT = 0
+# Log each change before it is answered. A background writer would lose what it is behind by if it were killed.
+CHANGELOG_SAVE_MODE = 1
 # Keep little history. With fewer than 2 logs, the hourly save divides by zero.
 BACK_LOGS = 2
 BACK_META_KEEP_PREVIOUS = 1
