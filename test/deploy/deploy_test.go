@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"dataaccelerator/internal/base/need"
@@ -95,7 +96,10 @@ END`)
 	l.Await("alice", "ctl", "test -e started")
 	l.Run("alice", "ctl", "squeue -h -o %k -j "+job+` | grep -x "the site's"`)
 	next := l.Run("alice", "ctl", "sbatch --parsable --dependency afterok:"+job+" --wrap 'cp log copy'")
-	for host, daemons := range map[string]string{"s1": "pgrep 'mfs(master|chunk)'", "c1": "pgrep mfsmount", "ctl": "pgrep slurmctld"} {
+	// Spares come and go meanwhile, so only the servers that work in the job's volume count.
+	_, id, _ := strings.Cut(l.Run("alice", "ctl", "dacctl show "+job+" | grep -o '"+job+"@[a-z0-9]*' | uniq"), "@")
+	servers := "{ pgrep 'mfs(master|chunk)' | xargs pwdx || true; } 2>/dev/null | grep /volumes/" + id + "/"
+	for host, daemons := range map[string]string{"s1": servers, "c1": "pgrep mfsmount", "ctl": "pgrep slurmctld"} {
 		before := l.Run("root", host, daemons)
 		// Only a unit that waits for readiness lets the call after it find the socket.
 		l.Run("root", host, "systemctl restart dacd; curl --fail --silent --unix-socket /var/lib/dac/dacd.sock -o /dev/null http://dacd/ || test $? != 7")
