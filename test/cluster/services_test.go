@@ -143,7 +143,7 @@ func crashesUnderServices(c cluster) {
 	c.Run("alice", "ctl", "mkdir written")
 	j.begin()
 	cached.begin()
-	rig.Start(c.t, c.Shell("bob", "c2", j.script("for ((i = 1; ; i++)); do echo $i >>$B/logs/count; sleep 0.01; done")))
+	counter := rig.Start(c.t, c.Shell("bob", "c2", j.script("until [ -e ~/count.stop ]; do echo $((++i)) >>$B/logs/count; sleep 0.01; done")))
 	growsPast := func(lines int) (saved int) {
 		saved, _ = strconv.Atoi(c.Await("bob", "ctl", fmt.Sprintf("n=$(wc -l <logs/count); test $n -gt %d; echo $n", lines)))
 		c.Run("bob", "ctl", fmt.Sprintf("seq %d | cmp - <(head -n %[1]d logs/count)", saved))
@@ -163,6 +163,9 @@ func crashesUnderServices(c cluster) {
 	c.equal(c.Run("alice", "ctl", "cat written/open written/new"), "before\nafter\nnew")
 
 	saved = growsPast(growsPast(saved) + 10)
+	// The node dies between two writes. In the middle of one, it would leave MooseFS's readers waiting for two minutes.
+	c.Run("bob", "ctl", "touch count.stop")
+	counter.Expect(0)
 	c.Crash("c2")
 	c.Start("c2")
 	whole := j.on("c1", "cksum <$B/logs/count")
